@@ -1,0 +1,1 @@
+//! The library that Flarewalk loads into a .NET process.

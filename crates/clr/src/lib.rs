@@ -1,0 +1,1 @@
+//! The .NET runtime's profiling API, event payloads and diagnostics protocol.

@@ -1,0 +1,3 @@
+//! Launches or attaches to a program and records it.
+
+pub mod unpack;

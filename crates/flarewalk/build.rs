@@ -1,0 +1,77 @@
+//! Builds the libraries that run inside a target, so that the binary can embed them.
+//!
+//! Stable Cargo cannot depend on a cdylib. So this writes a small workspace of cdylibs that
+//! re-export the real crates, and builds it with a nested Cargo. Each real crate passes its folder
+//! through `links` metadata, which also works from a registry, where there is no checkout.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// The crates that become shared libraries.
+const LIBRARIES: [&str; 2] = ["agent", "order-hook"];
+/// The crates of this workspace that those depend on.
+const DEPENDENCIES: [&str; 2] = ["clr", "ring"];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let root = out.join("embedded");
+    let target = env::var("TARGET")?;
+
+    let mut manifest = format!(
+        "[workspace]\nresolver = \"3\"\nmembers = {LIBRARIES:?}\n\
+         [profile.release]\nlto = true\ncodegen-units = 1\nstrip = \"debuginfo\"\n\
+         [patch.crates-io]\n"
+    );
+    for name in LIBRARIES.into_iter().chain(DEPENDENCIES) {
+        let source = source(name)?;
+        println!("cargo::rerun-if-changed={source}/src");
+        println!("cargo::rerun-if-changed={source}/Cargo.toml");
+        manifest += &format!("flarewalk-{name} = {{ path = {source:?} }}\n");
+    }
+    write(&root.join("Cargo.toml"), &manifest)?;
+    for name in LIBRARIES {
+        let manifest = format!(
+            "[package]\nname = \"{name}\"\nedition = \"2024\"\n\
+             [lib]\ncrate-type = [\"cdylib\"]\npath = \"lib.rs\"\n\
+             [dependencies]\ninner = {{ package = \"flarewalk-{name}\", path = {:?} }}\n",
+            source(name)?
+        );
+        write(&root.join(name).join("Cargo.toml"), &manifest)?;
+        write(&root.join(name).join("lib.rs"), "extern crate inner;\n")?;
+    }
+    let here = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    if let Some(lock) = here.ancestors().map(|dir| dir.join("Cargo.lock")).find(|l| l.exists()) {
+        fs::copy(lock, root.join("Cargo.lock"))?;
+    }
+
+    // Frame pointers let the agent walk out of its own callbacks. `nodelete` keeps the code mapped
+    // after a detach, so that a late signal or a thread-local destructor still finds it.
+    let flags = "-Cforce-frame-pointers=yes\x1f-Clink-arg=-Wl,-z,nodelete";
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--release", "--offline", "--target", &target, "--target-dir", "target"])
+        .current_dir(&root)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_BUILD_BUILD_DIR")
+        .status()?;
+    if !status.success() {
+        return Err("the embedded libraries did not build; Cargo's errors are above".into());
+    }
+    let built = root.join("target").join(target).join("release");
+    println!("cargo::rustc-env=EMBEDDED_DIR={}", built.display());
+    Ok(())
+}
+
+fn source(name: &str) -> Result<String, env::VarError> {
+    env::var(format!("DEP_FLAREWALK_{}_SOURCE", name.to_uppercase().replace('-', "_")))
+}
+
+/// Leaves an unchanged file alone, so that the nested build stays fresh.
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    if fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::write(path, text)
+}

@@ -1,0 +1,58 @@
+//! The command line.
+
+mod commands;
+mod embedded;
+mod input;
+mod report;
+
+use clap::{Parser, Subcommand};
+use commands::*;
+use std::process::ExitCode;
+
+/// A profiler for .NET and native programs.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command, or attach to a process, and record it
+    Record(record::Args),
+    /// Print a view of a recording
+    Report(commands::report::Args),
+    /// Write a recording in another format
+    Export(export::Args),
+    /// Explore a recording in the browser
+    View(view::Args),
+    /// List what grew and what shrank between two recordings
+    Diff(diff::Args),
+    /// Write a linker order file from a run of an instrumented program
+    Order(order::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Record(args) => record::run(args),
+        Command::Report(args) => commands::report::run(args),
+        Command::Export(args) => export::run(args),
+        Command::View(args) => view::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Order(args) => order::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("flarewalk: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// `flarewalk report | head` is not a failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    causes.any(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+}

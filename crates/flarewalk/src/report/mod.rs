@@ -1,0 +1,1 @@
+//! Views of a recording for the terminal.

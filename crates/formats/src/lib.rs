@@ -1,0 +1,1 @@
+//! Profile formats that Flarewalk reads and writes.

@@ -1,0 +1,1 @@
+//! The library that Flarewalk preloads to see first calls.

@@ -1,0 +1,1 @@
+//! Linker order files from a run of an instrumented program.

@@ -1,0 +1,239 @@
+//! What happened during the recording. Events are only roughly in order of time.
+//!
+//! The field tags are the file format. Add tags; never change or reuse one.
+
+use crate::{FrameId, ProcessId, StackId, TextId, ThreadId};
+use prost::{Enumeration, Message};
+
+/// A share of one thread's time, spent on one stack from about `time_us` for `wall_us`.
+///
+/// A thread's `wall_us` add up to its lifetime, and its `cpu_us` to its CPU clock.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Sample {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint32, tag = "4")]
+    pub cpu_us: u32,
+    /// For a running sample, this includes time spent waiting for a core.
+    #[prost(uint32, tag = "5")]
+    pub wall_us: u32,
+    #[prost(bool, tag = "6")]
+    pub blocked: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum Heap {
+    Small = 0,
+    Large = 1,
+    Pinned = 2,
+}
+
+/// Objects of one type from one stack: an estimate when sampled, a sum when exact.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Allocation {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint32, tag = "4")]
+    pub type_name: TextId,
+    #[prost(uint64, tag = "5")]
+    pub bytes: u64,
+    #[prost(uint64, tag = "6")]
+    pub objects: u64,
+    #[prost(enumeration = "Heap", tag = "7")]
+    pub heap: i32,
+}
+
+/// A sampled allocation that outlived a collection. It is alive from its allocation until `freed_us`.
+///
+/// A later record with the same id replaces the earlier one.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Survivor {
+    #[prost(uint32, tag = "1")]
+    pub id: u32,
+    #[prost(message, required, tag = "2")]
+    pub allocation: Allocation,
+    #[prost(uint64, optional, tag = "3")]
+    pub freed_us: Option<u64>,
+}
+
+/// One throw.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Exception {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint32, tag = "4")]
+    pub type_name: TextId,
+    #[prost(uint32, optional, tag = "5")]
+    pub message: Option<TextId>,
+    /// Absent if it went unhandled, another exception replaced it, or the runtime itself caught it.
+    #[prost(uint32, optional, tag = "6")]
+    pub catcher: Option<FrameId>,
+    #[prost(bool, tag = "7")]
+    pub unhandled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum CollectionKind {
+    Blocking = 0,
+    Background = 1,
+    /// A blocking collection during a background one.
+    Foreground = 2,
+}
+
+/// A time during which the runtime held all managed threads.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Pause {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint64, tag = "2")]
+    pub duration_us: u64,
+}
+
+/// One garbage collection.
+#[derive(Clone, PartialEq, Message)]
+pub struct Collection {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    /// The thread that started it.
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    /// The runtime's own count, from 1.
+    #[prost(uint32, tag = "4")]
+    pub number: u32,
+    #[prost(uint32, tag = "5")]
+    pub generation: u32,
+    /// In words, such as `small allocation` or `induced`.
+    #[prost(string, tag = "6")]
+    pub reason: String,
+    #[prost(enumeration = "CollectionKind", tag = "7")]
+    pub kind: i32,
+    #[prost(uint64, tag = "8")]
+    pub duration_us: u64,
+    /// No pause belongs to two collections.
+    #[prost(message, repeated, tag = "9")]
+    pub pauses: Vec<Pause>,
+    /// Sizes afterwards of generations 0, 1 and 2, the large object heap and the pinned object heap.
+    #[prost(uint64, repeated, tag = "10")]
+    pub generation_bytes: Vec<u64>,
+    #[prost(uint64, tag = "11")]
+    pub promoted_bytes: u64,
+    #[prost(uint64, optional, tag = "12")]
+    pub heap_before_bytes: Option<u64>,
+}
+
+/// One run of the JIT.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Compilation {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    /// The code that needed the method.
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint32, tag = "4")]
+    pub method: FrameId,
+    /// In words, such as `tier 0` or `tier 1 OSR`.
+    #[prost(uint32, tag = "5")]
+    pub tier: TextId,
+    #[prost(uint64, tag = "6")]
+    pub duration_us: u64,
+    #[prost(uint32, tag = "7")]
+    pub code_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+pub enum WaitKind {
+    /// A contended `lock` or `System.Threading.Lock`.
+    Lock = 0,
+    /// A wait handle, or `Monitor.Wait`.
+    Handle = 1,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Wait {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint64, tag = "4")]
+    pub duration_us: u64,
+    #[prost(enumeration = "WaitKind", tag = "5")]
+    pub kind: i32,
+}
+
+/// The traced calls along one path since the last such record. The path holds traced methods only.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Calls {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint64, tag = "4")]
+    pub count: u64,
+    /// Time outside traced callees, less the hooks' cost. A path's total time is the sum of this
+    /// over the path and all that extend it.
+    #[prost(uint64, tag = "5")]
+    pub self_ns: u64,
+}
+
+/// One traced call.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct CallSpan {
+    #[prost(uint64, tag = "1")]
+    pub time_ns: u64,
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint64, tag = "4")]
+    pub duration_ns: u64,
+}
+
+/// A process's gauges at one moment.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Reading {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint32, tag = "2")]
+    pub process: ProcessId,
+    /// CPU time used since the process joined the recording.
+    #[prost(uint64, tag = "3")]
+    pub cpu_us: u64,
+    #[prost(uint64, tag = "4")]
+    pub resident_bytes: u64,
+    #[prost(uint64, optional, tag = "5")]
+    pub heap_bytes: Option<u64>,
+    #[prost(uint32, optional, tag = "6")]
+    pub pool_threads: Option<u32>,
+}
+
+/// Records that could not be kept.
+#[derive(Clone, PartialEq, Message)]
+pub struct Loss {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    /// A plural noun, such as `samples`.
+    #[prost(string, tag = "2")]
+    pub what: String,
+    #[prost(uint64, tag = "3")]
+    pub count: u64,
+}

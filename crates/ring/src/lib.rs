@@ -1,0 +1,1 @@
+//! The shared memory between Flarewalk's agent and its collector.

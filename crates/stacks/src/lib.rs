@@ -1,0 +1,1 @@
+//! Unwinding and names for managed and native stacks.

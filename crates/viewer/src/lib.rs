@@ -1,0 +1,1 @@
+//! Flarewalk's browser viewer and its local server.
