@@ -1,1 +1,53 @@
-//! Queries over a Flarewalk recording.
+//! Queries over a recording. Reports, exports and the viewer all get their figures here.
+//!
+//! A [`Filter`] applied to a recording is a [`Selection`], and every query is a method of that, or
+//! of the [`Tree`] that it gives.
+//!
+//! Invariants: there is no I/O, and no recursion, since a stack may have 20,000 frames. Tables come
+//! heaviest first, and the same recording always gives the same order.
+
+mod allocations;
+mod calls;
+mod exceptions;
+mod filter;
+mod functions;
+mod gc;
+mod grow;
+mod jit;
+mod locks;
+mod metric;
+mod names;
+mod reshape;
+mod series;
+mod summary;
+mod threads;
+mod tree;
+
+pub use allocations::{AllocationSite, Allocations, Amounts, TypeAllocations};
+pub use calls::{CallPath, CalledMethod, Calls};
+pub use exceptions::{ExceptionSite, ExceptionType, Exceptions};
+pub use filter::{Filter, Pattern, Selection};
+pub use functions::{Function, Neighbour, Neighbours};
+pub use gc::{CollectionRow, Gc, GenerationTotal};
+pub use grow::Shape;
+pub use jit::{CompiledMethod, Jit, JitTotal};
+pub use locks::{Locks, WaitSite, Waits};
+pub use metric::{Metric, Unit, Weight};
+pub use names::{Chain, Label, process_name, thread_name};
+pub use series::{ReadingRow, Series};
+pub use summary::{LossTotal, ProcessRow, Summary};
+pub use threads::ThreadRow;
+pub use tree::{Node, Tree};
+
+/// Sums figures from a file, which may be large enough to overflow.
+fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
+    values.into_iter().fold(0, u64::saturating_add)
+}
+
+fn add(total: &mut u64, value: u64) {
+    *total = total.saturating_add(value);
+}
+
+fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 * 100.0 / whole as f64 }
+}

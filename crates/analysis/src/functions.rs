@@ -1,0 +1,89 @@
+//! Figures per function, from a tree that is not inverted. Recursion counts once.
+
+use crate::{Label, Node, Tree, add};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+
+/// Values are in the unit of the tree's metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Function {
+    pub label: Label,
+    /// Of the stacks that end in it.
+    pub self_value: u64,
+    /// Of the stacks that hold it.
+    pub total_value: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Neighbour {
+    pub label: Label,
+    /// Of the stacks that hold this call.
+    pub total_value: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Neighbours {
+    pub callers: Vec<Neighbour>,
+    pub callees: Vec<Neighbour>,
+}
+
+#[derive(Default)]
+struct Tally {
+    self_value: u64,
+    total_value: u64,
+    /// Nodes before this index are inside one that is already in the total.
+    counted_to: u32,
+}
+
+impl Tally {
+    fn count(&mut self, at: u32, node: &Node) {
+        add(&mut self.self_value, node.self_value);
+        if at >= self.counted_to {
+            add(&mut self.total_value, node.total_value);
+            self.counted_to = node.end;
+        }
+    }
+}
+
+impl Tree {
+    /// Every frame and type, by self value and then by total.
+    pub fn functions(&self) -> Vec<Function> {
+        let mut tallies = FxHashMap::<Label, Tally>::default();
+        for (at, node) in (0..).zip(&self.nodes).filter(|(_, node)| node.label.is_frame()) {
+            tallies.entry(node.label).or_default().count(at, node);
+        }
+        let mut functions: Vec<_> = (tallies.into_iter())
+            .map(|(label, Tally { self_value, total_value, .. })| Function {
+                label,
+                self_value,
+                total_value,
+            })
+            .collect();
+        functions.sort_unstable_by_key(|f| (Reverse((f.self_value, f.total_value)), f.label));
+        functions
+    }
+
+    /// The direct callers and callees of a function.
+    pub fn neighbours(&self, label: Label) -> Neighbours {
+        let mut callers = FxHashMap::<Label, Tally>::default();
+        let mut callees = FxHashMap::<Label, Tally>::default();
+        for (at, node) in (0..).zip(&self.nodes).skip(1) {
+            let caller = self.nodes[node.parent as usize].label;
+            if node.label == label && caller.is_frame() {
+                callers.entry(caller).or_default().count(at, node);
+            }
+            if caller == label {
+                callees.entry(node.label).or_default().count(at, node);
+            }
+        }
+        let [callers, callees] = [callers, callees].map(|tallies| {
+            let mut rows: Vec<_> = (tallies.into_iter())
+                .map(|(label, tally)| Neighbour { label, total_value: tally.total_value })
+                .collect();
+            rows.sort_unstable_by_key(|row| (Reverse(row.total_value), row.label));
+            rows
+        });
+        Neighbours { callers, callees }
+    }
+}

@@ -1,0 +1,83 @@
+//! What things are called in results. Names are the target's own text: escape them on output.
+
+use flarewalk_recording::{FrameId, Module, Process, Recording, StackId, TextId, Thread, ThreadId};
+use serde::{Deserialize, Serialize, Serializer};
+use std::borrow::Cow;
+
+/// What a node of a tree stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "id", rename_all = "snake_case")]
+pub enum Label {
+    Root,
+    Thread(ThreadId),
+    Frame(FrameId),
+    /// The type that was allocated or thrown.
+    Type(TextId),
+    /// Stands in for a stack without frames.
+    NoStack,
+}
+
+impl Label {
+    pub fn name(self, recording: &Recording) -> Cow<'_, str> {
+        match self {
+            Self::Root => "all".into(),
+            Self::Thread(id) => thread_name(&recording.threads[id as usize]),
+            Self::Frame(id) => recording.frames[id as usize].name.as_str().into(),
+            Self::Type(id) => recording.texts[id as usize].as_str().into(),
+            Self::NoStack => "[no stack]".into(),
+        }
+    }
+
+    pub fn module(self, recording: &Recording) -> Option<&Module> {
+        let Self::Frame(id) = self else { return None };
+        Some(&recording.modules[recording.frames[id as usize].module? as usize])
+    }
+
+    /// Whether this is part of a stack, rather than a heading over stacks.
+    pub fn is_frame(self) -> bool {
+        !matches!(self, Self::Root | Self::Thread(_))
+    }
+}
+
+pub fn thread_name(thread: &Thread) -> Cow<'_, str> {
+    match thread.name.as_str() {
+        "" => format!("thread {}", thread.os_id).into(),
+        name => name.into(),
+    }
+}
+
+/// The program's file name, or for `dotnet app.dll` the application's, without `.dll`.
+pub fn process_name(process: &Process) -> &str {
+    let mut names = process.command.iter().filter_map(|word| word.rsplit(['/', '\\']).next());
+    match names.next() {
+        Some(host @ ("dotnet" | "dotnet.exe")) => {
+            names.find_map(|name| name.strip_suffix(".dll")).unwrap_or(host)
+        }
+        Some(name) => name,
+        None => process.app_domain.as_deref().unwrap_or("process"),
+    }
+}
+
+/// A stack in a table's row. It serializes as its frames' names, root first.
+#[derive(Clone, Copy)]
+pub struct Chain<'a> {
+    recording: &'a Recording,
+    pub id: StackId,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(recording: &'a Recording, id: StackId) -> Self {
+        Self { recording, id }
+    }
+
+    pub fn leaf_first(self) -> impl Iterator<Item = &'a str> {
+        let Self { recording, id } = self;
+        recording.walk(id).map(|stack| recording.frames[stack.frame as usize].name.as_str())
+    }
+}
+
+impl Serialize for Chain<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.leaf_first().collect::<Vec<_>>().into_iter().rev())
+    }
+}
