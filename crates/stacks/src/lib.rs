@@ -1,1 +1,4 @@
 //! Unwinding and names for managed and native stacks.
+
+pub mod native;
+pub mod unwind;

@@ -1,0 +1,72 @@
+//! Finds separate debug files where gdb would, and takes only one made from the same build.
+
+use super::image::{Image, Source};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+
+pub struct DebugFile {
+    pub image: Image,
+    /// As the target would see it.
+    pub path: PathBuf,
+}
+
+pub fn find(image: &Image, path: &Path, root: &Path) -> Option<DebugFile> {
+    if image.section(".debug_info").is_some() {
+        return None;
+    }
+    let mut places = Vec::from_iter(image.build_id.as_deref().and_then(by_build_id));
+    let link = image.section_bytes(".gnu_debuglink").unwrap_or_default();
+    if let (Some((name, _)), Some(folder)) = (split_name(&link), path.parent()) {
+        let mirror = under(Path::new(SYSTEM_FOLDER), folder);
+        places.extend([folder.join(name), folder.join(".debug").join(name), mirror.join(name)]);
+    }
+    places.retain(|place| place != path);
+    let crc = link.last_chunk().copied().map(u32::from_le_bytes);
+    first_match(places, root, |found| match (&image.build_id, &found.build_id) {
+        (Some(ours), Some(theirs)) => ours == theirs,
+        _ => crc.is_some() && found.crc() == crc,
+    })
+}
+
+/// The file in which `dwz` has put what several debug files share.
+pub fn find_supplement(image: &Image, path: &Path, root: &Path) -> Option<Image> {
+    let link = image.section_bytes(".gnu_debugaltlink")?;
+    let (name, build_id) = split_name(&link)?;
+    let places = [path.parent().map(|folder| folder.join(name)), by_build_id(build_id)];
+    let same_build = |found: &Image| found.build_id.as_deref() == Some(build_id);
+    first_match(places.into_iter().flatten().collect(), root, same_build).map(|found| found.image)
+}
+
+/// The target's root is gone once it exits, and the host may hold the debug files of a container.
+fn first_match(
+    places: Vec<PathBuf>,
+    root: &Path,
+    matches: impl Fn(&Image) -> bool,
+) -> Option<DebugFile> {
+    places.into_iter().find_map(|path| {
+        // Opening a FIFO would block.
+        let files = [under(root, &path), path.clone()].into_iter().filter(|file| file.is_file());
+        let mut images = files.filter_map(|f| Image::parse(Source::File(File::open(f).ok()?)).ok());
+        Some(DebugFile { image: images.find(&matches)?, path })
+    })
+}
+
+fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(format!("{SYSTEM_FOLDER}/.build-id/{first:02x}/{rest}.debug").into())
+}
+
+/// A link section is a file name, a zero, and what identifies the file.
+fn split_name(link: &[u8]) -> Option<(&Path, &[u8])> {
+    let end = link.iter().position(|&byte| byte == 0)?;
+    Some((Path::new(OsStr::from_bytes(&link[..end])), &link[end + 1..]))
+}
+
+fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}

@@ -1,0 +1,160 @@
+//! Finds a frame that is described through rbp when rbp is unknown.
+//!
+//! The kernel tells only a blocked thread's sp and pc, and glibc's waits do not save rbp. The
+//! prologue gives the least that the frame can measure. Pushed arguments and `alloca` add to that,
+//! so the return address is sought from there upward.
+
+use super::cfi::FramePointerFunction;
+use super::image::{Image, PAGE};
+use super::rule::Compact;
+use crate::unwind::StackCopy;
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+
+const LONGEST_FUNCTION: u64 = 1 << 20;
+
+pub struct FrameSize {
+    function: u64,
+    /// The bytes that the prologue puts below rbp.
+    least: u64,
+    /// Whether the frame may be much bigger than that, and so hold old return addresses.
+    varies: bool,
+}
+
+/// What the code before a possible return address says about it, weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// It calls another function, which would have to end in a jump to this one.
+    CallsOther,
+    /// It is an indirect call, or in another module.
+    Possible,
+    /// The same, and the word below it could be the caller's frame pointer.
+    Chained,
+    CallsThis,
+}
+
+impl FrameSize {
+    pub fn measure(image: &Image, function: &FramePointerFunction) -> Self {
+        let length = function.code.end.saturating_sub(function.framed_from).min(LONGEST_FUNCTION);
+        let code = image.loaded(function.framed_from, length).unwrap_or_default();
+        let instructions = || Decoder::new(64, &code, DecoderOptions::NONE).into_iter();
+        // The cold part of a split function is entered with its frame already built.
+        let cold = function.framed_from == function.code.start;
+        Self {
+            function: function.code.start,
+            least: if cold { 0 } else { prologue_size(instructions()) },
+            varies: cold || instructions().any(|instruction| grows_freely(&instruction)),
+        }
+    }
+
+    pub fn find_cfa(
+        &self,
+        image: &Image,
+        bias: u64,
+        rule: &Compact,
+        sp: u64,
+        stack: &StackCopy,
+        is_code: &dyn Fn(u64) -> bool,
+    ) -> Option<u64> {
+        let lowest = sp.checked_add((self.least + rule.offset()).max(rule.saved_size()).max(16))?;
+        let mut best = None;
+        for cfa in (lowest..u64::MAX).step_by(8) {
+            let Some(word) = stack.word(cfa - 8) else { break };
+            if !is_code(word) {
+                continue;
+            }
+            if cfa == lowest && !self.varies {
+                return Some(cfa);
+            }
+            let Some(mut evidence) = self.evidence(image, word.wrapping_sub(bias)) else {
+                continue;
+            };
+            if !self.varies || evidence == Evidence::CallsThis {
+                return Some(cfa);
+            }
+            let chained = stack.word(cfa - 16).is_some_and(|rbp| {
+                rbp >= cfa && stack.word(rbp.wrapping_add(8)).is_some_and(is_code)
+            });
+            if evidence == Evidence::Possible && chained {
+                evidence = Evidence::Chained;
+            }
+            if best.is_none_or(|(known, _)| evidence > known) {
+                best = Some((evidence, cfa));
+            }
+        }
+        best.map(|(_, cfa)| cfa)
+    }
+
+    /// `None` if no call ends at `address`.
+    fn evidence(&self, image: &Image, address: u64) -> Option<Evidence> {
+        const LONGEST_CALL: usize = 8;
+        if image.segment(address).is_none() {
+            return Some(Evidence::Possible);
+        }
+        let code = image.loaded(address.checked_sub(LONGEST_CALL as u64)?, LONGEST_CALL as u64)?;
+        let calls = (2..=code.len()).filter_map(|length| {
+            let (bytes, ip) = (&code[code.len() - length..], address - length as u64);
+            let call = Decoder::with_ip(64, bytes, ip, DecoderOptions::NONE).decode();
+            (call.mnemonic() == Mnemonic::Call && call.len() == length).then_some(call)
+        });
+        let plt = |target: u64| {
+            let sections = [".plt", ".plt.sec", ".plt.got"].into_iter();
+            sections
+                .filter_map(|name| image.section(name))
+                .any(|s| target.wrapping_sub(s.address) < s.size)
+        };
+        calls
+            .map(|call| match call.near_branch_target() {
+                target if target == self.function => Evidence::CallsThis,
+                target if target == 0 || plt(target) => Evidence::Possible,
+                _ => Evidence::CallsOther,
+            })
+            .max()
+    }
+}
+
+/// Adds up the pushes and the reservation that follow `mov rbp, rsp`.
+fn prologue_size(instructions: impl Iterator<Item = Instruction>) -> u64 {
+    use Register::{R12, R13, R14, R15, RBX};
+    let mut size = 0;
+    let mut unsaved = vec![RBX, R12, R13, R14, R15];
+    for instruction in instructions {
+        let register = instruction.op0_register();
+        match (instruction.mnemonic(), reservation(&instruction)) {
+            (Mnemonic::Push, _) if unsaved.contains(&register) => {
+                unsaved.retain(|&other| other != register);
+                size += 8;
+            }
+            // A big frame is reserved a page at a time, to touch the guard page.
+            (_, Some(PAGE)) => size += PAGE,
+            (_, Some(bytes)) => return size + bytes,
+            (Mnemonic::Push | Mnemonic::Call | Mnemonic::Ret, _) => break,
+            _ if instruction.op0_kind() == OpKind::NearBranch64 => break,
+            _ => {}
+        }
+    }
+    size
+}
+
+/// The constant that an instruction takes off rsp.
+fn reservation(instruction: &Instruction) -> Option<u64> {
+    if instruction.op0_register() != Register::RSP {
+        return None;
+    }
+    let constant = instruction.try_immediate(1).ok()? as i64;
+    match instruction.mnemonic() {
+        Mnemonic::Sub => constant.try_into().ok(),
+        // 128 fits a signed byte only as -128.
+        Mnemonic::Add => (-constant).try_into().ok(),
+        _ => None,
+    }
+}
+
+fn grows_freely(instruction: &Instruction) -> bool {
+    instruction.op0_register() == Register::RSP
+        && match instruction.mnemonic() {
+            Mnemonic::Sub => reservation(instruction).is_none_or(|bytes| bytes == PAGE),
+            Mnemonic::Mov => instruction.op1_register() != Register::RBP,
+            Mnemonic::And => true,
+            _ => false,
+        }
+}

@@ -1,0 +1,181 @@
+//! What one ELF file knows about its code: how to leave each frame, and what to call it.
+//!
+//! Addresses are the file's own virtual addresses: a run-time address minus the load bias.
+//! Opening reads only the headers. Unwind tables are read at the first step, and symbols and
+//! DWARF at the first name.
+
+mod bare;
+mod cfi;
+mod debug_file;
+mod demangle;
+mod dwarf;
+mod frame_size;
+mod image;
+mod rule;
+mod symbols;
+#[cfg(test)]
+mod tests;
+
+use crate::unwind::{Registers, StackCopy, Step};
+use cfi::Cfi;
+use dwarf::Dwarf;
+use frame_size::FrameSize;
+use image::{Image, PAGE, Source};
+use rule::Rule;
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use symbols::Symbols;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ElfError {
+    #[error("not a readable 64-bit ELF file: {0}")]
+    Malformed(#[from] object::Error),
+    #[error("an ELF file for another processor than x86-64")]
+    OtherMachine,
+}
+
+pub struct Elf {
+    image: Image,
+    path: PathBuf,
+    root: PathBuf,
+    cfi: OnceCell<Cfi>,
+    debug_file: OnceCell<Option<debug_file::DebugFile>>,
+    /// Some toolchains leave `.debug_frame` only in the separate debug file.
+    debug_cfi: OnceCell<Option<Cfi>>,
+    symbols: OnceCell<Symbols>,
+    dwarf: OnceCell<Option<Dwarf>>,
+    rules: FxHashMap<u64, Rule>,
+    frame_sizes: FxHashMap<u64, Option<FrameSize>>,
+}
+
+impl Elf {
+    /// `path` is as the target sees it. Separate debug files are sought under `root`, such as
+    /// `/proc/PID/root`, and under `/`.
+    pub fn open(file: File, path: &Path, root: &Path) -> Result<Self, ElfError> {
+        Ok(Self::new(Image::parse(Source::File(file))?, path, root))
+    }
+
+    /// For the vdso, or another image that is laid out as its file is.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, ElfError> {
+        Ok(Self::new(Image::parse(Source::Bytes(bytes))?, Path::new(""), Path::new("/")))
+    }
+
+    fn new(image: Image, path: &Path, root: &Path) -> Self {
+        Self {
+            image,
+            path: path.to_owned(),
+            root: root.to_owned(),
+            cfi: OnceCell::new(),
+            debug_file: OnceCell::new(),
+            debug_cfi: OnceCell::new(),
+            symbols: OnceCell::new(),
+            dwarf: OnceCell::new(),
+            rules: FxHashMap::default(),
+            frame_sizes: FxHashMap::default(),
+        }
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.image.build_id.as_deref()
+    }
+
+    /// What to subtract from a run-time address, given an executable mapping of this file.
+    pub fn bias(&self, mapping_start: u64, file_offset: u64) -> Option<u64> {
+        // lld packs segments, so one page of the file can be mapped for two of them.
+        let segment = self.image.segments.iter().find(|segment| {
+            let pages = segment.offset & !(PAGE - 1)..segment.offset.saturating_add(segment.size);
+            segment.executable && pages.contains(&file_offset)
+        })?;
+        let address = segment.address.wrapping_sub(segment.offset).wrapping_add(file_offset);
+        Some(mapping_start.wrapping_sub(address))
+    }
+
+    /// Unwinds one frame. For a return address, `address` is that of the byte before it.
+    /// `is_code` tells whether a run-time address lies in any known code.
+    pub fn step(
+        &mut self,
+        address: u64,
+        registers: &mut Registers,
+        stack: &StackCopy,
+        is_code: &dyn Fn(u64) -> bool,
+    ) -> Step {
+        let rule = match self.rules.get(&address) {
+            Some(rule) => rule,
+            None => {
+                let rule =
+                    self.find_rule(address, registers.pc.wrapping_sub(bias(registers, address)));
+                self.rules.entry(address).or_insert(rule)
+            }
+        };
+        let Some(compact) = rule.lacking_rbp(registers) else {
+            return rule.apply(registers, stack);
+        };
+        if !self.frame_sizes.contains_key(&address) {
+            let function = self.in_tables(|cfi| cfi.frame_pointer_function(address));
+            let size = function.map(|function| FrameSize::measure(&self.image, &function));
+            self.frame_sizes.insert(address, size);
+        }
+        let Some(size) = &self.frame_sizes[&address] else { return Step::NoRule };
+        let bias = bias(registers, address);
+        let Some(cfa) = size.find_cfa(&self.image, bias, &compact, registers.sp, stack, is_code)
+        else {
+            return Step::OutOfStack;
+        };
+        compact.apply_at(cfa, registers, stack)
+    }
+
+    /// The function at `address`, then the functions inlined there, outermost first.
+    /// Empty if nothing names it.
+    pub fn names(&mut self, address: u64) -> Vec<String> {
+        let debug_file = self.debug_file();
+        let dwarf = self.dwarf.get_or_init(|| match debug_file {
+            Some(debug) => Dwarf::load(&debug.image, &debug.path, &self.root),
+            None => Dwarf::load(&self.image, &self.path, &self.root),
+        });
+        let mut names = dwarf.as_ref().map(|dwarf| dwarf.names(address)).unwrap_or_default();
+        let symbols = self
+            .symbols
+            .get_or_init(|| Symbols::load(&self.image, debug_file.map(|debug| &debug.image)));
+        // DWARF has only the last part of a C++ static function's name, and glibc's inner aliases.
+        if let Some(symbol) = symbols.name(address, || self.function_range_start(address)) {
+            match names.first_mut() {
+                Some(outermost) => *outermost = symbol,
+                None => names.push(symbol),
+            }
+        }
+        names
+    }
+
+    /// Where the function around `address` starts, which is known even in a stripped file.
+    pub fn function_start(&mut self, address: u64) -> Option<u64> {
+        self.function_range_start(address)
+    }
+
+    fn function_range_start(&self, address: u64) -> Option<u64> {
+        self.in_tables(|cfi| cfi.function_start(address))
+    }
+
+    fn find_rule(&self, address: u64, pc: u64) -> Rule {
+        self.in_tables(|cfi| cfi.rule(address)).unwrap_or_else(|| bare::rule(&self.image, pc))
+    }
+
+    fn in_tables<T>(&self, find: impl Fn(&Cfi) -> Option<T>) -> Option<T> {
+        find(self.cfi.get_or_init(|| Cfi::load(&self.image))).or_else(|| {
+            let load = || self.debug_file().map(|debug| Cfi::load(&debug.image));
+            find(self.debug_cfi.get_or_init(load).as_ref()?)
+        })
+    }
+
+    fn debug_file(&self) -> Option<&debug_file::DebugFile> {
+        self.debug_file
+            .get_or_init(|| debug_file::find(&self.image, &self.path, &self.root))
+            .as_ref()
+    }
+}
+
+/// A bias is whole pages, which tells it apart from the one byte taken off a return address.
+fn bias(registers: &Registers, address: u64) -> u64 {
+    registers.pc.wrapping_sub(address) & !(PAGE - 1)
+}
