@@ -1,0 +1,26 @@
+namespace Scenarios;
+
+/// <summary>Threads that live in the places where a signal handler could deadlock.</summary>
+static unsafe class Stress
+{
+    public static void Run(int milliseconds)
+    {
+        var end = Truth.WallUs + milliseconds * 1000L;
+        Action[] steps = [Malloc, LoadLibrary, Throw, DereferenceNull, DereferenceNull, Allocate];
+        Work.Together("Stress", steps.Select(step => new ThreadStart(() =>
+        {
+            while (Truth.WallUs < end) step();
+        })));
+        Truth.Say("survived", true);
+    }
+
+    static void Malloc() => NativeMemory.Free(NativeMemory.Alloc((nuint)Random.Shared.Next(1, 200_000)));
+
+    static void LoadLibrary() => NativeLibrary.Free(NativeLibrary.Load(Interop.Beside("libfirst.so")));
+
+    static void Throw() => Exceptions.CatchOrdinary();
+
+    static void DereferenceNull() => Exceptions.CatchNull();
+
+    static void Allocate() => Allocations.Kept = new byte[Random.Shared.Next(1, 2000)];
+}

@@ -1,0 +1,31 @@
+using System.Runtime;
+
+namespace Scenarios;
+
+/// <summary>One method that is replaced on the stack, and one that is called until it is promoted.</summary>
+static class Tiers
+{
+    public static void Run()
+    {
+        LongLoop();
+        // Promotion takes two rounds of call counting, each after a pause with no new methods.
+        var end = Truth.ThreadCpuUs + 700_000;
+        while (Truth.ThreadCpuUs < end) Promoted();
+        Truth.Say("compiled_methods", JitInfo.GetCompiledMethodCount());
+        Truth.Say("compile_us", (long)JitInfo.GetCompilationTime().TotalMicroseconds);
+    }
+
+    [MethodImpl(NoInlining)]
+    static void LongLoop()
+    {
+        var x = Work.Sink;
+        for (var i = 0; i < 30_000_000; i++) x = Math.Sqrt(x + i);
+        Work.Sink = x;
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Promoted()
+    {
+        for (var i = 0; i < 10; i++) Work.Rounds(1000);
+    }
+}

@@ -1,0 +1,37 @@
+namespace Scenarios;
+
+// The JIT makes no tail call from a NoInlining method, so the attribute keeps a frame in two ways.
+static class Work
+{
+    public static double Sink = 1;
+
+    /// <summary>Uses this much of the thread's CPU time, however busy the machine is.</summary>
+    [MethodImpl(NoInlining)]
+    public static void Spin(int milliseconds)
+    {
+        var end = Truth.ThreadCpuUs + milliseconds * 1000L;
+        while (Truth.ThreadCpuUs < end) Rounds(10_000);
+    }
+
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    public static void Rounds(int count)
+    {
+        var x = Sink;
+        for (var i = 0; i < count; i++) x = Math.Sqrt(x + i);
+        Sink = x;
+    }
+
+    public static Thread Start(string name, ThreadStart body, int stackBytes = 0)
+    {
+        var thread = new Thread(body, stackBytes) { Name = name, IsBackground = true };
+        thread.Start();
+        return thread;
+    }
+
+    /// <summary>Runs the bodies at once, on threads named `NAME 0`, `NAME 1` and so on.</summary>
+    public static void Together(string name, IEnumerable<ThreadStart> bodies)
+    {
+        var threads = bodies.Select((body, i) => Start($"{name} {i}", body)).ToList();
+        threads.ForEach(thread => thread.Join());
+    }
+}

@@ -1,0 +1,20 @@
+namespace Shop;
+
+record Product(int Id, string Name, decimal Price);
+
+class Catalog(int products)
+{
+    static readonly string[] Styles = ["rustic", "sleek", "folding", "vintage", "compact"];
+    static readonly string[] Materials = ["oak", "copper", "linen", "marble", "bamboo", "wool", "glass"];
+    static readonly string[] Things = ["lamp", "kettle", "stool", "blanket", "vase", "shelf"];
+
+    public Product[] Products { get; } = Enumerable.Range(0, products).Select(Invent).ToArray();
+
+    public Product Pick(Random random) => Products[random.Next(Products.Length)];
+
+    static Product Invent(int id)
+    {
+        var name = $"{Styles[id % Styles.Length]} {Materials[id % Materials.Length]} {Things[id % Things.Length]}";
+        return new Product(id, $"{name} no. {id}", 4.99m + id % 200);
+    }
+}
