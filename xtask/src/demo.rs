@@ -1,0 +1,29 @@
+//! `cargo xtask demo`.
+
+use crate::dotnet::{Choice, QUIET};
+use crate::programs::{Run, build_flarewalk};
+use crate::targets;
+use anyhow::Result;
+use std::process::Command;
+
+pub fn run() -> Result<()> {
+    let dotnet = &Choice::default().find()?[0];
+    targets::build_project(dotnet, "Shop")?;
+    let binary = build_flarewalk("dev")?;
+    let folder = crate::root().join("target/demo");
+    std::fs::create_dir_all(&folder)?;
+    let flarewalk = |words: &str, program: &[&std::path::Path]| {
+        let shown: String = program.iter().map(|path| format!(" {}", path.display())).collect();
+        eprintln!("\n$ flarewalk {words}{shown}");
+        let mut command = Command::new(&binary);
+        command.args(words.split(' ')).args(program).current_dir(&folder).envs(QUIET).run()
+    };
+
+    flarewalk("record -o shop.flare --", &[&dotnet.host, &targets::assembly("Shop")])?;
+    flarewalk("report shop.flare", &[])?;
+    flarewalk("export shop.flare --format svg -o flame.svg", &[])?;
+    flarewalk("export shop.flare --format html -o shop.html", &[])?;
+    println!("\nFlame graph: {}", folder.join("flame.svg").display());
+    println!("Open the whole profile in a browser: {}", folder.join("shop.html").display());
+    Ok(())
+}

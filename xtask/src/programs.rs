@@ -1,0 +1,74 @@
+//! Finds and runs other programs.
+
+use anyhow::{Context, Result, ensure};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+pub trait Run {
+    /// Runs the command, which must succeed.
+    fn run(&mut self) -> Result<()>;
+    /// Runs the command, which must succeed, and returns its stdout.
+    fn read(&mut self) -> Result<String>;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Result<()> {
+        let status = self.status().with_context(|| cannot_start(self))?;
+        ensure!(status.success(), "`{}` failed ({status})", line(self));
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<String> {
+        let output = self.stderr(Stdio::inherit()).output().with_context(|| cannot_start(self))?;
+        let text = String::from_utf8_lossy(&output.stdout).into_owned();
+        ensure!(output.status.success(), "`{}` failed ({})\n{text}", line(self), output.status);
+        Ok(text)
+    }
+}
+
+pub fn cannot_start(command: &Command) -> String {
+    format!("cannot start {}; is it installed and on PATH?", command.get_program().display())
+}
+
+fn line(command: &Command) -> String {
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
+    words.join(OsStr::new(" ")).display().to_string()
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+/// Cargo, in the checkout.
+pub fn cargo() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(crate::root());
+    // `cargo run` describes this package in variables that some build scripts watch. Left set, they
+    // would cause a rebuild at every switch between a task and plain Cargo.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// Builds the binary in the `dev` or `release` profile, and returns its path.
+pub fn build_flarewalk(profile: &str) -> Result<PathBuf> {
+    build(&["build", "--package", "flarewalk", "--profile", profile])
+}
+
+/// Runs a Cargo command that builds the binary, and returns the binary's path.
+pub fn build(arguments: &[&str]) -> Result<PathBuf> {
+    let messages =
+        cargo().args(arguments).arg("--message-format=json-render-diagnostics").read()?;
+    let executable = |line: &str| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        let path = PathBuf::from(message["executable"].as_str()?);
+        path.ends_with("flarewalk").then_some(path)
+    };
+    messages.lines().find_map(executable).context("Cargo built no flarewalk binary")
+}

@@ -1,0 +1,88 @@
+//! `cargo xtask test` and `cargo xtask env`.
+
+use crate::dotnet::{Choice, Dotnet, HOSTS_VARIABLE};
+use crate::programs::{self, Run, cargo};
+use crate::targets;
+use anyhow::{Result, bail};
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    dotnet: Choice,
+    /// Passed to the Rust test binaries, such as a name to filter by; skips the browser tests
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    filter: Vec<String>,
+}
+
+type Environment = Vec<(&'static str, OsString)>;
+
+pub fn run(args: &Args) -> Result<()> {
+    let environment = prepare(&args.dotnet)?;
+    let flarewalk = programs::build(&["test", "--workspace", "--no-run"])?;
+    let rust_tests = |extra: &[&str]| {
+        let mut command = cargo();
+        command.args(["test", "--workspace", "--no-fail-fast"]).args(extra).arg("--");
+        command.envs(environment.clone());
+        command
+    };
+    if !args.filter.is_empty() {
+        return rust_tests(&[]).args(&args.filter).run();
+    }
+
+    let mut outcomes = vec![rust_tests(&[]).run()];
+    let conditional = [
+        ("as_root::", std::fs::metadata("/proc/self")?.uid() == 0, "root"),
+        ("old_runtime::", args.dotnet.all_runtimes, "--all-runtimes"),
+    ];
+    for (module, possible, need) in conditional {
+        if possible {
+            outcomes.push(rust_tests(&["--test", "dotnet"]).args(["--ignored", module]).run());
+        } else {
+            eprintln!("Not run: the tests in {module}*, which need {need}.");
+        }
+    }
+    outcomes.push(browser_tests(&flarewalk, &environment));
+
+    let failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
+    failures.iter().for_each(|failure| eprintln!("xtask: {failure:#}"));
+    if !failures.is_empty() {
+        bail!("some tests failed");
+    }
+    Ok(())
+}
+
+pub fn print_environment(choice: &Choice) -> Result<()> {
+    for (name, value) in prepare(choice)? {
+        println!("export {name}='{}'", value.to_string_lossy().replace('\'', r"'\''"));
+    }
+    Ok(())
+}
+
+fn prepare(choice: &Choice) -> Result<Environment> {
+    let runtimes = choice.find()?;
+    targets::build_all(&runtimes[0])?;
+    let mut environment = vec![
+        (HOSTS_VARIABLE, std::env::join_paths(runtimes.iter().map(|dotnet| &dotnet.host))?),
+        ("FLAREWALK_TEST_TARGETS", targets::folder().into()),
+    ];
+    if choice.all_runtimes {
+        environment.push(("FLAREWALK_TEST_OLD_DOTNET", Dotnet::install(6)?.host.into()));
+    }
+    Ok(environment)
+}
+
+fn browser_tests(flarewalk: &Path, environment: &Environment) -> Result<()> {
+    for arguments in [&["ci"][..], &["run", "check"], &["run", "e2e"]] {
+        Command::new("npm")
+            .args(arguments)
+            .current_dir(crate::root().join("web"))
+            .env("FLAREWALK", flarewalk)
+            .envs(environment.clone())
+            .run()?;
+    }
+    Ok(())
+}
