@@ -169,6 +169,21 @@ impl Metric {
         })
     }
 
+    /// Whether the recorder looked out for this metric, so that an empty result is a true zero.
+    pub fn is_recorded(self, recording: &Recording) -> bool {
+        let mut processes = recording.processes.iter();
+        self.missing(recording).is_none()
+            || match self {
+                Self::Cpu | Self::Wall => true,
+                Self::Lock | Self::Wait | Self::Exceptions => processes.any(|p| p.runtime_events),
+                Self::Alloc | Self::Objects => {
+                    processes.any(|p| p.allocation_mode() != AllocationMode::Off)
+                }
+                Self::Live => recording.run.live,
+                Self::Calls => !recording.run.call_patterns.is_empty(),
+            }
+    }
+
     /// How far the figures can be trusted, if they are estimates.
     pub fn caveat(self, recording: &Recording) -> Option<&'static str> {
         let any_mode = |mode| recording.processes.iter().any(|p| p.allocation_mode() == mode);

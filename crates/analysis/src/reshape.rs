@@ -1,7 +1,7 @@
 //! Trees made from a tree: turned upside down, or gathered round one function.
 
 use crate::grow::Draft;
-use crate::{Label, Tree, sum};
+use crate::{Label, Node, Tree, sum};
 
 /// A stack being read towards its root: the next node to read, and the stack's value.
 type Climber = (u32, u64);
@@ -55,6 +55,29 @@ impl Tree {
                 places[at] = draft.child(places[node.parent as usize], node.label);
                 draft.add(places[at], node.self_value);
             }
+        }
+        draft.finish().0
+    }
+
+    /// A node and all below it.
+    pub fn subtree(&self, top: usize) -> Tree {
+        let Node { depth, end, .. } = self.nodes[top];
+        let nodes = self.nodes[top..end as usize].iter().map(|node| Node {
+            parent: node.parent.saturating_sub(top as u32),
+            depth: node.depth - depth,
+            end: node.end - top as u32,
+            ..*node
+        });
+        Tree { nodes: nodes.collect() }
+    }
+
+    /// The tree under other labels. Siblings that get the same label become one node.
+    pub fn relabelled(&self, mut relabel: impl FnMut(Label) -> Label) -> Tree {
+        let mut draft = Draft::new(self.nodes[0].label);
+        let mut places = vec![0; self.nodes.len()];
+        for (at, node) in self.nodes.iter().enumerate().skip(1) {
+            places[at] = draft.child(places[node.parent as usize], relabel(node.label));
+            draft.add(places[at], node.self_value);
         }
         draft.finish().0
     }

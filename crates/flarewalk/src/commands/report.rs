@@ -1,8 +1,28 @@
 //! `flarewalk report`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::input;
+use crate::report::{self, FilterArgs, Options};
+use flarewalk_analysis::Selection;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`report` is not built yet")
+#[derive(clap::Args)]
+pub struct Args {
+    /// A recording, a .nettrace file or folded stacks
+    file: PathBuf,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let recording = input::open(&args.file)?;
+    let filter = args.filter.resolve(&recording)?;
+    let selection = Selection::new(&recording, &filter);
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    report::write(&selection, &filter, &args.options, &mut out)?;
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
 }
