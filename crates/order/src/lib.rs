@@ -1,1 +1,62 @@
 //! Linker order files from a run of an instrumented program.
+//!
+//! A [`Capture`] runs the program with the hook preloaded. The hook logs each function's first
+//! call, as a file and an offset, in shared memory. Those become names here, a list for each file.
+
+mod binary;
+mod capture;
+mod format;
+mod log;
+mod order;
+
+pub use capture::{Capture, End, Limits};
+pub use format::Format;
+pub use order::{ModuleOrder, Order};
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OrderError {
+    #[error(
+        "cannot run {0:?} ({1}); check the name, and write ./NAME for a program in this folder"
+    )]
+    Launch(PathBuf, io::Error),
+    #[error("cannot set up the capture: {0}")]
+    Setup(#[from] nix::Error),
+    #[error("LD_PRELOAD cannot hold the space or colon in {0:?}; set TMPDIR to a plainer path")]
+    HookPath(PathBuf),
+    #[error(
+        "{0:?} is linked statically, so the hook cannot be preloaded; \
+         link it without -static for this run, and use the order file for the static build"
+    )]
+    Static(PathBuf),
+    #[error(
+        "{0:?} is stripped, so its functions have no names; \
+         run a copy that was linked without -s and not passed through strip"
+    )]
+    Stripped(PathBuf),
+    #[error(
+        "{0:?} defines __cyg_profile_func_enter itself, which hides the preloaded one; \
+         link it without that definition"
+    )]
+    OwnHook(PathBuf),
+    #[error(
+        "{0:?} ran no instrumented function; \
+         compile it, or the library to be ordered, with -finstrument-functions"
+    )]
+    Uninstrumented(PathBuf),
+    #[error(
+        "{0:?} did not load the hook; \
+         it must be an x86-64 glibc program that can start, and is not set-uid"
+    )]
+    NotLoaded(PathBuf),
+    #[error("the capture ended before {0:?} called an instrumented function; give -d more time")]
+    TooEarly(PathBuf),
+    #[error("no function could be traced to its file; keep /proc mounted and the program in place")]
+    Unlocated,
+    #[error("{0:?} was replaced or deleted during the run; run again once the build has finished")]
+    Changed(PathBuf),
+    #[error("cannot read the symbols of {0:?}: {1}")]
+    Unreadable(PathBuf, object::Error),
+}

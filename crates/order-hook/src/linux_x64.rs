@@ -1,0 +1,184 @@
+//! The entry points, thread-local storage and system calls of Linux on x86-64.
+//!
+//! System calls are made directly: the C library's wrappers set `errno`, are cancellation points,
+//! and may be replaced by instrumented ones.
+
+use crate::set::Seen;
+use core::arch::{asm, global_asm, naked_asm};
+use core::cell::Cell;
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::mem::MaybeUninit;
+use core::num::NonZeroUsize;
+use core::sync::atomic::AtomicU64;
+
+/// Returns at once if the function in rdi is in its home slot of [`crate::SEEN`].
+macro_rules! enter {
+    ($($first:literal)?) => {
+        naked_asm!(
+            $($first,)?
+            "mov eax, edi",
+            "shr eax, {shift}",
+            "and eax, {mask}",
+            "lea rdx, [rip + {seen}]",
+            "cmp rdi, [rdx + rax * 8]",
+            "jne 2f",
+            "ret",
+            "2:",
+            "mov rsi, [rsp]",
+            "jmp {entered}",
+            // Raises the alignment of this function's section, so the path above is one fetch.
+            ".p2align 6",
+            shift = const Seen::SHIFT,
+            mask = const Seen::SLOTS - 1,
+            seen = sym crate::SEEN,
+            entered = sym crate::entered,
+        )
+    };
+}
+
+/// Called by code built with `-finstrument-functions`.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub extern "C" fn __cyg_profile_func_enter(_function: *const c_void, _caller: *const c_void) {
+    enter!()
+}
+
+/// Called by code built with `-finstrument-function-entry-bare`. It passes no function, but the
+/// return address is inside one.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub extern "C" fn __cyg_profile_func_enter_bare() {
+    enter!("mov rdi, [rsp]")
+}
+
+#[repr(C)]
+pub struct ThreadState {
+    /// Calls not yet added to the shared count.
+    pub calls: Cell<u32>,
+    /// How many times this thread is inside the hook.
+    pub depth: Cell<u32>,
+}
+
+// Rust's own thread-locals go through `__tls_get_addr` in a library, and that can call `malloc`.
+global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".p2align 3",
+    ".globl flarewalk_order_thread",
+    ".hidden flarewalk_order_thread",
+    "flarewalk_order_thread: .zero {size}",
+    ".popsection",
+    size = const size_of::<ThreadState>(),
+);
+
+impl ThreadState {
+    pub fn current<'thread>() -> &'thread Self {
+        let state: *const Self;
+        // SAFETY: this is the initial-exec access to the zeroed storage above, which lives as long
+        // as the thread. `Cell` keeps the reference from reaching another thread.
+        unsafe {
+            asm!(
+                "mov {0}, fs:0",
+                "add {0}, [rip + flarewalk_order_thread@GOTTPOFF]",
+                out(reg) state,
+                options(nostack, readonly),
+            );
+            &*state
+        }
+    }
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn system_call(number: c_long, arguments: [usize; 5]) -> Option<usize> {
+    let result: isize;
+    // SAFETY: the kernel changes only rax, rcx and r11, and the memory that the caller vouches for.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number as isize => result,
+            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+            in("r10") arguments[3], in("r8") arguments[4], in("r9") 0,
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    result.try_into().ok()
+}
+
+pub struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr, access: c_int) -> Option<Self> {
+        let flags = (access | libc::O_CLOEXEC) as usize;
+        // SAFETY: the path ends in a zero.
+        unsafe { system_call(libc::SYS_open, [path.as_ptr() as usize, flags, 0, 0, 0]) }.map(Self)
+    }
+
+    pub fn read(&self, buffer: &mut [u8]) -> Option<NonZeroUsize> {
+        let arguments = [self.0, buffer.as_mut_ptr() as usize, buffer.len(), 0, 0];
+        // SAFETY: the kernel writes within the buffer.
+        NonZeroUsize::new(unsafe { system_call(libc::SYS_read, arguments) }?)
+    }
+
+    /// The mapping stays out of core dumps, where its holes would be written in full.
+    pub fn map_shared(&self, size: usize) -> Option<*const c_void> {
+        let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+        // SAFETY: the kernel picks a free address, and the advice changes no content.
+        unsafe {
+            let at =
+                system_call(libc::SYS_mmap, [0, size, access, libc::MAP_SHARED as usize, self.0])?;
+            system_call(libc::SYS_madvise, [at, size, libc::MADV_DONTDUMP as usize, 0, 0]);
+            Some(at as *const c_void)
+        }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { system_call(libc::SYS_close, [self.0, 0, 0, 0, 0]) };
+    }
+}
+
+/// What tells one build of a file from another; see [`crate::layout::Module::stamp`].
+pub fn stamp(path: &CStr) -> Option<[u64; 5]> {
+    let mut found = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the path ends in a zero, and a call that succeeds fills the structure.
+    let found = unsafe {
+        system_call(
+            libc::SYS_stat,
+            [path.as_ptr() as usize, found.as_mut_ptr() as usize, 0, 0, 0],
+        )?;
+        found.assume_init_ref()
+    };
+    let (seconds, nanoseconds) = (found.st_mtime as u64, found.st_mtime_nsec as u64);
+    Some([found.st_dev, found.st_ino, found.st_size as u64, seconds, nanoseconds])
+}
+
+/// Gives whole pages of zero-initialized memory back. This fails if they are locked.
+pub fn zero_pages(words: &[AtomicU64]) -> bool {
+    let arguments =
+        [words.as_ptr() as usize, size_of_val(words), libc::MADV_DONTNEED as usize, 0, 0];
+    // SAFETY: to other threads this is a store of zero to each atomic.
+    unsafe { system_call(libc::SYS_madvise, arguments) }.is_some()
+}
+
+/// Not `getenv`, which shells replace with their own.
+pub fn variable(name: &str) -> Option<&'static CStr> {
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    // SAFETY: `environ` is null before the C library starts, and then a null-ended list of
+    // strings. This runs while libraries load, before the program can change it.
+    unsafe {
+        let mut entry = environ;
+        while !entry.is_null() && !(*entry).is_null() {
+            let text = CStr::from_ptr(*entry).to_bytes_with_nul();
+            if let Some([b'=', value @ ..]) = text.strip_prefix(name.as_bytes()) {
+                return CStr::from_bytes_with_nul(value).ok();
+            }
+            entry = entry.add(1);
+        }
+    }
+    None
+}
