@@ -11,7 +11,7 @@ use std::{env, fs};
 /// The crates that become shared libraries.
 const LIBRARIES: [&str; 2] = ["agent", "order-hook"];
 /// The crates of this workspace that those depend on.
-const DEPENDENCIES: [&str; 2] = ["clr", "ring"];
+const DEPENDENCIES: [&str; 3] = ["clr", "protocol", "ring"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -1,1 +1,12 @@
-//! The .NET runtime's profiling API, event payloads and diagnostics protocol.
+//! What Flarewalk knows of the .NET runtime: its profiling API, its events, the metadata of its
+//! assemblies, and how C# spells what is in them.
+
+pub mod bytes;
+pub mod events;
+pub mod hresult;
+pub mod image;
+pub mod metadata;
+pub mod names;
+pub mod profiling;
+pub mod signature;
+pub mod spelling;

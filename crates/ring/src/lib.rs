@@ -1,1 +1,15 @@
-//! The shared memory between Flarewalk's agent and its collector.
+//! The shared memory between Flarewalk's agent and its collector, and the signal handler that
+//! writes samples into it.
+//!
+//! The crate is `no_std` without `alloc`: everything that the handler can reach is here, so the
+//! compiler sees to it that the handler neither allocates nor takes a lock.
+
+#![no_std]
+#![allow(unsafe_code)]
+
+mod capture;
+pub mod linux;
+mod ring;
+
+pub use capture::{Capture, RED_ZONE, Source};
+pub use ring::{Entry, Loss, Reader, Ring, Slot};

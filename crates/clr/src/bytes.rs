@@ -1,0 +1,54 @@
+//! A reader of little-endian data that answers `None` past the end.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bytes<'a>(pub &'a [u8]);
+
+impl<'a> Bytes<'a> {
+    /// A reader of what `bytes` holds from `offset` on.
+    pub fn at(bytes: &'a [u8], offset: usize) -> Option<Self> {
+        bytes.get(offset..).map(Self)
+    }
+
+    pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    pub fn u8(&mut self) -> Option<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    pub fn u16(&mut self) -> Option<u16> {
+        self.array().map(u16::from_le_bytes)
+    }
+
+    pub fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// An integer as metadata signatures compress it.
+    pub fn compressed(&mut self) -> Option<u32> {
+        let first = u32::from(self.u8()?);
+        let (high, more) = match first {
+            0..0x80 => (first, 0),
+            0x80..0xC0 => (first & 0x3F, 1),
+            _ => (first & 0x1F, 3),
+        };
+        Some(self.take(more)?.iter().fold(high, |value, &byte| value << 8 | u32::from(byte)))
+    }
+
+    /// UTF-16 text up to a zero.
+    pub fn utf16(&mut self) -> Option<String> {
+        let units = self.0.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit));
+        let units: Vec<u16> = units.take_while(|&unit| unit != 0).collect();
+        self.take(units.len() * 2 + 2)?;
+        Some(String::from_utf16_lossy(&units))
+    }
+}

@@ -1,0 +1,269 @@
+//! `ICorProfilerInfo13`: the calls that a profiler makes into the runtime.
+//!
+//! A method is called by its place in the interface's table, counted from `corprof.idl`.
+//! The runtime does not check ids. So each is a type of its own here, which only a callback or
+//! another call gives out, and which is good until the runtime reports the unload.
+
+#![allow(unsafe_code)]
+
+use crate::hresult::{self, HResult};
+use crate::names::{MethodId, TypeId, TypePart};
+use crate::spelling::MAX_DEPTH;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+pub mod mask {
+    pub const MODULE_LOADS: u64 = 0x4;
+    pub const JIT_COMPILATION: u64 = 0x20;
+    pub const EXCEPTIONS: u64 = 0x40;
+    pub const OBJECT_ALLOCATED: u64 = 0x100;
+    pub const THREADS: u64 = 0x200;
+    pub const ENTER_LEAVE: u64 = 0x1000;
+    pub const CACHE_SEARCHES: u64 = 0x2_0000;
+    pub const ENABLE_OBJECT_ALLOCATED: u64 = 0x80_0000;
+    pub const STACK_SNAPSHOT: u64 = 0x1000_0000;
+    pub const DYNAMIC_UNLOADS: u64 = 0x4 << 32;
+    pub const BASIC_GC: u64 = 0x10 << 32;
+    pub const EVENT_PIPE: u64 = 0x80 << 32;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guid(pub u32, pub u16, pub u16, pub [u8; 8]);
+
+impl Guid {
+    /// From its digits in the order that they are printed.
+    pub const fn new(digits: u128) -> Self {
+        Self(
+            (digits >> 96) as u32,
+            (digits >> 80) as u16,
+            (digits >> 64) as u16,
+            (digits as u64).to_be_bytes(),
+        )
+    }
+}
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub struct $name(u64);
+
+        impl $name {
+            /// # Safety
+            /// The runtime gave out `id` as an id of this kind, and it is still good.
+            pub unsafe fn new(id: u64) -> Self {
+                Self(id)
+            }
+
+            pub fn get(self) -> u64 {
+                self.0
+            }
+        }
+    )*};
+}
+ids!(Module, Class, Function, Thread, Object, Handle, Session);
+
+/// Calls a method of a COM object by its place in the table. Each argument is given with its type.
+macro_rules! call {
+    ($object:expr, $slot:expr $(, $argument:expr => $kind:ty)*) => {{
+        let object: Interface = $object;
+        // SAFETY: the slot and the types are those of `corprof.idl` and `cor.h`. Pointers are to
+        // locals that outlive the call, and ids are good by the terms of their types.
+        let status = unsafe {
+            let method = *(*object).add($slot);
+            std::mem::transmute::<*const c_void, unsafe extern "system" fn(Interface $(, $kind)*) -> HResult>(method)(object $(, $argument)*)
+        };
+        if status >= 0 { Ok::<HResult, HResult>(status) } else { Err(status) }
+    }};
+}
+
+mod code;
+mod objects;
+
+pub use code::{FrameSeen, Hook, Mapper};
+
+/// A pointer to a COM object, whose first word points to its table of methods.
+pub type Interface = *const *const *const c_void;
+
+pub struct ModuleInfo {
+    pub path: String,
+    pub base: u64,
+    pub flat: bool,
+    /// Built by `Reflection.Emit`.
+    pub dynamic: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Info(Interface);
+
+// SAFETY: the runtime's object may be called from any thread.
+unsafe impl Send for Info {}
+// SAFETY: as above.
+unsafe impl Sync for Info {}
+
+impl Info {
+    /// `None` if the runtime is too old.
+    ///
+    /// # Safety
+    /// `unknown` is what the runtime passed to `Initialize` or `InitializeForAttach`. The result is
+    /// not used after `Shutdown` returns, or after a detach was asked for.
+    pub unsafe fn query(unknown: Interface) -> Option<Self> {
+        let wanted = Guid::new(0x6E6C7EE2_0701_4EC2_9D29_2E8733B66934);
+        let mut info = null();
+        call!(unknown, 0, &wanted => *const Guid, &mut info => *mut Interface).ok()?;
+        Some(Self(info))
+    }
+
+    /// The low and high masks, as one number.
+    pub fn set_event_mask(self, mask: u64) -> Result<(), HResult> {
+        call!(self.0, 82, mask as u32 => u32, (mask >> 32) as u32 => u32).map(drop)
+    }
+
+    pub fn runtime_version(self) -> [u16; 3] {
+        let [mut major, mut minor, mut patch] = [0; 3];
+        let none = null_mut();
+        let _ = call!(self.0, 67, none => *mut u16, none => *mut u16, &mut major => *mut u16, &mut minor => *mut u16,
+            &mut patch => *mut u16, none => *mut u16, 0 => u32, none => *mut u16, none => *mut u16);
+        [major, minor, patch]
+    }
+
+    pub fn request_detach(self) -> Result<(), HResult> {
+        call!(self.0, 58, 1 => u32).map(drop)
+    }
+
+    /// Starts to deliver a provider's events, at the verbose level, to `EventPipeEventDelivered`.
+    pub fn start_events(self, provider: &str, keywords: u64) -> Result<Session, HResult> {
+        #[repr(C)]
+        struct Config(*const u16, u64, u32, *const u16);
+        let name: Vec<u16> = provider.encode_utf16().chain([0]).collect();
+        let config = Config(name.as_ptr(), keywords, 5, null());
+        let mut session = Session(0);
+        call!(self.0, 101, 1 => u32, &config => *const Config, 0 => i32, &mut session => *mut Session)?;
+        if session.0 == 0 { Err(hresult::FAIL) } else { Ok(session) }
+    }
+
+    pub fn stop_events(self, session: Session) {
+        let _ = call!(self.0, 103, session => Session);
+    }
+
+    pub fn modules(self) -> Vec<Module> {
+        self.enumerate(66).map(Module).collect()
+    }
+
+    pub fn threads(self) -> Vec<Thread> {
+        self.enumerate(71).map(Thread).collect()
+    }
+
+    fn enumerate(self, slot: usize) -> impl Iterator<Item = u64> {
+        let mut ids = Vec::new();
+        let mut list = null();
+        if call!(self.0, slot, &mut list => *mut Interface).is_ok() {
+            let mut id = 0;
+            while call!(list, 7, 1 => u32, &mut id => *mut u64, null_mut() => *mut u32)
+                == Ok(hresult::OK)
+            {
+                ids.push(id);
+            }
+            let _ = call!(list, 2);
+        }
+        ids.into_iter()
+    }
+
+    pub fn os_thread(self, thread: Thread) -> Option<u32> {
+        let mut id = 0;
+        call!(self.0, 12, thread => Thread, &mut id => *mut u32).ok().map(|_| id)
+    }
+
+    pub fn module_info(self, module: Module) -> Option<ModuleInfo> {
+        let (mut base, mut flags) = (0, 0);
+        let path = text(|capacity, len, path| {
+            call!(self.0, 70, module => Module, &mut base => *mut u64, capacity => u32, len => *mut u32,
+                path => *mut u16, null_mut() => *mut u64, &mut flags => *mut u32)
+        })?;
+        Some(ModuleInfo { path, base, flat: flags & 0x20 != 0, dynamic: flags & 0x4 != 0 })
+    }
+
+    /// The name of the app domain that holds a module.
+    pub fn app_domain(self, module: Module) -> Option<String> {
+        let (mut domain, mut count) = (0, 0);
+        call!(self.0, 69, module => Module, 1 => u32, &mut count => *mut u32, &mut domain => *mut u64).ok()?;
+        (count > 0).then_some(())?;
+        text(
+            |capacity, len, name| call!(self.0, 25, domain => u64, capacity => u32, len => *mut u32, name => *mut u16, null_mut() => *mut u64),
+        )
+    }
+
+    pub fn type_id(self, class: Class) -> TypeId {
+        let mut id = TypeId::default();
+        self.push_type(class, &mut id, 0);
+        id
+    }
+
+    fn push_type(self, class: Class, id: &mut TypeId, depth: usize) {
+        let (mut kind, mut element, mut rank) = (0, Class(0), 0);
+        if class.0 == 0 || depth >= MAX_DEPTH || id.0.len() > 1024 {
+            id.0.push(TypePart::Unknown);
+        } else if call!(self.0, 11, class => Class, &mut kind => *mut u32, &mut element => *mut Class, &mut rank => *mut u32)
+            == Ok(hresult::OK)
+        {
+            id.0.push(TypePart::Array { rank });
+            self.push_type(element, id, depth + 1);
+        } else if let Some((module, token, arguments)) = self.class_info(class) {
+            id.0.push(TypePart::Defined { module, token, arguments: arguments.len() as u32 });
+            arguments.into_iter().for_each(|argument| self.push_type(argument, id, depth + 1));
+        } else {
+            id.0.push(TypePart::Unknown);
+        }
+    }
+
+    fn class_info(self, class: Class) -> Option<(u64, u32, Vec<Class>)> {
+        let (mut module, mut token) = (0, 0);
+        let arguments = list(|capacity, len, arguments| {
+            call!(self.0, 41, class => Class, &mut module => *mut u64, &mut token => *mut u32, null_mut() => *mut Class,
+                capacity => u32, len => *mut u32, arguments => *mut Class)
+        })?;
+        Some((module, token, arguments))
+    }
+
+    /// `None` for a method without metadata.
+    pub fn method_id(self, function: Function) -> Option<MethodId> {
+        // The first version of this call gives the class of shared code, and the second does not.
+        let (mut class, mut module, mut token) = (Class(0), 0, 0);
+        call!(self.0, 15, function => Function, &mut class => *mut Class, &mut module => *mut u64, &mut token => *mut u32).ok()?;
+        (token & 0xFF_FFFF != 0).then_some(())?;
+        let own = list(|capacity, len, arguments| {
+            call!(self.0, 38, function => Function, 0 => u64, null_mut() => *mut Class, null_mut() => *mut u64,
+                null_mut() => *mut u32, capacity => u32, len => *mut u32, arguments => *mut Class)
+        })?;
+        let inherited =
+            self.class_info(class).map(|(_, _, arguments)| arguments).unwrap_or_default();
+        let mut arguments = TypeId::default();
+        inherited
+            .into_iter()
+            .chain(own)
+            .for_each(|argument| self.push_type(argument, &mut arguments, 0));
+        Some(MethodId { module, token, arguments })
+    }
+}
+
+/// The result of a call that takes a capacity, a place for the length, and a buffer.
+fn list<T: Copy + Default>(
+    mut fill: impl FnMut(u32, *mut u32, *mut T) -> Result<HResult, HResult>,
+) -> Option<Vec<T>> {
+    let mut items = vec![T::default(); 16];
+    loop {
+        let (capacity, mut len) = (items.len() as u32, 0);
+        let filled = fill(capacity, &mut len, items.as_mut_ptr());
+        // Some calls report the length that they need, and others only the length that they used.
+        if len < capacity {
+            items.truncate(len as usize);
+            return filled.ok().map(|_| items);
+        }
+        items.resize(len as usize * 2, T::default());
+    }
+}
+
+fn text(fill: impl FnMut(u32, *mut u32, *mut u16) -> Result<HResult, HResult>) -> Option<String> {
+    list(fill).map(|units| String::from_utf16_lossy(&units).trim_end_matches('\0').to_owned())
+}

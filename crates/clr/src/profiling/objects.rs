@@ -1,0 +1,49 @@
+//! The calls about objects on the managed heap.
+
+use super::*;
+
+impl Info {
+    /// The room that an object takes in the heap.
+    #[inline]
+    pub fn object_bytes(self, object: Object) -> u64 {
+        let mut bytes = 0u64;
+        let _ = call!(self.0, 80, object => Object, &mut bytes => *mut u64);
+        bytes.next_multiple_of(8)
+    }
+
+    /// Objects of at least this size go to the large object heap.
+    pub fn large_object_bytes(self) -> Option<u64> {
+        let mut bytes = 0u32;
+        call!(self.0, 95, &mut bytes => *mut u32).ok().map(|_| bytes.into())
+    }
+
+    /// Needs [`mask::BASIC_GC`].
+    pub fn is_on_pinned_heap(self, object: Object) -> bool {
+        let mut range = [0u64; 4];
+        call!(self.0, 55, object => Object, &mut range => *mut [u64; 4]).is_ok()
+            && range[0] as u32 == 4
+    }
+
+    /// A weak handle, which does not keep its object alive.
+    pub fn watch(self, object: Object) -> Option<Handle> {
+        const WEAK: u32 = 1;
+        let mut handle = Handle(0);
+        call!(self.0, 108, object => Object, WEAK => u32, &mut handle => *mut Handle)
+            .ok()
+            .map(|_| handle)
+    }
+
+    pub fn was_freed(self, handle: Handle) -> bool {
+        let mut object = 0;
+        call!(self.0, 110, handle => Handle, &mut object => *mut u64).is_ok() && object == 0
+    }
+
+    pub fn unwatch(self, handle: Handle) {
+        let _ = call!(self.0, 109, handle => Handle);
+    }
+
+    /// A full, blocking collection. It makes the calling thread a managed one.
+    pub fn collect(self) -> Result<(), HResult> {
+        call!(self.0, 28).map(drop)
+    }
+}

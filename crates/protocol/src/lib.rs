@@ -1,0 +1,88 @@
+//! What Flarewalk's agent and collector say to each other.
+//!
+//! A session is one connection of a Unix socket. The collector sends [`Settings`] with the ring's
+//! memory, and the agent answers with [`Hello`]. From then on the agent writes [`Message`]s into
+//! the ring, and answers [`Request`]s on the socket. Either side ends the session by hanging up.
+//!
+//! Both sides come from one build, so none of this is a stable format.
+
+mod channel;
+mod messages;
+
+pub use channel::{Channel, Listener};
+pub use messages::*;
+
+use serde::{Deserialize, Serialize};
+
+/// The agent's class id, as `CORECLR_PROFILER` spells it.
+pub const PROFILER_ID: &str = "{7A1F3C52-9D64-4B0E-8F27-F1A2E3A1C0DE}";
+/// Holds the path of the socket that a starting agent connects to.
+pub const SOCKET_VARIABLE: &str = "FLAREWALK_SOCKET";
+/// When set, an agent with no collector stays loaded and listens for one.
+pub const RESIDENT_VARIABLE: &str = "FLAREWALK_RESIDENT";
+
+/// The file name, in the target's temp folder, of the socket on which an idle agent listens.
+/// `pid` is the one that the target sees.
+pub fn listener_name(pid: u32) -> String {
+    format!("flarewalk-agent-{pid}.sock")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Allocations {
+    Off,
+    Sampled,
+    Exact,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub rate_hz: u32,
+    pub safepoint: bool,
+    /// Whether to record the runtime's exceptions, collections and waits.
+    pub events: bool,
+    pub allocations: Allocations,
+    pub live: bool,
+    pub call_patterns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sampler {
+    CpuTimer,
+    PerfEvents,
+    Safepoint,
+}
+
+/// The session that the agent started. It comes with the descriptor of `/proc/self/mem`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    /// The agent's clock, which a time namespace sets apart from the collector's.
+    pub time_ns: u64,
+    pub runtime_version: [u16; 3],
+    pub sampler: Sampler,
+    pub rate_hz: u32,
+    /// Why the rate is below the one asked for: the error that perf events gave.
+    pub perf_errno: Option<i32>,
+    /// Whether the session began with the runtime.
+    pub from_start: bool,
+    /// Whether sampled allocations come from the runtime's biased tick.
+    pub rough_allocations: bool,
+}
+
+/// The agent's first words: its [`Hello`], or the reason why it cannot record, with the cure.
+pub type Greeting = Result<Hello, String>;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Which method is at this address? The answer is an `Option<Code>`.
+    Locate(u64),
+    /// Write the last messages, then hang up.
+    Stop,
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).unwrap_or_default()
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
+    postcard::from_bytes(bytes).ok()
+}

@@ -1,0 +1,167 @@
+//! What the agent writes into the ring. Each entry also has a time and names a thread.
+//!
+//! An entry with a capture and no message is a sample of a running thread.
+
+use flarewalk_clr::names::{MethodId, TypeId};
+use serde::{Deserialize, Serialize};
+
+/// What the kernel has counted for a thread since it started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clocks {
+    pub cpu_ns: u64,
+    /// Time spent ready to run, waiting for a core.
+    pub queued_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Library {
+    pub path: String,
+    /// What was added to the file's addresses.
+    pub bias: u64,
+    pub start: u64,
+    pub end: u64,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Module<'a> {
+    pub id: u64,
+    pub path: String,
+    /// Where the image is. A module built by `Reflection.Emit` has none.
+    pub base: u64,
+    /// The image is laid out as in its file, so none of its precompiled code runs.
+    pub flat: bool,
+    /// The image's headers, which tell whether the file at `path` is still the same one.
+    pub headers: &'a [u8],
+    /// The metadata of a module that has no file, since it may be unloaded before anyone asks.
+    pub metadata: &'a [u8],
+}
+
+/// The unwind data of a method's body or of one of its exception handlers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Funclet {
+    /// From the start of the method.
+    pub offset: u32,
+    pub len: u32,
+    /// A Windows x64 `UNWIND_INFO`.
+    pub unwind_info: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Method {
+    Defined(MethodId),
+    /// A method with no metadata to read, named by the agent.
+    Named {
+        module: u64,
+        name: String,
+    },
+}
+
+/// One compiled body of a method.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Code {
+    pub start: u64,
+    pub len: u32,
+    pub method: Method,
+    pub funclets: Vec<Funclet>,
+}
+
+/// What one of the agent's counters counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Counted {
+    /// Objects and bytes, allocated from the entry's stack.
+    Objects { type_id: TypeId, large: bool, pinned: bool },
+    /// Calls and their own nanoseconds. `caller` is the counter of the traced call above.
+    Calls { caller: Option<u64>, method: Method },
+}
+
+/// How much a counter grew.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Growth {
+    pub counter: u64,
+    pub count: u64,
+    pub amount: u64,
+    /// The counter will not be heard of again.
+    pub last: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Span {
+    pub counter: u64,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Message<'a> {
+    /// `earlier` is set for a thread that is older than the session; `own` for the agent's.
+    ThreadStarted {
+        clocks: Clocks,
+        earlier: bool,
+        own: bool,
+    },
+    ThreadNamed {
+        name: String,
+        managed: bool,
+    },
+    /// The clocks are absent when the thread was found gone.
+    ThreadEnded(Option<Clocks>),
+    /// A look at a thread that has run since the last one. If it is blocked, its stack is in the
+    /// capture. The safepoint engine gives return addresses in `snapshot` instead, leaf first.
+    Observed {
+        clocks: Clocks,
+        blocked: bool,
+        snapshot: Option<Vec<u64>>,
+    },
+    /// Ends a round of looks. A blocked thread that the round did not mention is still blocked.
+    Round,
+    Reading {
+        cpu_ns: u64,
+        resident_bytes: u64,
+    },
+
+    /// All native libraries, sent when the set has changed since the last round.
+    Libraries(Vec<Library>),
+    #[serde(borrow)]
+    ModuleLoaded(Module<'a>),
+    ModuleUnloaded(u64),
+    AppDomain(String),
+    Compiled(Code),
+    /// The code that starts here was freed.
+    CodeFreed(u64),
+
+    /// An event of the runtime's provider. `tracked` numbers an allocation whose fate is followed.
+    Event {
+        id: u32,
+        payload: &'a [u8],
+        type_id: Option<TypeId>,
+        tracked: Option<u64>,
+    },
+    /// An object picked by the agent's own sampling, to follow its fate.
+    Picked {
+        type_id: TypeId,
+        bytes: u64,
+        large: bool,
+        tracked: u64,
+    },
+    /// The tracked objects that died. The others have outlived a collection if their number is below
+    /// `small_below` or, for large and pinned objects, `old_below`.
+    Swept {
+        freed: Vec<u64>,
+        small_below: u64,
+        old_below: u64,
+    },
+
+    Counter {
+        id: u64,
+        counted: Counted,
+    },
+    Counts(Vec<Growth>),
+    Spans(Vec<Span>),
+    /// The call pattern with this index matched a method.
+    PatternMatched(u32),
+    /// A sentence for the reader of the recording.
+    Note(String),
+    /// The session ended in good order.
+    Finished,
+}
