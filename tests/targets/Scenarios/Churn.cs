@@ -11,11 +11,12 @@ static class Churn
 
     static void Round(int threads)
     {
-        for (var i = 0; i < threads; i++)
+        const int Batch = 50;
+        for (var started = 0; started < threads; started += Batch)
         {
-            Work.Start("Short", () => Work.Rounds(100)).Join();
+            Work.Together("Short", Enumerable.Repeat<ThreadStart>(() => Work.Rounds(100), Batch));
             // The runtime keeps a dead thread's memory until its object is finalized.
-            if (i % 500 == 0) Finalize();
+            if (started % 500 == 0) Finalize();
         }
         Finalize();
         Truth.Ready();

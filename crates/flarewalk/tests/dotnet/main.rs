@@ -2,3 +2,29 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod footprint;
+mod layouts;
+
+mod allocations;
+mod as_root;
+mod attach;
+mod bad_input;
+mod calls;
+mod children;
+mod doctor;
+mod endings;
+mod environment;
+mod exceptions;
+mod gc;
+mod harmless;
+mod inspect;
+mod jit;
+mod locks;
+mod names;
+mod old_runtime;
+mod other_profiler;
+mod outputs;
+mod real_programs;
+mod sampling;
+mod stacks;

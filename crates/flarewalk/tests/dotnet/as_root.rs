@@ -1,0 +1,74 @@
+//! Other users, namespaces and mounts. `cargo xtask test` runs these when it is root.
+
+use crate::attach::assert_service_seen;
+use crate::doctor::assert_diagnosed;
+use crate::layouts::{self, NOBODY};
+use crate::support::*;
+use std::os::unix::process::CommandExt;
+
+#[test]
+#[ignore = "needs root"]
+fn root_attaches_to_another_users_process() {
+    each_runtime(|dotnet, sandbox| {
+        let app = layouts::self_contained(dotnet, sandbox);
+        let mut service = sandbox.command(&[&app, "service"]).uid(NOBODY).gid(NOBODY).start();
+        let recorder = sandbox.attach("", service.ready());
+        service.ask("work");
+        assert_service_seen(&sandbox.detach(recorder));
+        service.finish().exited_with(3);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn attach_reaches_into_another_pid_and_mount_namespace() {
+    each_runtime(|dotnet, sandbox| {
+        // Inside, the temp folder is a new one, and the app is at a path that is empty outside.
+        layouts::self_contained(dotnet, sandbox);
+        sandbox.folder("inside");
+        let script = "mount -t tmpfs none \"$TMPDIR\" && mount --bind app inside \
+                      && exec inside/Scenarios service";
+        let unshare = ["unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-c", script];
+        let mut container = sandbox.command(&unshare).start();
+        assert_eq!(container.ready(), 1);
+        let children = format!("/proc/{0}/task/{0}/children", container.pid());
+        let pid = std::fs::read_to_string(children).unwrap().trim().parse().unwrap();
+
+        let listed = sandbox.flarewalk("ps --json").run().success().json();
+        assert!(listed.as_array().unwrap().iter().any(|process| process["pid"] == pid));
+        let recorder = sandbox.attach("", pid);
+        container.ask("work");
+        let profile = sandbox.detach(recorder);
+        assert_service_seen(&profile);
+        profile.assert_whole_stacks();
+        container.finish().exited_with(3);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_users_process_is_refused_with_the_cure() {
+    with_one_runtime(|dotnet, sandbox| {
+        let service = sandbox.service(dotnet);
+        let flarewalk = layouts::public_flarewalk(sandbox);
+        let as_nobody = |words: &str| {
+            sandbox.command(&[&flarewalk]).args(words.split(' ')).uid(NOBODY).gid(NOBODY).run()
+        };
+        assert_diagnosed(as_nobody, service.pid(), "sudo");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_noexec_temp_folder_is_diagnosed() {
+    with_one_runtime(|dotnet, sandbox| {
+        let script = "mount -t tmpfs -o noexec none \"$TMPDIR\" && exec \"$@\"";
+        let flarewalk =
+            || sandbox.command(&["unshare", "--mount", "sh", "-c", script, "sh", FLAREWALK]);
+        assert_says(&flarewalk().arg("doctor").run().exited_with(1).stdout, "noexec");
+        let message =
+            flarewalk().args(["record", "--"]).args(dotnet.scenario("hello")).run().refusal();
+        assert_says(&message, "noexec");
+        assert_says(&message, "TMPDIR");
+    });
+}

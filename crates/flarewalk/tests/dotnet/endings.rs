@@ -1,0 +1,91 @@
+//! However the target or the file ends, what was recorded can be read.
+
+use crate::support::*;
+use nix::sys::signal::Signal;
+use std::fs;
+
+#[track_caller]
+fn assert_last_work(sandbox: &Sandbox, exit_code: i32) {
+    let profile = sandbox.profile();
+    profile.assert_ran(&["Scenarios.Program.Main(string[])", "Scenarios.Ending.LastWork()"], 260);
+    assert_eq!(profile.end.unwrap().exit_code, Some(exit_code));
+}
+
+#[test]
+fn a_crash_keeps_the_last_samples() {
+    each_runtime(|dotnet, sandbox| {
+        for (how, code) in
+            [("kill", 137), ("fail-fast", 134), ("unhandled", 134), ("overflow", 134)]
+        {
+            println!("ending by {how}");
+            sandbox
+                .recorder("", &dotnet.scenario(&format!("ending {how}")))
+                .run()
+                .exited_with(code);
+            assert_last_work(sandbox, code);
+        }
+    });
+}
+
+#[test]
+fn ctrl_c_keeps_the_last_samples() {
+    each_runtime(|dotnet, sandbox| {
+        let mut recorder = sandbox.recorder("", &dotnet.scenario("ending signalled")).start();
+        recorder.ready();
+        recorder.signal_group(Signal::SIGINT);
+        recorder.wait().exited_with(130);
+        assert_last_work(sandbox, 130);
+    });
+}
+
+#[test]
+fn a_killed_profiler_leaves_a_file_that_opens() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut recorder = sandbox.recorder("", &dotnet.scenario("ending signalled")).start();
+        recorder.ready();
+        eventually("the idle recorder has flushed", || {
+            let profile = Profile::peek(&sandbox.path(Sandbox::FILE))?;
+            (profile.cpu_in("Scenarios.Ending.LastWork()") > 260_000).then_some(())
+        });
+        recorder.signal(Signal::SIGKILL);
+        let report = sandbox.report("--view top");
+        assert_says(&report.stdout, "Scenarios.Work.Rounds(int)");
+        assert_says(&report.stderr, "cut");
+    });
+}
+
+#[test]
+fn a_file_cut_at_any_byte_opens_with_a_warning() {
+    with_one_runtime(|dotnet, sandbox| {
+        let whole = sandbox.record("", &dotnet.scenario("split 2200")).profile;
+        let bytes = fs::read(sandbox.path(Sandbox::FILE)).unwrap();
+        let mut kept = 0;
+        for length in 1..bytes.len() {
+            let opened = flarewalk_recording::read(&bytes[..length]).unwrap();
+            assert!(opened.damage.is_some(), "no warning at {length} bytes");
+            assert!(opened.recording.samples.len() >= kept);
+            kept = opened.recording.samples.len();
+        }
+        assert_share("samples before the last chunk", kept as u64, whole.samples.len() as u64, 0.4);
+
+        for length in [12, bytes.len() / 2, bytes.len() - 1] {
+            fs::write(sandbox.path(Sandbox::FILE), &bytes[..length]).unwrap();
+            assert_says(&sandbox.report("").stderr, "cut");
+        }
+    });
+}
+
+#[test]
+fn a_disk_that_fills_does_not_stop_the_target() {
+    with_one_runtime(|dotnet, sandbox| {
+        // A pipe whose reader leaves takes the header and then fails, as a filling disk does.
+        nix::unistd::mkfifo(&sandbox.path(Sandbox::FILE), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let mut reader = sandbox.command(&["head", "-c", "12", Sandbox::FILE]).start();
+        let mut recorder = sandbox.recorder("", &dotnet.scenario("service")).start();
+        reader.finish().success();
+        for _ in 0..5 {
+            recorder.ask("work");
+        }
+        assert_says(&recorder.finish().stderr, Sandbox::FILE);
+    });
+}

@@ -1,0 +1,74 @@
+//! `flarewalk env` loads the agent into programs that something else starts.
+
+use crate::attach::assert_service_seen;
+use crate::footprint::Footprint;
+use crate::support::*;
+use std::process::Command;
+
+fn printed(sandbox: &Sandbox, format: &str) -> String {
+    sandbox.flarewalk(&format!("env --format {format}")).run().success().stdout
+}
+
+/// Runs a command line from a shell that has taken the variables in.
+fn with_agent(sandbox: &Sandbox, line: &[String]) -> Command {
+    let script = format!("{}\nexec \"$@\"", printed(sandbox, "shell"));
+    let mut command = sandbox.command(&["sh", "-c", &script, "sh"]);
+    command.args(line);
+    command
+}
+
+#[test]
+fn every_format_sets_the_same_variables() {
+    let sandbox = Sandbox::new();
+    let variables = |format, prefix| -> Vec<String> {
+        let text = printed(&sandbox, format);
+        let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with(['#', '[']));
+        lines.map(|line| line.strip_prefix(prefix).expect(line).replace(['"', '\''], "")).collect()
+    };
+    let shell = variables("shell", "export ");
+    assert!(shell.iter().any(|variable| variable.starts_with("CORECLR_")), "{shell:?}");
+    assert_eq!(variables("systemd", "Environment="), shell);
+    assert_eq!(variables("dockerfile", "ENV "), shell);
+}
+
+#[test]
+fn with_no_collector_the_program_runs_normally() {
+    each_runtime(|dotnet, sandbox| {
+        let line = dotnet.scenario("hello 6");
+        let plain = sandbox.run(&line);
+        let loaded = with_agent(sandbox, &line).run().exited_with(6);
+        assert_eq!((loaded.stdout, loaded.stderr), (plain.stdout, plain.stderr));
+    });
+}
+
+#[test]
+fn record_picks_such_a_process_up() {
+    each_runtime(|dotnet, sandbox| {
+        let mut service = with_agent(sandbox, &dotnet.scenario("service")).start();
+        let pid = service.ready();
+        assert_eq!(Footprint::of(pid).timers, 0, "it samples for nobody");
+        for _ in 0..2 {
+            let recorder = sandbox.attach("", pid);
+            service.ask("work");
+            assert_service_seen(&sandbox.detach(recorder));
+        }
+        service.finish().exited_with(3);
+    });
+}
+
+#[test]
+fn wait_catches_the_next_process_from_its_start() {
+    each_runtime(|dotnet, sandbox| {
+        let mut recorder = sandbox.flarewalk("record -o test.flare --wait").start();
+        recorder.expect_stderr("flarewalk: waiting");
+        with_agent(sandbox, &dotnet.scenario("split 300")).run().success();
+        recorder.finish().success();
+
+        let profile = sandbox.profile();
+        let main = "Scenarios.Program.Main(string[])";
+        profile.assert_ran(&[main, "Scenarios.Split.Caller()"], 260);
+        assert!(
+            profile.compilations.iter().any(|c| profile.frames[c.method as usize].name == main)
+        );
+    });
+}

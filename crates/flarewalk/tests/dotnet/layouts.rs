@@ -1,0 +1,63 @@
+//! Other ways to put the programs on disk.
+
+use crate::support::{Dotnet, FLAREWALK, Sandbox, runtimes, target};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The user and group that tests drop to when they run as root.
+pub const NOBODY: u32 = 65534;
+
+/// Lays `Scenarios` out as `dotnet publish --self-contained` would, which needs no NuGet.
+/// Returns the executable. Any user can read and run it.
+pub fn self_contained(dotnet: &Dotnet, sandbox: &Sandbox) -> String {
+    let app = sandbox.folder("app");
+    sandbox.folder(".");
+    let resolvers = fs::read_dir(dotnet.root().join("host/fxr")).unwrap();
+    let resolver = resolvers.map(|entry| entry.unwrap().path()).max().unwrap();
+    let files = [dotnet.framework(), resolver].into_iter().flat_map(|f| fs::read_dir(f).unwrap());
+    let own = ["Scenarios", "Scenarios.dll"].map(|file| PathBuf::from(target("Scenarios", file)));
+    for file in files.map(|entry| entry.unwrap().path()).chain(own) {
+        if file.extension().is_none_or(|extension| extension != "json") {
+            copy(&file, &app);
+        }
+    }
+    let framework = serde_json::json!({"name": "Microsoft.NETCore.App", "version": dotnet.version});
+    let config = serde_json::json!({"runtimeOptions": {"includedFrameworks": [framework]}});
+    fs::write(app.join("Scenarios.runtimeconfig.json"), config.to_string()).unwrap();
+    app.join("Scenarios").display().to_string()
+}
+
+/// The binary, in a place that any user can reach.
+pub fn public_flarewalk(sandbox: &Sandbox) -> String {
+    sandbox.folder(".");
+    copy(Path::new(FLAREWALK), &sandbox.folder("bin")).display().to_string()
+}
+
+/// A command line that runs the SDK's C# compiler on a runtime.
+pub fn compiler(dotnet: &Dotnet) -> Vec<String> {
+    let sdk = runtimes().iter().find_map(Dotnet::sdk).expect("an installation with an SDK");
+    let csc = sdk.join("Roslyn/bincore/csc.dll").display().to_string();
+    let host = dotnet.host.to_str().unwrap();
+    [host, "exec", "--roll-forward", "Major", &csc, "-nologo"].map(String::from).into()
+}
+
+/// Compiler flags that refer to the assemblies in a folder.
+pub fn references(folder: &Path) -> impl Iterator<Item = String> {
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    files.map(|file| format!("-r:{}", file.display())).filter(|flag| flag.ends_with(".dll"))
+}
+
+/// Copies with `cp`: a descriptor open for writing here could leak into another test's fork, and
+/// the kernel would then refuse to run the file.
+fn copy(file: &Path, folder: &Path) -> PathBuf {
+    let copied = folder.join(file.file_name().unwrap());
+    let name = file.to_string_lossy();
+    if name.ends_with(".dll") || name.ends_with(".so") {
+        fs::copy(file, &copied).unwrap();
+    } else {
+        assert!(
+            std::process::Command::new("cp").arg(file).arg(&copied).status().unwrap().success()
+        );
+    }
+    copied
+}

@@ -1,0 +1,46 @@
+//! A monitoring product's profiler keeps its slot, and goes on working.
+
+use crate::support::*;
+use std::process::Command;
+
+fn with_apm(mut command: Command) -> Command {
+    command.env("CORECLR_ENABLE_PROFILING", "1");
+    command.env("CORECLR_PROFILER", "{11111111-2222-3333-4444-555555555555}");
+    command.env("CORECLR_PROFILER_PATH", target("Scenarios", "libapm.so"));
+    command
+}
+
+#[test]
+fn the_agent_loads_beside_it() {
+    each_runtime(|dotnet, sandbox| {
+        let line = dotnet.scenario("exceptions 8000");
+        let alone = with_apm(sandbox.command(&line)).run().success();
+        let Recorded { run, profile } =
+            sandbox.recorded(&mut with_apm(sandbox.recorder("", &line)));
+        assert!(run.number("apm_modules") >= alone.number("apm_modules"));
+        assert_eq!(profile.exceptions.len(), 8100);
+        profile.assert_ran(&["Scenarios.Exceptions.CatchOrdinary()"], 4);
+    });
+}
+
+#[test]
+fn call_tracing_beside_it_is_refused_by_name() {
+    with_one_runtime(|dotnet, sandbox| {
+        let recorder = sandbox.recorder("--calls Scenarios.*", &dotnet.scenario("hello"));
+        assert_says(&with_apm(recorder).run().refusal(), "--calls");
+    });
+}
+
+#[test]
+fn a_taken_slot_is_explained_on_attach() {
+    each_runtime(|dotnet, sandbox| {
+        let mut service = with_apm(sandbox.command(&dotnet.scenario("service"))).start();
+        let pid = service.ready();
+        let doctor = sandbox.flarewalk(&format!("doctor -p {pid}")).run();
+        assert_says(&doctor.stdout, "another profiler");
+        // It may go on through EventPipe, but it must say why.
+        let record = sandbox.flarewalk(&format!("record -d 200ms -p {pid}")).run();
+        assert_says(&record.stderr, "another profiler");
+        assert!(service.finish().exited_with(3).number("apm_modules") > 0);
+    });
+}
