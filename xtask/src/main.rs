@@ -1,6 +1,8 @@
 //! The project's chores: `cargo xtask --help` lists them.
 
+mod bench;
 mod demo;
+mod dist;
 mod dotnet;
 mod programs;
 mod targets;
@@ -19,6 +21,12 @@ enum Task {
     Env(dotnet::Choice),
     /// Record a sample C# app, print its report and write its flame graph
     Demo,
+    /// Measure what profiling costs, beside other profilers, and print Markdown tables
+    Bench(bench::Args),
+    /// Build the release archive and the .NET tool package in target/dist
+    Dist(dist::Args),
+    /// Install the archive, the tool package and a Git clone, and record a program with each
+    CheckInstall(dist::Args),
 }
 
 fn main() -> ExitCode {
@@ -26,6 +34,9 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(&args),
         Task::Env(choice) => test::print_environment(&choice),
         Task::Demo => demo::run(),
+        Task::Bench(args) => bench::run(&args),
+        Task::Dist(args) => dist::build(&args).map(drop),
+        Task::CheckInstall(args) => dist::check_install(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -9,6 +9,7 @@ var app = builder.Build();
 app.MapGet("/orders/{id:int}", Web.Orders.Find);
 await app.StartAsync();
 Console.WriteLine($"port={new Uri(app.Urls.Single()).Port}");
+Console.WriteLine($"ready={Environment.ProcessId}");
 Console.In.ReadToEnd();
 await app.StopAsync();
 

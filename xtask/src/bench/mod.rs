@@ -1,0 +1,80 @@
+//! `cargo xtask bench`. Each group of measurements is a file, and prints one table.
+
+mod rig;
+mod table;
+
+mod attach;
+mod compiler;
+mod cpu;
+mod events;
+mod exact;
+mod footprint;
+mod kestrel;
+mod startup;
+
+use crate::dotnet::Choice;
+use crate::{programs, targets};
+use anyhow::Result;
+use clap::ValueEnum;
+use rig::Rig;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The groups to run [default: all]
+    groups: Vec<Group>,
+    /// How many times to run each variant
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Measure this binary instead of a release build of the checkout
+    #[arg(long)]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Group {
+    /// One busy thread, alone and beside idle ones
+    Cpu,
+    /// Kestrel under wrk, on loopback
+    Kestrel,
+    /// The C# compiler on a large input
+    Compiler,
+    /// Hello world
+    Startup,
+    /// The collector's CPU and memory, the target's memory, and the file's size
+    Footprint,
+    /// The default events, on work that is full of them
+    Events,
+    /// `--alloc exact` and `--calls`
+    Exact,
+    /// The longest pause on attaching to a large process
+    Attach,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut runtimes = Choice::default().find()?;
+    targets::build_project(&runtimes[0], "Targets.proj")?;
+    let flarewalk = match &args.binary {
+        Some(binary) => std::path::absolute(binary)?,
+        None => programs::build_flarewalk("release")?,
+    };
+    let newest = runtimes.pop().expect("there is always a runtime");
+    let rig = Rig::new(newest, flarewalk, args.rounds.into())?;
+    println!("{}", rig.describe()?);
+
+    let groups = if args.groups.is_empty() { Group::value_variants() } else { &args.groups };
+    for group in groups {
+        let table = match group {
+            Group::Cpu => cpu::measure(&rig),
+            Group::Kestrel => kestrel::measure(&rig),
+            Group::Compiler => compiler::measure(&rig),
+            Group::Startup => startup::measure(&rig),
+            Group::Footprint => footprint::measure(&rig),
+            Group::Events => events::measure(&rig),
+            Group::Exact => exact::measure(&rig),
+            Group::Attach => attach::measure(&rig),
+        }?;
+        println!("\n{table}");
+    }
+    Ok(())
+}
