@@ -1,6 +1,6 @@
 //! Turns weighted stacks into a tree.
 
-use crate::{Label, Metric, Node, Selection, Tree, add};
+use crate::{Label, Metric, Node, Selection, Tree, Weight, add};
 use flarewalk_recording::{EMPTY_STACK, FrameId, Origin, Recording, StackId, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -15,6 +15,16 @@ pub struct Shape {
 
 impl Selection<'_> {
     pub fn tree(&self, metric: Metric, shape: &Shape) -> Tree {
+        self.tree_of(metric, shape, |weight| weight.value)
+    }
+
+    /// The tree of some figure of a metric's events.
+    pub(crate) fn tree_of(
+        &self,
+        metric: Metric,
+        shape: &Shape,
+        figure: impl Fn(&Weight) -> u64,
+    ) -> Tree {
         let mut planter = Planter::new(self.recording, shape);
         if shape.by_thread || metric.has_types() {
             let mut sums = FxHashMap::default();
@@ -22,7 +32,7 @@ impl Selection<'_> {
                 let thread = if shape.by_thread { weight.thread } else { 0 };
                 add(
                     sums.entry((thread, weight.stack, weight.type_name)).or_default(),
-                    weight.value,
+                    figure(&weight),
                 );
             });
             let mut sums: Vec<_> = sums.into_iter().collect();
@@ -32,7 +42,7 @@ impl Selection<'_> {
             }
         } else {
             let mut sums = vec![0; self.recording.stacks.len()];
-            self.weigh(metric, |weight| add(&mut sums[weight.stack as usize], weight.value));
+            self.weigh(metric, |weight| add(&mut sums[weight.stack as usize], figure(&weight)));
             for (stack, value) in (0..).zip(sums).filter(|&(_, value)| value > 0) {
                 planter.plant(0, stack, None, value);
             }

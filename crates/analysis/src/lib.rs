@@ -8,6 +8,7 @@
 
 mod allocations;
 mod calls;
+mod compare;
 mod exceptions;
 mod filter;
 mod functions;
@@ -21,10 +22,12 @@ mod reshape;
 mod series;
 mod summary;
 mod threads;
+mod timeline;
 mod tree;
 
 pub use allocations::{AllocationSite, Allocations, Amounts, TypeAllocations};
 pub use calls::{CallPath, CalledMethod, Calls};
+pub use compare::{Change, Compared, ComparedNode, Comparison};
 pub use exceptions::{ExceptionSite, ExceptionType, Exceptions};
 pub use filter::{Filter, Pattern, Selection};
 pub use functions::{Function, Neighbour, Neighbours};
@@ -37,6 +40,7 @@ pub use names::{Chain, Label, process_name, thread_name};
 pub use series::{ReadingRow, Series};
 pub use summary::{LossTotal, ProcessRow, Summary};
 pub use threads::ThreadRow;
+pub use timeline::{Stretch, Timeline};
 pub use tree::{Node, Tree};
 
 /// Sums figures from a file, which may be large enough to overflow.

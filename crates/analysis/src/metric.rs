@@ -6,6 +6,7 @@ use flarewalk_recording::{
 };
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -232,6 +233,16 @@ pub struct Weight {
 }
 
 impl Weight {
+    #[inline]
+    pub(crate) fn within(self, span: Range<u64>) -> Self {
+        let duration_us = span.end - span.start;
+        if duration_us == self.duration_us {
+            return self;
+        }
+        let value = self.before(span.end) - self.before(span.start);
+        Self { time_us: span.start, duration_us, value, ..self }
+    }
+
     /// The part of the value that falls before `time_us`. Differences of it add up exactly.
     pub(crate) fn before(&self, time_us: u64) -> u64 {
         let elapsed = time_us.saturating_sub(self.time_us).min(self.duration_us);
@@ -302,14 +313,9 @@ impl Selection<'_> {
     #[inline(always)]
     fn clipped(&self, weight: Weight) -> Option<Weight> {
         let span = self.clip(weight.time_us, weight.duration_us)?;
-        if weight.value == 0 || !self.has_site(weight.thread, weight.stack, weight.type_name) {
+        if !self.has_site(weight.thread, weight.stack, weight.type_name) {
             return None;
         }
-        let duration_us = span.end - span.start;
-        if duration_us == weight.duration_us {
-            return Some(weight);
-        }
-        let value = weight.before(span.end) - weight.before(span.start);
-        (value > 0).then_some(Weight { time_us: span.start, duration_us, value, ..weight })
+        Some(weight.within(span)).filter(|part| part.value > 0)
     }
 }

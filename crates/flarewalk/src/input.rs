@@ -1,19 +1,88 @@
-//! Opens the file that a command was given.
+//! Opens the file that a command was given, whose format is known by its content.
 
-use anyhow::Context;
-use flarewalk_recording::Recording;
+use anyhow::{Context, bail};
+use flarewalk_formats::folded;
+use flarewalk_recording::{MAGIC, Opened, Recording};
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
+
+/// How much of a file decides its format.
+const HEAD_BYTES: u64 = 4096;
+const UNKNOWN: &str = "it is not a Flarewalk recording, a .nettrace file or folded stacks";
+const CURE: &str = "make a recording with `flarewalk record -- COMMAND`";
+
+enum Input {
+    Recording(Box<Recording>),
+    Folded(Box<folded::Stacks>),
+}
 
 /// Damage is no error: it is printed as a warning, and added to the recording's notes.
 pub fn open(path: &Path) -> anyhow::Result<Recording> {
-    let context = || format!("cannot open {}", path.display());
-    let file = File::open(path).with_context(context)?;
-    let mut opened = flarewalk_recording::read(BufReader::new(file)).with_context(context)?;
-    if let Some(damage) = opened.damage {
-        eprintln!("flarewalk: warning: {damage}");
-        opened.recording.notes.push(damage.to_string());
+    let input = read(path).with_context(|| failure(path))?;
+    let scale = input.scale();
+    input.into_recording(scale).with_context(|| failure(path))
+}
+
+/// Opens two files so that their figures compare: folded stacks get the same scale.
+pub fn open_pair(paths: [&Path; 2]) -> anyhow::Result<[Recording; 2]> {
+    let [first, second] = paths.map(|path| read(path).with_context(|| failure(path)));
+    let (first, second) = (first?, second?);
+    let scale = first.scale().max(second.scale());
+    Ok([
+        first.into_recording(scale).with_context(|| failure(paths[0]))?,
+        second.into_recording(scale).with_context(|| failure(paths[1]))?,
+    ])
+}
+
+fn failure(path: &Path) -> String {
+    format!("cannot open {}", path.display())
+}
+
+fn read(path: &Path) -> anyhow::Result<Input> {
+    let mut file = BufReader::new(File::open(path)?);
+    let mut head = Vec::new();
+    file.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    let starts_with = |magic: &[u8]| head.iter().zip(magic).all(|(a, b)| a == b);
+    let mut whole = head.as_slice().chain(file);
+    if starts_with(&MAGIC) {
+        return Ok(warned(flarewalk_recording::read(whole)?));
     }
-    Ok(opened.recording)
+    if !folded::could_start(&head) {
+        bail!("{UNKNOWN}; {CURE}");
+    }
+    let mut bytes = Vec::new();
+    whole.read_to_end(&mut bytes)?;
+    let stacks = match folded::read(&bytes) {
+        Err(folded::Error::NoStacks) => bail!("{UNKNOWN}; {CURE}"),
+        Err(folded::Error::NotFolded { line }) => {
+            bail!("{UNKNOWN} (line {line} has no weight); {CURE}")
+        }
+        other => other?,
+    };
+    if stacks.garbled {
+        eprintln!("flarewalk: warning: some names are garbled; save {} as UTF-8", path.display());
+    }
+    Ok(Input::Folded(Box::new(stacks)))
+}
+
+fn warned(Opened { mut recording, damage }: Opened) -> Input {
+    if let Some(damage) = damage {
+        eprintln!("flarewalk: warning: {damage}");
+        recording.notes.push(damage.to_string());
+    }
+    Input::Recording(Box::new(recording))
+}
+
+impl Input {
+    fn scale(&self) -> u32 {
+        if let Self::Folded(stacks) = self { stacks.scale() } else { 1 }
+    }
+
+    fn into_recording(self, scale: u32) -> Result<Recording, folded::Error> {
+        match self {
+            Self::Recording(recording) => Ok(*recording),
+            Self::Folded(stacks) => stacks.into_recording(scale),
+        }
+    }
 }

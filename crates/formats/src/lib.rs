@@ -2,13 +2,20 @@
 //!
 //! Invariant: a name from a recording is only ever text. Each writer escapes it for its format.
 
+pub mod chrome;
+pub mod csv;
+pub mod firefox;
 pub mod folded;
+mod marks;
+pub mod pprof;
+pub mod speedscope;
 pub mod svg;
 mod text;
 
 pub use text::{printable, write_json};
 
-use flarewalk_analysis::{Metric, Selection, Shape, Tree};
+use flarewalk_analysis::{Label, Metric, Selection, Shape, Timeline, Tree};
+use flarewalk_recording::{FrameKind, Origin, Recording, ThreadId};
 
 /// What to export.
 pub struct Profile<'a> {
@@ -22,11 +29,48 @@ impl Profile<'_> {
         self.selection.tree(self.metric, &self.shape)
     }
 
+    /// Its tree has no nodes for threads, since the timeline keeps them apart already.
+    fn timeline(&self) -> Timeline {
+        self.selection.timeline(self.metric, &Shape { by_thread: false, ..self.shape.clone() })
+    }
+
+    fn thread_name(&self, thread: ThreadId) -> String {
+        printable(&Label::Thread(thread).name(self.selection.recording())).into_owned()
+    }
+
     fn title(&self) -> String {
         let recording = self.selection.recording();
         match recording.run.command.as_slice() {
             [] => self.metric.title().to_owned(),
             command => format!("{} of {}", self.metric.title(), printable(&command.join(" "))),
+        }
+    }
+}
+
+/// What decides a frame's colour.
+#[derive(Clone, Copy)]
+enum Code {
+    Own,
+    Framework,
+    Runtime,
+    Native,
+    Type,
+    Other,
+}
+
+impl Code {
+    fn of(label: Label, recording: &Recording) -> Self {
+        let origin = label.module(recording).map(|module| module.origin());
+        match label {
+            Label::Type(_) => Self::Type,
+            Label::Frame(id) => match (recording.frames[id as usize].kind(), origin) {
+                (FrameKind::Remark | FrameKind::Broken, _) => Self::Other,
+                (_, Some(Origin::Framework)) => Self::Framework,
+                (_, Some(Origin::Runtime)) => Self::Runtime,
+                (_, Some(Origin::Native)) | (FrameKind::Native, None) => Self::Native,
+                (_, Some(Origin::Own) | None) => Self::Own,
+            },
+            _ => Self::Other,
         }
     }
 }

@@ -1,8 +1,89 @@
 //! `flarewalk diff`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::input;
+use crate::report::{self, Diff, FilterArgs, StackArgs};
+use anyhow::{Context, bail};
+use flarewalk_analysis::{Change, Comparison, Selection};
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`diff` is not built yet")
+/// Apart from 1, which is any error, and 2, which is a wrong command line.
+const GREW_TOO_MUCH: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(mut_arg("threads", |arg| arg.hide(true)))]
+pub struct Args {
+    /// The earlier recording, .nettrace file or folded stacks
+    before: PathBuf,
+    /// The later one
+    after: PathBuf,
+    #[command(flatten)]
+    stacks: StackArgs,
+    /// Compare methods with all that they call, not by themselves
+    #[arg(long)]
+    total: bool,
+    /// Exit with code 3 if the metric's total grew by more than this, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = report::percentage)]
+    fail_above: Option<f64>,
+    /// The most rows in each table; 0 for all [default: 15, or all with --json]
+    #[arg(short = 'n', long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.stacks.threads {
+        bail!("`diff` compares methods over all threads; choose one with `--thread NAME`");
+    }
+    let metric = args.stacks.metric;
+    let paths = [args.before.as_path(), &args.after];
+    let recordings = input::open_pair(paths)?;
+    let [before, after] = [0, 1].map(|side| {
+        let recording = &recordings[side];
+        let filter = match metric.missing(recording) {
+            Some(why) if !metric.is_recorded(recording) => Err(anyhow::anyhow!(why)),
+            _ => args.filter.resolve(recording),
+        };
+        let selection = filter.map(|filter| Selection::new(recording, &filter));
+        selection.with_context(|| format!("cannot compare {}", paths[side].display()))
+    });
+    let (before, after) = (before?, after?);
+    let comparison = Comparison::new(&before, &after, metric, &args.stacks.shape());
+    let total = comparison.total;
+    if total.before == 0 && total.after == 0 && args.filter != FilterArgs::default() {
+        eprintln!("flarewalk: warning: nothing passes the filters in either file");
+    }
+
+    let diff = Diff {
+        comparison,
+        sides: [&before, &after],
+        metric,
+        by_total: args.total,
+        limit: match args.limit {
+            None if !args.json => 15,
+            None | Some(0) => usize::MAX,
+            Some(rows) => rows,
+        },
+    };
+    let mut out = BufWriter::new(io::stdout().lock());
+    let printed = if args.json { diff.write_json(&mut out) } else { diff.write_text(&mut out) };
+    let printed = printed.and_then(|()| out.flush());
+
+    // The verdict comes first, so that a pipe closed by `head` cannot hide it.
+    if let Some(limit) = args.fail_above.filter(|&limit| exceeds(total, limit)) {
+        let growth = total.percent().map_or("from nothing".to_owned(), |p| format!("by {p:.1}%"));
+        eprintln!("flarewalk: {metric} grew {growth}, which is above {limit}%");
+        return Ok(ExitCode::from(GREW_TOO_MUCH));
+    }
+    printed?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn exceeds(total: Change, limit_percent: f64) -> bool {
+    total.delta() > 0 && !total.is_noise() && total.percent().is_none_or(|p| p > limit_percent)
 }

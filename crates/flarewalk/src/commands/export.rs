@@ -3,10 +3,10 @@
 use crate::input;
 use crate::report::{FilterArgs, StackArgs};
 use anyhow::{Context, bail};
-use flarewalk_analysis::Selection;
-use flarewalk_formats::{Profile, folded, svg};
+use flarewalk_analysis::{Metric, Selection};
+use flarewalk_formats::{Profile, chrome, csv, firefox, folded, pprof, speedscope, svg};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -16,6 +16,16 @@ enum Format {
     Folded,
     /// A flame graph with zoom and search
     Svg,
+    /// For speedscope.app; with --threads, each thread in order of time
+    Speedscope,
+    /// Every metric, for `go tool pprof` and Pyroscope
+    Pprof,
+    /// The timeline with marks, for profiler.firefox.com
+    Firefox,
+    /// The timeline with marks, for Perfetto and chrome://tracing
+    Chrome,
+    /// Methods by self and total, for a spreadsheet
+    Csv,
 }
 
 #[derive(clap::Args)]
@@ -38,12 +48,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let metric = args.stacks.metric;
     if args.invert && args.format != Format::Svg {
         bail!("`--invert` applies only to `--format svg`");
+    } else if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
+        bail!("`--format chrome` holds CPU and wall time; for {metric}, use `--format firefox`");
+    } else if args.format == Format::Pprof && args.output.is_none() && io::stdout().is_terminal() {
+        bail!("pprof is binary; name a file with `-o`, such as `-o profile.pb.gz`");
     }
     let recording = input::open(&args.file)?;
     let selection = Selection::new(&recording, &args.filter.resolve(&recording)?);
-    let metric = args.stacks.metric;
     match metric.missing(&recording) {
         Some(why) if !metric.is_recorded(&recording) => bail!("{why}"),
         Some(why) => eprintln!("flarewalk: warning: {why}"),
@@ -71,6 +85,11 @@ fn write(args: &Args, profile: &Profile, out: impl Write) -> io::Result<()> {
     match args.format {
         Format::Folded => folded::write(profile, out)?,
         Format::Svg => svg::write(profile, args.invert, out)?,
+        Format::Speedscope => speedscope::write(profile, out)?,
+        Format::Pprof => pprof::write(profile, out)?,
+        Format::Firefox => firefox::write(profile, out)?,
+        Format::Chrome => chrome::write(profile, out)?,
+        Format::Csv => csv::write(profile, out)?,
     }
     out.flush()
 }

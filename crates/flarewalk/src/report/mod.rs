@@ -1,6 +1,7 @@
 //! The views that `report` prints, as text or as JSON.
 
 mod args;
+mod diff;
 mod events;
 mod json;
 mod overview;
@@ -9,7 +10,8 @@ mod summary;
 mod text;
 mod tree;
 
-pub use args::{FilterArgs, StackArgs};
+pub use args::{FilterArgs, StackArgs, percentage};
+pub use diff::Diff;
 
 use flarewalk_analysis::{Filter, Metric, Selection, Shape};
 use flarewalk_recording::Recording;

@@ -1,7 +1,7 @@
 //! The `summary` view, and its short form for the end of `record`.
 
 use super::Report;
-use super::text::{self, count, counted, size, time};
+use super::text::{self, count, counted, notes, size, time};
 use flarewalk_analysis::{Metric, ProcessRow, Shape, Summary};
 use flarewalk_formats::{printable, write_json};
 use std::io::{self, Write};
@@ -152,13 +152,6 @@ fn flag(metric: Metric) -> &'static str {
 
 fn field(name: &str, words: &str, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{name:<13} {}", printable(words))
-}
-
-fn notes(notes: &[&str], out: &mut impl Write) -> io::Result<()> {
-    if !notes.is_empty() {
-        writeln!(out)?;
-    }
-    notes.iter().try_for_each(|note| writeln!(out, "Note: {}", printable(note)))
 }
 
 fn circumstances(summary: &Summary) -> String {

@@ -136,3 +136,10 @@ pub fn heading(line: &str, note: Option<&str>, out: &mut impl Write) -> io::Resu
 pub fn nothing(why: Option<&str>, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "Nothing to show: {}.", why.unwrap_or("there is no data"))
 }
+
+pub fn notes(notes: &[&str], out: &mut impl Write) -> io::Result<()> {
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    notes.iter().try_for_each(|note| writeln!(out, "Note: {}", printable(note)))
+}

@@ -37,6 +37,8 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// The format has no escapes, so what would be read as syntax is replaced.
 fn field(label: Label, recording: &Recording) -> String {
     let name = printable(label.name(recording).trim()).replace(';', ":");
+    // A line that starts with `# ` is a comment.
+    let name = name.strip_prefix("# ").map(|rest| format!("#_{rest}")).unwrap_or(name);
     let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     match name.rsplit_once(' ') {
         // Flame graph tools take two numbers at the end of a line for a comparison.

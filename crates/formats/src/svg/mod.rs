@@ -3,9 +3,8 @@
 //! Each frame is a nested `<svg>` placed in percent, so the picture fits any width and clips its
 //! own labels without the script, which adds zoom and search.
 
-use crate::{Profile, printable};
-use flarewalk_analysis::{Label, Node};
-use flarewalk_recording::{FrameKind, Origin, Recording};
+use crate::{Code, Profile, printable};
+use flarewalk_analysis::Node;
 use std::io::{self, Write};
 
 const ROW: u32 = 18;
@@ -16,6 +15,7 @@ const SMALLEST: u64 = 20_000;
 /// More than this makes a browser slow, so the smallest frames go first.
 const MAX_FRAMES: usize = 50_000;
 
+/// In the order of [`Code`].
 const LEGEND: [(&str, &str); 6] = [
     ("own", "Own code"),
     ("framework", "Framework"),
@@ -60,7 +60,8 @@ pub fn write(profile: &Profile, invert: bool, out: &mut impl Write) -> io::Resul
         shown = unit.show(total),
         caveat = escape(caveat),
     )?;
-    let classes: Vec<_> = tree.nodes.iter().map(|node| class(node.label, recording)).collect();
+    let classes: Vec<_> =
+        tree.nodes.iter().map(|node| LEGEND[Code::of(node.label, recording) as usize].0).collect();
     let used = LEGEND.iter().filter(|(class, _)| classes[1..].contains(class));
     for (x, (class, words)) in (0..).step_by(104).zip(used) {
         writeln!(
@@ -120,21 +121,6 @@ fn write_frame(
         height = ROW - 1,
         label = if width >= 2.0 { name.as_str() } else { "" },
     )
-}
-
-fn class(label: Label, recording: &Recording) -> &'static str {
-    let origin = label.module(recording).map(|module| module.origin());
-    match label {
-        Label::Type(_) => "type",
-        Label::Frame(id) => match (recording.frames[id as usize].kind(), origin) {
-            (FrameKind::Remark | FrameKind::Broken, _) => "other",
-            (_, Some(Origin::Framework)) => "framework",
-            (_, Some(Origin::Runtime)) => "runtime",
-            (_, Some(Origin::Native)) | (FrameKind::Native, None) => "native",
-            (_, Some(Origin::Own) | None) => "own",
-        },
-        _ => "other",
-    }
 }
 
 /// For element content; no name goes into an attribute or the script.

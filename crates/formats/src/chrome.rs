@@ -1,0 +1,177 @@
+//! Chrome's trace events: a flame chart for each thread, in which `dur` is wall time and `tdur` is
+//! CPU time. Marks that last get tracks of their own, since they would not nest with samples.
+
+use crate::marks::{Kind, Mark, marks};
+use crate::{Profile, printable};
+use flarewalk_analysis::{Label, Stretch, Tree, process_name};
+use flarewalk_recording::ThreadId;
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+/// Samples are only about where they say. A smaller gap is closed, so as not to split a call.
+const SMALLEST_GAP_US: u64 = 5_000;
+/// Above any OS thread's id.
+const FIRST_EXTRA_TRACK: u32 = 1 << 30;
+
+pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    let (selection, recording) = (profile.selection, profile.selection.recording());
+    out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
+    let mut trace = Trace { profile, out, separator: "\n", extra_tracks: FxHashMap::default() };
+    for process in recording.processes.iter().filter(|p| selection.has_process(p.id)) {
+        trace.name("process_name", (process.pid, 0), &printable(process_name(process)))?;
+    }
+    for thread in selection.threads() {
+        trace.name("thread_name", (thread.pid, thread.os_id), &printable(&thread.name))?;
+    }
+    let timeline = profile.timeline();
+    for stretches in timeline.threads() {
+        trace.flame_chart(&timeline.tree, stretches)?;
+    }
+    for mark in marks(selection) {
+        trace.mark(mark)?;
+    }
+    trace.call_spans()?;
+    writeln!(out, "\n]}}")
+}
+
+/// A process id and a thread id.
+type Track = (u32, u32);
+
+struct Trace<'a, W> {
+    profile: &'a Profile<'a>,
+    out: &'a mut W,
+    separator: &'static str,
+    extra_tracks: FxHashMap<(Track, &'static str), u32>,
+}
+
+impl<W: Write> Trace<'_, W> {
+    fn event(&mut self, (pid, tid): Track, mut event: Value) -> io::Result<()> {
+        (event["pid"], event["tid"]) = (pid.into(), tid.into());
+        write!(self.out, "{}{event}", std::mem::replace(&mut self.separator, ",\n"))
+    }
+
+    fn name(&mut self, what: &str, track: Track, name: &str) -> io::Result<()> {
+        self.event(track, json!({ "ph": "M", "name": what, "args": { "name": name } }))
+    }
+
+    fn track(&self, thread: ThreadId) -> Track {
+        let recording = self.profile.selection.recording();
+        let thread = &recording.threads[thread as usize];
+        (recording.processes[thread.process as usize].pid, thread.os_id)
+    }
+
+    /// The track for one kind of thing on a thread, or for collections in its process.
+    fn extra_track(&mut self, thread: ThreadId, what: &'static str) -> io::Result<Track> {
+        let (pid, tid) = self.track(thread);
+        let whole_process = what == Kind::Gc.name();
+        let key = ((pid, if whole_process { 0 } else { tid }), what);
+        let fresh = FIRST_EXTRA_TRACK + self.extra_tracks.len() as u32;
+        let track = (pid, *self.extra_tracks.entry(key).or_insert(fresh));
+        if track.1 == fresh {
+            let owner =
+                if whole_process { "pauses".into() } else { self.profile.thread_name(thread) };
+            self.name("thread_name", track, &format!("{what}: {owner}"))?;
+        }
+        Ok(track)
+    }
+
+    fn flame_chart(&mut self, tree: &Tree, stretches: &[Stretch]) -> io::Result<()> {
+        let mut slices = Vec::new();
+        // The slices that have not ended, root first.
+        let mut open: Vec<usize> = Vec::new();
+        let mut now = Clocks::default();
+        for stretch in stretches {
+            let is_gap = slices.is_empty()
+                || stretch.weight.time_us > now.wall_us.saturating_add(SMALLEST_GAP_US);
+            let holds = |node: usize| (node..tree.nodes[node].end as usize).contains(&stretch.node);
+            while let Some(&last) = open.last() {
+                let slice: &mut Slice = &mut slices[last];
+                if !is_gap && holds(slice.node) {
+                    break;
+                }
+                slice.end = now;
+                open.pop();
+            }
+            if is_gap {
+                now.wall_us = stretch.weight.time_us;
+            }
+            let callers = std::iter::successors(Some(stretch.node), |&at| {
+                Some(tree.nodes[at].parent as usize)
+            });
+            let fresh = tree.nodes[stretch.node].depth as usize - open.len();
+            for node in callers.take(fresh).collect::<Vec<_>>().into_iter().rev() {
+                open.push(slices.len());
+                slices.push(Slice { node, start: now, end: now });
+            }
+            now.wall_us = now.wall_us.saturating_add(stretch.weight.duration_us);
+            now.cpu_us += stretch.cpu_us;
+        }
+        open.into_iter().for_each(|last| slices[last].end = now);
+
+        let track = self.track(stretches[0].weight.thread);
+        slices
+            .into_iter()
+            .try_for_each(|slice| self.slice(track, tree.nodes[slice.node].label, slice))
+    }
+
+    fn slice(
+        &mut self,
+        track: Track,
+        label: Label,
+        Slice { start, end, .. }: Slice,
+    ) -> io::Result<()> {
+        let name = label.name(self.profile.selection.recording());
+        let event = json!({
+            "ph": "X", "cat": "sample", "name": printable(&name),
+            "ts": start.wall_us, "dur": end.wall_us - start.wall_us,
+            "tts": start.cpu_us, "tdur": end.cpu_us - start.cpu_us,
+        });
+        self.event(track, event)
+    }
+
+    fn mark(&mut self, mark: Mark) -> io::Result<()> {
+        let category = mark.kind.name().to_lowercase();
+        let mut event =
+            json!({ "ph": "i", "cat": category, "name": mark.words, "ts": mark.time_us });
+        let Some(duration_us) = mark.duration_us else {
+            event["s"] = "t".into();
+            return self.event(self.track(mark.thread), event);
+        };
+        (event["ph"], event["dur"]) = ("X".into(), duration_us.into());
+        let track = self.extra_track(mark.thread, mark.kind.name())?;
+        self.event(track, event)
+    }
+
+    fn call_spans(&mut self) -> io::Result<()> {
+        let (selection, recording) = (self.profile.selection, self.profile.selection.recording());
+        for span in &recording.call_spans {
+            if selection.has_time(span.time_ns / 1000)
+                && selection.has_site(span.thread, span.stack, None)
+                && let Some(leaf) = recording.walk(span.stack).next()
+            {
+                let name = printable(&recording.frames[leaf.frame as usize].name);
+                let [ts, dur] = [span.time_ns, span.duration_ns].map(|ns| ns as f64 / 1e3);
+                let track = self.extra_track(span.thread, "Calls")?;
+                self.event(
+                    track,
+                    json!({ "ph": "X", "cat": "call", "name": name, "ts": ts, "dur": dur }),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Clocks {
+    wall_us: u64,
+    cpu_us: u64,
+}
+
+/// A time during which a frame stayed on the stack.
+struct Slice {
+    node: usize,
+    start: Clocks,
+    end: Clocks,
+}
