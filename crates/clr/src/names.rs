@@ -54,6 +54,14 @@ impl std::fmt::Display for MethodName {
 }
 
 impl TypeId {
+    /// The modules that define the types, with repeats.
+    pub fn modules(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().filter_map(|part| match *part {
+            TypePart::Defined { module, .. } => Some(module),
+            _ => None,
+        })
+    }
+
     /// The name of each type, or `None` where a module's metadata is missing.
     pub fn names(&self, modules: &impl Modules) -> Vec<Option<String>> {
         let mut parts = self.0.as_slice();

@@ -21,6 +21,11 @@ pub const SOCKET_VARIABLE: &str = "FLAREWALK_SOCKET";
 /// When set, an agent with no collector stays loaded and listens for one.
 pub const RESIDENT_VARIABLE: &str = "FLAREWALK_RESIDENT";
 
+/// Samples per CPU-second. Up to this rate, perf events are never used.
+pub const DEFAULT_RATE_HZ: u32 = 250;
+/// `--calls` keeps the start and end of this many calls in a process.
+pub const MAX_CALL_SPANS: u64 = 500_000;
+
 /// The file name, in the target's temp folder, of the socket on which an idle agent listens.
 /// `pid` is the one that the target sees.
 pub fn listener_name(pid: u32) -> String {

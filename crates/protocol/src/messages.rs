@@ -72,7 +72,7 @@ pub enum Counted {
     /// Objects and bytes, allocated from the entry's stack.
     Objects { type_id: TypeId, large: bool, pinned: bool },
     /// Calls and their own nanoseconds. `caller` is the counter of the traced call above.
-    Calls { caller: Option<u64>, method: Method },
+    Calls { caller: Option<u64>, function: u64 },
 }
 
 /// How much a counter grew.
@@ -142,6 +142,7 @@ pub enum Message<'a> {
         type_id: TypeId,
         bytes: u64,
         large: bool,
+        pinned: bool,
         tracked: u64,
     },
     /// The tracked objects that died. The others have outlived a collection if their number is below
@@ -158,6 +159,11 @@ pub enum Message<'a> {
     },
     Counts(Vec<Growth>),
     Spans(Vec<Span>),
+    /// The method behind a function id that has hooks.
+    Traced {
+        function: u64,
+        method: Method,
+    },
     /// The call pattern with this index matched a method.
     PatternMatched(u32),
     /// A sentence for the reader of the recording.

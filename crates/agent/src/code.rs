@@ -1,0 +1,131 @@
+//! Describes the JIT's code: where it is, which method it is, and how to unwind it.
+//!
+//! Code compiled during the session is described as it is made. Older code is looked up when the
+//! collector first meets it, so that attaching to a large process costs nothing up front.
+
+use crate::output::send;
+use crate::{lock, os, runtime};
+use flarewalk_clr::bytes::Bytes;
+use flarewalk_clr::events::MethodCode;
+use flarewalk_clr::profiling::{Function, Info, Module};
+use flarewalk_protocol::{Code, Funclet, Message, Method};
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+/// The runtime announces an unload before it frees anything, and a lookup in between would get an
+/// id that is about to dangle. So lookups hold off announcements, and avoid what was announced.
+pub struct Unloads {
+    dynamic_methods: BTreeSet<u64>,
+    last_module: Option<Instant>,
+}
+
+/// By this long after its announcement, a module's code can no longer be found.
+const UNLOAD_GRACE: Duration = Duration::from_millis(200);
+
+static UNLOADS: Mutex<Unloads> =
+    Mutex::new(Unloads { dynamic_methods: BTreeSet::new(), last_module: None });
+
+pub fn hold_unloads() -> MutexGuard<'static, Unloads> {
+    lock(&UNLOADS)
+}
+
+pub fn module_unloading() {
+    hold_unloads().last_module = Some(Instant::now());
+}
+
+pub fn dynamic_method_unloaded(function: Function) {
+    hold_unloads().dynamic_methods.insert(function.get());
+}
+
+pub fn dynamic_method_compiled(function: Function) {
+    hold_unloads().dynamic_methods.remove(&function.get());
+}
+
+pub fn forget() {
+    hold_unloads().dynamic_methods.clear();
+}
+
+pub fn compiled(info: Info, event: &MethodCode) {
+    // SAFETY: an event's method id is its function id, and the method lives while it is compiled.
+    let function = unsafe { Function::new(event.method_id) };
+    let method = match info.method_id(function).filter(|id| !is_emitted(info, id.module)) {
+        Some(id) => Method::Defined(id),
+        None => Method::Named { module: event.module_id, name: event.display_name() },
+    };
+    send(&Message::Compiled(describe(function, method, event.start, event.len)));
+}
+
+pub fn locate(address: u64) -> Option<Code> {
+    runtime::with(|info| {
+        let unloads = hold_unloads();
+        if unloads.last_module.is_some_and(|last| last.elapsed() < UNLOAD_GRACE) {
+            return None;
+        }
+        let (function, version) = info.function_at(address)?;
+        (!unloads.dynamic_methods.contains(&function.get())).then_some(())?;
+        let body =
+            info.bodies(function, version).into_iter().find(|body| body.contains(&address))?;
+        Some(describe(
+            function,
+            method(info, function)?,
+            body.start,
+            (body.end - body.start) as u32,
+        ))
+    })?
+}
+
+/// Without an event's text, a method that has no metadata to read gets no parameter list.
+pub fn method(info: Info, function: Function) -> Option<Method> {
+    let (module, name) = match info.method_id(function) {
+        Some(id) if is_emitted(info, id.module) => {
+            // SAFETY: the module lives as long as its function.
+            let (owner, name) = info.emitted_name(unsafe { Module::new(id.module) }, id.token)?;
+            (id.module, format!("{owner}.{name}"))
+        }
+        Some(id) => return Some(Method::Defined(id)),
+        None => info.dynamic_name(function)?,
+    };
+    Some(Method::Named { module, name: name + "(…)" })
+}
+
+fn is_emitted(info: Info, module: u64) -> bool {
+    // SAFETY: the id came with a function that is alive.
+    info.module_info(unsafe { Module::new(module) }).is_some_and(|found| found.dynamic)
+}
+
+fn describe(function: Function, method: Method, start: u64, len: u32) -> Code {
+    Code { start, len, method, funclets: funclets(function, start).unwrap_or_default() }
+}
+
+/// No API gives out the JIT's unwind data. The word before the code points to the runtime's
+/// `RealCodeHeader`, in which the function id is followed by a count and that many
+/// `RUNTIME_FUNCTION`s. Finding the id there proves the layout, and a wrong address cannot fault.
+fn funclets(function: Function, start: u64) -> Option<Vec<Funclet>> {
+    const MAX_FUNCLETS: u32 = 1 << 16;
+    let header = Bytes(&os::read_memory(start.checked_sub(8)?, 8)?).u64()?;
+    let fields = os::read_memory(header, 48)?;
+    let after_id = (fields
+        .as_chunks()
+        .0
+        .iter()
+        .position(|&word| u64::from_le_bytes(word) == function.get())?
+        + 1)
+        * 8;
+    let count = Bytes::at(&fields, after_id)?.u32().filter(|&count| count <= MAX_FUNCLETS)?;
+    let table = os::read_memory(header + after_id as u64 + 4, count as usize * 12)?;
+    let first = Bytes(&table).u32()?;
+    let base = start.checked_sub(first.into())?;
+    let funclet = |entry: &[u8]| {
+        let mut entry = Bytes(entry);
+        let (begin, end, address) = (entry.u32()?, entry.u32()?, base + u64::from(entry.u32()?));
+        let codes = *os::read_memory(address, 4)?.get(2)?;
+        let unwind_info = os::read_memory(address, 4 + 2 * usize::from(codes))?;
+        Some(Funclet {
+            offset: begin.checked_sub(first)?,
+            len: end.checked_sub(begin)?,
+            unwind_info,
+        })
+    };
+    table.chunks(12).map(funclet).collect()
+}

@@ -1,0 +1,85 @@
+//! Passes on the runtime's events, which arrive on the thread that caused them.
+
+use crate::output::{IfFull, send, send_with_stack};
+use crate::{code, os, runtime, survivors};
+use flarewalk_clr::events::{Event, MethodCode, id};
+use flarewalk_clr::profiling::{Class, Info, Object};
+use flarewalk_protocol::Message;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+/// The event that samples allocations, or 0 for none.
+static ALLOCATION_EVENT: AtomicU32 = AtomicU32::new(0);
+static TRACK_SURVIVORS: AtomicBool = AtomicBool::new(false);
+
+/// `sampled` is `None` for no allocations, and else says whether the unbiased event exists.
+pub fn configure(sampled: Option<bool>, track_survivors: bool) {
+    let event = sampled
+        .map_or(0, |unbiased| if unbiased { id::ALLOCATION_SAMPLED } else { id::ALLOCATION_TICK });
+    ALLOCATION_EVENT.store(event, Ordering::Relaxed);
+    TRACK_SURVIVORS.store(track_survivors, Ordering::Relaxed);
+}
+
+pub fn delivered(event: u32, payload: &[u8]) {
+    let Some(info) = runtime::in_callback().filter(|_| os::is_recording()) else { return };
+    let plain = Message::Event { id: event, payload, type_id: None, tracked: None };
+    match event {
+        id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED
+            if event == ALLOCATION_EVENT.load(Ordering::Relaxed) =>
+        {
+            allocation(info, event, payload);
+        }
+        id::EXCEPTION_THROWN => send_with_stack(&plain, IfFull::Wait),
+        id::CONTENTION_START | id::WAIT_START => send_with_stack(&plain, IfFull::Drop),
+        id::METHOD_LOAD => {
+            if let Some(loaded) = MethodCode::parse(payload).filter(MethodCode::jitted) {
+                code::compiled(info, &loaded);
+                send_with_stack(&plain, IfFull::Drop);
+            }
+        }
+        id::METHOD_UNLOAD => {
+            if let Some(freed) = MethodCode::parse(payload) {
+                send(&Message::CodeFreed(freed.start));
+            }
+        }
+        id::CONTENTION_STOP
+        | id::WAIT_STOP
+        | id::CATCH_START
+        | id::EXCEPTION_HANDLED
+        | id::JIT_STARTED => send(&plain),
+        id::GC_TRIGGERED
+        | id::GC_START
+        | id::GC_END
+        | id::SUSPEND_BEGIN
+        | id::RESTART_END
+        | id::HEAP_STATS
+        | id::HEAP_HISTORY => {
+            match Event::parse(event, payload) {
+                Some(Event::GcStart { number, .. }) => survivors::collection_started(number),
+                Some(Event::GcEnd { number, generation }) => {
+                    survivors::collection_ended(number, generation)
+                }
+                _ => {}
+            }
+            if survivors::is_collecting_garbage() {
+                // The agent's own last collection is none of the program's.
+            } else if event == id::GC_TRIGGERED {
+                send_with_stack(&plain, IfFull::Drop);
+            } else {
+                send(&plain);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn allocation(info: Info, event: u32, payload: &[u8]) {
+    let Some(Event::Allocation(sample)) = Event::parse(event, payload) else { return };
+    // SAFETY: the event is raised while the object is made, before any collection can move it.
+    let (class, object) = unsafe { (Class::new(sample.type_id), Object::new(sample.address)) };
+    let track = TRACK_SURVIVORS.load(Ordering::Relaxed) && sample.address != 0;
+    let tracked = track.then(|| survivors::track(info, object)).flatten();
+    send_with_stack(
+        &Message::Event { id: event, payload, type_id: Some(info.type_id(class)), tracked },
+        IfFull::Drop,
+    );
+}

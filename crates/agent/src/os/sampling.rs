@@ -1,0 +1,224 @@
+//! Has the kernel signal each thread as it uses CPU time.
+//!
+//! A CPU timer is checked at the kernel's tick, and its signal is sent on the way back to user
+//! code, so it never interrupts a system call. A perf event that counts user time alone has the
+//! same virtue, at a higher rate and a higher cost.
+
+use super::tasks::cpu_clock;
+use crate::output::send;
+use flarewalk_protocol::{Message, Sampler};
+use flarewalk_ring::linux::{current_thread, on_signal};
+use nix::errno::Errno;
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+const SECOND_NS: u64 = 1_000_000_000;
+/// A timer this short has always expired when a tick finds its thread running.
+const EVERY_TICK_NS: u64 = 20_000;
+
+pub struct Sampling {
+    signal: AtomicI32,
+    timer_ns: u64,
+    perf_ns: Option<u64>,
+    rate_hz: u32,
+    perf_errno: Option<i32>,
+    complained: AtomicBool,
+}
+
+impl Sampling {
+    pub fn new(wanted_hz: u32) -> Result<Self, String> {
+        let signal = claim_signal()
+            .ok_or("it handles every signal that sampling could use; try `--engine safepoint`")?;
+        let tick = nix::time::clock_getres(nix::time::ClockId::CLOCK_MONOTONIC_COARSE);
+        let tick_ns = tick.map_or(4_000_000, |tick| tick.tv_nsec().max(1) as u64);
+        let period_ns = SECOND_NS / u64::from(wanted_hz.max(1));
+        let too_fast = period_ns < tick_ns && wanted_hz > flarewalk_protocol::DEFAULT_RATE_HZ;
+        let perf = too_fast.then(|| open_perf_event(current_thread(), period_ns, signal).map(drop));
+        let perf_ns = (perf == Some(Ok(()))).then_some(period_ns);
+        let every_tick = period_ns < 2 * tick_ns;
+        Ok(Self {
+            signal: signal.into(),
+            // A timer fires a little late, so it is set a little short.
+            timer_ns: if every_tick { EVERY_TICK_NS } else { period_ns / 100 * 97 },
+            perf_ns,
+            rate_hz: if every_tick && perf_ns.is_none() {
+                ((SECOND_NS + tick_ns / 2) / tick_ns) as u32
+            } else {
+                wanted_hz
+            },
+            perf_errno: perf.and_then(Result::err).map(|errno| errno as i32),
+            complained: false.into(),
+        })
+    }
+
+    pub fn method(&self) -> (Sampler, u32, Option<i32>) {
+        (
+            if self.perf_ns.is_some() { Sampler::PerfEvents } else { Sampler::CpuTimer },
+            self.rate_hz,
+            self.perf_errno,
+        )
+    }
+
+    /// The timer runs beside a perf event too, since only it sees time in the kernel.
+    pub fn start(&self, thread: u32) -> ThreadSampler {
+        let signal = self.signal.load(Ordering::Relaxed);
+        let timer = Timer::start(thread, self.timer_ns, signal);
+        let perf_event =
+            self.perf_ns.map(|period_ns| open_perf_event(thread, period_ns, signal)).transpose();
+        let error = timer.as_ref().err().or(perf_event.as_ref().err());
+        let thread_is_gone = matches!(error, Some(Errno::EINVAL | Errno::ESRCH));
+        if let Some(error) =
+            error.filter(|_| !thread_is_gone && !self.complained.swap(true, Ordering::Relaxed))
+        {
+            send(&Message::Note(format!(
+                "Some threads are not sampled in full ({error}). Raise `ulimit -i` and `ulimit -n`."
+            )));
+        }
+        ThreadSampler { _timer: timer.ok(), _perf_event: perf_event.ok().flatten() }
+    }
+
+    /// If the program has put its own handler on the signal, moves to another and says so.
+    /// Every thread's sampler must then be started again.
+    pub fn leave_a_taken_signal(&self) -> bool {
+        let taken =
+            handler(self.signal.load(Ordering::Relaxed)) != Some(on_signal as *const () as usize);
+        taken
+            && claim_signal()
+                .inspect(|&signal| self.signal.store(signal, Ordering::Relaxed))
+                .is_some()
+    }
+}
+
+/// Samples a thread until it is dropped.
+pub struct ThreadSampler {
+    _timer: Option<Timer>,
+    _perf_event: Option<OwnedFd>,
+}
+
+fn handler(signal: c_int) -> Option<usize> {
+    // SAFETY: all zeros is a valid `sigaction`, and the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (libc::sigaction(signal, std::ptr::null(), &mut action) == 0).then_some(action.sa_sigaction)
+    }
+}
+
+/// SIGURG comes first: a stray one is ignored by default, it never piles up on a thread that
+/// blocks it, and few programs use it. The handler stays for good, so a late signal is harmless.
+fn claim_signal() -> Option<c_int> {
+    let ours = on_signal as *const () as usize;
+    let mut candidates =
+        [libc::SIGURG].into_iter().chain((libc::SIGRTMIN() + 8..libc::SIGRTMAX() - 2).rev());
+    let signal = candidates.find(|&signal| {
+        handler(signal).is_some_and(|found| found == ours || found == libc::SIG_DFL)
+    })?;
+    // SAFETY: `on_signal` is a handler for `SA_SIGINFO`. There is no `SA_ONSTACK`, because the
+    // runtime leaves a live frame on the signal stack while it handles a null dereference.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = ours;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        libc::sigfillset(&mut action.sa_mask);
+        (libc::sigaction(signal, &action, std::ptr::null_mut()) == 0).then_some(signal)
+    }
+}
+
+struct Timer(usize);
+
+impl Timer {
+    fn start(thread: u32, interval_ns: u64, signal: c_int) -> Result<Self, Errno> {
+        let interval = libc::timespec {
+            tv_sec: (interval_ns / SECOND_NS) as i64,
+            tv_nsec: (interval_ns % SECOND_NS) as i64,
+        };
+        let mut id = std::ptr::null_mut();
+        // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a local.
+        unsafe {
+            let mut event: libc::sigevent = std::mem::zeroed();
+            event.sigev_notify = libc::SIGEV_THREAD_ID;
+            event.sigev_signo = signal;
+            event.sigev_notify_thread_id = thread as c_int;
+            Errno::result(libc::timer_create(cpu_clock(thread), &mut event, &mut id))?;
+            let timer = Self(id as usize);
+            // A timer that has expired by the time it is armed would signal at once, and could
+            // interrupt a system call. A first wait of a millisecond rules that out.
+            let first = libc::timespec {
+                tv_nsec: interval.tv_nsec.max(if thread == current_thread() {
+                    0
+                } else {
+                    1_000_000
+                }),
+                ..interval
+            };
+            Errno::result(libc::timer_settime(
+                id,
+                0,
+                &libc::itimerspec { it_interval: interval, it_value: first },
+                std::ptr::null_mut(),
+            ))?;
+            Ok(timer)
+        }
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        // SAFETY: the id came from `timer_create`, and is deleted once.
+        unsafe { libc::timer_delete(self.0 as libc::timer_t) };
+    }
+}
+
+fn open_perf_event(thread: u32, period_ns: u64, signal: c_int) -> Result<OwnedFd, Errno> {
+    /// The first version of `perf_event_attr`.
+    #[repr(C)]
+    struct Attributes {
+        kind: u32,
+        size: u32,
+        config: u64,
+        period: u64,
+        formats: [u64; 2],
+        flags: u64,
+        rest: [u64; 2],
+    }
+    const SOFTWARE: u32 = 1;
+    const TASK_CLOCK: u64 = 1;
+    const DISABLED_AND_USER_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
+    const CLOSE_ON_EXEC: u64 = 8;
+    const ENABLE: libc::Ioctl = 0x2400;
+    const F_SETSIG: c_int = 10;
+    const F_SETOWN_EX: c_int = 15;
+    const F_OWNER_TID: c_int = 0;
+    let size = size_of::<Attributes>() as u32;
+    let attributes = Attributes {
+        kind: SOFTWARE,
+        size,
+        config: TASK_CLOCK,
+        period: period_ns,
+        formats: [0; 2],
+        flags: DISABLED_AND_USER_ONLY,
+        rest: [0; 2],
+    };
+    // SAFETY: every pointer is to a local of the layout that the kernel expects, and the new
+    // descriptor is owned at once.
+    unsafe {
+        let opened = Errno::result(libc::syscall(
+            libc::SYS_perf_event_open,
+            &attributes,
+            thread,
+            -1,
+            -1,
+            CLOSE_ON_EXEC,
+        ))?;
+        let event = OwnedFd::from_raw_fd(opened as c_int);
+        Errno::result(libc::fcntl(
+            event.as_raw_fd(),
+            F_SETOWN_EX,
+            &[F_OWNER_TID, thread as c_int],
+        ))?;
+        Errno::result(libc::fcntl(event.as_raw_fd(), F_SETSIG, signal))?;
+        Errno::result(libc::fcntl(event.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
+        Errno::result(libc::ioctl(event.as_raw_fd(), ENABLE, 0))?;
+        Ok(event)
+    }
+}

@@ -1,0 +1,104 @@
+//! Writes messages into the ring, with a stack where one is wanted.
+
+use crate::os;
+use flarewalk_protocol::{Message, encode};
+use flarewalk_ring::linux::{self, SAMPLE_BACKLOG, current_thread, now_ns};
+use flarewalk_ring::{Capture, Loss, Ring, Slot};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+/// A burst of exact events waits here, which bounds the memory that it adds to the target.
+const EXACT_BACKLOG: usize = 12 << 20;
+/// A collector that reads nothing for this long is taken for stopped or dead.
+const STALL: Duration = Duration::from_secs(2);
+
+/// The reader's position when it last stalled. Nobody waits again until it has moved.
+static STALLED_AT: AtomicU64 = AtomicU64::new(u64::MAX);
+
+/// What to do when the ring is full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfFull {
+    Drop,
+    Wait,
+}
+
+/// Sends a message about this thread, or about the whole process.
+pub fn send(message: &Message) {
+    send_about(current_thread(), message);
+}
+
+pub fn send_about(thread: u32, message: &Message) {
+    let Some(ring) = linux::ring() else { return };
+    let bytes = encode(message);
+    match ring.claim(bytes.len(), Ring::CAPACITY) {
+        Some(mut slot) => {
+            slot.bytes()[..bytes.len()].copy_from_slice(&bytes);
+            slot.commit(thread, now_ns(), bytes.len(), 0);
+        }
+        None => ring.count_loss(Loss::Description),
+    }
+}
+
+/// Sends a message with the stack of the calling thread.
+#[inline(never)]
+pub fn send_with_stack(message: &Message, if_full: IfFull) {
+    let Some(ring) = linux::ring() else { return };
+    let time_ns = now_ns();
+    let bytes = encode(message);
+    let capture = os::capture_here();
+    let stack = os::OwnStack::above(&capture);
+    let len = bytes.len() + Capture::BYTES + stack.len();
+    let slot = match if_full {
+        IfFull::Drop => ring.claim(len, SAMPLE_BACKLOG),
+        IfFull::Wait => claim_patiently(&ring, len),
+    };
+    let Some(mut slot) = slot else { return ring.count_loss(Loss::Event) };
+    let (head, rest) = slot.bytes()[..len].split_at_mut(bytes.len());
+    head.copy_from_slice(&bytes);
+    let written = stack.write(&capture, rest);
+    slot.commit(stack.thread, time_ns, bytes.len(), written);
+}
+
+/// Sends a message with the stack of a blocked thread, if `still_blocked` after the copy.
+pub fn send_with_stack_of(
+    thread: u32,
+    message: &Message,
+    capture: &Capture,
+    top: u64,
+    still_blocked: impl FnOnce() -> bool,
+) -> bool {
+    let Some(ring) = linux::ring() else { return false };
+    let bytes = encode(message);
+    let len = bytes.len() + Capture::BYTES + linux::stack_bytes(capture, top);
+    let Some(mut slot) = ring.claim(len, SAMPLE_BACKLOG) else {
+        ring.count_loss(Loss::Sample);
+        return false;
+    };
+    let (head, rest) = slot.bytes()[..len].split_at_mut(bytes.len());
+    head.copy_from_slice(&bytes);
+    let written = linux::write_capture(capture, rest);
+    let whole = still_blocked();
+    if whole {
+        slot.commit(thread, now_ns(), bytes.len(), written)
+    } else {
+        slot.abandon()
+    }
+    whole
+}
+
+fn claim_patiently(ring: &Ring, len: usize) -> Option<Slot<'_>> {
+    let mut progress = (ring.read_position(), Instant::now());
+    loop {
+        if let Some(slot) = ring.claim(len, EXACT_BACKLOG) {
+            return Some(slot);
+        }
+        let position = ring.read_position();
+        if position != progress.0 {
+            progress = (position, Instant::now());
+        } else if progress.1.elapsed() > STALL || STALLED_AT.load(Ordering::Relaxed) == position {
+            STALLED_AT.store(position, Ordering::Relaxed);
+            return None;
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}

@@ -1,0 +1,224 @@
+//! One recording of this process, from the collector's settings to the last message.
+
+use crate::os::{self, Libraries};
+use crate::output::send;
+use crate::threads::Watcher;
+use crate::{calls, code, counters, events, lock, modules, objects, patterns, runtime, survivors};
+use flarewalk_clr::events::{PROVIDER, keyword};
+use flarewalk_clr::hresult::explain;
+use flarewalk_clr::profiling::{self, Info, mask};
+use flarewalk_protocol::{Allocations, Channel, Greeting, Hello, Message, Request, Settings};
+use flarewalk_ring::linux::now_ns;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+/// Between sessions the agent follows only threads, whose full names cannot be asked for later.
+pub const IDLE_MASK: u64 = mask::THREADS;
+/// How long a starting program is held up by a collector that does not answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+const READING_INTERVAL: Duration = Duration::from_millis(100);
+
+static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
+
+pub fn current() -> Option<Arc<Session>> {
+    CURRENT.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+fn set_current(session: Option<Arc<Session>>) {
+    *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = session;
+}
+
+pub struct Session {
+    channel: Channel,
+    live: bool,
+    pub watcher: Watcher,
+    /// Taken when the session finishes. Held during a round, so that the two never overlap.
+    running: Mutex<Option<Running>>,
+}
+
+#[derive(Default)]
+struct Running {
+    events: Option<profiling::Session>,
+    libraries: Libraries,
+}
+
+impl Session {
+    /// `from_start` means that this runs inside `Initialize`.
+    pub fn start(channel: Channel, from_start: bool) -> Option<Arc<Self>> {
+        let (settings, ring) = channel.receive::<Settings>(PATIENCE).ok()?;
+        let watcher = match os::map_ring(&ring?).and_then(|()| Watcher::new(&settings, from_start))
+        {
+            Ok(watcher) => watcher,
+            Err(reason) => {
+                os::unmap_ring();
+                let _ = channel.send(&Greeting::Err(reason), None);
+                return None;
+            }
+        };
+        let running = Mutex::new(Some(Running::default()));
+        let session = Arc::new(Self { channel, live: settings.live, watcher, running });
+        set_current(Some(session.clone()));
+        let greeting = session.enable(&settings, from_start);
+        let memory = File::open("/proc/self/mem").ok();
+        if session.channel.send(&greeting, memory.as_ref().map(File::as_fd)).is_err()
+            || greeting.is_err()
+        {
+            session.finish(false);
+            return None;
+        }
+        Some(session)
+    }
+
+    fn enable(&self, settings: &Settings, from_start: bool) -> Greeting {
+        let time_ns = now_ns();
+        let gone = || "the runtime is shutting down".to_owned();
+        let runtime_version = runtime::with(Info::runtime_version).ok_or_else(gone)?;
+        if runtime_version[0] < 8 {
+            return Err(format!(
+                "it runs on .NET {}, and the agent needs .NET 8 or later; upgrade the runtime",
+                runtime_version[0]
+            ));
+        }
+        let exact = settings.allocations == Allocations::Exact;
+        let traced = !settings.call_patterns.is_empty();
+        if (exact || traced) && !from_start {
+            return Err("`--alloc exact` and `--calls` must be on when the runtime starts; launch the program with `flarewalk record --`".into());
+        } else if traced && os::loaded_beside_another_profiler() {
+            return Err("`--calls` needs the runtime's one main profiler slot, and another profiler has it; unset CORECLR_PROFILER".into());
+        }
+        // Before .NET 10 the runtime's samples are biased, so where it can, the agent picks its own.
+        let unbiased = runtime_version[0] >= 10;
+        let picking = settings.live && from_start && (exact || !unbiased);
+        let sampled = settings.allocations == Allocations::Sampled && !picking;
+
+        let mut wanted = IDLE_MASK | mask::MODULE_LOADS | mask::EVENT_PIPE | mask::STACK_SNAPSHOT;
+        wanted |= mask::DYNAMIC_UNLOADS | mask::JIT_COMPILATION;
+        if exact || picking {
+            wanted |= mask::OBJECT_ALLOCATED | mask::ENABLE_OBJECT_ALLOCATED | mask::BASIC_GC;
+        }
+        if traced {
+            wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
+        }
+        let mut keywords = keyword::JIT;
+        if settings.events {
+            keywords |=
+                keyword::GC | keyword::CONTENTION | keyword::EXCEPTION | keyword::WAIT_HANDLE;
+        }
+        if sampled && unbiased {
+            keywords |= keyword::ALLOCATION_SAMPLING;
+        }
+        events::configure(sampled.then_some(unbiased), settings.live && sampled);
+        objects::configure(exact, picking);
+
+        self.round(false);
+        runtime::with(|info| {
+            info.set_event_mask(wanted)?;
+            if traced {
+                patterns::start(info, &settings.call_patterns, wanted)?;
+            }
+            if !from_start {
+                modules::describe_loaded(info);
+            }
+            Ok(())
+        })
+        .ok_or_else(gone)?
+        .map_err(explain)?;
+        let start = move |info: Info| info.start_events(PROVIDER, keywords);
+        let events =
+            if from_start { runtime::with(start) } else { runtime::on_spare_thread(start) };
+        let events = events.ok_or_else(gone)?.map_err(explain)?;
+        if let Some(running) = lock(&self.running).as_mut() {
+            running.events = Some(events);
+        }
+        let (sampler, rate_hz, perf_errno) = self.watcher.method();
+        Ok(Hello {
+            time_ns,
+            runtime_version,
+            sampler,
+            rate_hz,
+            perf_errno,
+            from_start,
+            rough_allocations: sampled && !unbiased,
+        })
+    }
+
+    /// Watches threads and answers the collector, until either side ends the session.
+    pub fn run(&self) {
+        self.watcher.adopt_this_thread();
+        let mut next_reading = Instant::now();
+        let mut next_round = next_reading;
+        loop {
+            if self.channel.wait(next_round.saturating_duration_since(Instant::now())) {
+                match self.channel.receive(Duration::ZERO) {
+                    Ok((Request::Locate(address), _)) => {
+                        if self.channel.send(&code::locate(address), None).is_err() {
+                            let _ = self.channel.send(&None::<()>, None);
+                        }
+                    }
+                    Ok((Request::Stop, _)) | Err(_) => break,
+                }
+            }
+            let now = Instant::now();
+            if now >= next_round {
+                let reading = now >= next_reading;
+                if reading {
+                    next_reading = now + READING_INTERVAL;
+                }
+                self.round(reading);
+                next_round = now + self.watcher.next_interval();
+            }
+        }
+        self.finish(false);
+    }
+
+    fn round(&self, reading: bool) {
+        if let Some(running) = lock(&self.running).as_mut() {
+            self.report(running, reading, false);
+        }
+    }
+
+    fn report(&self, running: &mut Running, reading: bool, last: bool) {
+        self.watcher.look(reading, last);
+        survivors::sweep();
+        if reading {
+            counters::report();
+            calls::report_spans();
+            send(&os::reading());
+        }
+        if let Some(libraries) = running.libraries.if_changed() {
+            send(&Message::Libraries(libraries));
+        }
+        send(&Message::Round);
+    }
+
+    /// Writes the last messages and undoes all that `start` did. It may be called twice.
+    pub fn finish(&self, shutting_down: bool) {
+        let mut guard = lock(&self.running);
+        let Some(mut running) = guard.take() else { return };
+        self.watcher.stop_sampling();
+        events::configure(None, false);
+        objects::configure(false, false);
+        calls::stop();
+        if self.live && !self.channel.closed() {
+            survivors::collect_garbage();
+        }
+        self.report(&mut running, true, true);
+        send(&Message::Finished);
+        set_current(None);
+        os::unmap_ring();
+        self.channel.hang_up();
+        if shutting_down {
+            return;
+        }
+        if let Some(events) = running.events {
+            runtime::on_spare_thread(move |info| info.stop_events(events));
+        }
+        patterns::stop();
+        runtime::with(|info| info.set_event_mask(IDLE_MASK));
+        survivors::forget();
+        counters::forget();
+        code::forget();
+    }
+}

@@ -1,0 +1,277 @@
+//! Follows every thread of the process: starts its sampler, and looks at it while it is blocked.
+//!
+//! A blocked thread is never signalled, because a signal makes many system calls fail. Its stack
+//! is copied once from outside, and is good until the thread's CPU clock moves.
+
+use crate::os::{self, Sampling, Tasks, ThreadSampler};
+use crate::output::{send, send_about, send_with_stack_of};
+use crate::{lock, runtime, session};
+use flarewalk_clr::profiling::{Info, Thread};
+use flarewalk_protocol::{Clocks, Message, Sampler, Settings};
+use flarewalk_ring::linux::{current_thread, now_ns, stack_top};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+const ROUND_INTERVAL: Duration = Duration::from_millis(10);
+/// Stopping every thread more often than this would leave the program no time to run.
+const MAX_SAFEPOINT_HZ: u32 = 1000;
+/// A thread often names itself just after it starts, and seldom later.
+const EARLY_LOOKS: u32 = 3;
+
+/// The OS id and name of each managed thread. Either can come first.
+static MANAGED: Mutex<BTreeMap<u64, (Option<u32>, Option<String>)>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static EXIT: Exit = const { Exit };
+}
+
+/// Reads a thread's clocks for the last time, which nobody can do once it has gone.
+struct Exit;
+
+impl Drop for Exit {
+    fn drop(&mut self) {
+        if os::is_recording()
+            && let Some(session) = session::current()
+        {
+            session.watcher.leave(current_thread());
+        }
+    }
+}
+
+pub fn assigned(thread: Thread, os_thread: u32) {
+    if os_thread == current_thread()
+        && let Some(session) = session::current()
+    {
+        let _ = EXIT.try_with(|_| ());
+        session.watcher.join(os_thread, false);
+    }
+    update(thread, |entry| entry.0 = Some(os_thread));
+}
+
+pub fn named(thread: Thread, name: String) {
+    let os_thread =
+        runtime::in_callback().and_then(|info| info.os_thread(thread)).filter(|&id| id != 0);
+    update(thread, |entry| *entry = (entry.0.or(os_thread), Some(name)));
+}
+
+fn update(thread: Thread, change: impl FnOnce(&mut (Option<u32>, Option<String>))) {
+    let mut managed = lock(&MANAGED);
+    let entry = managed.entry(thread.get()).or_default();
+    change(entry);
+    send_name(entry);
+}
+
+fn send_name(entry: &(Option<u32>, Option<String>)) {
+    if let (Some(os_thread), Some(name)) = entry {
+        send_about(*os_thread, &Message::ThreadNamed { name: name.clone(), managed: true });
+    }
+}
+
+pub fn destroyed(thread: Thread) {
+    lock(&MANAGED).remove(&thread.get());
+}
+
+pub fn forget_names() {
+    lock(&MANAGED).clear();
+}
+
+struct Watched {
+    id: u32,
+    sampler: Option<ThreadSampler>,
+    stack_top: u64,
+    /// The CPU clock when the thread was last seen blocked.
+    blocked_at: Option<u64>,
+    os_name: String,
+    looks: u32,
+    /// It has reported its own end, but the kernel may list it a little longer.
+    left: bool,
+}
+
+pub struct Watcher {
+    /// `None` for the safepoint engine.
+    sampling: Option<Sampling>,
+    rate_hz: u32,
+    from_start: bool,
+    tasks: Tasks,
+    watched: Mutex<FxHashMap<u32, Arc<Mutex<Watched>>>>,
+    own_thread: AtomicU32,
+    first_look: AtomicBool,
+    stopped: AtomicBool,
+}
+
+impl Watcher {
+    pub fn new(settings: &Settings, from_start: bool) -> Result<Self, String> {
+        Ok(Self {
+            sampling: (!settings.safepoint).then(|| Sampling::new(settings.rate_hz)).transpose()?,
+            rate_hz: settings.rate_hz.clamp(1, MAX_SAFEPOINT_HZ),
+            from_start,
+            tasks: Tasks::open().map_err(|error| {
+                format!("it cannot read /proc/self/task ({error}); mount /proc")
+            })?,
+            watched: Mutex::default(),
+            own_thread: AtomicU32::new(if from_start { 0 } else { current_thread() }),
+            first_look: AtomicBool::new(true),
+            stopped: AtomicBool::new(false),
+        })
+    }
+
+    /// The sampler in use, its rate, and why perf events are not used if they were needed.
+    pub fn method(&self) -> (Sampler, u32, Option<i32>) {
+        self.sampling.as_ref().map_or((Sampler::Safepoint, self.rate_hz, None), Sampling::method)
+    }
+
+    pub fn adopt_this_thread(&self) {
+        self.own_thread.store(current_thread(), Ordering::Relaxed);
+    }
+
+    /// Jittered, so that the looks cannot keep step with a periodic program.
+    pub fn next_interval(&self) -> Duration {
+        let mean = if self.sampling.is_some() {
+            ROUND_INTERVAL
+        } else {
+            Duration::from_secs(1) / self.rate_hz
+        };
+        mean.mul_f64(0.7 + 0.6 * (now_ns() % 1009) as f64 / 1009.0)
+    }
+
+    fn join(&self, id: u32, earlier: bool) {
+        let mut watched = lock(&self.watched);
+        if watched.contains_key(&id) || self.stopped.load(Ordering::Relaxed) {
+            return;
+        }
+        let Some(clocks) = self.tasks.clocks(id) else { return };
+        let own = id == self.own_thread.load(Ordering::Relaxed);
+        send_about(id, &Message::ThreadStarted { clocks, earlier, own });
+        let sampler = self.sampling.as_ref().filter(|_| !own).map(|sampling| sampling.start(id));
+        let thread = Watched {
+            id,
+            sampler,
+            stack_top: 0,
+            blocked_at: None,
+            os_name: String::new(),
+            looks: 0,
+            left: false,
+        };
+        watched.insert(id, Arc::new(Mutex::new(thread)));
+    }
+
+    fn leave(&self, id: u32) {
+        let Some(thread) = lock(&self.watched).get(&id).cloned() else { return };
+        let mut thread = lock(&thread);
+        thread.sampler = None;
+        self.send_os_name(&mut thread);
+        thread.left = true;
+        send(&Message::ThreadEnded(self.tasks.clocks(id)));
+    }
+
+    fn all(&self) -> Vec<Arc<Mutex<Watched>>> {
+        lock(&self.watched).values().cloned().collect()
+    }
+
+    pub fn stop_sampling(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+        self.all().iter().for_each(|thread| lock(thread).sampler = None);
+    }
+
+    /// One round. A `thorough` one also checks what seldom changes.
+    pub fn look(&self, thorough: bool, last: bool) {
+        let first = self.first_look.swap(false, Ordering::Relaxed);
+        let known = lock(&self.watched).len();
+        if self.tasks.count() != Some(known) {
+            self.tasks.list().into_iter().for_each(|id| self.join(id, first && !self.from_start));
+        }
+        if first {
+            lock(&MANAGED).values().for_each(send_name);
+        }
+        let moved = !last && self.sampling.as_ref().is_some_and(Sampling::leave_a_taken_signal);
+        let mut unwalked = FxHashMap::default();
+        for thread in self.all() {
+            let mut thread = lock(&thread);
+            if moved && thread.sampler.is_some() {
+                thread.sampler = self.sampling.as_ref().map(|sampling| sampling.start(thread.id));
+            }
+            if !self.look_at(&mut thread, thorough, last, &mut unwalked) {
+                lock(&self.watched).remove(&thread.id);
+            }
+        }
+        if !unwalked.is_empty() {
+            let mut stacks =
+                runtime::with(|info| snapshots(info, unwalked.keys().copied().collect()))
+                    .flatten()
+                    .unwrap_or_default();
+            for (id, (clocks, blocked)) in unwalked {
+                let snapshot = Some(stacks.remove(&id).unwrap_or_default());
+                send_about(id, &Message::Observed { clocks, blocked, snapshot });
+            }
+        }
+    }
+
+    /// Whether the thread is still there. One that needs a snapshot is added to `unwalked`.
+    fn look_at(
+        &self,
+        thread: &mut Watched,
+        thorough: bool,
+        last: bool,
+        unwalked: &mut FxHashMap<u32, (Clocks, bool)>,
+    ) -> bool {
+        let id = thread.id;
+        let Some(cpu_ns) = os::cpu_ns(id) else {
+            if !thread.left {
+                send_about(id, &Message::ThreadEnded(None));
+            }
+            return false;
+        };
+        let own = id == self.own_thread.load(Ordering::Relaxed);
+        if thread.left || thread.blocked_at == Some(cpu_ns) || own && !thorough {
+            return true;
+        }
+        thread.looks = thread.looks.saturating_add(1);
+        if thorough || thread.looks <= EARLY_LOOKS {
+            self.send_os_name(thread);
+        }
+        thread.blocked_at = None;
+        let capture = if own { None } else { self.tasks.blocked_at(id) };
+        let Some(clocks) = self.tasks.clocks(id) else { return true };
+        if self.sampling.is_none() && !own && !last {
+            thread.blocked_at = capture.map(|_| clocks.cpu_ns);
+            unwalked.insert(id, (clocks, capture.is_some()));
+            return true;
+        }
+        if let Some(capture) =
+            capture.filter(|_| self.sampling.is_some() && clocks.cpu_ns == cpu_ns)
+        {
+            if thread.stack_top == 0 {
+                thread.stack_top = stack_top(id);
+            }
+            let message = Message::Observed { clocks, blocked: true, snapshot: None };
+            let unmoved = || os::cpu_ns(id) == Some(cpu_ns);
+            if send_with_stack_of(id, &message, &capture, thread.stack_top, unmoved) {
+                thread.blocked_at = Some(cpu_ns);
+                return true;
+            }
+        }
+        send_about(id, &Message::Observed { clocks, blocked: false, snapshot: None });
+        true
+    }
+
+    fn send_os_name(&self, thread: &mut Watched) {
+        if let Some(name) = self.tasks.name(thread.id).filter(|name| *name != thread.os_name) {
+            thread.os_name.clone_from(&name);
+            send_about(thread.id, &Message::ThreadNamed { name, managed: false });
+        }
+    }
+}
+
+/// The safepoint engine: holds every managed thread, and has the runtime walk the wanted ones.
+fn snapshots(info: Info, wanted: FxHashSet<u32>) -> Option<FxHashMap<u32, Vec<u64>>> {
+    info.suspended(|| {
+        let walk = |thread| {
+            let id = info.os_thread(thread).filter(|id| wanted.contains(id))?;
+            Some((id, info.snapshot(Some(thread))?.iter().map(|frame| frame.pc).collect()))
+        };
+        info.threads().into_iter().filter_map(walk).collect()
+    })
+}
