@@ -1,7 +1,7 @@
 //! Opens the file that a command was given, whose format is known by its content.
 
 use anyhow::{Context, bail};
-use flarewalk_formats::folded;
+use flarewalk_formats::{folded, nettrace};
 use flarewalk_recording::{MAGIC, Opened, Recording};
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -47,8 +47,9 @@ fn read(path: &Path) -> anyhow::Result<Input> {
     let mut whole = head.as_slice().chain(file);
     if starts_with(&MAGIC) {
         return Ok(warned(flarewalk_recording::read(whole)?));
-    }
-    if !folded::could_start(&head) {
+    } else if starts_with(&nettrace::MAGIC) {
+        return Ok(warned(nettrace::read(whole)?));
+    } else if !folded::could_start(&head) {
         bail!("{UNKNOWN}; {CURE}");
     }
     let mut bytes = Vec::new();

@@ -7,6 +7,7 @@ pub mod csv;
 pub mod firefox;
 pub mod folded;
 mod marks;
+pub mod nettrace;
 pub mod pprof;
 pub mod speedscope;
 pub mod svg;
