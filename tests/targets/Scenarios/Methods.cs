@@ -22,6 +22,9 @@ static class Methods
                 RuntimeHelpers.PrepareMethod(method.MethodHandle);
         });
         var last = types[^1].GetMethod($"Method{PerType - 1}")!.CreateDelegate<Action>();
+        // Otherwise a later collection of all the above would count as a pause.
+        GC.Collect();
+        GC.Collect();
         Work.Start("Watcher", () => Watch(last));
         Truth.Ready();
         while (Console.ReadLine() != null) Truth.Say("longest_pause_us", Interlocked.Exchange(ref longestPauseUs, 0));

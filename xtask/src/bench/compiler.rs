@@ -5,7 +5,7 @@ use super::table::Table;
 use anyhow::{Context, Result};
 use std::fs;
 
-const CLASSES: usize = 400;
+const CLASSES: usize = 200;
 
 pub fn measure(rig: &Rig) -> Result<Table> {
     let classes: String = (0..CLASSES).map(class).collect();

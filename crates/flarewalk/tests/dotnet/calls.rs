@@ -107,3 +107,14 @@ fn a_glob_that_matched_nothing_is_reported() {
         assert_eq!(by_path(&profile, |calls| calls.count), [("Run".to_owned(), 1)].into());
     });
 }
+
+#[test]
+fn the_hooks_own_cost_is_taken_out() {
+    each_runtime_alone(|dotnet, sandbox| {
+        let line = dotnet.scenario("call-loop 20000000");
+        let Recorded { run, profile } = sandbox.record("--calls Scenarios.CallLoop.Step", &line);
+        // The loop's time is nearly all the hooks', and half of that falls between their clock reads.
+        let own_us = by_path(&profile, |calls| calls.self_ns)["Step"] / 1000;
+        assert!(own_us * 3 < run.number("elapsed_us"), "{own_us} µs in {run:?}");
+    });
+}

@@ -108,7 +108,7 @@ fn a_fork_without_exec_runs_as_usual() {
 fn the_target_outlives_a_killed_profiler() {
     each_runtime(|dotnet, sandbox| {
         // The exact modes wait for room in the ring, so they must notice that nobody reads it.
-        for flags in ["", "--alloc exact --calls Scenarios.*"] {
+        for flags in ["", "--engine safepoint", "--alloc exact --calls Scenarios.*"] {
             let mut recorder = sandbox.recorder(flags, &dotnet.scenario("service")).start();
             let pid = recorder.ready();
             recorder.signal(Signal::SIGKILL);
