@@ -40,10 +40,15 @@ impl Profile<'_> {
     }
 
     fn title(&self) -> String {
-        let recording = self.selection.recording();
-        match recording.run.command.as_slice() {
+        let command = self.selection.recording().run.command.iter();
+        let words: Vec<_> = command
+            .filter_map(
+                |word| if word.starts_with('/') { word.rsplit('/').next() } else { Some(word) },
+            )
+            .collect();
+        match words.as_slice() {
             [] => self.metric.title().to_owned(),
-            command => format!("{} of {}", self.metric.title(), printable(&command.join(" "))),
+            _ => format!("{} of {}", self.metric.title(), printable(&words.join(" "))),
         }
     }
 }

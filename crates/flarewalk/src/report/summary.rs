@@ -74,7 +74,7 @@ impl Report<'_> {
 
     fn lines(&self, s: &Summary) -> Vec<Line> {
         let line = |name, metric: Metric, value: u64, words: String| match value {
-            0 if metric.is_recorded(self.recording) => (false, name, "none".to_owned()),
+            0 if metric.is_recorded(self.recording) => (false, name, "none seen".to_owned()),
             0 => (false, name, format!("not recorded{}", flag(metric))),
             _ => (true, name, words),
         };

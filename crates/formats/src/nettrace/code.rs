@@ -1,9 +1,10 @@
 //! Names the addresses of one process, as its code comes and goes.
 
 use super::trace::Facts;
+use super::waiting::is_wait;
 use flarewalk_clr::events::MethodCode;
 use flarewalk_recording::{Builder, FrameId, FrameKind, Module, ModuleId, Origin, StackId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// EventPipe keeps this many frames from the leaf, and does not say when there were more.
@@ -15,6 +16,8 @@ pub(super) struct CodeMap {
     ranges: BTreeMap<u64, (u64, FrameId)>,
     /// By index in the trace. Valid until an address changes its meaning.
     stacks: FxHashMap<u32, StackId>,
+    waits: FxHashSet<FrameId>,
+    pub has_rundown: bool,
     pub met_unknown_code: bool,
 }
 
@@ -23,8 +26,9 @@ impl CodeMap {
     pub(super) fn new(out: &mut Builder, facts: &Facts) -> Self {
         let paths: BTreeMap<_, _> = facts.module_paths.iter().collect();
         let modules = paths.into_iter().map(|(&id, path)| (id, out.module(module(path)))).collect();
-        let (ranges, stacks) = Default::default();
-        let mut map = Self { modules, ranges, stacks, met_unknown_code: false };
+        let (ranges, stacks, waits) = Default::default();
+        let has_rundown = !facts.methods.is_empty();
+        let mut map = Self { modules, ranges, stacks, waits, has_rundown, met_unknown_code: false };
         for method in &facts.methods {
             map.load(out, method);
         }
@@ -38,7 +42,11 @@ impl CodeMap {
 
     pub(super) fn load(&mut self, out: &mut Builder, code: &MethodCode) -> FrameId {
         let module = self.modules.get(&code.module_id).copied();
-        let frame = out.frame(&code.display_name(), module, FrameKind::Managed);
+        let name = code.display_name();
+        let frame = out.frame(&name, module, FrameKind::Managed);
+        if is_wait(&name) {
+            self.waits.insert(frame);
+        }
         let end = code.start.saturating_add(code.len.into());
         while let Some((&start, &old)) = self.ranges.range(..end).next_back()
             && old.0 > code.start
@@ -55,6 +63,14 @@ impl CodeMap {
     pub(super) fn method_at(&self, address: u64) -> Option<FrameId> {
         let (_, &(end, frame)) = self.ranges.range(..=address).next_back()?;
         (address < end).then_some(frame)
+    }
+
+    /// `None` if there is no telling. After a rundown, an unnamed leaf is a stub; without one, it may
+    /// be any of the framework's precompiled methods.
+    pub(super) fn ends_in_wait(&self, leaf_first: &[u64]) -> Option<bool> {
+        let judged = leaf_first.iter().take(if self.has_rundown { 2 } else { 1 });
+        let method = judged.filter_map(|&address| self.method_at(address)).next()?;
+        Some(self.waits.contains(&method))
     }
 
     pub(super) fn stack(&mut self, out: &mut Builder, index: u32, leaf_first: &[u64]) -> StackId {
@@ -83,6 +99,7 @@ impl CodeMap {
 fn module(path: &str) -> Module {
     let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
     let name = file.strip_suffix(".dll").or(file.strip_suffix(".exe")).unwrap_or(file);
+    let name = name.strip_suffix(".ni").unwrap_or(name);
     let folders =
         ["Microsoft.NETCore.App", "Microsoft.AspNetCore.App", "Microsoft.WindowsDesktop.App"];
     let is_framework = name.starts_with("System.") || folders.iter().any(|f| path.contains(f));

@@ -2,6 +2,7 @@
 
 use super::code::CodeMap;
 use super::trace::{Entry, Facts, Trace, What};
+use super::waiting::Contenders;
 use flarewalk_clr::events::Event;
 use flarewalk_events::{Folder, Site, Subject};
 use flarewalk_recording::{
@@ -17,6 +18,9 @@ const DEFAULT_INTERVAL_US: u64 = 1_000;
 pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, InvalidBatch> {
     let mut entries = std::mem::take(&mut trace.entries);
     entries.sort_by_key(|entry| entry.time_us);
+    let lacks_sizes = entries.iter().any(|entry| {
+        matches!(&entry.what, What::Runtime(event) if matches!(&**event, Event::Allocation(a) if a.object_bytes == 0))
+    });
     let end_us = entries.last().map_or(0, |entry| entry.time_us);
     let mut by_process: BTreeMap<_, Vec<_>> =
         trace.facts.keys().map(|&pid| (pid, Vec::new())).collect();
@@ -42,7 +46,7 @@ pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, Inv
             run.platform = facts.platform.clone().unwrap_or_default();
         }
         replay(&mut out, &trace, &process, &mut code, &entries);
-        lacks_names |= code.met_unknown_code && facts.methods.is_empty();
+        lacks_names |= code.met_unknown_code && !code.has_rundown;
     }
 
     let batch = &mut out.batch;
@@ -50,13 +54,17 @@ pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, Inv
         (true, "An EventPipe trace holds only the kinds of event that its session asked for."),
         (
             !batch.samples.is_empty(),
-            "EventPipe has no CPU clock. Time in managed code is shown as CPU time; native code \
-             and waiting count only as wall time.",
+            "EventPipe has no CPU clock. CPU time here is wall time outside the framework's known \
+             waits, so it includes any other blocking call and any wait for a core.",
         ),
         (
             lacks_names,
             "The trace lacks the list of methods that a session writes as it ends, so some frames \
              read `[unknown code]`.",
+        ),
+        (
+            lacks_sizes,
+            "This runtime does not give objects' sizes, so `objects` counts only samples.",
         ),
         (trace.header.pointer_bytes != 8, "Allocations are not read from a 32-bit trace."),
         (trace.has_kernel_samples, "The trace has events from the kernel, which are not read."),
@@ -143,7 +151,7 @@ fn replay(
 ) {
     let rounds = rounds(entries);
     let usual_us = usual_interval_us(&rounds);
-    let mut folder = Folder::default();
+    let (mut folder, mut contenders) = (Folder::default(), Contenders::default());
     let mut threads = BTreeMap::new();
     for entry in entries {
         let mut time_us = entry.time_us;
@@ -158,7 +166,8 @@ fn replay(
                 ..Thread::default()
             })
         });
-        let stack = code.stack(out, entry.stack, &trace.stacks[entry.stack as usize]);
+        let addresses = &trace.stacks[entry.stack as usize];
+        let stack = code.stack(out, entry.stack, addresses);
         match &entry.what {
             // A sample stands for its whole round, so that a late round loses no time.
             &What::Sample { in_managed_code } => {
@@ -166,8 +175,9 @@ fn replay(
                 let start_us = rounds[next - 1];
                 let length_us = rounds.get(next).map_or(usual_us, |next_us| next_us - start_us);
                 let wall_us = length_us.try_into().unwrap_or(u32::MAX);
-                let cpu_us = if in_managed_code { wall_us } else { 0 };
-                let blocked = !in_managed_code;
+                let in_wait = code.ends_in_wait(addresses).unwrap_or(!in_managed_code);
+                let blocked = in_wait || contenders.contains(thread.id);
+                let cpu_us = if blocked { 0 } else { wall_us };
                 out.batch.samples.push(Sample {
                     time_us: start_us,
                     thread: thread.id,
@@ -185,6 +195,7 @@ fn replay(
                     Event::CatchStart { address, .. } => code.method_at(*address),
                     _ => None,
                 };
+                contenders.note(thread.id, event);
                 let site = Site { time_us, thread: thread.id, stack };
                 folder.fold(out, site, event, Subject { method, ..Subject::default() });
             }

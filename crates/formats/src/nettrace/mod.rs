@@ -8,6 +8,7 @@ mod code;
 mod container;
 mod convert;
 mod trace;
+mod waiting;
 
 use flarewalk_recording::{Damage, InvalidBatch, Opened};
 use std::io::{self, Read};
