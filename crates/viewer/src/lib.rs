@@ -1,1 +1,15 @@
-//! Flarewalk's browser viewer and its local server.
+//! The browser viewer: a local server, and the same page as one offline file.
+//!
+//! The page is built from `web/` into `assets/`. It asks the queries of `wire`, and gets only what
+//! it can show. In an exported file, `web/src/offline` answers them in the browser instead.
+//!
+//! Invariant: text from a recording reaches the page only as JSON, never as markup.
+
+mod export;
+mod page;
+mod query;
+mod server;
+mod wire;
+
+pub use export::write_html;
+pub use server::{Content, Opener, Server};

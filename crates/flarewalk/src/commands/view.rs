@@ -1,8 +1,79 @@
 //! `flarewalk view`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::input;
+use anyhow::Context;
+use flarewalk_viewer::{Content, Server};
+use std::env;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`view` is not built yet")
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// The recording; without one, a start page offers to open, launch or attach
+    file: Option<PathBuf>,
+    /// The port to listen on, at 127.0.0.1 [default: any that is free]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Only print the address; don't open a browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let content = match &args.file {
+        Some(path) => recording(path)?,
+        None => Content::StartPage {
+            open: Box::new(|path| input::open(path).map_err(|error| format!("{error:#}"))),
+            flarewalk: env::current_exe().context("cannot find this program's own file")?,
+        },
+    };
+    serve(content, &args, io::stdout())
+}
+
+/// Serves a recording until Ctrl-C. It writes only to stderr, since stdout was the target's.
+pub fn show(path: &Path) -> anyhow::Result<ExitCode> {
+    serve(recording(path)?, &Args::default(), io::stderr())
+}
+
+fn recording(path: &Path) -> anyhow::Result<Content> {
+    let name = path.file_name().unwrap_or_default().display().to_string();
+    Ok(Content::Recording { name, recording: input::open(path)? })
+}
+
+fn serve(content: Content, args: &Args, mut out: impl Write) -> anyhow::Result<ExitCode> {
+    let port = args.port.unwrap_or(0);
+    let server = Server::bind(port, content)
+        .with_context(|| format!("cannot listen on port {port} (choose another with --port)"))?;
+    let (url, one_time_url) = (server.url(), server.one_time_url());
+    server.run(|| {
+        eprintln!("flarewalk: the viewer is at this address until you press Ctrl-C");
+        // The browser still gets there if nobody reads the address.
+        let _ = writeln!(out, "{url}");
+        if !args.no_open {
+            std::thread::spawn(move || open_browser(&one_time_url));
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn open_browser(url: &str) {
+    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    // With no display, xdg-open would start a text browser, which cannot run the page.
+    let desktop = ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"].into_iter().find_map(set);
+    let Some(browser) = set("BROWSER").or(desktop.map(|_| "xdg-open".to_owned())) else {
+        eprintln!(
+            "flarewalk: there is no display here; to browse from another machine, \
+             forward the port with `ssh -L`"
+        );
+        return;
+    };
+    let mut command = Command::new(&browser);
+    // In a group of its own, the browser outlives our Ctrl-C.
+    command.arg(url).process_group(0);
+    let status = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
+    if !status.is_ok_and(|status| status.success()) {
+        eprintln!("flarewalk: {browser} could not open a browser; open the address yourself");
+    }
 }

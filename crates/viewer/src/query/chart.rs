@@ -1,0 +1,140 @@
+//! One thread's stacks in order of time, with no more boxes across than the page has pixels.
+
+use super::labels::{self, FOREIGN, LabelTable};
+use crate::wire::Chart;
+use flarewalk_analysis::{Label, Selection};
+use flarewalk_recording::{Recording, Sample, StackId, ThreadId};
+
+const MAX_DEPTH: usize = 500;
+
+#[derive(Default)]
+struct Draft {
+    chart: Chart,
+    table: LabelTable,
+}
+
+impl Draft {
+    fn push(&mut self, label: u32, depth: usize, start_us: f64, duration_us: f64) -> usize {
+        self.chart.label.push(label);
+        self.chart.depth.push(depth as u32);
+        self.chart.start_us.push(start_us);
+        self.chart.duration_us.push(duration_us);
+        self.chart.merged.push(false);
+        self.chart.label.len() - 1
+    }
+
+    fn end_us(&self, at: usize) -> f64 {
+        self.chart.start_us[at] + self.chart.duration_us[at]
+    }
+
+    fn extend(&mut self, at: usize, end_us: f64) {
+        self.chart.duration_us[at] = end_us - self.chart.start_us[at];
+    }
+
+    fn finish(self) -> Chart {
+        Chart { labels: self.table.labels, ..self.chart }
+    }
+}
+
+fn pixel_us(selection: &Selection, buckets: u16) -> f64 {
+    selection.duration_us() as f64 / f64::from(buckets.max(1))
+}
+
+/// Neighbouring samples share the boxes of the frames that they have in common. Where several fall
+/// within a pixel, the longest stands for them all.
+pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets: u16) -> Chart {
+    let (recording, pixel_us) = (selection.recording(), pixel_us(selection, buckets));
+    let mut samples: Vec<&Sample> = (recording.samples.iter())
+        .filter(|s| s.thread == thread && s.wall_us > 0)
+        .filter(|s| selection.clip(s.time_us, s.wall_us.into()).is_some())
+        .collect();
+    samples.sort_by_key(|sample| sample.time_us);
+
+    let mut draft = Draft::default();
+    let mut open: Vec<usize> = Vec::new();
+    let mut rest = samples.as_slice();
+    while let Some(first) = rest.first() {
+        let mut start_us = first.time_us as f64;
+        let within = |s: &&&Sample| s.time_us as f64 <= start_us + pixel_us;
+        let (group, later) = rest.split_at(rest.iter().take_while(within).count());
+        rest = later;
+        let longest = group.iter().fold(first, |a, b| if b.wall_us > a.wall_us { b } else { a });
+        let ends = group.iter().map(|s| s.time_us as f64 + f64::from(s.wall_us));
+        let next_us = rest.first().map_or(f64::MAX, |next| next.time_us as f64);
+        let end_us = ends.fold(start_us, f64::max).min(next_us);
+
+        // A sample's time is only about right, so a gap under half its length is no gap.
+        match open.first().map(|&root| draft.end_us(root)) {
+            Some(last_us) if start_us - last_us <= pixel_us.max((end_us - start_us) / 2.0) => {
+                start_us = last_us;
+            }
+            _ => open.clear(),
+        }
+        let mut path = path(recording, longest.stack, own_code);
+        draft.chart.too_deep |= path.len() > MAX_DEPTH;
+        path.truncate(MAX_DEPTH);
+        for (depth, &label) in path.iter().enumerate() {
+            let label = draft.table.place(recording, label);
+            match open.get(depth) {
+                Some(&at) if draft.chart.label[at] == label => draft.extend(at, end_us),
+                _ => {
+                    open.truncate(depth);
+                    open.push(draft.push(label, depth, start_us, end_us - start_us));
+                }
+            }
+        }
+        open.truncate(path.len());
+    }
+    draft.finish()
+}
+
+/// Root first, folded as a tree's paths are.
+fn path(recording: &Recording, stack: StackId, own_code: bool) -> Vec<Label> {
+    let foreign =
+        |label: Label| label.module(recording).is_some_and(|m| FOREIGN.contains(&m.origin()));
+    let mut path: Vec<_> = labels::of_stack(recording, stack).collect();
+    path.reverse();
+    path.dedup_by(|callee, caller| own_code && foreign(*callee) && foreign(*caller));
+    if path.is_empty() {
+        path.push(Label::NoStack);
+    }
+    path
+}
+
+/// A box for each traced call. Calls shorter than a pixel are merged with their like, or left out
+/// where another already fills the pixel.
+pub fn traced(selection: &Selection, thread: ThreadId, buckets: u16) -> Chart {
+    let (recording, pixel_us) = (selection.recording(), pixel_us(selection, buckets));
+    let mut spans: Vec<_> = (recording.call_spans.iter())
+        .filter(|s| s.thread == thread)
+        .filter(|s| selection.clip(s.time_ns / 1000, s.duration_ns / 1000 + 1).is_some())
+        .collect();
+    spans.sort_by_key(|span| span.time_ns);
+    let mut depths = vec![0; recording.stacks.len()];
+    for (at, stack) in recording.stacks.iter().enumerate().skip(1) {
+        depths[at] = depths[stack.parent as usize] + 1;
+    }
+
+    let mut draft = Draft::default();
+    let mut last_short: Vec<Option<usize>> = vec![None; MAX_DEPTH];
+    for span in spans {
+        let Some(label) = labels::of_stack(recording, span.stack).next() else { continue };
+        let depth = depths[span.stack as usize] - 1;
+        let Some(last) = last_short.get_mut(depth) else {
+            draft.chart.too_deep = true;
+            continue;
+        };
+        let label = draft.table.place(recording, label);
+        let (start_us, duration_us) = (span.time_ns as f64 / 1e3, span.duration_ns as f64 / 1e3);
+        let short = duration_us < pixel_us;
+        match last.filter(|&at| short && start_us - draft.end_us(at) < pixel_us) {
+            Some(at) if draft.chart.label[at] == label => {
+                draft.extend(at, start_us + duration_us);
+                draft.chart.merged[at] = true;
+            }
+            Some(at) if start_us - draft.chart.start_us[at] < pixel_us => {}
+            _ => *last = Some(draft.push(label, depth, start_us, duration_us)).filter(|_| short),
+        }
+    }
+    draft.finish()
+}

@@ -1,0 +1,99 @@
+//! Answers the page's queries from the query layer, cut down to what the page can show.
+//!
+//! `web/src/offline` gives the same answers inside an exported file. A browser test compares the two.
+
+mod activity;
+mod chart;
+mod events;
+mod flame;
+mod labels;
+mod lanes;
+mod methods;
+mod overview;
+mod paging;
+mod trees;
+
+pub use activity::{activity, heap_sizes};
+pub use events::{collection_row, compilation_row};
+pub use labels::label;
+pub use methods::methods;
+pub use overview::overview;
+
+use crate::wire::{Filter, Query};
+use flarewalk_analysis as analysis;
+use flarewalk_recording::Recording;
+use serde_json::to_vec as json;
+use trees::Trees;
+
+/// An open recording.
+pub struct Profile {
+    name: String,
+    recording: Recording,
+    trees: Trees,
+}
+
+impl Profile {
+    pub fn new(name: String, recording: Recording) -> Self {
+        Self { name, recording, trees: Trees::default() }
+    }
+
+    pub fn answer(&self, query: &Query) -> serde_json::Result<Vec<u8>> {
+        let recording = &self.recording;
+        let select = |filter| select(recording, filter, None);
+        let tree = |selection| self.trees.get(recording, selection);
+        match query {
+            Query::Overview => json(&overview(&self.name, recording)),
+            Query::Activity { filter, buckets } => json(&activity(&select(filter), *buckets)),
+            Query::Tree { selection, view } => {
+                json(&flame::visible(recording, &tree(selection), view))
+            }
+            Query::Methods { selection, page, min_share } => {
+                json(&methods(recording, &tree(selection), page, *min_share))
+            }
+            Query::Neighbours { selection, label } => {
+                json(&methods::neighbours(recording, &tree(selection), *label))
+            }
+            Query::Types { filter, page } => json(&events::types(&select(filter), page)),
+            Query::Exceptions { filter, page } => json(&events::exceptions(&select(filter), page)),
+            Query::Throws { filter, type_name, buckets } => {
+                json(&events::throws(&self::select(recording, filter, Some(type_name)), *buckets))
+            }
+            Query::Collections { filter, page } => {
+                json(&events::collections(&select(filter), page))
+            }
+            Query::Compilations { filter, page } => {
+                json(&events::compilations(&select(filter), page))
+            }
+            Query::Locks { filter, handles, page } => {
+                json(&events::locks(&select(filter), *handles, page))
+            }
+            Query::Lanes { filter, buckets } => json(&lanes::lanes(&select(filter), *buckets)),
+            Query::Chart { filter, thread, exact: true, buckets, .. } => {
+                json(&chart::traced(&select(filter), *thread, *buckets))
+            }
+            Query::Chart { filter, thread, exact: false, own_code, buckets } => {
+                json(&chart::sampled(&select(filter), *thread, *own_code, *buckets))
+            }
+        }
+    }
+}
+
+fn select<'a>(
+    recording: &'a Recording,
+    filter: &Filter,
+    type_name: Option<&String>,
+) -> analysis::Selection<'a> {
+    let filter = analysis::Filter {
+        from_us: filter.from_us.unwrap_or(0),
+        to_us: filter.to_us,
+        threads: filter.threads.clone(),
+        type_name: type_name.cloned(),
+        ..analysis::Filter::default()
+    };
+    analysis::Selection::new(recording, &filter)
+}
+
+/// Sums figures from a file, which may be large enough to overflow.
+fn add(total: &mut u64, value: u64) {
+    *total = total.saturating_add(value);
+}

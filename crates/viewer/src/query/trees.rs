@@ -1,0 +1,74 @@
+//! Builds call trees, and keeps the last, since zooming, searching and sorting all need it again.
+
+use super::labels::FOREIGN;
+use super::select;
+use crate::wire::{self, Metric};
+use flarewalk_analysis::{self as analysis, Label, Node, Shape, Tree};
+use flarewalk_recording::Recording;
+use std::sync::{Arc, Mutex, PoisonError};
+
+#[derive(Default)]
+pub struct Trees(Mutex<Option<(wire::Selection, Arc<Tree>)>>);
+
+impl Trees {
+    /// The lock is held while a tree is built, so queries that arrive together build it once.
+    pub fn get(&self, recording: &Recording, wanted: &wire::Selection) -> Arc<Tree> {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|(selection, _)| selection != wanted);
+        last.get_or_insert_with(|| (wanted.clone(), Arc::new(build(recording, wanted)))).1.clone()
+    }
+}
+
+impl Metric {
+    pub const ALL: [Self; 10] = {
+        use Metric::*;
+        [Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime]
+    };
+
+    /// The query layer's metric that counts the same events.
+    pub fn events(self) -> analysis::Metric {
+        match self {
+            Self::Cpu => analysis::Metric::Cpu,
+            Self::Wall => analysis::Metric::Wall,
+            Self::Lock => analysis::Metric::Lock,
+            Self::Wait => analysis::Metric::Wait,
+            Self::Alloc => analysis::Metric::Alloc,
+            Self::Objects => analysis::Metric::Objects,
+            Self::Live => analysis::Metric::Live,
+            Self::Exceptions => analysis::Metric::Exceptions,
+            Self::Calls | Self::CallTime => analysis::Metric::Calls,
+        }
+    }
+}
+
+fn build(recording: &Recording, wanted: &wire::Selection) -> Tree {
+    let selection = select(recording, &wanted.filter, wanted.type_name.as_ref());
+    if wanted.metric == Metric::CallTime {
+        return traced_time(&selection.calls(false));
+    }
+    let fold = if wanted.own_code { FOREIGN.to_vec() } else { Vec::new() };
+    selection.tree(wanted.metric.events(), &Shape { fold, ..Shape::default() })
+}
+
+fn traced_time(calls: &analysis::Calls) -> Tree {
+    let end = calls.paths.len() as u32 + 1;
+    let total_value = calls.total_ns;
+    let root = Node { label: Label::Root, parent: 0, depth: 0, end, self_value: 0, total_value };
+    let mut nodes = vec![root];
+    let mut open = vec![0];
+    for (at, path) in (1..).zip(&calls.paths) {
+        for closed in open.drain(path.depth as usize + 1..) {
+            nodes[closed as usize].end = at;
+        }
+        nodes.push(Node {
+            label: path.label,
+            parent: open[path.depth as usize],
+            depth: path.depth + 1,
+            end,
+            self_value: path.self_ns,
+            total_value: path.total_ns,
+        });
+        open.push(at);
+    }
+    Tree { nodes }
+}

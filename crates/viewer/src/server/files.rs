@@ -1,0 +1,92 @@
+//! The start page's view of the disk.
+
+use super::{Opener, lock};
+use crate::query::Profile;
+use crate::wire::{Entry, Folder};
+use std::cmp::Reverse;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// The files that a folder lists. A file of any other name opens when its path is typed.
+const EXTENSIONS: [&str; 4] = ["flare", "nettrace", "folded", "collapsed"];
+const MAX_ENTRIES: usize = 2000;
+
+/// Holds one recording at a time, since each may be large.
+pub struct Files {
+    open: Opener,
+    last: Mutex<Option<Loaded>>,
+}
+
+struct Loaded {
+    path: String,
+    version: (u64, Option<SystemTime>),
+    profile: Arc<Profile>,
+}
+
+impl Files {
+    pub fn new(open: Opener) -> Self {
+        Self { open, last: Mutex::new(None) }
+    }
+
+    /// With `refresh`, a file that has changed since it was read is read again.
+    pub fn get(&self, path: &str, refresh: bool) -> Result<Arc<Profile>, String> {
+        let version = || match fs::metadata(path) {
+            Ok(file) if file.is_file() => Ok((file.len(), file.modified().ok())),
+            Ok(_) => Err(format!("cannot open {path}: it is not a file")),
+            Err(error) => Err(format!("cannot open {path}: {error}")),
+        };
+        let mut last = lock(&self.last);
+        let changed = |loaded: &Loaded| version().is_ok_and(|now| now != loaded.version);
+        if let Some(loaded) = last.as_ref().filter(|l| l.path == path && !(refresh && changed(l))) {
+            return Ok(loaded.profile.clone());
+        }
+        let version = version()?;
+        *last = None;
+        let name = Path::new(path).file_name().unwrap_or_default().display().to_string();
+        let profile = Arc::new(Profile::new(name, (self.open)(Path::new(path))?));
+        *last = Some(Loaded { path: path.to_owned(), version, profile: profile.clone() });
+        Ok(profile)
+    }
+}
+
+/// A path as the user typed it: `~` is the home folder, and nothing is the current one.
+pub fn resolve(typed: &str) -> Result<PathBuf, String> {
+    let typed = typed.trim();
+    let path = match (Path::new(typed).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => Path::new(".").join(typed),
+    };
+    path.canonicalize().map_err(|error| format!("cannot open {typed}: {error}"))
+}
+
+/// The recordings in a folder, newest first, and then its folders.
+pub fn list(typed: &str) -> Result<Folder, String> {
+    let text = |path: &Path| path.display().to_string();
+    let path = resolve(typed)?;
+    let parent = path.parent().map(text);
+    if !path.is_dir() {
+        return Ok(Folder { path: text(&path), parent, entries: vec![], file: Some(text(&path)) });
+    }
+    let found = path.read_dir().map_err(|error| format!("cannot list {}: {error}", text(&path)))?;
+    let mut entries: Vec<_> = found.filter_map(|found| entry(&found.ok()?.path())).collect();
+    entries.sort_by_cached_key(|entry| {
+        (Reverse(entry.bytes.map(|_| entry.modified_unix_s)), entry.name.to_lowercase())
+    });
+    entries.truncate(MAX_ENTRIES);
+    Ok(Folder { path: text(&path), parent, entries, file: None })
+}
+
+fn entry(path: &Path) -> Option<Entry> {
+    let name = path.file_name()?.to_str().filter(|name| !name.starts_with('.'))?;
+    let metadata = path.metadata().ok()?;
+    let known = path.extension().is_some_and(|found| EXTENSIONS.iter().any(|&e| found == e));
+    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    (metadata.is_dir() || known).then(|| Entry {
+        name: name.to_owned(),
+        path: path.display().to_string(),
+        bytes: metadata.is_file().then_some(metadata.len()),
+        modified_unix_s: modified.map_or(0, |time| time.as_secs()),
+    })
+}

@@ -1,0 +1,116 @@
+//! The local server.
+
+mod files;
+mod guard;
+mod recorder;
+mod routes;
+mod settings;
+
+use crate::query::Profile;
+use files::Files;
+use flarewalk_recording::Recording;
+use guard::Guard;
+use recorder::Recorder;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Reads a recording, or says in one line why it cannot.
+pub type Opener = Box<dyn Fn(&Path) -> Result<Recording, String> + Send + Sync>;
+
+/// What a server shows.
+#[expect(clippy::large_enum_variant, reason = "there is one for each server")]
+pub enum Content {
+    /// One recording. Such a server can neither open files nor start programs.
+    Recording { name: String, recording: Recording },
+    /// The start page, which records by running `flarewalk`, the path of this program.
+    StartPage { open: Opener, flarewalk: PathBuf },
+}
+
+enum Source {
+    Fixed(Box<Profile>),
+    StartPage(Box<StartPage>),
+}
+
+struct StartPage {
+    files: Files,
+    recorder: Recorder,
+}
+
+pub struct Server {
+    listener: TcpListener,
+    guard: Arc<Guard>,
+    source: Arc<Source>,
+}
+
+impl Server {
+    /// Listens on loopback. Port 0 stands for any that is free.
+    pub fn bind(port: u16, content: Content) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+        listener.set_nonblocking(true)?;
+        let source = match content {
+            Content::Recording { name, recording } => {
+                Source::Fixed(Box::new(Profile::new(name, recording)))
+            }
+            Content::StartPage { open, flarewalk } => Source::StartPage(Box::new(StartPage {
+                files: Files::new(open),
+                recorder: Recorder::new(flarewalk),
+            })),
+        };
+        let guard = Arc::new(Guard::new(listener.local_addr()?.port())?);
+        Ok(Self { listener, guard, source: Arc::new(source) })
+    }
+
+    /// The page's address. It holds the token, so it is for the user's eyes only.
+    pub fn url(&self) -> String {
+        self.guard.url()
+    }
+
+    /// An address that leads to the page once. Give this one to a browser's command line, which
+    /// other users of the machine can read.
+    pub fn one_time_url(&self) -> String {
+        self.guard.one_time_url()
+    }
+
+    /// Calls `ready`, and serves until SIGINT, SIGTERM or SIGHUP. A recording in progress is then
+    /// stopped and its file finished; a second signal cuts that short.
+    pub fn run(self, ready: impl FnOnce()) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(async {
+            let mut interrupt = signal(SignalKind::interrupt())?;
+            let mut terminate = signal(SignalKind::terminate())?;
+            let mut hangup = signal(SignalKind::hangup())?;
+            let mut signalled = async || {
+                tokio::select! {
+                    _ = interrupt.recv() => {}
+                    _ = terminate.recv() => {}
+                    _ = hangup.recv() => {}
+                }
+            };
+            let listener = tokio::net::TcpListener::from_std(self.listener)?;
+            let router = routes::router(self.guard, self.source.clone());
+            ready();
+            tokio::select! {
+                outcome = axum::serve(listener, router).into_future() => outcome?,
+                () = signalled() => {}
+            }
+            if let Source::StartPage(page) = &*self.source {
+                page.recorder.stop();
+                tokio::select! {
+                    () = page.recorder.ended() => {}
+                    () = signalled() => page.recorder.kill(),
+                }
+            }
+            Ok(())
+        });
+        runtime.shutdown_background();
+        outcome
+    }
+}
+
+/// What these locks guard is whole between any two statements, so a panic spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,294 @@
+//! Records for the start page, by running `flarewalk record` as a child. No shell is involved.
+
+use super::{files, lock};
+use crate::query;
+use crate::wire::{AllocationMode, Launch, Page, Phase, Preview, RunningProcess, Status, Target};
+use flarewalk_analysis::{Metric, Selection, Shape};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, BufReader, PipeReader, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const KEPT_OUTPUT_BYTES: usize = 32 << 10;
+/// A preview reads the whole file, so previews are spaced to take at most this share of one core.
+const PREVIEW_SHARE: f64 = 0.05;
+const PREVIEW_BUCKETS: u16 = 120;
+const PREVIEW_METHODS: usize = 12;
+
+/// Runs one recording at a time.
+pub struct Recorder {
+    flarewalk: PathBuf,
+    run: Mutex<Option<Run>>,
+    preview: Mutex<Option<Previewed>>,
+}
+
+struct Run {
+    child: Child,
+    arguments: Vec<String>,
+    attached: bool,
+    file: PathBuf,
+    started: Instant,
+    output: Arc<Mutex<VecDeque<u8>>>,
+    stopping: bool,
+    ended: Option<(ExitStatus, Duration)>,
+}
+
+struct Previewed {
+    file: PathBuf,
+    file_bytes: u64,
+    due: Instant,
+    preview: Option<Preview>,
+}
+
+impl Run {
+    /// The child's id while it is ours to signal. Once it has been waited for, the id may be reused.
+    fn living(&mut self) -> Option<Pid> {
+        if self.ended.is_none() {
+            self.ended = self.child.try_wait().ok()?.map(|exit| (exit, self.started.elapsed()));
+        }
+        self.ended.is_none().then(|| Pid::from_raw(self.child.id() as i32))
+    }
+}
+
+impl Recorder {
+    pub fn new(flarewalk: PathBuf) -> Self {
+        Self { flarewalk, run: Mutex::new(None), preview: Mutex::new(None) }
+    }
+
+    pub fn processes(&self) -> Result<Vec<RunningProcess>, String> {
+        let failed = |cause: &dyn std::fmt::Display| format!("cannot list processes: {cause}");
+        let output = Command::new(&self.flarewalk).args(["ps", "--json"]).output();
+        let output = output.map_err(|error| failed(&error))?;
+        if !output.status.success() {
+            return Err(failed(&String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        serde_json::from_slice(&output.stdout).map_err(|error| failed(&error))
+    }
+
+    pub fn start(&self, launch: &Launch) -> Result<(), String> {
+        let mut run = lock(&self.run);
+        if run.as_mut().and_then(Run::living).is_some() {
+            return Err("A recording is under way; stop it first.".into());
+        }
+        let (folder, stem, target) = match &launch.target {
+            Target::Pid(pid) => ("", format!("pid-{pid}"), vec!["-p".into(), pid.to_string()]),
+            Target::Command { line, folder } => {
+                let words = split(line)?;
+                (folder.as_str(), stem(&words), [vec!["--".into()], words].concat())
+            }
+        };
+        let folder = files::resolve(folder)?;
+        if !folder.is_dir() {
+            return Err(format!("{} is not a folder.", folder.display()));
+        }
+        let file = unused_file(&folder, &stem);
+        let head = vec!["record".into(), "-o".into(), file.display().to_string()];
+        let arguments = [head, modes(launch), target].concat();
+        let (child, output) = (self.spawn(&arguments, &folder))
+            .map_err(|error| format!("cannot run {}: {error}", self.flarewalk.display()))?;
+        *run = Some(Run {
+            child,
+            arguments,
+            attached: matches!(launch.target, Target::Pid(_)),
+            file,
+            started: Instant::now(),
+            output: keep_tail(output),
+            stopping: false,
+            ended: None,
+        });
+        Ok(())
+    }
+
+    /// In a group of its own, the child gets the terminal's Ctrl-C only from us, and only once.
+    fn spawn(&self, arguments: &[String], folder: &Path) -> io::Result<(Child, PipeReader)> {
+        let (reader, writer) = io::pipe()?;
+        let mut command = Command::new(&self.flarewalk);
+        command.args(arguments).current_dir(folder).process_group(0);
+        let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn();
+        Ok((child?, reader))
+    }
+
+    /// The recorder passes the signal to a target that it launched, and leaves one it attached to.
+    pub fn stop(&self) {
+        if let Some(run) = lock(&self.run).as_mut()
+            && let Some(pid) = run.living()
+            && !run.stopping
+        {
+            run.stopping = kill(pid, Signal::SIGTERM).is_ok();
+        }
+    }
+
+    /// For a target that ignores SIGTERM. A process that was attached to is not in the group.
+    pub fn kill(&self) {
+        if let Some(run) = lock(&self.run).as_mut()
+            && let Some(pid) = run.living()
+        {
+            run.stopping |= killpg(pid, Signal::SIGKILL).is_ok();
+        }
+    }
+
+    pub async fn ended(&self) {
+        while lock(&self.run).as_mut().and_then(Run::living).is_some() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        let mut guard = lock(&self.run);
+        let run = guard.as_mut()?;
+        let phase = match run.living() {
+            None => Phase::Ended,
+            Some(_) if run.stopping => Phase::Stopping,
+            Some(_) => Phase::Recording,
+        };
+        let code = |exit: ExitStatus| exit.code().or(exit.signal().map(|signal| 128 + signal));
+        let file = run.file.clone();
+        let status = Status {
+            phase,
+            command: [&["flarewalk".to_owned()], run.arguments.as_slice()].concat(),
+            attached: run.attached,
+            file: file.display().to_string(),
+            file_bytes: file.metadata().map_or(0, |file| file.len()),
+            elapsed_us: run.ended.map_or(run.started.elapsed(), |end| end.1).as_micros() as u64,
+            exit_code: run.ended.and_then(|(exit, _)| code(exit)),
+            output: String::from_utf8_lossy(lock(&run.output).make_contiguous()).into_owned(),
+            preview: None,
+        };
+        // Stop must not wait for a large file to be read.
+        drop(guard);
+        Some(Status { preview: self.preview(file, &status), ..status })
+    }
+
+    fn preview(&self, file: PathBuf, status: &Status) -> Option<Preview> {
+        let (mut last, now) = (lock(&self.preview), Instant::now());
+        let good = |last: &Previewed| {
+            let early = now < last.due && status.phase != Phase::Ended;
+            last.file == file && (last.file_bytes == status.file_bytes || early)
+        };
+        if !last.as_ref().is_some_and(good) {
+            let preview = preview(&file);
+            let due = now + now.elapsed().div_f64(PREVIEW_SHARE);
+            *last = Some(Previewed { file, file_bytes: status.file_bytes, due, preview });
+        }
+        last.as_ref()?.preview.clone()
+    }
+}
+
+fn preview(file: &Path) -> Option<Preview> {
+    let recording =
+        flarewalk_recording::read(BufReader::new(File::open(file).ok()?)).ok()?.recording;
+    let all = Selection::all(&recording);
+    let page = Page {
+        sort: "own".into(),
+        descending: true,
+        search: String::new(),
+        limit: PREVIEW_METHODS,
+    };
+    (!recording.threads.is_empty()).then(|| Preview {
+        samples: recording.samples.len(),
+        activity: query::activity(&all, PREVIEW_BUCKETS),
+        methods: query::methods(&recording, &all.tree(Metric::Cpu, &Shape::default()), &page, 0.0),
+    })
+}
+
+fn keep_tail(mut pipe: PipeReader) -> Arc<Mutex<VecDeque<u8>>> {
+    let tail = Arc::new(Mutex::new(VecDeque::new()));
+    let shared = tail.clone();
+    std::thread::spawn(move || {
+        let mut buffer = [0; 8192];
+        while let Ok(len @ 1..) = pipe.read(&mut buffer) {
+            let mut tail = lock(&shared);
+            tail.extend(&buffer[..len]);
+            let excess = tail.len().saturating_sub(KEPT_OUTPUT_BYTES);
+            tail.drain(..excess);
+        }
+    });
+    tail
+}
+
+/// Quotes and backslashes work as in a shell; nothing else does.
+fn split(line: &str) -> Result<Vec<String>, String> {
+    let words = shlex::split(line).ok_or("The command has a quote that is never closed.")?;
+    match words.first() {
+        None => Err("Type the command to run.".into()),
+        Some(first) if first.contains('=') && !first.starts_with(['.', '/']) => {
+            Err(format!("No shell runs the command, so to set {first}, put `env` before it."))
+        }
+        Some(_) => Ok(words),
+    }
+}
+
+fn modes(launch: &Launch) -> Vec<String> {
+    let alloc = match launch.alloc {
+        AllocationMode::Off => Some("--alloc=off"),
+        AllocationMode::Sampled => None,
+        AllocationMode::Exact => Some("--alloc=exact"),
+    };
+    let flags = alloc.into_iter().chain(launch.live.then_some("--live")).map(str::to_owned);
+    flags
+        .chain(launch.calls.iter().map(|pattern| format!("--calls={pattern}")))
+        .chain(launch.rate_hz.map(|rate| format!("--rate={rate}")))
+        .chain(launch.seconds.into_iter().flat_map(|s| ["-d".to_owned(), format!("{s}s")]))
+        .collect()
+}
+
+/// Names a recording after its program: for `dotnet app.dll`, the application.
+fn stem(words: &[String]) -> String {
+    let program = words.iter().find(|word| word.ends_with(".dll")).unwrap_or(&words[0]);
+    Path::new(program).file_stem().map_or("recording".into(), |stem| stem.display().to_string())
+}
+
+fn unused_file(folder: &Path, stem: &str) -> PathBuf {
+    let mut file = folder.join(format!("{stem}.flare"));
+    let mut number = 1;
+    while file.symlink_metadata().is_ok() {
+        number += 1;
+        file = folder.join(format!("{stem}-{number}.flare"));
+    }
+    file
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_split_but_never_expanded() {
+        let words = split(r#" ./app "two words" $HOME '*;' $(id) "#).unwrap();
+        assert_eq!(words, ["./app", "two words", "$HOME", "*;", "$(id)"]);
+        assert!(split("app 'open").unwrap_err().contains("never closed"));
+        assert!(split("  ").unwrap_err().contains("Type the command"));
+        assert!(split("PORT=80 app").unwrap_err().contains("put `env` before it"));
+    }
+
+    #[test]
+    fn modes_become_flags_that_no_pattern_can_add_to() {
+        let launch = Launch {
+            target: Target::Pid(1),
+            alloc: AllocationMode::Exact,
+            live: true,
+            calls: vec!["Shop.*".into(), "-o".into()],
+            rate_hz: Some(500),
+            seconds: Some(30),
+        };
+        let flags = "--alloc=exact --live --calls=Shop.* --calls=-o --rate=500 -d 30s";
+        assert_eq!(modes(&launch).join(" "), flags);
+    }
+
+    #[test]
+    fn an_earlier_recording_is_never_overwritten() {
+        let folder = tempfile::tempdir().unwrap();
+        let stem = stem(&["dotnet".into(), "bin/Shop.Web.dll".into()]);
+        for name in ["Shop.Web.flare", "Shop.Web-2.flare", "Shop.Web-3.flare"] {
+            let file = unused_file(folder.path(), &stem);
+            assert_eq!(file, folder.path().join(name));
+            File::create(file).unwrap();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The server's routes. All are under the token, and all but the page's own files are JSON by POST.
+
+use super::guard::{self, Guard};
+use super::{Source, StartPage, files, settings};
+use crate::page;
+use crate::wire::{Hello, Launch, Query};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+type Shared = State<Arc<Source>>;
+
+/// Room for a choice among hundreds of thousands of threads.
+const MAX_REQUEST_BYTES: usize = 16 << 20;
+
+pub fn router(guard: Arc<Guard>, source: Arc<Source>) -> Router {
+    let file = |kind: &'static str, text: &'static str| {
+        get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
+    };
+    let routes = [
+        ("", get(index)),
+        ("viewer.js", file("text/javascript; charset=utf-8", page::SCRIPT)),
+        ("viewer.css", file("text/css; charset=utf-8", page::STYLE)),
+        ("api/hello", post(hello)),
+        ("api/query", post(query)),
+        ("api/settings", post(|Json(json): Json<String>| answer(move || settings::store(&json)))),
+        ("api/folder", post(|s, Json(path): Json<String>| start(s, move |_| files::list(&path)))),
+        ("api/processes", post(|s| start(s, |page| page.recorder.processes()))),
+        ("api/record", post(record)),
+        ("api/status", post(|s| start(s, |page| Ok(page.recorder.status())))),
+        ("api/stop", post(|s| order(s, |page| page.recorder.stop()))),
+        ("api/kill", post(|s| order(s, |page| page.recorder.kill()))),
+    ];
+    let add = |router: Router<_>, (path, handler)| {
+        router.route(&format!("/{}/{path}", guard.token), handler)
+    };
+    (routes.into_iter().fold(Router::new(), add))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .layer(middleware::from_fn_with_state(guard, guard::check))
+        .with_state(source)
+}
+
+async fn index() -> Html<String> {
+    let (head, body) = (page::HEAD, page::BODY);
+    Html(format!(
+        r#"{head}<link rel="stylesheet" href="viewer.css">{body}<script src="viewer.js"></script>"#
+    ))
+}
+
+async fn hello(State(source): Shared) -> Response {
+    let start_page = matches!(*source, Source::StartPage(_));
+    answer(move || Ok(Hello { start_page, settings: settings::load() })).await
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    file: String,
+    query: Query,
+}
+
+async fn query(State(source): Shared, Json(Asked { file, query }): Json<Asked>) -> Response {
+    off_thread(move || {
+        let json = match &*source {
+            Source::Fixed(profile) => profile.answer(&query),
+            Source::StartPage(page) => {
+                page.files.get(&file, query == Query::Overview)?.answer(&query)
+            }
+        };
+        json.map_err(|error| error.to_string())
+    })
+    .await
+}
+
+async fn record(source: Shared, Json(launch): Json<Launch>) -> Response {
+    start(source, move |page| page.recorder.start(&launch)).await
+}
+
+async fn order(source: Shared, work: fn(&StartPage)) -> Response {
+    start(source, move |page| {
+        work(page);
+        Ok(())
+    })
+    .await
+}
+
+/// Does what only the start page may.
+async fn start<T: Serialize>(
+    State(source): Shared,
+    work: impl FnOnce(&StartPage) -> Result<T, String> + Send + 'static,
+) -> Response {
+    answer(move || match &*source {
+        Source::StartPage(page) => work(page),
+        Source::Fixed(_) => Err("Run `flarewalk view` with no file for the start page.".into()),
+    })
+    .await
+}
+
+async fn answer<T: Serialize>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Response {
+    off_thread(move || serde_json::to_vec(&work()?).map_err(|error| error.to_string())).await
+}
+
+/// An error is a sentence for the page to show.
+async fn off_thread(work: impl FnOnce() -> Result<Vec<u8>, String> + Send + 'static) -> Response {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(Ok(json)) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+        Ok(Err(message)) => (StatusCode::BAD_REQUEST, message).into_response(),
+        Err(panic) => (StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()).into_response(),
+    }
+}

@@ -1,0 +1,40 @@
+//! The data inside an exported file. The events that come in great numbers are tuples.
+
+use super::{CollectionRow, CompilationRow, Label, Overview};
+
+wire! { Serialize:
+    pub struct Embedded {
+        pub overview: Overview,
+        pub frames: Vec<Label>,
+        pub texts: Vec<String>,
+        /// Parent, frame.
+        pub stacks: Vec<(u32, u32)>,
+        /// Time, thread, stack, blocked, CPU time, wall time.
+        pub samples: Vec<(u64, u32, u32, bool, u64, u64)>,
+        /// Time, thread, stack, type, on the large object heap, bytes, objects.
+        pub allocations: Vec<(u64, u32, u32, u32, bool, u64, u64)>,
+        /// Time, thread, stack, type, bytes, time freed.
+        pub survivors: Vec<(u64, u32, u32, u32, u64, Option<u64>)>,
+        /// Time, thread, stack, type, message, catching frame, unhandled.
+        #[expect(clippy::type_complexity)]
+        pub exceptions: Vec<(u64, u32, u32, u32, Option<u32>, Option<u32>, bool)>,
+        /// Time, thread, stack, duration, on a wait handle.
+        pub waits: Vec<(u64, u32, u32, u64, bool)>,
+        /// Time, thread, stack, count, self time in nanoseconds.
+        pub calls: Vec<(u64, u32, u32, u64, u64)>,
+        /// Time and duration in nanoseconds, thread, stack.
+        pub call_spans: Vec<(u64, u64, u32, u32)>,
+        /// Time, process, bytes.
+        pub heap: Vec<(u64, u32, u64)>,
+        pub collections: Vec<EmbeddedCollection>,
+        /// With the thread.
+        pub compilations: Vec<(CompilationRow, u32)>,
+    }
+
+    pub struct EmbeddedCollection {
+        pub row: CollectionRow,
+        pub thread: u32,
+        /// Time, duration.
+        pub pauses: Vec<(u64, u64)>,
+    }
+}

@@ -1,0 +1,70 @@
+//! What the page asks.
+
+wire! { Deserialize:
+    #[derive(Copy, Eq, serde::Serialize)]
+    pub enum Metric { Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime }
+
+    #[derive(Default)]
+    pub struct Filter {
+        pub from_us: Option<u64>,
+        pub to_us: Option<u64>,
+        pub threads: Option<Vec<u32>>,
+    }
+
+    pub struct Selection {
+        pub filter: Filter,
+        pub metric: Metric,
+        pub own_code: bool,
+        pub type_name: Option<String>,
+    }
+
+    pub struct Page {
+        /// A field of the rows. Any other name leaves them in the query layer's order.
+        pub sort: String,
+        pub descending: bool,
+        pub search: String,
+        pub limit: usize,
+    }
+
+    pub struct TreeView {
+        pub inverted: bool,
+        /// Paths of label ids, below which the tree is wanted in as much detail as at its root.
+        pub zooms: Vec<Vec<u32>>,
+        pub min_share: f64,
+        pub search: String,
+    }
+
+    #[serde(tag = "kind")]
+    pub enum Query {
+        Overview,
+        Activity { filter: Filter, buckets: u16 },
+        Tree { selection: Selection, view: TreeView },
+        Methods { selection: Selection, page: Page, min_share: f64 },
+        Neighbours { selection: Selection, label: u32 },
+        Types { filter: Filter, page: Page },
+        Exceptions { filter: Filter, page: Page },
+        Throws { filter: Filter, type_name: String, buckets: u16 },
+        Collections { filter: Filter, page: Page },
+        Compilations { filter: Filter, page: Page },
+        Locks { filter: Filter, handles: bool, page: Page },
+        Lanes { filter: Filter, buckets: u16 },
+        Chart { filter: Filter, thread: u32, exact: bool, own_code: bool, buckets: u16 },
+    }
+
+    #[derive(Copy)]
+    pub enum AllocationMode { Off, Sampled, Exact }
+
+    pub enum Target {
+        Command { line: String, folder: String },
+        Pid(u32),
+    }
+
+    pub struct Launch {
+        pub target: Target,
+        pub alloc: AllocationMode,
+        pub live: bool,
+        pub calls: Vec<String>,
+        pub rate_hz: Option<u32>,
+        pub seconds: Option<u32>,
+    }
+}

@@ -1,0 +1,153 @@
+// The frame round an open recording: the header, the overview strip and the tabs.
+import type { ComponentType } from "preact";
+import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useQuery } from "./backend/useQuery";
+import { Brand } from "./components/Brand";
+import { Empty } from "./components/Empty";
+import { OverviewStrip, RangeChip } from "./components/OverviewStrip";
+import { Shortcuts } from "./components/Shortcuts";
+import { ThreadPicker } from "./components/ThreadPicker";
+import { baseName, commandLine } from "./format";
+import { ProfileContext, useApp, useProfile } from "./state/context";
+import { filterOf, formatRoute, go, toTab } from "./state/route";
+import { Allocations } from "./tabs/Allocations";
+import { Exceptions } from "./tabs/Exceptions";
+import { Flame } from "./tabs/Flame";
+import { Gc } from "./tabs/Gc";
+import { Jit } from "./tabs/Jit";
+import { Locks } from "./tabs/Locks";
+import { Methods } from "./tabs/Methods";
+import { SettingsTab } from "./tabs/SettingsTab";
+import { Summary } from "./tabs/Summary";
+import { Timeline } from "./tabs/Timeline";
+import type { Overview } from "./wire";
+
+interface Tab {
+  id: string;
+  title: string;
+  key: string;
+  Body: ComponentType;
+  /** Whether the recording has anything for the tab. */
+  filled?: (overview: Overview) => boolean;
+}
+
+// prettier-ignore
+const TABS: Tab[] = [
+  { id: "summary", title: "Summary", key: "1", Body: Summary },
+  { id: "flame", title: "Flame graph", key: "2", Body: Flame },
+  { id: "methods", title: "Methods", key: "3", Body: Methods },
+  { id: "timeline", title: "Timeline", key: "4", Body: Timeline },
+  { id: "allocations", title: "Allocations", key: "5", Body: Allocations, filled: (o) => o.metrics.includes("alloc") },
+  { id: "exceptions", title: "Exceptions", key: "6", Body: Exceptions, filled: (o) => o.metrics.includes("exceptions") },
+  { id: "gc", title: "GC", key: "7", Body: Gc, filled: (o) => o.collections > 0 },
+  { id: "jit", title: "JIT", key: "8", Body: Jit, filled: (o) => o.compilations > 0 },
+  { id: "locks", title: "Locks", key: "9", Body: Locks, filled: (o) => o.metrics.includes("lock") },
+  { id: "settings", title: "Settings", key: "0", Body: SettingsTab },
+];
+
+export function Workspace() {
+  const { route, backend } = useApp();
+  const { data: overview, error } = useQuery({ kind: "overview" });
+  const profile = useMemo(() => {
+    if (!overview) return null;
+    const whole = { from: 0, to: Math.max(overview.duration_us, 1) };
+    return { overview, filter: filterOf(route), whole, range: route.range ?? whole };
+  }, [overview, route]);
+
+  if (!profile) {
+    return (
+      <>
+        <header class="top">
+          <Brand />
+        </header>
+        <Empty title={error ? "The recording cannot be opened" : "Opening the recording…"}>
+          {error && <p>{error}</p>}
+          {error && backend.hasStartPage && <a href="#">Back to the start page</a>}
+        </Empty>
+      </>
+    );
+  }
+  return (
+    <ProfileContext.Provider value={profile}>
+      <Header />
+      <OverviewStrip />
+      <Tabs />
+    </ProfileContext.Provider>
+  );
+}
+
+function Header() {
+  const { overview } = useProfile();
+  const [program = "", ...rest] = overview.command;
+  const command = program && commandLine([baseName(program), ...rest]);
+  useEffect(() => {
+    document.title = `${overview.name || command || "Recording"} · Flarewalk`;
+  }, [overview, command]);
+  return (
+    <header class="top">
+      <Brand />
+      <h1 title={commandLine(overview.command)}>
+        {overview.name && <strong>{overview.name}</strong>}
+        <code>{command}</code>
+      </h1>
+      <RangeChip />
+      <ThreadPicker />
+      <Shortcuts />
+    </header>
+  );
+}
+
+function Tabs() {
+  const { route } = useApp();
+  const { overview } = useProfile();
+  const tabs = TABS;
+  const current = tabs.find((tab) => tab.id === route.tab) ?? tabs[0];
+  const list = useRef<HTMLElement>(null);
+
+  useLayoutEffect(() => {
+    const onKey = (event: KeyboardEvent) => {
+      const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
+      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const tab = tabs.find((tab) => tab.key === event.key);
+      if (tab) go(toTab(tab.id));
+      else if (event.key === "/")
+        document.querySelector<HTMLElement>("main [type=search]")?.focus();
+      else return;
+      event.preventDefault();
+    };
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  }, [tabs]);
+
+  const onArrow = (event: KeyboardEvent) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step || event.altKey) return;
+    const next = (tabs.indexOf(current) + step + tabs.length) % tabs.length;
+    go(toTab(tabs[next].id));
+    list.current?.querySelectorAll("a")[next].focus();
+  };
+
+  return (
+    <>
+      <nav class="tabs" role="tablist" aria-label="Views" ref={list} onKeyDown={onArrow}>
+        {tabs.map((tab) => (
+          <a
+            key={tab.id}
+            id={`tab-${tab.id}`}
+            role="tab"
+            href={formatRoute({ ...route, ...toTab(tab.id) })}
+            aria-selected={tab === current}
+            aria-keyshortcuts={tab.key}
+            tabIndex={tab === current ? 0 : -1}
+            class={tab.filled?.(overview) === false ? "unfilled" : ""}
+          >
+            {tab.title}
+          </a>
+        ))}
+      </nav>
+      <main role="tabpanel" aria-labelledby={`tab-${current.id}`} class={current.id}>
+        <current.Body />
+      </main>
+    </>
+  );
+}

@@ -1,0 +1,32 @@
+// Where answers come from: the local server, or the data inside an exported file.
+import type * as wire from "../wire";
+
+export interface Answers {
+  overview: wire.Overview;
+  activity: wire.Activity;
+  tree: wire.Tree;
+  methods: wire.Methods;
+  neighbours: wire.Neighbours;
+  types: wire.Types;
+  exceptions: wire.Exceptions;
+  throws: wire.Throws;
+  collections: wire.Collections;
+  compilations: wire.Compilations;
+  locks: wire.Locks;
+  lanes: wire.Lanes;
+  chart: wire.Chart;
+}
+
+export type Kind = wire.Query["kind"];
+export type QueryOf<K extends Kind> = Extract<wire.Query, { kind: K }>;
+
+export interface Backend {
+  /** Whether there is a start page, from which `file` is chosen. */
+  hasStartPage: boolean;
+  ask<K extends Kind>(file: string, query: QueryOf<K>): Promise<Answers[K]>;
+  storedSettings: string | null;
+  storeSettings(json: string): Promise<void>;
+}
+
+export const messageOf = (error: unknown) =>
+  error instanceof Error ? error.message : String(error);

@@ -1,0 +1,37 @@
+// The local server. Its routes are relative to the page, whose path holds the token.
+import type * as wire from "../wire";
+import type { Backend } from "./backend";
+
+async function post<T>(route: string, body: unknown = {}): Promise<T> {
+  const response = await fetch(`api/${route}`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  }).catch(() => {
+    throw new Error("Flarewalk is no longer running. Start it again with `flarewalk view`.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return (await response.json()) as T;
+}
+
+export async function connect(): Promise<Backend> {
+  const hello = await post<wire.Hello>("hello");
+  let stored = Promise.resolve();
+  return {
+    hasStartPage: hello.start_page,
+    ask: (file, query) => post("query", { file, query }),
+    storedSettings: hello.settings,
+    // One after another, so that the last change is the one that is kept.
+    storeSettings: (json) =>
+      (stored = stored.catch(() => undefined).then(() => post("settings", json))),
+  };
+}
+
+export const startPage = {
+  folder: (path: string) => post<wire.Folder>("folder", path),
+  processes: () => post<wire.RunningProcess[]>("processes"),
+  record: (launch: wire.Launch) => post<null>("record", launch),
+  status: () => post<wire.Status | null>("status"),
+  stop: () => post<null>("stop"),
+  kill: () => post<null>("kill"),
+};

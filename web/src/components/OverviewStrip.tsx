@@ -1,0 +1,49 @@
+// The whole recording at a glance, and the time range picked on it.
+import { useQuery } from "../backend/useQuery";
+import { useApp, useProfile } from "../state/context";
+import { go } from "../state/route";
+import { asMarks, BUCKETS, drawTrack, peak, rangeOf, TrackFacts, tracksOf } from "./ActivityChart";
+import { AXIS_HEIGHT, drawAxis, TimePlot, type Plot } from "./TimePlot";
+
+export function OverviewStrip() {
+  const { route, theme, format } = useApp();
+  const { whole } = useProfile();
+  const filter = { from_us: null, to_us: null, threads: route.threads };
+  const { data } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
+  const tracks = data && tracksOf(data, theme, format);
+  const covered = data ? rangeOf(data) : whole;
+
+  const draw = (plot: Plot) => {
+    drawAxis(plot, theme, format);
+    if (!tracks) return;
+    const floor = plot.height - 8;
+    drawTrack(plot, tracks.cpu, covered, AXIS_HEIGHT + 1, floor);
+    drawTrack(plot, asMarks(tracks.pauses), covered, floor + 1, floor + 4);
+    drawTrack(plot, asMarks(tracks.exceptions), covered, floor + 5, floor + 8);
+  };
+  const described = tracks && [tracks.cpu, tracks.pauses, tracks.exceptions].filter(peak);
+  return (
+    <div class="strip">
+      <TimePlot
+        label="Time range: drag, or press + and - to zoom, the arrows to move and Escape to clear"
+        shown={whole}
+        whole={whole}
+        picked={route.range}
+        draw={draw}
+        describe={(us) => described && <TrackFacts tracks={described} range={covered} us={us} />}
+      />
+    </div>
+  );
+}
+
+export function RangeChip() {
+  const { route, format } = useApp();
+  if (!route.range) return <span class="hint">Drag on the strip to pick a time range</span>;
+  const { from, to } = route.range;
+  const moment = (us: number) => format.moment(us, (to - from) / 100);
+  return (
+    <button class="chip" title="Clear the time range" onClick={() => go({ range: null })}>
+      {moment(from)} – {moment(to)} ({format.time(to - from)}) <span aria-hidden="true">×</span>
+    </button>
+  );
+}

@@ -1,0 +1,57 @@
+import { useEffect, useState } from "preact/hooks";
+import { Dialog } from "./Dialog";
+import { Facts } from "./Tooltip";
+
+const GROUPS: Record<string, Record<string, string>> = {
+  Anywhere: { "1 … 9 0": "Open a tab", "/": "Search", "Alt+←": "Undo the last step" },
+  "Overview strip and charts": {
+    "+ -": "Zoom the time range, as does Ctrl and the wheel",
+    "← →": "Move it, as does Shift and the wheel",
+    "Shift+← Shift+→": "Move its end",
+    Esc: "Clear it",
+  },
+  "Flame graph": {
+    "← ↑ ↓ →": "Move between frames",
+    Enter: "Zoom to the frame",
+    Esc: "Zoom out",
+    m: "Show the frame in Methods",
+    "Ctrl+C": "Copy its name",
+  },
+  "Tables and lanes": {
+    "↑ ↓": "Select a row",
+    "← →": "Close or open a branch",
+    Enter: "Open the row",
+  },
+};
+
+export function Shortcuts() {
+  const [open, setOpen] = useState(false);
+  useEffect(() => {
+    const onKey = (event: KeyboardEvent) => {
+      if (event.key === "?" && !(event.target instanceof HTMLInputElement)) setOpen(true);
+    };
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  }, []);
+  return (
+    <>
+      <button
+        aria-label="Keyboard shortcuts"
+        title="Keyboard shortcuts"
+        onClick={() => setOpen(true)}
+      >
+        ?
+      </button>
+      {open && (
+        <Dialog label="Keyboard shortcuts" onClose={() => setOpen(false)}>
+          {Object.entries(GROUPS).map(([title, keys]) => (
+            <section class="keys" key={title}>
+              <h2>{title}</h2>
+              <Facts facts={Object.entries(keys)} />
+            </section>
+          ))}
+        </Dialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,92 @@
+// The pieces that tabs are laid out from.
+import type { ComponentChildren } from "preact";
+import { percent, splitName } from "../format";
+import { CATEGORIES, categoryColour } from "../palette";
+import { useApp } from "../state/context";
+import type { Label } from "../wire";
+
+interface PanelProps {
+  title: ComponentChildren;
+  /** Controls, at the right of the title. */
+  tools?: ComponentChildren;
+  /** Names the panel for layout and for assistive software. */
+  name: string;
+  children: ComponentChildren;
+}
+
+export function Panel({ title, tools, name, children }: PanelProps) {
+  return (
+    <section class="panel" aria-label={name}>
+      <header>
+        <h2>{title}</h2>
+        {tools}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Card({ title, value, note }: { title: string; value: string; note?: string }) {
+  return (
+    <div class="card" role="group" aria-label={title}>
+      <span>{title}</span>
+      <strong>{value}</strong>
+      <small title={note}>{note}</small>
+    </div>
+  );
+}
+
+export function Swatch({ colour }: { colour: string }) {
+  return <i class="swatch" style={{ background: colour }} />;
+}
+
+export function Legend({ items }: { items: [title: string, colour: string][] }) {
+  return (
+    <div class="legend">
+      {items.map(([title, colour]) => (
+        <span key={title}>
+          <Swatch colour={colour} />
+          {title}
+        </span>
+      ))}
+    </div>
+  );
+}
+
+/** A frame's name. Where room is short, its scope and parameters give way first. */
+export function Name({ label }: { label: Label }) {
+  const { theme } = useApp();
+  const plain = label.category === "remark" || label.category === "type";
+  const [scope, core, parameters] = plain ? ["", label.name, ""] : splitName(label.name);
+  return (
+    <span class="name" title={`${label.name}\n${label.module || CATEGORIES[label.category].title}`}>
+      <Swatch colour={categoryColour(label.category, theme)} />
+      {scope && <span class="scope">{scope}</span>}
+      <span class="core">{core}</span>
+      <span class="parameters">{parameters}</span>
+    </span>
+  );
+}
+
+/** A figure with its share of a whole, as a number and a bar. */
+export function Share({ text, part, whole }: { text: string; part: number; whole: number }) {
+  return (
+    <span class="share">
+      <span>{text}</span>
+      <small style={{ "--share": `${whole > 0 ? (100 * part) / whole : 0}%` }}>
+        {percent(part, whole)}
+      </small>
+    </span>
+  );
+}
+
+/** A duration, which stands out from the threshold that the user set. */
+export function Duration({ us, longMs }: { us: number; longMs: number }) {
+  const { format } = useApp();
+  const long = us >= longMs * 1000;
+  return (
+    <span class={long ? "long" : ""} title={long ? `At or over the threshold of ${longMs} ms` : ""}>
+      {format.time(us)}
+    </span>
+  );
+}

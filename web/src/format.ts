@@ -1,0 +1,104 @@
+// Figures as text, in the units that the user chose.
+import { METRICS } from "./metrics";
+import type { Settings } from "./state/settings";
+import type { Metric, ThreadInfo } from "./wire";
+
+type Units = readonly (readonly [name: string, size: number])[];
+
+const powers = (base: number, ...names: string[]): Units =>
+  names.map((name, power) => [name, base ** power]);
+const BINARY = powers(1024, "B", "KiB", "MiB", "GiB", "TiB");
+const DECIMAL = powers(1000, "B", "kB", "MB", "GB", "TB");
+const TIME: Units = [["ns", 1e-3], ...powers(1000, "µs", "ms", "s")];
+
+const NUMBERS = Array.from(
+  { length: 10 },
+  (_, digits) =>
+    new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
+);
+
+export const count = (value: number) => NUMBERS[0].format(value);
+
+export const plural = (value: number, noun: string) =>
+  `${count(value)} ${noun}${value === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+
+export function percent(part: number, whole: number): string {
+  const value = whole > 0 ? (100 * part) / whole : 0;
+  return value > 0 && value < 0.05 ? "<0.1%" : `${NUMBERS[1].format(value)}%`;
+}
+
+/** Three significant digits, or all of the digits before the point. */
+function scaled(value: number, units: Units): string {
+  const magnitude = Math.abs(value);
+  const [name, size] = units.findLast(([, size]) => magnitude >= size * 0.9995) ?? units[0];
+  const shown = magnitude / size;
+  const whole = shown === 0 || (Number.isInteger(shown) && size <= 1) || name === "B";
+  const digits = whole ? 0 : 2 - Math.floor(Math.log10(shown * 1.0005));
+  const text = NUMBERS[Math.min(Math.max(digits, 0), 9)].format(value / size);
+  return value === 0 && units.length > 1 ? "0" : `${text} ${name}`;
+}
+
+export function formats({ timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "sizeUnit">) {
+  const only = (units: Units, unit: string) =>
+    unit === "auto" ? units : units.filter(([name]) => name === unit);
+  const timeUnits = only(TIME, timeUnit === "us" ? "µs" : timeUnit);
+  const sizeUnits = sizeUnit === "decimal" ? DECIMAL : only(BINARY, sizeUnit);
+  const time = (us: number) => scaled(us, timeUnits);
+  const bytes = (value: number) => scaled(value, sizeUnits);
+  const byUnit = { time, bytes, count, nanoseconds: (ns: number) => time(ns / 1000) };
+  return {
+    time,
+    bytes,
+    metric: (metric: Metric) => byUnit[METRICS[metric].unit],
+    /** A time since the start, with the digits that tell it from one `step` µs away. */
+    moment(us: number, step = 1000): string {
+      const [name, size] = timeUnits[timeUnits.length - 1];
+      const digits = Math.ceil(-Math.log10(step / size) - 1e-9);
+      return `${NUMBERS[Math.min(Math.max(digits, 0), 9)].format(us / size)} ${name}`;
+    },
+  };
+}
+
+export type Formats = ReturnType<typeof formats>;
+
+/** The words of a command, quoted so that it can be pasted into a shell. */
+export function commandLine(words: string[]): string {
+  const quote = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
+  return words.map((word) => (/^[\p{L}\d_@%+=:,./-]+$/u.test(word) ? word : quote(word))).join(" ");
+}
+
+export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
+
+export const threadName = (thread: ThreadInfo) => thread.name || "Thread";
+
+/** Splits `Shop.Cart.Add(int)` into `Shop.`, `Cart.Add` and `(int)`; C++ and Rust paths likewise. */
+export function splitName(name: string): [scope: string, core: string, parameters: string] {
+  const starts = [0];
+  let end = name.length;
+  for (let at = 0, depth = 0; at < name.length && end === name.length; at++) {
+    const char = name[at];
+    if (char === "(" && depth === 0 && at > 0) end = at;
+    else if (char === "<" || char === "[") depth++;
+    else if (char === ">" || char === "]") depth--;
+    else if (depth === 0 && char === "." && name[at - 1] !== ".") starts.push(at + 1);
+    else if (depth === 0 && char === ":" && name[at - 1] === ":") starts.push(at + 1);
+  }
+  const start = /\+0x[\da-f]+$/.test(name) ? 0 : (starts.at(-2) ?? 0);
+  return [name.slice(0, start), name.slice(start, end), name.slice(end)];
+}
+
+/** The rule of every search box, as on the server: either case, and `*` for any run of text. */
+export function matcher(search: string): (text: string) => boolean {
+  const parts = search.trim().toLowerCase().split("*");
+  return (text) => {
+    const lower = text.toLowerCase();
+    let from = 0;
+    return parts.every((part) => {
+      const at = lower.indexOf(part, from);
+      from = at + part.length;
+      return at >= 0;
+    });
+  };
+}
+
+export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);

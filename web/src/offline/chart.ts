@@ -1,0 +1,112 @@
+// One thread's stacks in order of time, with no more boxes across than the page has pixels.
+import type { Chart } from "../wire";
+import { framesOf, isForeign, labelOf, LabelTable, NO_STACK } from "./labels";
+import type { Selection } from "./selection";
+
+const MAX_DEPTH = 500;
+
+function draft(selection: Selection, buckets: number) {
+  const table = new LabelTable();
+  const chart: Chart = {
+    labels: table.labels,
+    label: [],
+    depth: [],
+    start_us: [],
+    duration_us: [],
+    merged: [],
+    too_deep: false,
+  };
+  return {
+    chart,
+    table,
+    pixel: (selection.end - selection.start) / Math.max(buckets, 1),
+    endOf: (at: number) => chart.start_us[at] + chart.duration_us[at],
+    extend: (at: number, end: number) => (chart.duration_us[at] = end - chart.start_us[at]),
+    push: (label: number, depth: number, start: number, duration: number) => {
+      chart.depth.push(depth);
+      chart.start_us.push(start);
+      chart.duration_us.push(duration);
+      chart.merged.push(false);
+      return chart.label.push(label) - 1;
+    },
+  };
+}
+
+export function sampledChart(
+  selection: Selection,
+  thread: number,
+  ownCode: boolean,
+  buckets: number,
+): Chart {
+  const { data } = selection;
+  const { chart, table, pixel, endOf, extend, push } = draft(selection, buckets);
+  const samples = data.samples
+    .filter(
+      ([time, of, , , , wall]) =>
+        of === thread && wall > 0 && selection.overlap(time, wall) !== null,
+    )
+    .map(([time, , stack, , , wall]) => ({ time, stack, wall }))
+    .sort((a, b) => a.time - b.time);
+
+  const open: number[] = [];
+  for (let next = 0; next < samples.length;) {
+    let longest = samples[next];
+    let start = longest.time;
+    let end = start;
+    for (; next < samples.length && samples[next].time <= start + pixel; next++) {
+      if (samples[next].wall > longest.wall) longest = samples[next];
+      end = Math.max(end, samples[next].time + samples[next].wall);
+    }
+    end = Math.min(end, samples.at(next)?.time ?? Infinity);
+    if (open.length > 0 && start - endOf(open[0]) <= Math.max(pixel, (end - start) / 2))
+      start = endOf(open[0]);
+    else open.length = 0;
+
+    const path = framesOf(data, longest.stack)
+      .reverse()
+      .filter(
+        (frame, depth, frames) =>
+          !(ownCode && depth > 0 && isForeign(frame) && isForeign(frames[depth - 1])),
+      );
+    if (path.length === 0) path.push(labelOf(data, NO_STACK));
+    chart.too_deep ||= path.splice(MAX_DEPTH).length > 0;
+    path.forEach((frame, depth) => {
+      const label = table.place(frame);
+      if (depth < open.length && chart.label[open[depth]] === label) extend(open[depth], end);
+      else open.splice(depth, Infinity, push(label, depth, start, end - start));
+    });
+    open.length = path.length;
+  }
+  return chart;
+}
+
+export function tracedChart(selection: Selection, thread: number, buckets: number): Chart {
+  const { stacks, frames, call_spans } = selection.data;
+  const { chart, table, pixel, endOf, extend, push } = draft(selection, buckets);
+  const inRange = (ns: number, length: number) =>
+    selection.overlap(Math.floor(ns / 1000), Math.floor(length / 1000) + 1) !== null;
+  const spans = call_spans.filter(
+    ([ns, length, of, stack]) => of === thread && stack !== 0 && inRange(ns, length),
+  );
+  const depths = [-1];
+  for (const [parent] of stacks.slice(1)) depths.push(depths[parent] + 1);
+
+  const lastShort = new Map<number, number>();
+  for (const [ns, length, , stack] of spans.sort((a, b) => a[0] - b[0])) {
+    const depth = depths[stack];
+    chart.too_deep ||= depth >= MAX_DEPTH;
+    if (depth >= MAX_DEPTH) continue;
+    const label = table.place(frames[stacks[stack][1]]);
+    const [start, duration] = [ns / 1000, length / 1000];
+    const last = lastShort.get(depth);
+    const follows = last !== undefined && duration < pixel && start - endOf(last) < pixel;
+    if (follows && chart.label[last] === label) {
+      extend(last, start + duration);
+      chart.merged[last] = true;
+    } else if (!follows || start - chart.start_us[last] >= pixel) {
+      lastShort.set(depth, push(label, depth, start, duration));
+      if (duration >= pixel) lastShort.delete(depth);
+    }
+  }
+  return chart;
+}

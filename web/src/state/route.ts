@@ -1,0 +1,132 @@
+// Everything that the user has chosen lives in the URL's fragment, so that a link, a reload and
+// Back all restore it, in a served page and in an exported file alike.
+import { useEffect, useState } from "preact/hooks";
+import { METRICS } from "../metrics";
+import type { Filter, Metric } from "../wire";
+
+export interface Route {
+  /** The recording chosen on the start page. */
+  file: string;
+  tab: string;
+  range: Range | null;
+  threads: number[] | null;
+  metric: Metric | null;
+  ownCode: boolean;
+  inverted: boolean;
+  /** The labels from the flame graph's root to the frame that fills its width. */
+  zoom: number[];
+  search: string;
+  /** The column to sort by, after a `-` if descending. */
+  sort: string;
+  /** Which of its forms the tab shows. */
+  view: string;
+  /** The tab's selected row. */
+  selected: string;
+}
+
+export interface Range {
+  from: number;
+  to: number;
+}
+
+/** More threads than any recording holds; keeps a mistyped `0-99999999999` from freezing the page. */
+const MAX_THREAD_ID = 5_000_000;
+
+export function parseRoute(fragment: string): Route {
+  const params = new URLSearchParams(fragment.replace(/^#/, ""));
+  const text = (key: string) => params.get(key) ?? "";
+  const [from = 0, to = 0] = /^\d{1,15}-\d{1,15}$/.test(text("range"))
+    ? text("range").split("-").map(Number)
+    : [];
+  return {
+    file: text("file"),
+    tab: text("tab"),
+    range: from < to ? { from, to } : null,
+    threads: params.has("threads") ? parseIds(text("threads")) : null,
+    metric: Object.hasOwn(METRICS, text("metric")) ? (text("metric") as Metric) : null,
+    ownCode: params.has("own"),
+    inverted: params.has("inverted"),
+    zoom: /^\d{1,9}(\.\d{1,9})*$/.test(text("zoom")) ? text("zoom").split(".").map(Number) : [],
+    search: text("search"),
+    sort: text("sort"),
+    view: text("view"),
+    selected: text("selected"),
+  };
+}
+
+export function formatRoute(route: Route): string {
+  const entries = Object.entries({
+    file: route.file,
+    tab: route.tab,
+    range: route.range ? `${route.range.from}-${route.range.to}` : "",
+    threads: route.threads ? formatIds(route.threads) || "none" : "",
+    metric: route.metric ?? "",
+    own: route.ownCode ? "1" : "",
+    inverted: route.inverted ? "1" : "",
+    zoom: route.zoom.join("."),
+    search: route.search,
+    sort: route.sort,
+    view: route.view,
+    selected: route.selected,
+  });
+  return `#${new URLSearchParams(entries.filter(([, value]) => value)).toString()}`;
+}
+
+/** `0-2.7` is 0, 1, 2 and 7. */
+function parseIds(text: string): number[] {
+  return text.split(".").flatMap((run) => {
+    if (!/^\d+(-\d+)?$/.test(run)) return [];
+    const [first, last = first] = run.split("-").map(Number);
+    const length = Math.min(last, MAX_THREAD_ID) - first + 1;
+    return Array.from({ length }, (_, offset) => first + offset);
+  });
+}
+
+function formatIds(ids: number[]): string {
+  const runs: [number, number][] = [];
+  for (const id of ids.toSorted((a, b) => a - b)) {
+    const run = runs.at(-1);
+    if (run?.[1] === id - 1) run[1] = id;
+    else runs.push([id, id]);
+  }
+  return runs.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(".");
+}
+
+export function filterOf({ range, threads }: Route): Filter {
+  return { from_us: range?.from ?? null, to_us: range?.to ?? null, threads };
+}
+
+/** The change that opens a tab: the filters stay, and what belonged to the last tab goes. */
+export function toTab(tab: string, rest: Partial<Route> = {}): Partial<Route> {
+  return { tab, inverted: false, zoom: [], search: "", sort: "", view: "", selected: "", ...rest };
+}
+
+const CHANGED = "flarewalk:route";
+/** Changes of one gesture that come closer together than this are one step for Back. */
+const GESTURE_MS = 1000;
+let last = { gesture: "", time: 0 };
+
+/** Goes to the current route with `change` applied. Name the `gesture` for keystrokes and wheels. */
+export function go(change: Partial<Route>, gesture = ""): void {
+  const fragment = formatRoute({ ...parseRoute(location.hash), ...change });
+  if (fragment === (location.hash || "#")) return;
+  const time = performance.now();
+  const continues = gesture !== "" && gesture === last.gesture && time - last.time < GESTURE_MS;
+  last = { gesture, time };
+  history[continues ? "replaceState" : "pushState"](null, "", fragment);
+  dispatchEvent(new Event(CHANGED));
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(() => parseRoute(location.hash));
+  useEffect(() => {
+    const update = (event: Event) => {
+      if (event.type !== CHANGED) last = { gesture: "", time: 0 };
+      setRoute(parseRoute(location.hash));
+    };
+    const events = [CHANGED, "popstate"];
+    events.forEach((name) => addEventListener(name, update));
+    return () => events.forEach((name) => removeEventListener(name, update));
+  }, []);
+  return route;
+}

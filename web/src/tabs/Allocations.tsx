@@ -1,0 +1,113 @@
+// Types, and the paths that allocated the selected one.
+import { useQuery } from "../backend/useQuery";
+import { Panel, Share } from "../components/blocks";
+import { Caveat } from "../components/Caveat";
+import {
+  InvertSwitch,
+  OwnCodeSwitch,
+  Search,
+  Segmented,
+  useSelection,
+} from "../components/controls";
+import { MetricAbsent } from "../components/Empty";
+import { Table, usePaging } from "../components/Table";
+import { FlameGraph, ResetZoom, useGraph } from "../flame/FlameGraph";
+import { count, plural } from "../format";
+import { useApp, useProfile } from "../state/context";
+import { go } from "../state/route";
+
+export function Allocations() {
+  const { route, format } = useApp();
+  const { overview, filter } = useProfile();
+  const paging = usePaging("-bytes");
+  const { data } = useQuery({ kind: "types", filter, page: paging.page });
+  const metric = route.view === "objects" || route.view === "live" ? route.view : "alloc";
+  const graph = useGraph(useSelection(metric, route.selected || null), "");
+  if (!overview.metrics.includes("alloc")) return <MetricAbsent metric="alloc" />;
+
+  const bytes = (value: number) => (value ? format.bytes(value) : "–");
+  const survivors = overview.live
+    ? "Still alive at the end of the range"
+    : "Record with --live to track survivors";
+  return (
+    <>
+      <div class="panel types">
+        <header>
+          <h2>{data && plural(data.count, "type")}</h2>
+          <Caveat metric="alloc" />
+          <Search label="Find types" />
+        </header>
+        {data && (
+          <Table
+            label="Types"
+            rows={data.rows}
+            total={data.count}
+            paging={paging}
+            isSelected={(row) => row.name === route.selected}
+            onSelect={(row) => go({ selected: row.name, zoom: [] }, "select")}
+            columns={[
+              {
+                title: "Type",
+                sort: "name",
+                text: true,
+                cell: (row) => <span title={row.name}>{row.name}</span>,
+              },
+              {
+                title: "Bytes",
+                sort: "bytes",
+                width: 160,
+                cell: (row) => (
+                  <Share text={format.bytes(row.bytes)} part={row.bytes} whole={data.bytes} />
+                ),
+              },
+              { title: "Objects", sort: "objects", width: 120, cell: (row) => count(row.objects) },
+              {
+                title: "Mean size",
+                width: 100,
+                cell: (row) => bytes(row.objects && row.bytes / row.objects),
+              },
+              {
+                title: "Large heap",
+                sort: "large_bytes",
+                width: 110,
+                cell: (row) => bytes(row.large_bytes),
+              },
+              {
+                title: overview.live ? "Survivors" : "Survivors (--live)",
+                sort: "live_bytes",
+                width: overview.live ? 110 : 140,
+                cell: (row) => <span title={survivors}>{bytes(row.live_bytes)}</span>,
+              },
+            ]}
+          />
+        )}
+      </div>
+      <Panel
+        name="Allocation paths"
+        title={`Allocation paths of ${route.selected || "all types"}`}
+        tools={
+          <>
+            {route.selected && (
+              <button onClick={() => go({ selected: "", zoom: [] })}>All types</button>
+            )}
+            <ResetZoom />
+            <InvertSwitch />
+            <OwnCodeSwitch />
+            <Segmented
+              label="Measure"
+              options={{ alloc: "Bytes", objects: "Objects", live: "Survivors" }}
+              value={metric}
+              onChange={(view) => go({ view, zoom: [] })}
+            />
+          </>
+        }
+      >
+        {overview.metrics.includes(metric) ? (
+          graph && <FlameGraph graph={graph} />
+        ) : (
+          <MetricAbsent metric={metric} />
+        )}
+      </Panel>
+    </>
+  );
+}

@@ -1,0 +1,121 @@
+import { useQuery } from "../backend/useQuery";
+import { ActivityChart, BUCKETS, rangeOf, tracksOf } from "../components/ActivityChart";
+import { Duration, Name, Panel, Share } from "../components/blocks";
+import { Search, Segmented } from "../components/controls";
+import { MetricAbsent, NothingSelected } from "../components/Empty";
+import { StackTrace } from "../components/StackTrace";
+import { Table, usePaging } from "../components/Table";
+import { count, plural } from "../format";
+import { useApp, useProfile } from "../state/context";
+import { go, toTab } from "../state/route";
+
+export function Locks() {
+  const { route, theme, format, settings } = useApp();
+  const { overview, filter, whole } = useProfile();
+  const metric = route.view === "wait" ? "wait" : "lock";
+  const paging = usePaging("-wait_us");
+  const { data } = useQuery({
+    kind: "locks",
+    filter,
+    handles: metric === "wait",
+    page: paging.page,
+  });
+  const { data: activity } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
+  const selected =
+    data?.rows.find((row) => String(row.stack) === route.selected) ?? data?.rows.at(0);
+  const tracks = activity && tracksOf(activity, theme, format);
+
+  return (
+    <>
+      <div class="toolbar">
+        <Segmented
+          label="Kind of wait"
+          options={{ lock: "Contended locks", wait: "Wait handles" }}
+          value={metric}
+          onChange={(view) => go({ view, selected: "" })}
+        />
+        <output class="push">
+          {data && `${plural(data.waits, "wait")}, ${format.time(data.wait_us)} over all threads`}
+        </output>
+        <Search label="Find frames" />
+      </div>
+      {!overview.metrics.includes(metric) ? (
+        <MetricAbsent metric={metric} />
+      ) : data?.waits === 0 ? (
+        <NothingSelected />
+      ) : (
+        data &&
+        activity &&
+        tracks && (
+          <>
+            <div class="panel band thin">
+              <ActivityChart
+                label="Waits over time"
+                tracks={[metric === "wait" ? tracks.waits : tracks.locks]}
+                range={rangeOf(activity)}
+                whole={whole}
+              />
+            </div>
+            <div class="split" style={{ "--side": "42%" }}>
+              <div class="panel">
+                <Table
+                  label="Waits"
+                  rows={data.rows}
+                  total={data.count}
+                  paging={paging}
+                  isSelected={(row) => row === selected}
+                  onSelect={(row) => go({ selected: String(row.stack) }, "select")}
+                  columns={[
+                    {
+                      title: "Waiting in",
+                      sort: "name",
+                      text: true,
+                      cell: (row) => <Name label={row.label} />,
+                    },
+                    { title: "Waits", sort: "count", width: 80, cell: (row) => count(row.count) },
+                    {
+                      title: "Total",
+                      sort: "wait_us",
+                      width: 146,
+                      cell: (row) => (
+                        <Share
+                          text={format.time(row.wait_us)}
+                          part={row.wait_us}
+                          whole={data.wait_us}
+                        />
+                      ),
+                    },
+                    {
+                      title: "Mean",
+                      width: 84,
+                      cell: (row) => format.time(row.wait_us / row.count),
+                    },
+                    {
+                      title: "Longest",
+                      sort: "max_wait_us",
+                      width: 94,
+                      cell: (row) => <Duration us={row.max_wait_us} longMs={settings.longWaitMs} />,
+                    },
+                  ]}
+                />
+              </div>
+              <Panel
+                name="Stack"
+                title="Stack"
+                tools={
+                  <button onClick={() => go(toTab("flame", { metric }))}>
+                    All as a flame graph
+                  </button>
+                }
+              >
+                <div class="scroll" tabIndex={0}>
+                  {selected && <StackTrace trace={selected.trace} />}
+                </div>
+              </Panel>
+            </div>
+          </>
+        )
+      )}
+    </>
+  );
+}

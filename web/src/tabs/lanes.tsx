@@ -1,0 +1,82 @@
+// One thread's lane: its states stacked by their share of each bucket, with marks above and below.
+import type { Plot } from "../components/TimePlot";
+import { Facts } from "../components/Tooltip";
+import { count, threadName } from "../format";
+import type { Theme } from "../palette";
+import { useApp, useProfile } from "../state/context";
+import type { Range } from "../state/route";
+import type { Lane } from "../wire";
+
+export const LANE = 30;
+const BAND = 17;
+
+/** A wait for a lock is part of the blocked time, or else of the running time, as a spin. */
+function states(lane: Lane, bucket: number) {
+  const alive = Math.min(lane.running[bucket] + lane.blocked[bucket], 100);
+  const lock = lane.lock[bucket];
+  const running = Math.max(Math.min(lane.running[bucket], alive - lock), 0);
+  return { running, lock, blocked: Math.max(alive - running - lock, 0) };
+}
+
+export function drawLane(
+  { context, x }: Plot,
+  lane: Lane,
+  range: Range,
+  top: number,
+  theme: Theme,
+) {
+  const edge = (bucket: number) =>
+    Math.round(x(range.from + ((range.to - range.from) * bucket) / lane.running.length));
+  const floor = top + 7 + BAND;
+  lane.running.forEach((_, bucket) => {
+    const left = edge(bucket);
+    const fill = (colour: string, y: number, height: number) => {
+      context.fillStyle = colour;
+      context.fillRect(left, y, edge(bucket + 1) - left, height);
+    };
+    const { running, lock, blocked } = states(lane, bucket);
+    const stack = (colour: string, share: number) => {
+      const height = Math.min(Math.ceil((share * BAND) / 100), BAND);
+      fill(colour, floor - height, height);
+    };
+    if (blocked) stack(theme.blocked, running + lock + blocked);
+    if (lock) stack(theme.lock, running + lock);
+    if (running) stack(theme.cpu, running);
+    if (lane.paused[bucket] && running + lock + blocked) {
+      context.globalAlpha = 0.35 + lane.paused[bucket] * 0.0065;
+      fill(theme.gc, floor + 1, 3);
+      context.globalAlpha = 1;
+    }
+    if (lane.jit[bucket]) fill(theme.jit, top + 3, 3);
+    if (lane.exceptions[bucket]) fill(theme.exception, top + (lane.jit[bucket] ? 6 : 3), 3);
+  });
+}
+
+export function LaneFacts({ lane, range, us }: { lane: Lane; range: Range; us: number }) {
+  const { format } = useApp();
+  const { overview } = useProfile();
+  const step = (range.to - range.from) / lane.running.length;
+  const bucket = Math.floor((us - range.from) / step);
+  if (bucket < 0 || bucket >= lane.running.length) return null;
+  const { running, lock, blocked } = states(lane, bucket);
+  const shares = {
+    Running: running,
+    "Waiting on a lock": lock,
+    Blocked: blocked,
+    "GC pause": lane.paused[bucket],
+    JIT: lane.jit[bucket],
+  };
+  const facts = Object.entries(shares).flatMap(([state, share]): [string, string][] =>
+    share ? [[state, `${share}%`]] : [],
+  );
+  if (lane.exceptions[bucket]) facts.push(["Exceptions", count(lane.exceptions[bucket])]);
+  return (
+    <>
+      <strong>{threadName(overview.threads[lane.thread])}</strong>
+      <small>
+        {format.time(step)} from {format.moment(range.from + bucket * step, step)}
+      </small>
+      <Facts facts={facts} />
+    </>
+  );
+}

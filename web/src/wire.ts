@@ -1,0 +1,195 @@
+// Generated from crates/viewer/src/wire; do not edit.
+
+export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time";
+
+export type Filter = { from_us: number | null, to_us: number | null, threads: Array<number> | null, };
+
+export type Selection = { filter: Filter, metric: Metric, own_code: boolean, type_name: string | null, };
+
+export type Page = {
+/**
+ * A field of the rows. Any other name leaves them in the query layer's order.
+ */
+sort: string, descending: boolean, search: string, limit: number, };
+
+export type TreeView = { inverted: boolean,
+/**
+ * Paths of label ids, below which the tree is wanted in as much detail as at its root.
+ */
+zooms: Array<Array<number>>, min_share: number, search: string, };
+
+export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, buckets: number, };
+
+export type AllocationMode = "off" | "sampled" | "exact";
+
+export type Target = { "command": { line: string, folder: string, } } | { "pid": number };
+
+export type Launch = { target: Target, alloc: AllocationMode, live: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
+
+export type Category = "own" | "framework" | "runtime" | "native" | "type" | "remark";
+
+export type Label = { id: number, name: string, module: string, category: Category, };
+
+export type Trace = {
+/**
+ * The innermost frames, leaf first.
+ */
+frames: Array<Label>, depth: number, };
+
+export type ProcessInfo = { pid: number, name: string, runtime_version: string | null, engine: string, rate_hz: number, allocation_mode: string, runtime_events: boolean, };
+
+export type ThreadInfo = { process: number, os_id: number, name: string, start_us: number, end_us: number | null, cpu_us: number, traced: boolean, };
+
+export type Overview = { name: string, command: Array<string>, recorder: string, platform: string, cores: number, attached: boolean, live: boolean, messages_withheld: boolean, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
+/**
+ * Those that the recording has anything for.
+ */
+metrics: Array<Metric>, caveats: Array<[Metric, string]>, samples: number, broken_samples: number, collections: number, compilations: number, losses: Array<[string, number]>, notes: Array<string>, };
+
+export type Activity = { from_us: number,
+/**
+ * The end of the last bucket, which may be past the range.
+ */
+to_us: number, cpu_us: Array<number>, alloc_bytes: Array<number>, heap_bytes: Array<number | null>, pause_us: Array<number>, exceptions: Array<number>, jit_us: Array<number>, lock_us: Array<number>, wait_us: Array<number>, collections: number, compilations: number, objects: number, };
+
+export type Tree = { labels: Array<Label>,
+/**
+ * An index into `labels`.
+ */
+label: Array<number>, depth: Array<number>, start: Array<number>, total: Array<number>, own: Array<number>,
+/**
+ * The value of the stacks that hold a match for the search.
+ */
+matched: number, };
+
+export type MethodRow = { label: Label, own: number, total: number, };
+
+export type Methods = { rows: Array<MethodRow>, count: number, total: number, };
+
+export type Neighbours = { method: MethodRow | null, callers: Array<[Label, number]>, callees: Array<[Label, number]>, };
+
+export type TypeRow = { name: string, bytes: number, objects: number, large_bytes: number, live_bytes: number, };
+
+export type Types = { rows: Array<TypeRow>, count: number, bytes: number, };
+
+export type ExceptionRow = { name: string, count: number, unhandled: number, };
+
+export type Exceptions = { rows: Array<ExceptionRow>, count: number, throws: number, };
+
+export type ThrowSite = { count: number, first_us: number, catcher: string | null, unhandled: boolean, trace: Trace, };
+
+export type MessageRow = { text: string | null, count: number, first_us: number, last_us: number, };
+
+export type Throws = { from_us: number, to_us: number, times: Array<number>, messages: Array<MessageRow>, message_count: number,
+/**
+ * Thread ids, with their counts.
+ */
+threads: Array<[number, number]>, thread_count: number, sites: Array<ThrowSite>, site_count: number, };
+
+export type CollectionRow = { number: number, pid: number, time_us: number, generation: number, reason: string, kind: string, duration_us: number, pause_us: number, heap_before_bytes: number | null, heap_after_bytes: number | null, generation_bytes: Array<number>, promoted_bytes: number, };
+
+export type Generation = { generation: number, count: number, pause_us: number, max_pause_us: number, };
+
+export type Collections = { rows: Array<CollectionRow>, count: number, generations: Array<Generation>, };
+
+export type CompilationRow = { label: Label, tier: string, time_us: number, duration_us: number, code_bytes: number, };
+
+export type JitTotal = { name: string, count: number, duration_us: number, code_bytes: number, };
+
+export type Compilations = { rows: Array<CompilationRow>, count: number, tiers: Array<JitTotal>, assemblies: Array<JitTotal>, };
+
+export type LockRow = { stack: number,
+/**
+ * The innermost frame of own code, or else the leaf.
+ */
+label: Label, count: number, wait_us: number, max_wait_us: number, trace: Trace, };
+
+export type Locks = { rows: Array<LockRow>, count: number, waits: number, wait_us: number, };
+
+export type Lane = { thread: number, cpu_us: number, running: Array<number>, blocked: Array<number>, lock: Array<number>, paused: Array<number>, jit: Array<number>, exceptions: Array<number>, };
+
+export type Lanes = { from_us: number, to_us: number, lanes: Array<Lane>, };
+
+export type Chart = { labels: Array<Label>, label: Array<number>, depth: Array<number>, start_us: Array<number>, duration_us: Array<number>,
+/**
+ * Whether this stands for a run of calls too short to draw apart.
+ */
+merged: Array<boolean>, too_deep: boolean, };
+
+export type Hello = { start_page: boolean, settings: string | null, };
+
+export type Entry = { name: string, path: string,
+/**
+ * Absent for a folder.
+ */
+bytes: number | null, modified_unix_s: number, };
+
+export type Folder = { path: string, parent: string | null, entries: Array<Entry>,
+/**
+ * The file that was named, if the path was not a folder's.
+ */
+file: string | null, };
+
+export type RunningProcess = { pid: number, runtime_version: string | null, command: Array<string>, };
+
+export type Phase = "recording" | "stopping" | "ended";
+
+export type Preview = { samples: number, activity: Activity, methods: Methods, };
+
+export type Status = { phase: Phase,
+/**
+ * The same recording as a command, to run by hand.
+ */
+command: Array<string>, attached: boolean, file: string, file_bytes: number, elapsed_us: number, exit_code: number | null,
+/**
+ * The end of what the recorder and its target wrote.
+ */
+output: string, preview: Preview | null, };
+
+export type Embedded = { overview: Overview, frames: Array<Label>, texts: Array<string>,
+/**
+ * Parent, frame.
+ */
+stacks: Array<[number, number]>,
+/**
+ * Time, thread, stack, blocked, CPU time, wall time.
+ */
+samples: Array<[number, number, number, boolean, number, number]>,
+/**
+ * Time, thread, stack, type, on the large object heap, bytes, objects.
+ */
+allocations: Array<[number, number, number, number, boolean, number, number]>,
+/**
+ * Time, thread, stack, type, bytes, time freed.
+ */
+survivors: Array<[number, number, number, number, number, number | null]>,
+/**
+ * Time, thread, stack, type, message, catching frame, unhandled.
+ */
+exceptions: Array<[number, number, number, number, number | null, number | null, boolean]>,
+/**
+ * Time, thread, stack, duration, on a wait handle.
+ */
+waits: Array<[number, number, number, number, boolean]>,
+/**
+ * Time, thread, stack, count, self time in nanoseconds.
+ */
+calls: Array<[number, number, number, number, number]>,
+/**
+ * Time and duration in nanoseconds, thread, stack.
+ */
+call_spans: Array<[number, number, number, number]>,
+/**
+ * Time, process, bytes.
+ */
+heap: Array<[number, number, number]>, collections: Array<EmbeddedCollection>,
+/**
+ * With the thread.
+ */
+compilations: Array<[CompilationRow, number]>, };
+
+export type EmbeddedCollection = { row: CollectionRow, thread: number,
+/**
+ * Time, duration.
+ */
+pauses: Array<[number, number]>, };
