@@ -23,7 +23,7 @@ export async function openEmbedded(base64: string): Promise<Backend> {
   return {
     hasStartPage: false,
     ask: <K extends Kind>(_file: string, query: QueryOf<K>) =>
-      Promise.resolve(answers[query.kind as K](query)),
+      Promise.resolve(answers[query.kind](query)),
     storedSettings: storage()?.getItem(SETTINGS_KEY) ?? null,
     storeSettings: (settings) => Promise.resolve(storage()?.setItem(SETTINGS_KEY, settings)),
   };
