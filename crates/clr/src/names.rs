@@ -131,7 +131,7 @@ pub fn method_name(metadata: &Metadata, method: u32, generics: Generics) -> Opti
         of_method: or_parameters(metadata, method, generics.of_method),
     };
     let signature = metadata.blob(table::METHOD_DEF, row, 4)?;
-    let mut parameters = SignatureReader::new(signature, metadata, &generics).parameters()?;
+    let mut parameters = SignatureReader::new(signature, Some(metadata), &generics).parameters()?;
     for parameter in metadata.owned_rows(table::METHOD_DEF, row, 5, table::PARAM) {
         let (flags, position) = (
             metadata.cell(table::PARAM, parameter, 0)?,

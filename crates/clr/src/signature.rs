@@ -39,8 +39,8 @@ const GENERIC_INSTANCE: u8 = 0x15;
 const OTHER_MODULE: u8 = 0x3F;
 
 impl<'a> SignatureReader<'a> {
-    pub fn new(bytes: Bytes<'a>, metadata: &'a Metadata, generics: &'a Generics) -> Self {
-        Self { bytes, metadata: Some(metadata), find_module: &|_| None, generics, depth: 0 }
+    pub fn new(bytes: Bytes<'a>, metadata: Option<&'a Metadata>, generics: &'a Generics) -> Self {
+        Self { bytes, metadata, find_module: &|_| None, generics, depth: 0 }
     }
 
     /// Reads a method's signature, and spells its parameters.

@@ -1,4 +1,15 @@
 //! Unwinding and names for managed and native stacks.
+//!
+//! A [`Space`] is one process's code. It is told of every load and unload in order of time, and
+//! walks each stack at its place in that order, so an address that is reused gets the right name.
 
+mod libraries;
+mod managed;
 pub mod native;
+mod space;
 pub mod unwind;
+mod walk;
+
+pub use libraries::Shelf;
+pub use space::{Locator, Space};
+pub use walk::{Leaf, Start};

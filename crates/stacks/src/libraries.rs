@@ -1,0 +1,88 @@
+//! Opens the file behind a native library, once for all processes.
+
+use crate::native::Elf;
+use crate::space::{Access, hex};
+use flarewalk_protocol::Library;
+use flarewalk_recording::{Builder, Module, ModuleId, Origin};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::rc::Rc;
+
+type SharedElf = Rc<RefCell<Elf>>;
+
+/// The files that were opened, by build id. Reading their tables is the collector's largest cost.
+#[derive(Clone, Default)]
+pub struct Shelf(Rc<RefCell<FxHashMap<Vec<u8>, SharedElf>>>);
+
+pub(crate) struct Mapped {
+    pub library: Library,
+    pub name: String,
+    pub record: ModuleId,
+    /// `None` if the file is gone, or is no longer the one that was loaded.
+    pub elf: Option<SharedElf>,
+}
+
+impl Mapped {
+    pub fn open(
+        out: &mut Builder,
+        library: &Library,
+        program: bool,
+        access: &Access,
+        shelf: &Shelf,
+    ) -> Self {
+        let known = shelf.0.borrow().get(&library.build_id).cloned();
+        let elf = known
+            .or_else(|| open_elf(library, program, access).map(|elf| Rc::new(RefCell::new(elf))));
+        if let Some(elf) = elf.clone().filter(|_| !library.build_id.is_empty()) {
+            shelf.0.borrow_mut().insert(library.build_id.clone(), elf);
+        }
+        let name =
+            Path::new(&library.path).file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let record = out.module(Module {
+            origin: origin(&name, program).into(),
+            name: name.clone(),
+            path: if library.path.starts_with('/') { library.path.clone() } else { String::new() },
+            build_id: hex(&library.build_id),
+        });
+        Self { library: library.clone(), name, record, elf }
+    }
+}
+
+fn open_elf(library: &Library, program: bool, access: &Access) -> Option<Elf> {
+    if library.path.contains("vdso") && !library.path.starts_with('/') {
+        return open_vdso();
+    }
+    // The kernel keeps the program's own file within reach, even after it is deleted or replaced.
+    let files = [program.then(|| access.open_program()).flatten(), access.open(&library.path)];
+    let same = |elf: &Elf| library.build_id.is_empty() || elf.build_id() == Some(&library.build_id);
+    files
+        .into_iter()
+        .flatten()
+        .filter_map(|file| Elf::open(file, Path::new(&library.path), &access.root).ok())
+        .find(same)
+}
+
+/// Every process on a kernel has the same vdso, and this process's is sure to be readable.
+fn open_vdso() -> Option<Elf> {
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    let (start, end) =
+        maps.lines().find(|line| line.ends_with("[vdso]"))?.split(' ').next()?.split_once('-')?;
+    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let mut image = vec![0; (end - start) as usize];
+    std::fs::File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, start).ok()?;
+    Elf::from_bytes(image).ok()
+}
+
+fn origin(name: &str, program: bool) -> Origin {
+    const RUNTIME: [&str; 6] =
+        ["libcoreclr", "libclr", "libhostfxr", "libhostpolicy", "libSystem.", "libflarewalk-"];
+    if name == "dotnet" || RUNTIME.iter().any(|prefix| name.starts_with(prefix)) {
+        Origin::Runtime
+    } else if program {
+        Origin::Own
+    } else {
+        Origin::Native
+    }
+}

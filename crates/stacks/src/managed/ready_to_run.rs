@@ -1,0 +1,201 @@
+//! The precompiled code of an image: which method an address is in, and its unwind data.
+//!
+//! All of it comes from the image's own tables, so the names outlive a process that was killed.
+
+use super::native_format::{array, hashed_values, unsigned};
+use flarewalk_clr::bytes::Bytes;
+use flarewalk_clr::image::directory;
+use flarewalk_clr::metadata::{Metadata, table, token};
+use flarewalk_clr::names::{MethodName, member_path, method_name};
+use flarewalk_clr::signature::{Generics, NamedType, SignatureReader};
+use std::ops::Range;
+
+mod section {
+    pub const FUNCTIONS: u32 = 102;
+    pub const METHODS: u32 = 103;
+    pub const INSTANCES: u32 = 109;
+    pub const MANIFEST: u32 = 112;
+}
+
+mod flag {
+    pub const GENERIC_METHOD: u32 = 0x04;
+    pub const MEMBER_REF: u32 = 0x10;
+    pub const CONSTRAINED: u32 = 0x20;
+    pub const OWNER: u32 = 0x40;
+    pub const OTHER_MODULE: u32 = 0x80;
+}
+
+/// A method's body or one of its exception handlers, as RVAs.
+#[derive(Clone)]
+pub struct Function {
+    pub code: Range<u32>,
+    pub unwind_info: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Entry {
+    /// A row of the method table.
+    Plain(u32),
+    /// Where the signature of a generic instance is in `instances`.
+    Instance(usize),
+}
+
+pub struct ReadyToRun {
+    functions: Vec<Function>,
+    /// Sorted by the index of the method's first function. Its handlers follow that.
+    entries: Vec<(u32, Entry)>,
+    instances: Vec<u8>,
+    /// Names the assemblies and types that the code uses but the IL does not mention.
+    manifest: Option<Metadata>,
+}
+
+struct Instance<'a> {
+    metadata: Option<&'a Metadata>,
+    owner: Option<NamedType<'a>>,
+    token: u32,
+    arguments: Vec<String>,
+}
+
+impl ReadyToRun {
+    /// `read` gives the bytes of a range of RVAs.
+    pub fn parse(header: Range<u32>, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<Self> {
+        let header = read(header)?;
+        let mut header = Bytes(&header);
+        (header.take(12)?.starts_with(b"RTR\0")).then_some(())?;
+        let sections: Vec<_> =
+            (0..header.u32()?).map_while(|_| header.u32().zip(directory(&mut header))).collect();
+        let content = |wanted| read(sections.iter().find(|(kind, _)| *kind == wanted)?.1.clone());
+
+        let function = |entry: &[u8]| {
+            let mut entry = Bytes(entry);
+            Some(Function { code: entry.u32()?..entry.u32()?, unwind_info: entry.u32()? })
+        };
+        let functions = content(section::FUNCTIONS)?.chunks(12).filter_map(function).collect();
+        let (methods, instances) =
+            (content(section::METHODS)?, content(section::INSTANCES).unwrap_or_default());
+        let plain = array(&methods)
+            .filter_map(|(index, entry)| Some((first_function(entry)?, Entry::Plain(index + 1))));
+        let generic =
+            hashed_values(&instances).unwrap_or_default().into_iter().filter_map(|offset| {
+                let none = Generics::default();
+                let mut reader = SignatureReader::new(Bytes::at(&instances, offset)?, None, &none);
+                instance(&mut reader)?;
+                Some((first_function(reader.bytes)?, Entry::Instance(offset)))
+            });
+        let mut entries: Vec<_> = plain.chain(generic).collect();
+        entries.sort_by_key(|&(function, _)| function);
+        Some(Self {
+            functions,
+            entries,
+            instances,
+            manifest: content(section::MANIFEST).and_then(Metadata::parse),
+        })
+    }
+
+    /// The function around an RVA, with its index. Thunks belong to none.
+    pub fn function_at(&self, rva: u32) -> Option<(u32, &Function)> {
+        let index =
+            self.functions.partition_point(|function| function.code.start <= rva).checked_sub(1)?;
+        self.functions[index].code.contains(&rva).then(|| (index as u32, &self.functions[index]))
+    }
+
+    /// The name of a function's method, and the metadata that defines it.
+    /// `loaded` finds another assembly by its name.
+    pub fn name<'a>(
+        &'a self,
+        function: u32,
+        own: &'a Metadata,
+        loaded: &dyn Fn(&str) -> Option<&'a Metadata>,
+    ) -> Option<(MethodName, String)> {
+        let entry = self.entries.partition_point(|&(first, _)| first <= function).checked_sub(1)?;
+        let offset = match self.entries[entry].1 {
+            Entry::Plain(row) => {
+                let name = method_name(own, token(table::METHOD_DEF, row), Generics::default())?;
+                return Some((name, own.assembly_name()?.into_owned()));
+            }
+            Entry::Instance(offset) => offset,
+        };
+        // An index counts the IL's assembly references, then the manifest itself, then its references.
+        let find_module = |index: u32| match index.checked_sub(own.rows(table::ASSEMBLY_REF) + 1) {
+            _ if index == 0 => Some(own),
+            None => loaded(&own.text(table::ASSEMBLY_REF, index, 4)?),
+            Some(0) => self.manifest.as_ref(),
+            Some(row) => loaded(&self.manifest.as_ref()?.text(table::ASSEMBLY_REF, row, 4)?),
+        };
+        let none = Generics::default();
+        let mut reader =
+            SignatureReader::new(Bytes::at(&self.instances, offset)?, Some(own), &none);
+        reader.find_module = &find_module;
+        let Instance { metadata, owner, token, arguments } = instance(&mut reader)?;
+        let of_type = owner.as_ref().map(|owner| owner.arguments.clone()).unwrap_or_default();
+        let generics = Generics { of_type, of_method: arguments };
+        let name = match flarewalk_clr::metadata::split_token(token) {
+            (table::MEMBER_REF, row) => referenced_name(metadata?, row, owner, generics),
+            _ => method_name(metadata?, token, generics),
+        };
+        Some((name?, metadata?.assembly_name().unwrap_or_default().into_owned()))
+    }
+}
+
+fn first_function(mut entry: Bytes) -> Option<u32> {
+    let id = unsigned(&mut entry)?;
+    Some(if id & 1 != 0 { id >> 2 } else { id >> 1 })
+}
+
+/// Reads the signature of a generic method, or of a method of a generic type.
+fn instance<'a>(reader: &mut SignatureReader<'a>) -> Option<Instance<'a>> {
+    let flags = reader.bytes.compressed()?;
+    if flags & flag::OTHER_MODULE != 0 {
+        reader.metadata = (reader.find_module)(reader.bytes.compressed()?);
+    }
+    let owner = (flags & flag::OWNER != 0).then(|| {
+        // A primitive type is no named type. Its methods' own metadata tells their owner.
+        let start = reader.bytes;
+        reader.named_type().map(Some).or_else(|| {
+            reader.bytes = start;
+            reader.next_type().map(|_| None)
+        })
+    });
+    let owner = owner.unwrap_or(Some(None))?;
+    let table = if flags & flag::MEMBER_REF != 0 { table::MEMBER_REF } else { table::METHOD_DEF };
+    let token = token(table, reader.bytes.compressed()? & 0xFF_FFFF);
+    let arguments =
+        if flags & flag::GENERIC_METHOD != 0 { reader.type_list()? } else { Vec::new() };
+    if flags & flag::CONSTRAINED != 0 {
+        reader.next_type()?;
+    }
+    Some(Instance { metadata: reader.metadata, owner, token, arguments })
+}
+
+/// A method that another assembly defines. The reference does not name its type parameters.
+fn referenced_name(
+    metadata: &Metadata,
+    row: u32,
+    owner: Option<NamedType>,
+    mut generics: Generics,
+) -> Option<MethodName> {
+    for argument in generics.of_type.iter_mut().chain(&mut generics.of_method) {
+        if argument == flarewalk_clr::names::SHARED {
+            "T".clone_into(argument);
+        }
+    }
+    let (scope, owner) = match owner {
+        Some(owner) => (owner.metadata?, owner.token),
+        None => (
+            metadata,
+            token(
+                table::TYPE_REF,
+                metadata.cell(table::MEMBER_REF, row, 0).filter(|parent| parent & 7 == 1)? >> 3,
+            ),
+        ),
+    };
+    Some(MethodName {
+        path: member_path(scope, owner, &metadata.text(table::MEMBER_REF, row, 1)?, &generics)?,
+        parameters: SignatureReader::new(
+            metadata.blob(table::MEMBER_REF, row, 2)?,
+            Some(metadata),
+            &generics,
+        )
+        .parameters()?,
+    })
+}

@@ -1,0 +1,339 @@
+//! The code of one process as it is now, and what is known of each address in it.
+
+use crate::libraries::{Mapped, Shelf};
+use crate::managed::{Assemblies, Rule};
+use crate::native::Elf;
+use flarewalk_clr::names::TypeId;
+use flarewalk_protocol::{Code, Library, Method};
+use flarewalk_recording::{Builder, FrameId, FrameKind, ModuleId, TextId};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+/// Asks a live process for JIT code that is older than the recording.
+pub type Locator = Box<dyn Fn(u64) -> Option<Code>>;
+
+/// The ways to a process's files and memory.
+pub(crate) struct Access {
+    pid: u32,
+    pub root: PathBuf,
+    pub memory: Option<Rc<File>>,
+}
+
+impl Access {
+    /// Opens a path as the process sees it or, once the process has gone, as this one does.
+    /// The caller checks that the file is the right one.
+    pub fn open(&self, path: &str) -> Option<File> {
+        // The path comes from the target, so it may name a pipe or a device.
+        const NONBLOCK: i32 = 0o4000;
+        let open = |path: PathBuf| {
+            path.is_file().then_some(())?;
+            File::options().read(true).custom_flags(NONBLOCK).open(path).ok()
+        };
+        open(self.root.join(path.strip_prefix('/')?)).or_else(|| open(path.into()))
+    }
+
+    pub fn open_program(&self) -> Option<File> {
+        File::open(format!("/proc/{}/exe", self.pid)).ok()
+    }
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// How to leave the frame at an address.
+pub(crate) enum Exit {
+    Native {
+        elf: Rc<RefCell<Elf>>,
+        address: u64,
+    },
+    Managed {
+        rule: Rule,
+        function: Range<u64>,
+    },
+    /// There is no unwind data.
+    Unknown,
+}
+
+pub(crate) struct Place {
+    /// The function, then those inlined into it.
+    pub frames: Vec<FrameId>,
+    pub exit: Exit,
+    /// It is managed code, and not part of how the runtime raises an event.
+    pub program_code: bool,
+}
+
+struct Compiled {
+    code: Code,
+    frame: FrameId,
+    program_code: bool,
+    /// Its addresses in `places`.
+    cached: Vec<u64>,
+}
+
+pub struct Space {
+    access: Access,
+    shelf: Shelf,
+    locator: Option<Locator>,
+    libraries: BTreeMap<u64, Mapped>,
+    assemblies: Assemblies,
+    compiled: BTreeMap<u64, Compiled>,
+    places: FxHashMap<u64, Rc<Place>>,
+    type_names: FxHashMap<TypeId, TextId>,
+    /// Every module that was ever loaded.
+    modules: Vec<ModuleId>,
+}
+
+impl Space {
+    /// `memory` is the process's `/proc/PID/mem`, which serves for assemblies that have no file.
+    pub fn new(pid: u32, memory: Option<File>, shelf: Shelf, locator: Option<Locator>) -> Self {
+        let access =
+            Access { pid, root: format!("/proc/{pid}/root").into(), memory: memory.map(Rc::new) };
+        let (libraries, assemblies, compiled, places, type_names, modules) = Default::default();
+        Self {
+            access,
+            shelf,
+            locator,
+            libraries,
+            assemblies,
+            compiled,
+            places,
+            type_names,
+            modules,
+        }
+    }
+
+    pub fn modules(&self) -> &[ModuleId] {
+        &self.modules
+    }
+
+    fn remember(&mut self, module: ModuleId) {
+        if !self.modules.contains(&module) {
+            self.modules.push(module);
+        }
+    }
+
+    /// Replaces the set of native libraries. The first is the program itself.
+    pub fn set_libraries(&mut self, out: &mut Builder, libraries: &[Library]) {
+        self.keep_libraries(|old| libraries.contains(old));
+        self.add_libraries(out, libraries, &[]);
+    }
+
+    /// Prepares for stacks taken while the set of libraries changed to `libraries`, at unknown
+    /// moments. Both old and new ones are valid, except where one took the other's addresses.
+    pub fn blend_libraries(&mut self, out: &mut Builder, libraries: &[Library]) {
+        let gone: Vec<Library> = self
+            .libraries
+            .values()
+            .map(|old| old.library.clone())
+            .filter(|old| !libraries.contains(old))
+            .collect();
+        self.keep_libraries(|old| {
+            libraries.contains(old) || !libraries.iter().any(|new| overlap(old, new))
+        });
+        self.add_libraries(out, libraries, &gone);
+    }
+
+    fn keep_libraries(&mut self, keep: impl Fn(&Library) -> bool) {
+        let before = self.libraries.len();
+        self.libraries.retain(|_, old| keep(&old.library));
+        if self.libraries.len() != before {
+            self.places.clear();
+        }
+    }
+
+    fn add_libraries(&mut self, out: &mut Builder, libraries: &[Library], avoid: &[Library]) {
+        for (index, library) in libraries.iter().enumerate() {
+            if !self.libraries.contains_key(&library.start)
+                && !avoid.iter().any(|old| overlap(old, library))
+            {
+                let mapped = Mapped::open(out, library, index == 0, &self.access, &self.shelf);
+                self.remember(mapped.record);
+                self.libraries.insert(library.start, mapped);
+            }
+        }
+    }
+
+    pub fn load_module(&mut self, out: &mut Builder, module: &flarewalk_protocol::Module) {
+        let record = self.assemblies.load(out, module, &self.access);
+        self.remember(record);
+    }
+
+    pub fn unload_module(&mut self, module: u64) {
+        self.assemblies.unload(module);
+        self.compiled.retain(|_, compiled| match &compiled.code.method {
+            Method::Defined(id) => {
+                id.module != module && id.arguments.modules().all(|used| used != module)
+            }
+            Method::Named { module: owner, .. } => *owner != module,
+        });
+        self.places.clear();
+        self.type_names.clear();
+    }
+
+    /// Adds JIT code in place of any that had its addresses, and returns its frame.
+    pub fn add_code(&mut self, out: &mut Builder, code: Code) -> FrameId {
+        let last = code.start.saturating_add(code.len.max(1).into()) - 1;
+        while let Some((&start, _)) =
+            self.compiled.range(..=last).next_back().filter(|(_, old)| end(&old.code) > code.start)
+        {
+            self.free_code(start);
+        }
+        let (name, module) = self.describe(&code.method);
+        let frame = out.frame(&name, module, FrameKind::Managed);
+        self.compiled.insert(
+            code.start,
+            Compiled { code, frame, program_code: is_program_code(&name), cached: Vec::new() },
+        );
+        frame
+    }
+
+    pub fn free_code(&mut self, start: u64) {
+        for address in self.compiled.remove(&start).into_iter().flat_map(|freed| freed.cached) {
+            self.places.remove(&address);
+        }
+    }
+
+    fn describe(&self, method: &Method) -> (String, Option<ModuleId>) {
+        match method {
+            Method::Defined(id) => {
+                let name = id.name(&self.assemblies).map_or_else(
+                    || format!("[method {:#010x}]", id.token),
+                    |name| name.to_string(),
+                );
+                (name, self.assemblies.record(id.module))
+            }
+            Method::Named { module, name } => (name.clone(), self.assemblies.record(*module)),
+        }
+    }
+
+    pub fn method_frame(&self, out: &mut Builder, method: &Method) -> FrameId {
+        let (name, module) = self.describe(method);
+        out.frame(&name, module, FrameKind::Managed)
+    }
+
+    /// `None` if the metadata is missing, as it is for a type from `Reflection.Emit`.
+    pub fn type_name(&mut self, out: &mut Builder, id: &TypeId) -> Option<TextId> {
+        if let Some(&known) = self.type_names.get(id) {
+            return Some(known);
+        }
+        let name = out.text(&id.names(&self.assemblies).pop()??);
+        self.type_names.insert(id.clone(), name);
+        Some(name)
+    }
+
+    /// The function at an address.
+    pub fn frame_at(&mut self, out: &mut Builder, address: u64) -> Option<FrameId> {
+        self.place(out, address)?.frames.first().copied()
+    }
+
+    fn library_at(&self, address: u64) -> Option<&Mapped> {
+        self.libraries
+            .range(..=address)
+            .next_back()
+            .map(|(_, mapped)| mapped)
+            .filter(|mapped| address < mapped.library.end)
+    }
+
+    fn compiled_at(&self, address: u64) -> Option<u64> {
+        self.compiled
+            .range(..=address)
+            .next_back()
+            .filter(|(_, found)| address < end(&found.code))
+            .map(|(&start, _)| start)
+    }
+
+    fn locate(&self, address: u64) -> Option<Code> {
+        const USER_ADDRESSES: Range<u64> = 0x1_0000..1 << 47;
+        let locator = self.locator.as_ref().filter(|_| USER_ADDRESSES.contains(&address))?;
+        locator(address).filter(|code| (code.start..end(code)).contains(&address))
+    }
+
+    pub(crate) fn is_code(&self, address: u64) -> bool {
+        self.compiled_at(address).is_some()
+            || self.assemblies.holds(address)
+            || self.library_at(address).is_some()
+            || self.locate(address).is_some()
+    }
+
+    /// `None` for a stub, and for an address that is not code at all.
+    pub(crate) fn place(&mut self, out: &mut Builder, address: u64) -> Option<Rc<Place>> {
+        if let Some(known) = self.places.get(&address) {
+            return Some(known.clone());
+        }
+        let place = Rc::new(if let Some(mapped) = self.library_at(address) {
+            native_place(out, mapped, address)
+        } else if let Some((frame, name, rule, function)) =
+            self.assemblies.precompiled(out, address)
+        {
+            let exit = rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function });
+            Place { frames: vec![frame], exit, program_code: is_program_code(&name) }
+        } else {
+            if self.compiled_at(address).is_none() {
+                let code = self.locate(address)?;
+                self.add_code(out, code);
+            }
+            let start = self.compiled_at(address)?;
+            let compiled = self.compiled.get_mut(&start)?;
+            compiled.cached.push(address);
+            let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
+            Place { frames: vec![compiled.frame], exit, program_code: compiled.program_code }
+        });
+        self.places.insert(address, place.clone());
+        Some(place)
+    }
+}
+
+fn end(code: &Code) -> u64 {
+    code.start.saturating_add(code.len.into())
+}
+
+fn overlap(one: &Library, other: &Library) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+fn jit_exit(code: &Code, address: u64) -> Option<Exit> {
+    let offset = (address - code.start) as u32;
+    let funclet = code.funclets.iter().find(|funclet| {
+        offset.checked_sub(funclet.offset).is_some_and(|into| into < funclet.len)
+    })?;
+    Some(Exit::Managed {
+        rule: Rule::parse(&funclet.unwind_info, offset - funclet.offset)?,
+        function: code.start..end(code),
+    })
+}
+
+fn native_place(out: &mut Builder, mapped: &Mapped, address: u64) -> Place {
+    let address = address.wrapping_sub(mapped.library.bias);
+    let mut names =
+        mapped.elf.as_ref().map(|elf| elf.borrow_mut().names(address)).unwrap_or_default();
+    if names.is_empty() {
+        let start = mapped.elf.as_ref().and_then(|elf| elf.borrow_mut().function_start(address));
+        names.push(format!("{}+{:#x}", mapped.name, start.unwrap_or(address)));
+    }
+    Place {
+        frames: names
+            .iter()
+            .map(|name| out.frame(name, Some(mapped.record), FrameKind::Native))
+            .collect(),
+        exit: mapped.elf.clone().map_or(Exit::Unknown, |elf| Exit::Native { elf, address }),
+        program_code: false,
+    }
+}
+
+/// Newer runtimes throw, allocate and raise events partly in managed code of their own.
+fn is_program_code(name: &str) -> bool {
+    const PLUMBING: [&str; 4] = [
+        "System.Runtime.EH.",
+        "System.Runtime.ExceptionServices.InternalCalls.",
+        "System.Diagnostics.Tracing.NativeRuntimeEventSource.",
+        "IL_STUB_",
+    ];
+    !PLUMBING.iter().any(|prefix| name.contains(prefix))
+}

@@ -1,0 +1,114 @@
+//! Walks a copied stack from its leaf to its root, through managed and native frames alike.
+
+use crate::managed::leave_epilogue;
+use crate::space::{Exit, Place, Space};
+use crate::unwind::{Registers, StackCopy, Step};
+use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
+use std::rc::Rc;
+
+/// More frames than a whole default stack can hold.
+const MAX_FRAMES: usize = 1 << 20;
+/// A stub pushes at most this many words before it jumps on.
+const STUB_WORDS: u64 = 3;
+
+/// Where a walk starts.
+pub struct Start<'a> {
+    pub registers: Registers,
+    pub stack: StackCopy<'a>,
+    /// The instructions at the pc, if the thread may have been stopped in managed code.
+    pub code: &'a [u8],
+}
+
+/// Which frame a stack ends with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leaf {
+    /// The one that was running.
+    Actual,
+    /// The managed method that caused an event, without the frames that delivered it.
+    Cause,
+}
+
+impl Space {
+    pub fn walk(&mut self, out: &mut Builder, start: Start, leaf: Leaf) -> StackId {
+        let Start { mut registers, stack, mut code } = start;
+        let mut places: Vec<Rc<Place>> = Vec::new();
+        let mut exact = true;
+        let broken =
+            loop {
+                let before = registers;
+                // A return address can be the first byte of the next function.
+                let address = registers.pc.wrapping_sub(u64::from(!exact));
+                let place = self.place(out, address);
+                let is_code = |address| self.is_code(address);
+                let step = match place.as_ref().map(|place| &place.exit) {
+                    Some(Exit::Native { elf, address }) => {
+                        elf.borrow_mut().step(*address, &mut registers, &stack, &is_code)
+                    }
+                    Some(Exit::Managed { rule, function }) => {
+                        leave_epilogue(code, function, &mut registers, &stack)
+                            .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code))
+                    }
+                    Some(Exit::Unknown) => Step::NoRule,
+                    None if exact => leave_stub(&mut registers, &stack, &is_code),
+                    None => break Some("[broken stack: unknown return address]"),
+                };
+                let unknown = place.is_none() && step != Step::Caller;
+                places.push(place.unwrap_or_else(|| {
+                    remark(out, if unknown { "[unknown code]" } else { "[stub]" })
+                }));
+                match step {
+                    Step::Root => break None,
+                    Step::NoRule => break Some("[broken stack: no unwind data]"),
+                    Step::OutOfStack => break Some("[broken stack: beyond the copied part]"),
+                    Step::Caller if registers.sp <= before.sp => {
+                        break Some("[broken stack: bad unwind data]");
+                    }
+                    _ if places.len() == MAX_FRAMES => break Some("[broken stack: too deep]"),
+                    Step::Caller | Step::Interrupted => {}
+                }
+                (exact, code) = (step == Step::Interrupted, &[]);
+            };
+        let cause =
+            places.iter().position(|place| place.program_code).filter(|_| leaf == Leaf::Cause);
+        let root = broken.map(|reason| out.frame(reason, None, FrameKind::Broken));
+        intern(out, root, &places[cause.unwrap_or(0)..])
+    }
+
+    /// The stack of a list of addresses, leaf first, such as the runtime's own walk gives.
+    pub fn name_addresses(&mut self, out: &mut Builder, addresses: &[u64]) -> StackId {
+        let place = |(index, &address): (usize, &u64)| {
+            let place = self.place(out, address.wrapping_sub((index > 0).into()));
+            place.unwrap_or_else(|| remark(out, "[unknown code]"))
+        };
+        let places: Vec<_> = addresses.iter().enumerate().map(place).collect();
+        intern(out, None, &places)
+    }
+}
+
+/// The runtime's stubs have no frame and make no call, so the return address is at the top.
+fn leave_stub(registers: &mut Registers, stack: &StackCopy, is_code: &dyn Fn(u64) -> bool) -> Step {
+    let mut words = (0..STUB_WORDS).map(|index| registers.sp.wrapping_add(8 * index));
+    let Some((place, pc)) =
+        words.find_map(|place| Some((place, stack.word(place).filter(|&word| is_code(word))?)))
+    else {
+        return Step::NoRule;
+    };
+    registers.return_to(pc, place + 8);
+    Step::Caller
+}
+
+fn remark(out: &mut Builder, name: &str) -> Rc<Place> {
+    Rc::new(Place {
+        frames: vec![out.frame(name, None, FrameKind::Remark)],
+        exit: Exit::Unknown,
+        program_code: false,
+    })
+}
+
+fn intern(out: &mut Builder, root: Option<FrameId>, places: &[Rc<Place>]) -> StackId {
+    let frames = places.iter().rev().flat_map(|place| place.frames.iter().enumerate());
+    let root = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
+    frames.fold(root, |parent, (depth, &frame)| {
+        out.stack(Stack { parent, frame, inlined: depth > 0 })
+    })
+}
