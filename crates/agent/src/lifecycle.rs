@@ -29,11 +29,12 @@ fn prepare(info: Option<Info>) -> Option<()> {
 }
 
 pub fn launched(info: Option<Info>) -> HResult {
-    if prepare(info).is_none() {
-        return CANCEL_ACTIVATION;
-    }
     let channel =
         std::env::var_os(SOCKET_VARIABLE).and_then(|path| Channel::connect(path.as_ref()).ok());
+    if prepare(info).is_none() {
+        channel.into_iter().for_each(session::refuse_old_runtime);
+        return CANCEL_ACTIVATION;
+    }
     let session = channel.and_then(|channel| Session::start(channel, true));
     let resident = std::env::var_os(RESIDENT_VARIABLE).is_some();
     if session.is_none() && !resident {

@@ -20,6 +20,8 @@ pub const IDLE_MASK: u64 = mask::THREADS;
 const PATIENCE: Duration = Duration::from_secs(10);
 const READING_INTERVAL: Duration = Duration::from_millis(100);
 
+const TOO_OLD: &str = "its runtime is too old; the agent needs .NET 8 or later, so upgrade it";
+
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
 
 pub fn current() -> Option<Arc<Session>> {
@@ -28,6 +30,12 @@ pub fn current() -> Option<Arc<Session>> {
 
 fn set_current(session: Option<Arc<Session>>) {
     *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = session;
+}
+
+pub fn refuse_old_runtime(channel: Channel) {
+    if channel.receive::<Settings>(PATIENCE).is_ok() {
+        let _ = channel.send(&Greeting::Err(TOO_OLD.into()), None);
+    }
 }
 
 pub struct Session {
@@ -76,10 +84,7 @@ impl Session {
         let gone = || "the runtime is shutting down".to_owned();
         let runtime_version = runtime::with(Info::runtime_version).ok_or_else(gone)?;
         if runtime_version[0] < 8 {
-            return Err(format!(
-                "it runs on .NET {}, and the agent needs .NET 8 or later; upgrade the runtime",
-                runtime_version[0]
-            ));
+            return Err(TOO_OLD.into());
         }
         let exact = settings.allocations == Allocations::Exact;
         let traced = !settings.call_patterns.is_empty();
@@ -201,7 +206,7 @@ impl Session {
         events::configure(None, false);
         objects::configure(false, false);
         calls::stop();
-        if self.live && !self.channel.closed() {
+        if self.live && !self.channel.closes_within(Duration::ZERO) {
             survivors::collect_garbage();
         }
         self.report(&mut running, true, true);

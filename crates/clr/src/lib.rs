@@ -2,6 +2,7 @@
 //! assemblies, and how C# spells what is in them.
 
 pub mod bytes;
+pub mod diagnostics;
 pub mod events;
 pub mod hresult;
 pub mod image;

@@ -76,13 +76,13 @@ impl Folder {
                 self.exceptions.caught(out, thread, catcher);
             }
             Event::Handled => self.exceptions.handled(out, thread),
-            Event::ContentionStart => drop(self.waits.insert(thread, (site, WaitKind::Lock))),
+            Event::ContentionStart => _ = self.waits.insert(thread, (site, WaitKind::Lock)),
             // A contended lock waits on a handle inside. That is one wait, not two.
-            Event::WaitStart => drop(self.waits.entry(thread).or_insert((site, WaitKind::Handle))),
+            Event::WaitStart => _ = self.waits.entry(thread).or_insert((site, WaitKind::Handle)),
             Event::ContentionStop => self.end_wait(out, thread, Some(WaitKind::Lock), time_us),
             Event::WaitStop => self.end_wait(out, thread, Some(WaitKind::Handle), time_us),
             Event::JitStarted { method_id } => {
-                drop(self.compiling.insert((thread, *method_id), time_us))
+                _ = self.compiling.insert((thread, *method_id), time_us)
             }
             Event::MethodLoad(code) if code.jitted() => {
                 let started = self.compiling.remove(&(thread, code.method_id)).unwrap_or(time_us);

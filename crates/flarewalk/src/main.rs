@@ -3,9 +3,11 @@
 mod commands;
 mod embedded;
 mod input;
+mod output;
+mod quoting;
 mod report;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::*;
 use std::process::ExitCode;
 
@@ -31,6 +33,18 @@ enum Command {
     Diff(diff::Args),
     /// Write a linker order file from a run of an instrumented program
     Order(order::Args),
+    /// List the running .NET processes
+    Ps(ps::Args),
+    /// Print the variables that load the agent into a program that something else starts
+    Env(env::Args),
+    /// Check what recording needs, and print the cure for each problem
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    #[command(hide = true)]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(hide = true)]
+    Manpage,
 }
 
 fn main() -> ExitCode {
@@ -41,6 +55,11 @@ fn main() -> ExitCode {
         Command::View(args) => view::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Order(args) => order::run(args),
+        Command::Ps(args) => ps::run(args),
+        Command::Env(args) => env::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions { shell } => manual::completions(shell, Cli::command()),
+        Command::Manpage => manual::page(Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

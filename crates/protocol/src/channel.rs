@@ -48,10 +48,10 @@ impl Channel {
         readable(self.0.as_fd(), timeout)
     }
 
-    /// Whether the other side has hung up. It leaves any message unread.
-    pub fn closed(&self) -> bool {
+    /// Whether the other side has hung up, or does so within the time. It leaves any message unread.
+    pub fn closes_within(&self, timeout: Duration) -> bool {
         let mut polled = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
-        ppoll(&mut polled, Some(Duration::ZERO.into()), None).is_ok_and(|ready| ready > 0)
+        ppoll(&mut polled, Some(timeout.into()), None).is_ok_and(|ready| ready > 0)
     }
 
     pub fn receive<T: DeserializeOwned>(&self, timeout: Duration) -> io::Result<(T, Option<File>)> {

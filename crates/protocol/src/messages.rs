@@ -4,6 +4,7 @@
 
 use flarewalk_clr::names::{MethodId, TypeId};
 use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
 
 /// What the kernel has counted for a thread since it started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,4 +171,12 @@ pub enum Message<'a> {
     Note(String),
     /// The session ended in good order.
     Finished,
+}
+
+/// The message, if it is [`Message::Round`] or [`Message::Libraries`]. No other is decoded.
+pub fn round_boundary(bytes: &[u8]) -> Option<Message<'_>> {
+    static TAGS: LazyLock<[u8; 2]> = LazyLock::new(|| {
+        [Message::Round, Message::Libraries(Vec::new())].map(|message| crate::encode(&message)[0])
+    });
+    TAGS.contains(bytes.first()?).then(|| crate::decode(bytes))?
 }

@@ -137,3 +137,21 @@ fn sample(source: Source, saved: &[libc::greg_t; 23]) {
         None => ring.count_loss(Loss::Sample),
     }
 }
+
+/// Opens, disabled, an event that overflows each time a thread has run `period_ns` in user mode.
+/// Returns its descriptor, or `errno`.
+pub fn open_perf_event(thread: u32, period_ns: u64) -> Result<c_int, c_int> {
+    const SOFTWARE: u64 = 1;
+    const TASK_CLOCK: u64 = 1;
+    const DISABLED_AND_USER_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
+    const CLOSE_ON_EXEC: u64 = 8;
+    // The first version of `perf_event_attr`, whose first word also holds its size.
+    let attributes =
+        [SOFTWARE | 64 << 32, TASK_CLOCK, period_ns, 0, 0, DISABLED_AND_USER_ONLY, 0, 0];
+    // SAFETY: the kernel only reads the attributes, and `errno` is this thread's own.
+    unsafe {
+        let opened =
+            libc::syscall(libc::SYS_perf_event_open, &attributes, thread, -1, -1, CLOSE_ON_EXEC);
+        if opened < 0 { Err(*libc::__errno_location()) } else { Ok(opened as c_int) }
+    }
+}

@@ -7,7 +7,7 @@
 use super::tasks::cpu_clock;
 use crate::output::send;
 use flarewalk_protocol::{Message, Sampler};
-use flarewalk_ring::linux::{current_thread, on_signal};
+use flarewalk_ring::linux::{self, current_thread, on_signal};
 use nix::errno::Errno;
 use std::ffi::c_int;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -170,47 +170,15 @@ impl Drop for Timer {
 }
 
 fn open_perf_event(thread: u32, period_ns: u64, signal: c_int) -> Result<OwnedFd, Errno> {
-    /// The first version of `perf_event_attr`.
-    #[repr(C)]
-    struct Attributes {
-        kind: u32,
-        size: u32,
-        config: u64,
-        period: u64,
-        formats: [u64; 2],
-        flags: u64,
-        rest: [u64; 2],
-    }
-    const SOFTWARE: u32 = 1;
-    const TASK_CLOCK: u64 = 1;
-    const DISABLED_AND_USER_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
-    const CLOSE_ON_EXEC: u64 = 8;
     const ENABLE: libc::Ioctl = 0x2400;
     const F_SETSIG: c_int = 10;
     const F_SETOWN_EX: c_int = 15;
     const F_OWNER_TID: c_int = 0;
-    let size = size_of::<Attributes>() as u32;
-    let attributes = Attributes {
-        kind: SOFTWARE,
-        size,
-        config: TASK_CLOCK,
-        period: period_ns,
-        formats: [0; 2],
-        flags: DISABLED_AND_USER_ONLY,
-        rest: [0; 2],
-    };
+    let opened = linux::open_perf_event(thread, period_ns).map_err(Errno::from_raw)?;
     // SAFETY: every pointer is to a local of the layout that the kernel expects, and the new
     // descriptor is owned at once.
     unsafe {
-        let opened = Errno::result(libc::syscall(
-            libc::SYS_perf_event_open,
-            &attributes,
-            thread,
-            -1,
-            -1,
-            CLOSE_ON_EXEC,
-        ))?;
-        let event = OwnedFd::from_raw_fd(opened as c_int);
+        let event = OwnedFd::from_raw_fd(opened);
         Errno::result(libc::fcntl(
             event.as_raw_fd(),
             F_SETOWN_EX,

@@ -1,8 +1,12 @@
 //! One module for each subcommand.
 
 pub mod diff;
+pub mod doctor;
+pub mod env;
 pub mod export;
+pub mod manual;
 pub mod order;
+pub mod ps;
 pub mod record;
 pub mod report;
 pub mod view;

@@ -1,8 +1,206 @@
 //! `flarewalk record`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::output::FileSink;
+use crate::{embedded, report};
+use anyhow::bail;
+use flarewalk_collect::{
+    Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Target,
+};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`record` is not built yet")
+#[derive(clap::Args)]
+#[command(override_usage = "flarewalk record [OPTIONS] (-- COMMAND... | -p PID | --wait)")]
+pub struct Args {
+    /// Where to write the recording [default: a new file named after the program]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// End the recording after this long, such as 30s or 2m. The program goes on
+    #[arg(short, long, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// Samples per CPU-second, up to 10000
+    #[arg(long, value_name = "HZ", default_value_t = DEFAULT_RATE_HZ, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    rate: u32,
+    /// How to take samples
+    #[arg(long, value_enum, default_value_t = Engine::Auto)]
+    engine: Engine,
+    /// How to record allocations
+    #[arg(long, value_enum, default_value_t = Alloc::Sampled)]
+    alloc: Alloc,
+    /// Track which allocations stay alive. This ends with one full collection
+    #[arg(long)]
+    live: bool,
+    /// Count and time every call of the methods that match, such as 'Shop.Cart.*'
+    #[arg(long, value_name = "GLOB")]
+    calls: Vec<String>,
+    /// Keep exception messages out of the recording
+    #[arg(long)]
+    no_messages: bool,
+    /// Open the recording in the viewer when it ends
+    #[arg(long)]
+    open: bool,
+    /// Attach to a running process
+    #[arg(short, long, conflicts_with_all = ["command", "wait"])]
+    pid: Option<u32>,
+    /// Record the next program that starts with the variables from `flarewalk env`
+    #[arg(long, conflicts_with = "command")]
+    wait: bool,
+    /// The command to run, and its arguments
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Engine {
+    /// The agent's timers for .NET, and ptrace for native programs
+    Auto,
+    /// Stop the runtime for each sample. Portable, but biased
+    Safepoint,
+    /// Sample from outside, with no agent
+    Ptrace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Alloc {
+    /// About one object in every 100 KB
+    Sampled,
+    /// Every object. Only from the start of a program
+    Exact,
+    Off,
+}
+
+/// A time with a unit, or a number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let parsed = seconds.or_else(|| humantime::parse_duration(text).ok());
+    parsed
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "give a time above zero, such as 500ms, 30s or 2m".to_owned())
+}
+
+impl Args {
+    fn target(&self) -> anyhow::Result<Target> {
+        Ok(match self.pid {
+            Some(pid) => Target::Attach(pid),
+            None if self.wait => Target::Wait,
+            None if self.command.is_empty() => {
+                bail!(
+                    "no command to record; give one, as in `flarewalk record -- dotnet app.dll`, or a process with `-p PID`"
+                )
+            }
+            None => Target::Launch(self.command.clone()),
+        })
+    }
+
+    fn options(&self) -> anyhow::Result<Options> {
+        let managed = [
+            (self.live, "--live"),
+            (!self.calls.is_empty(), "--calls"),
+            (self.alloc == Alloc::Exact, "--alloc exact"),
+            (self.wait, "--wait"),
+        ];
+        if let Some((_, flag)) =
+            managed.iter().find(|(given, _)| *given && self.engine == Engine::Ptrace)
+        {
+            bail!(
+                "`{flag}` needs the agent, which `--engine ptrace` does not load; leave one of them out"
+            );
+        } else if self.live && self.alloc == Alloc::Off {
+            bail!(
+                "`--live` follows allocations, which `--alloc off` does not record; leave one of them out"
+            );
+        } else if let Some(pattern) = self.calls.iter().find(|pattern| pattern.contains('(')) {
+            bail!(
+                "the pattern `{pattern}` has a parameter list, and `--calls` matches names without one; leave it out"
+            );
+        }
+        let settings = Settings {
+            rate_hz: self.rate,
+            safepoint: self.engine == Engine::Safepoint,
+            events: true,
+            allocations: match self.alloc {
+                Alloc::Sampled => Allocations::Sampled,
+                Alloc::Exact => Allocations::Exact,
+                Alloc::Off => Allocations::Off,
+            },
+            live: self.live,
+            call_patterns: self.calls.iter().map(|pattern| pattern.trim().to_owned()).collect(),
+        };
+        Ok(Options {
+            settings,
+            ptrace: self.engine == Engine::Ptrace,
+            duration: self.duration,
+            withhold_messages: self.no_messages,
+            agent: embedded::AGENT,
+        })
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (target, options) = (args.target()?, args.options()?);
+    let mut sink = FileSink::open(args.output.clone(), &target, args.duration)?;
+    let Outcome { problem, write_error, launched } =
+        match flarewalk_collect::record(&target, &options, &mut sink) {
+            Ok(outcome) => outcome,
+            // The codes that a shell gives.
+            Err(problem @ Problem::NoSuchCommand(_)) => return Ok(fail(&problem, 127)),
+            Err(problem @ Problem::CannotRun(..)) => return Ok(fail(&problem, 126)),
+            Err(problem) => return Err(problem.into()),
+        };
+    let path = sink.close();
+    let failed = problem.is_some() || write_error.is_some();
+    // Nothing that goes wrong with stderr may cost the command its exit code.
+    let mut stderr = std::io::stderr();
+    if let Some(problem) = problem {
+        let _ = writeln!(stderr, "flarewalk: {problem}");
+    }
+    if let Some(error) = write_error {
+        let _ = writeln!(
+            stderr,
+            "flarewalk: the recording ended early, because it could not be written ({error}); free some space, or use `-o`"
+        );
+    }
+    if let Some(path) = &path
+        && let Err(error) = summarize(path, &mut stderr)
+    {
+        let _ = writeln!(stderr, "flarewalk: {error:#}");
+    }
+    let code = match launched {
+        Some(launched) => {
+            if launched.is_running() {
+                let _ = writeln!(
+                    stderr,
+                    "flarewalk: the recording has ended; waiting for the program to end too"
+                );
+            }
+            launched.wait() as u8
+        }
+        None => failed.into(),
+    };
+    if let Some(path) = path.filter(|_| args.open) {
+        flarewalk_collect::release_signals();
+        super::view::show(&path)?;
+    }
+    Ok(code.into())
+}
+
+fn fail(problem: &Problem, code: u8) -> ExitCode {
+    eprintln!("flarewalk: {problem}");
+    code.into()
+}
+
+fn summarize(path: &Path, out: &mut impl Write) -> anyhow::Result<()> {
+    if path.is_file() {
+        writeln!(out)?;
+        report::brief(&crate::input::open(path)?, out)?;
+    }
+    let name = crate::quoting::shell(&path.to_string_lossy());
+    writeln!(
+        out,
+        "\nWrote {name}. Next:\n  flarewalk view {name}\n  flarewalk report {name} --view tree"
+    )?;
+    Ok(())
 }

@@ -1,0 +1,189 @@
+//! A thread for each agent, which greets it and then copies its ring.
+//!
+//! Copying is kept apart from understanding, so that the ring empties even while a large library's
+//! symbols are read, and so that nothing is parsed that the target can still change.
+
+use crate::os::{self, SharedRing};
+use flarewalk_protocol::{Channel, Greeting, Hello, Request, Settings};
+use flarewalk_ring::{Entry, Loss};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(30);
+const COPY_INTERVAL: Duration = Duration::from_millis(15);
+const CHUNK_BYTES: usize = 1 << 20;
+
+pub(super) enum Input {
+    Joined(u64, Box<Joined>),
+    Refused { pid: u32, reason: String },
+    Entries(u64, Entries),
+    Left(u64),
+}
+
+pub(super) struct Joined {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub hello: Hello,
+    /// What to add to the agent's clock to get the collector's.
+    pub clock_offset_ns: u64,
+    pub memory: Option<File>,
+    pub channel: Arc<Channel>,
+}
+
+/// Entries that were copied out of a ring.
+#[derive(Default)]
+pub(super) struct Entries {
+    bytes: Vec<u8>,
+    /// The thread, the time, the message, and the end of the capture that follows it.
+    index: Vec<(u32, u64, Range<usize>, usize)>,
+    pub losses: Vec<(Loss, u64)>,
+}
+
+impl Entries {
+    fn push(&mut self, entry: Entry) {
+        let message = self.bytes.len()..self.bytes.len() + entry.message.len();
+        self.bytes.extend_from_slice(entry.message);
+        self.bytes.extend_from_slice(entry.capture);
+        self.index.push((entry.thread, entry.time_ns, message, self.bytes.len()));
+    }
+
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    pub fn get(&self, index: usize) -> Entry<'_> {
+        let (thread, time_ns, message, end) = self.index[index].clone();
+        Entry {
+            thread,
+            time_ns,
+            capture: &self.bytes[message.end..end],
+            message: &self.bytes[message],
+        }
+    }
+}
+
+/// The open connections. Once it is closed, they are asked to end and no more are let in.
+#[derive(Default)]
+pub(super) struct Gate(Mutex<Connections>);
+
+#[derive(Default)]
+struct Connections {
+    open: Vec<Arc<Channel>>,
+    socket: Option<PathBuf>,
+    closed: bool,
+}
+
+impl Gate {
+    fn lock(&self) -> MutexGuard<'_, Connections> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has `close` remove this file, since the collector may exit before the listening thread does.
+    pub fn keep_socket(&self, path: &Path) {
+        self.lock().socket = Some(path.to_owned());
+    }
+
+    pub fn close(&self) {
+        let mut connections = self.lock();
+        connections.closed = true;
+        if let Some(socket) = connections.socket.take() {
+            let _ = std::fs::remove_file(socket);
+        }
+        for channel in &connections.open {
+            let _ = channel.send(&Request::Stop, None);
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.lock().closed
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lock().open.is_empty()
+    }
+}
+
+pub(super) fn serve(
+    channel: Channel,
+    settings: &Settings,
+    gate: &Arc<Gate>,
+    inputs: &SyncSender<Input>,
+) {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    let (channel, settings, gate, inputs) =
+        (Arc::new(channel), settings.clone(), gate.clone(), inputs.clone());
+    let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+    let Ok((pid, _)) = channel.peer() else { return };
+    let (ready, registered) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        let command = os::command_of(pid);
+        let greeted = SharedRing::create().and_then(|(ring, file)| {
+            let mut connections = gate.lock();
+            if connections.closed {
+                return Ok(None);
+            }
+            let sent_ns = os::now_ns();
+            channel.send(&settings, Some(file.as_fd()))?;
+            connections.open.push(channel.clone());
+            drop((connections, ready));
+            Ok(Some((ring, sent_ns, channel.receive::<Greeting>(GREETING_PATIENCE)?)))
+        });
+        let last = match greeted {
+            Ok(Some((ring, sent_ns, (Ok(hello), memory)))) => {
+                let same_clock = (sent_ns..=os::now_ns()).contains(&hello.time_ns);
+                let clock_offset_ns =
+                    if same_clock { 0 } else { sent_ns.wrapping_sub(hello.time_ns) };
+                let joined = Joined {
+                    pid,
+                    command,
+                    hello,
+                    clock_offset_ns,
+                    memory,
+                    channel: channel.clone(),
+                };
+                let _ = inputs.send(Input::Joined(id, Box::new(joined)));
+                copy(id, ring, &channel, &inputs);
+                Input::Left(id)
+            }
+            Ok(Some((_, _, (Err(reason), _)))) => Input::Refused { pid, reason },
+            Ok(None) => return,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Input::Refused { pid, reason: "it ended as the recording began".into() }
+            }
+            Err(error) => Input::Refused {
+                pid,
+                reason: format!("the handshake with its agent failed ({error}); try again"),
+            },
+        };
+        let _ = inputs.send(last);
+        channel.hang_up();
+        gate.lock().open.retain(|open| !Arc::ptr_eq(open, &channel));
+    });
+    let _ = registered.recv();
+}
+
+/// What a killed process wrote is still in the ring, so the last pass comes after the hang-up.
+fn copy(id: u64, mut ring: SharedRing, channel: &Channel, inputs: &SyncSender<Input>) {
+    let reader = ring.reader();
+    let (mut gone, mut pause) = (false, Duration::ZERO);
+    loop {
+        gone = gone || channel.closes_within(pause);
+        let mut entries = Entries::default();
+        while entries.bytes.len() < CHUNK_BYTES && reader.read(gone, |entry| entries.push(entry)) {}
+        let losses = [Loss::Sample, Loss::Event, Loss::Description]
+            .map(|loss| (loss, reader.ring().take_losses(loss)));
+        entries.losses = losses.into_iter().filter(|&(_, count)| count > 0).collect();
+        let more = entries.bytes.len() >= CHUNK_BYTES;
+        pause = if more { Duration::ZERO } else { COPY_INTERVAL };
+        if inputs.send(Input::Entries(id, entries)).is_err() || gone && !more {
+            return;
+        }
+    }
+}

@@ -1,0 +1,358 @@
+//! Turns one agent's messages into records.
+//!
+//! Messages are taken in the order of the ring, in which code is described before it can run.
+//! Native libraries are the exception: the agent lists them only at the end of each round. So
+//! entries wait for the end of their round.
+
+use super::connection::{Entries, Joined};
+use super::counts::Counts;
+use crate::Problem;
+use crate::account::remark;
+use crate::recorder::Context;
+use crate::subject::Subject;
+use flarewalk_clr::events::Event;
+use flarewalk_events::{Folder, Site};
+use flarewalk_protocol::{
+    Allocations, Channel, Clocks, Code, Message, Request, Sampler, Settings, decode,
+};
+use flarewalk_recording::{
+    self as recording, AllocationMode, Builder, EMPTY_STACK, Engine, FrameId, Process, Reading,
+    StackId,
+};
+use flarewalk_ring::{Capture, Entry, Loss, Source};
+use flarewalk_stacks::unwind::{Registers, StackCopy};
+use flarewalk_stacks::{Leaf, Locator, Space, Start};
+use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Entries do not wait for the end of a round behind more chunks than this.
+const MAX_WAITING: usize = 32;
+/// The kernel's slowest usual tick.
+const TICK_US: u64 = 4000;
+
+pub(super) struct Interpreter {
+    pub subject: Subject,
+    /// The call patterns that matched, by index.
+    pub matched: Vec<u32>,
+    /// What to subtract from the agent's clock to get the recording's.
+    origin_ns: u64,
+    events: bool,
+    folder: Folder,
+    counts: Counts,
+    /// Chunks, each with how many of its entries are done.
+    waiting: VecDeque<(Entries, usize)>,
+    /// The method that each thread compiled last.
+    compiled: FxHashMap<u32, FrameId>,
+    own_thread: Option<u32>,
+    /// The process's CPU clock when it joined, and now.
+    cpu_ns: (Option<u64>, u64),
+    latest_us: u64,
+    finished: bool,
+}
+
+impl Interpreter {
+    pub fn new(
+        context: &mut Context,
+        joined: Joined,
+        settings: &Settings,
+        withhold_messages: bool,
+    ) -> Self {
+        let Joined { pid, command, hello, clock_offset_ns, memory, channel } = joined;
+        let origin_ns = context.origin_ns.wrapping_sub(clock_offset_ns);
+        let start_us = hello.time_ns.wrapping_sub(origin_ns) / 1000;
+        let engine = match hello.sampler {
+            Sampler::CpuTimer => Engine::CpuTimer,
+            Sampler::PerfEvents => Engine::PerfEvents,
+            Sampler::Safepoint => Engine::Safepoint,
+        };
+        let allocation_mode = match settings.allocations {
+            Allocations::Off => AllocationMode::Off,
+            Allocations::Sampled if hello.rough_allocations => AllocationMode::Rough,
+            Allocations::Sampled => AllocationMode::Sampled,
+            Allocations::Exact => AllocationMode::Exact,
+        };
+        if let Some(errno) = hello.perf_errno {
+            let problem = Problem::PerfDenied(std::io::Error::from_raw_os_error(errno));
+            context.warnings.push(format!(
+                "Sampling at {} Hz, not {}: {problem}.",
+                hello.rate_hz, settings.rate_hz
+            ));
+        }
+        let process = Process {
+            pid,
+            command,
+            runtime_version: Some(hello.runtime_version.map(|part| part.to_string()).join(".")),
+            start_us,
+            engine: engine.into(),
+            rate_hz: hello.rate_hz,
+            allocation_mode: allocation_mode.into(),
+            runtime_events: settings.events,
+            ..Process::default()
+        };
+        let space = Space::new(
+            pid,
+            memory,
+            context.shelf.clone(),
+            (!hello.from_start).then(|| locator(channel)),
+        );
+        let mut folder = Folder::default();
+        folder.withhold_messages = withhold_messages;
+        if hello.from_start {
+            folder.start_with_empty_heap();
+        }
+        Self {
+            subject: Subject::new(&mut context.out, process, space),
+            matched: Vec::new(),
+            origin_ns,
+            events: settings.events,
+            folder,
+            counts: Counts::new(allocation_mode == AllocationMode::Exact),
+            waiting: VecDeque::new(),
+            compiled: FxHashMap::default(),
+            own_thread: None,
+            cpu_ns: (hello.from_start.then_some(0), 0),
+            latest_us: start_us,
+            finished: false,
+        }
+    }
+
+    /// Whether the process went away without ending the session.
+    pub fn died(&self) -> bool {
+        !self.finished
+    }
+
+    pub fn take(&mut self, context: &mut Context, entries: Entries) {
+        for &(loss, count) in &entries.losses {
+            let what = match loss {
+                Loss::Sample => "samples",
+                Loss::Event => "events",
+                Loss::Description => "other records",
+            };
+            context.out.batch.losses.push(recording::Loss {
+                time_us: self.latest_us,
+                what: what.into(),
+                count,
+            });
+        }
+        let mut done = 0;
+        for index in 0..entries.len() {
+            let libraries = match flarewalk_protocol::round_boundary(entries.get(index).message) {
+                Some(Message::Libraries(listed)) => Some(listed),
+                Some(_) => None,
+                None => continue,
+            };
+            libraries
+                .iter()
+                .for_each(|listed| self.subject.space.blend_libraries(&mut context.out, listed));
+            self.drain(context);
+            (done..=index).for_each(|index| self.entry(context, entries.get(index)));
+            libraries
+                .iter()
+                .for_each(|listed| self.subject.space.set_libraries(&mut context.out, listed));
+            done = index + 1;
+        }
+        if done < entries.len() {
+            self.waiting.push_back((entries, done));
+        }
+        if self.waiting.len() > MAX_WAITING {
+            self.drain(context);
+        }
+    }
+
+    /// Takes in the entries that were waiting for the end of their round.
+    pub fn drain(&mut self, context: &mut Context) {
+        while let Some((entries, done)) = self.waiting.pop_front() {
+            (done..entries.len()).for_each(|index| self.entry(context, entries.get(index)));
+        }
+    }
+
+    pub fn finish(mut self, context: &mut Context, crashed: bool) {
+        self.folder.finish(&mut context.out, self.latest_us, crashed);
+        let seen_us = self.subject.finish(&mut context.out);
+        let missed_ms = self.cpu_us().saturating_sub(seen_us + seen_us / 20) / 1000;
+        if missed_ms >= 20 {
+            let (pid, missed_ms) = (self.subject.process.pid, (self.cpu_us() - seen_us) / 1000);
+            context.warnings.push(format!("Process {pid} used {missed_ms} ms of CPU time on threads that ended before they were seen."));
+        }
+    }
+
+    fn cpu_us(&self) -> u64 {
+        self.cpu_ns.1.saturating_sub(self.cpu_ns.0.unwrap_or(0)) / 1000
+    }
+
+    fn recording_ns(&self, agent_ns: u64) -> u64 {
+        (agent_ns.wrapping_sub(self.origin_ns).cast_signed()).max(0).cast_unsigned()
+    }
+
+    fn walk(&mut self, out: &mut Builder, capture: &[u8], leaf: Leaf) -> Option<StackId> {
+        let (capture, bytes) = Capture::decode(capture)?;
+        let mut registers = Registers::new(capture.pc, capture.sp());
+        for (number, &value) in
+            (0..).zip(&capture.registers).filter(|(number, _)| capture.known >> number & 1 == 1)
+        {
+            registers.set(number, Some(value));
+        }
+        let start = Start {
+            registers,
+            stack: StackCopy { start: capture.stack_start(), bytes },
+            code: &capture.code,
+        };
+        Some(self.subject.space.walk(out, start, leaf))
+    }
+
+    fn site(&mut self, out: &mut Builder, entry: Entry, time_us: u64) -> Site {
+        let stack = self.walk(out, entry.capture, Leaf::Cause).unwrap_or(EMPTY_STACK);
+        Site { time_us, thread: self.subject.thread(out, entry.thread, time_us), stack }
+    }
+
+    fn entry(&mut self, context: &mut Context, entry: Entry) {
+        let (out, thread, time_us) =
+            (&mut context.out, entry.thread, self.recording_ns(entry.time_ns) / 1000);
+        self.latest_us = self.latest_us.max(time_us);
+        if entry.message.is_empty() {
+            return self.sample(out, entry, time_us).unwrap_or(());
+        }
+        let Some(message) = decode(entry.message) else {
+            return out.batch.losses.push(recording::Loss {
+                time_us,
+                what: "unreadable records".into(),
+                count: 1,
+            });
+        };
+        match message {
+            Message::ThreadStarted { clocks, earlier, own } => {
+                self.own_thread = own.then_some(thread).or(self.own_thread);
+                self.subject.thread_started(out, thread, time_us, clocks, earlier);
+            }
+            Message::ThreadNamed { name, managed } => {
+                self.subject.thread_named(out, thread, time_us, name, managed)
+            }
+            Message::ThreadEnded(clocks) => {
+                self.compiled.remove(&thread);
+                if let Some(id) = self.subject.thread_ended(out, thread, time_us, clocks) {
+                    self.folder.end_thread(out, id, time_us);
+                }
+            }
+            Message::Observed { clocks, blocked, snapshot } => {
+                self.observed(out, entry, time_us, clocks, blocked, snapshot)
+            }
+            Message::Round => {
+                self.subject.round(time_us);
+                self.counts.forget_ended();
+            }
+            Message::Reading { cpu_ns, resident_bytes } => {
+                self.cpu_ns = (self.cpu_ns.0.or(Some(cpu_ns)), cpu_ns);
+                let reading = self.subject.reading(time_us, self.cpu_us(), resident_bytes);
+                out.batch
+                    .readings
+                    .push(Reading { heap_bytes: self.folder.heap_bytes(), ..reading });
+            }
+            Message::Libraries(_) => {}
+            Message::ModuleLoaded(module) => self.subject.space.load_module(out, &module),
+            Message::ModuleUnloaded(module) => self.subject.space.unload_module(module),
+            Message::AppDomain(name) => self.subject.process.app_domain = Some(name),
+            Message::Compiled(code) => {
+                _ = self.compiled.insert(thread, self.subject.space.add_code(out, code))
+            }
+            Message::CodeFreed(start) => self.subject.space.free_code(start),
+            Message::Event { id, payload, type_id, tracked } => {
+                let Some(event) = Event::parse(id, payload).filter(|_| self.events) else { return };
+                let site = self.site(out, entry, time_us);
+                let method = match event {
+                    Event::CatchStart { address, .. } => self.subject.space.frame_at(out, address),
+                    Event::MethodLoad(_) => self.compiled.remove(&thread),
+                    _ => None,
+                };
+                let type_name = type_id.and_then(|id| self.subject.space.type_name(out, &id));
+                self.folder.fold(
+                    out,
+                    site,
+                    &event,
+                    flarewalk_events::Subject { method, type_name },
+                );
+                if let Some((tracked, &allocation)) = tracked.zip(out.batch.allocations.last()) {
+                    self.counts.track(tracked, allocation);
+                }
+            }
+            Message::PatternMatched(index) => self.matched.push(index),
+            Message::Note(note) => context.warnings.push(note),
+            Message::Finished => self.finished = true,
+            Message::Spans(mut spans) => {
+                spans.iter_mut().for_each(|span| span.start_ns = self.recording_ns(span.start_ns));
+                self.counts.spans(out, &spans);
+            }
+            counted @ (Message::Picked { .. }
+            | Message::Swept { .. }
+            | Message::Counter { .. }
+            | Message::Counts(_)
+            | Message::Traced { .. }) => {
+                let site = self.site(out, entry, time_us);
+                let bytes = self.counts.take(out, &mut self.subject.space, site, counted);
+                self.folder.count_allocated(bytes);
+            }
+        }
+    }
+
+    /// With perf events, each of their samples is worth one period of user time. The CPU timer then
+    /// serves only for what is left over, which is time in the kernel.
+    fn sample(&mut self, out: &mut Builder, entry: Entry, time_us: u64) -> Option<()> {
+        const RCX: usize = 2;
+        let (capture, _) = Capture::decode(entry.capture)?;
+        let period_us = 1_000_000 / u64::from(self.subject.process.rate_hz.max(1));
+        let unpaid_us = self.subject.account(entry.thread)?.unpaid_cpu_us(capture.cpu_ns);
+        let after_system_call = capture.registers[RCX] == capture.pc;
+        let limit_us = match capture.source {
+            Source::PerfEvent => period_us,
+            _ if self.subject.process.engine() != Engine::PerfEvents
+                || after_system_call
+                || unpaid_us > 2 * TICK_US =>
+            {
+                u64::MAX
+            }
+            _ => return None,
+        };
+        let stack = self.walk(out, entry.capture, Leaf::Actual)?;
+        self.subject.account(entry.thread)?.ran(out, time_us, capture.cpu_ns, stack, limit_us);
+        Some(())
+    }
+
+    fn observed(
+        &mut self,
+        out: &mut Builder,
+        entry: Entry,
+        time_us: u64,
+        clocks: Clocks,
+        blocked: bool,
+        snapshot: Option<Vec<u64>>,
+    ) {
+        let own = self.own_thread == Some(entry.thread);
+        let sampled = own || snapshot.is_some() && !blocked;
+        let stack = match snapshot {
+            _ if own => Some(remark(out, "[profiler]")),
+            Some(addresses) if addresses.is_empty() => Some(remark(out, "[no managed frames]")),
+            Some(addresses) => Some(self.subject.space.name_addresses(out, &addresses)),
+            None => self.walk(out, entry.capture, Leaf::Actual),
+        };
+        if let Some((stack, account)) =
+            stack.filter(|_| sampled).zip(self.subject.account(entry.thread))
+        {
+            account.ran(out, time_us, clocks.cpu_ns, stack, u64::MAX);
+        }
+        self.subject.looked(out, entry.thread, time_us, clocks, stack.filter(|_| blocked || own));
+    }
+}
+
+/// After one question goes unanswered no more are asked, since a late answer would be taken for the next.
+fn locator(channel: Arc<Channel>) -> Locator {
+    let answering = Cell::new(true);
+    Box::new(move |address| {
+        answering.get().then_some(())?;
+        let asked = channel.send(&Request::Locate(address), None);
+        let answer = asked.and_then(|()| channel.receive::<Option<Code>>(Duration::from_secs(10)));
+        answering.set(answer.is_ok());
+        answer.ok()?.0
+    })
+}

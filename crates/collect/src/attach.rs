@@ -1,0 +1,96 @@
+//! Reaches the agent in a process that is already running, loading it first if need be.
+
+use crate::agents::Agents;
+use crate::os::{self, Process, Signals};
+use crate::recorder::Source;
+use crate::{Allocations, Options, Problem, checks, environment, native};
+use flarewalk_clr::{diagnostics, hresult};
+use flarewalk_protocol::{Channel, Listener, PROFILER_ID};
+use std::io;
+use std::time::{Duration, Instant};
+
+/// The runtime can take some seconds to finish detaching the agent of the recording before.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// An agent notices within a round that its collector was killed.
+const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) fn start(
+    process: &Process,
+    options: &Options,
+    signals: &Signals,
+) -> Result<Box<dyn Source>, Problem> {
+    os::raise_file_limit();
+    if options.settings.allocations == Allocations::Exact {
+        return Err(Problem::LaunchOnly("`--alloc exact`"));
+    } else if !options.settings.call_patterns.is_empty() {
+        return Err(Problem::LaunchOnly("`--calls`"));
+    } else if options.ptrace || !process.is_dotnet() {
+        return native::attach(process, options);
+    }
+    checks::agent_fits(process)?;
+    Ok(Box::new(Agents::connected(connect(process, options.agent, signals)?, options)))
+}
+
+pub(crate) fn wait(options: &Options) -> Result<Box<dyn Source>, Problem> {
+    os::raise_file_limit();
+    let listener =
+        Listener::bind(&environment::waiting_socket()?).map_err(|error| match error.kind() {
+            io::ErrorKind::AddrInUse => Problem::AlreadyWaiting,
+            _ => Problem::System("make a socket to wait on", error),
+        })?;
+    Ok(Box::new(Agents::accepting(listener, options, None)))
+}
+
+fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel, Problem> {
+    let (started, pid) = (Instant::now(), process.pid);
+    let refused = |reason| Problem::Refused { pid, reason };
+    let mut loaded = false;
+    loop {
+        if let Some(channel) = process.connect_to_agent() {
+            return Ok(channel);
+        }
+        let now = Process::inspect(pid)?;
+        let (problem, patience) = if loaded {
+            (
+                refused(
+                    "its agent loaded, but cannot listen; make its temp folder writable".into(),
+                ),
+                PATIENCE,
+            )
+        } else if now.is_recorded() {
+            (Problem::AlreadyRecorded(pid), BUSY_PATIENCE)
+        } else {
+            let attempt = checks::diagnostics_socket(&now).and_then(|mut socket| {
+                let library = now.share_library(agent)?;
+                diagnostics::attach_profiler(&mut socket, PROFILER_ID, &library).map_err(|error| {
+                    refused(format!("its runtime did not answer ({error}); try again"))
+                })
+            });
+            // An agent that has just ended a session is about to listen or to detach.
+            let leaving = if now.has_agent() { PATIENCE } else { Duration::ZERO };
+            match attempt {
+                Ok(hresult::OK) => {
+                    loaded = true;
+                    continue;
+                }
+                Ok(code @ (hresult::PROFILER_ALREADY_ACTIVE | hresult::PROFILER_DETACHING)) => {
+                    (refused(hresult::explain(code)), leaving)
+                }
+                Ok(code @ (hresult::RUNTIME_UNINITIALIZED | hresult::NOT_YET_AVAILABLE)) => {
+                    (refused(hresult::explain(code)), PATIENCE)
+                }
+                Ok(code) => return Err(refused(hresult::explain(code))),
+                Err(problem @ Problem::NoDiagnosticsSocket(..)) => (problem, BUSY_PATIENCE),
+                Err(problem) => (problem, leaving.min(BUSY_PATIENCE)),
+            }
+        };
+        if started.elapsed() >= patience {
+            return Err(problem);
+        } else if signals
+            .wait(Duration::from_millis(if loaded { 2 } else { 50 }))
+            .is_some_and(|heard| heard.asks_to_end())
+        {
+            return Err(Problem::Interrupted);
+        }
+    }
+}

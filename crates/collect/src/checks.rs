@@ -1,0 +1,138 @@
+//! What recording needs. `record` and `doctor` run the same checks, and so say the same words.
+
+use crate::os::{self, Process};
+use crate::{Problem, unpack};
+use flarewalk_clr::hresult;
+use std::os::unix::net::UnixStream;
+
+pub struct Check {
+    /// What was checked, such as `temp folder`.
+    pub topic: &'static str,
+    /// What was found, or the problem.
+    pub result: Result<String, Problem>,
+    /// Only some uses need it, so it is no reason to fail.
+    pub optional: bool,
+}
+
+fn check(topic: &'static str, result: Result<String, Problem>) -> Check {
+    Check { topic, result, optional: false }
+}
+
+/// The checks of this machine and environment.
+pub fn of_machine(agent: &[u8]) -> Vec<Check> {
+    let library = unpack::library("agent", agent).map_err(Problem::from);
+    vec![
+        check("temp folder", library.map(|path| format!("the agent is at {}", path.display()))),
+        check(
+            "diagnostics",
+            profilers_allowed(|name| std::env::var(name).ok())
+                .map(|()| "on for launched programs".into()),
+        ),
+        Check {
+            optional: true,
+            ..check(
+                "perf events",
+                os::try_perf_events()
+                    .map(|()| "allowed, so --rate can exceed the kernel's tick".into())
+                    .map_err(Problem::PerfDenied),
+            )
+        },
+        Check {
+            optional: true,
+            ..check(
+                "ptrace",
+                os::may_ptrace()
+                    .then(|| "allowed, so native programs can be attached to".into())
+                    .ok_or(Problem::PtraceDenied),
+            )
+        },
+    ]
+}
+
+/// The checks of attaching to one process.
+pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
+    let process = match Process::inspect(pid) {
+        Ok(process) => process,
+        Err(problem) => return vec![check("process", Err(problem))],
+    };
+    let mut checks = vec![check("process", Ok(process.command().join(" ")))];
+    if !process.is_dotnet() {
+        let allowed = os::may_ptrace().then(|| "none, so it is sampled with ptrace".into());
+        checks.push(check("runtime", allowed.ok_or(Problem::PtraceDenied)));
+        return checks;
+    }
+    let version = || {
+        format!(
+            ".NET {}",
+            process.runtime_version().unwrap_or_else(|| "of an unknown version".into())
+        )
+    };
+    checks.push(check("runtime", agent_fits(&process).map(|()| version())));
+    if process.is_recorded() {
+        checks.push(check("profiler slot", Err(Problem::AlreadyRecorded(pid))));
+    } else if process.agent_listens() {
+        checks.push(check(
+            "profiler slot",
+            Ok("the agent is loaded, and waits for a recording".into()),
+        ));
+    } else {
+        checks.push(check(
+            "diagnostics",
+            diagnostics_socket(&process).map(|_| "its socket answers".into()),
+        ));
+        checks.push(check(
+            "its temp folder",
+            process.share_library(agent).map(|path| format!("the agent is at {path}")),
+        ));
+        let taken =
+            Problem::Refused { pid, reason: hresult::explain(hresult::PROFILER_ALREADY_ACTIVE) };
+        checks.push(check(
+            "profiler slot",
+            if process.has_other_profiler() {
+                Err(taken)
+            } else {
+                Ok("no other profiler is configured".into())
+            },
+        ));
+    }
+    checks
+}
+
+fn switched_off(names: &[&str], variable: impl Fn(&str) -> Option<String>) -> Result<(), Problem> {
+    let mut names =
+        names.iter().flat_map(|name| [format!("DOTNET_{name}"), format!("COMPlus_{name}")]);
+    names
+        .find(|name| variable(name).is_some_and(|value| value == "0"))
+        .map_or(Ok(()), |name| Err(Problem::DiagnosticsOff(name)))
+}
+
+pub(crate) fn profilers_allowed(variable: impl Fn(&str) -> Option<String>) -> Result<(), Problem> {
+    switched_off(&["EnableDiagnostics", "EnableDiagnostics_Profiler"], variable)
+}
+
+pub(crate) fn agent_fits(process: &Process) -> Result<(), Problem> {
+    if process.uses_musl() {
+        return Err(Problem::Musl);
+    } else if process.is_stopped() {
+        return Err(Problem::Stopped(process.pid));
+    }
+    let too_old = |version: &String| {
+        version
+            .split('.')
+            .next()
+            .and_then(|major| major.parse().ok())
+            .is_some_and(|major: u32| major < 8)
+    };
+    process
+        .runtime_version()
+        .filter(too_old)
+        .map_or(Ok(()), |version| Err(Problem::RuntimeTooOld(version)))
+}
+
+pub(crate) fn diagnostics_socket(process: &Process) -> Result<UnixStream, Problem> {
+    profilers_allowed(|name| process.variable(name))?;
+    switched_off(&["EnableDiagnostics_IPC"], |name| process.variable(name))?;
+    process
+        .connect_to_runtime()
+        .ok_or_else(|| Problem::NoDiagnosticsSocket(process.pid, process.temp_folder()))
+}

@@ -1,0 +1,71 @@
+//! The environment variables that make a starting runtime load the agent.
+
+use crate::{Problem, unpack};
+use flarewalk_protocol::{PROFILER_ID, RESIDENT_VARIABLE, SOCKET_VARIABLE, Settings};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub type Variables = Vec<(&'static str, OsString)>;
+
+/// Whether this environment gives the runtime's main profiler slot to something else, such as an APM.
+pub fn has_other_profiler() -> bool {
+    std::env::var("CORECLR_ENABLE_PROFILING").is_ok_and(|on| on == "1")
+        && std::env::var("CORECLR_PROFILER").is_ok_and(|id| !id.is_empty() && id != PROFILER_ID)
+}
+
+fn loading(library: &Path, socket: &Path, beside: bool) -> Variables {
+    let mut variables = if beside {
+        let name = "CORECLR_NOTIFICATION_PROFILERS";
+        let others = std::env::var(name).unwrap_or_default();
+        let others =
+            others.split(';').filter(|entry| !entry.is_empty() && !entry.contains(PROFILER_ID));
+        // The runtime ignores a last entry that has no semicolon after it.
+        let mut list = OsString::from(others.map(|entry| format!("{entry};")).collect::<String>());
+        list.extend([library.as_os_str(), "=".as_ref(), PROFILER_ID.as_ref(), ";".as_ref()]);
+        vec![("CORECLR_ENABLE_NOTIFICATION_PROFILERS", "1".into()), (name, list)]
+    } else {
+        // The runtime prefers the path with a suffix, which an idle APM may have left set.
+        let paths = ["CORECLR_PROFILER_PATH", "CORECLR_PROFILER_PATH_64"]
+            .map(|name| (name, library.into()));
+        [("CORECLR_ENABLE_PROFILING", "1".into()), ("CORECLR_PROFILER", PROFILER_ID.into())]
+            .into_iter()
+            .chain(paths)
+            .collect()
+    };
+    variables.push((SOCKET_VARIABLE, socket.into()));
+    variables
+}
+
+pub(crate) fn launched(library: &Path, socket: &Path, settings: &Settings) -> Variables {
+    let mut variables = loading(library, socket, has_other_profiler());
+    if !settings.call_patterns.is_empty() {
+        // The JIT would turn a recursive tail call into a loop that has no hooks, and any other
+        // into a jump that hides its caller.
+        variables.push(("DOTNET_TailCallOpt", "0".into()));
+    }
+    variables
+}
+
+/// For a program that something else starts. Its agent stays loaded, and waits for a collector.
+/// This writes the agent to a folder that outlasts a reboot, and returns its path too.
+pub fn resident(agent: &[u8], beside: bool) -> Result<(PathBuf, Variables), Problem> {
+    let library = unpack::library_in(&lasting_folder()?, "agent", agent)?;
+    let mut variables = loading(&library, &waiting_socket()?, beside);
+    variables.push((RESIDENT_VARIABLE, "1".into()));
+    Ok((library, variables))
+}
+
+/// Where `record --wait` listens.
+pub(crate) fn waiting_socket() -> Result<PathBuf, Problem> {
+    Ok(lasting_folder()?.join("wait.sock"))
+}
+
+fn lasting_folder() -> Result<PathBuf, Problem> {
+    let data =
+        std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|data| data.is_absolute());
+    let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+    let folder = data
+        .map(|data| data.join("flarewalk"))
+        .filter(|folder| std::fs::create_dir_all(folder).is_ok());
+    folder.map_or_else(|| Ok(unpack::private_folder()?), Ok)
+}

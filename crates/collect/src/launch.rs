@@ -1,0 +1,88 @@
+//! Starts a command so that every .NET runtime under it loads the agent.
+
+use crate::agents::Agents;
+use crate::os::{self, Heard, Signals};
+use crate::recorder::Source;
+use crate::{Options, Problem, checks, environment, unpack};
+use flarewalk_protocol::Listener;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+/// The launched command. It has this process's standard streams, and gets its signals.
+pub struct Launched {
+    child: Child,
+    signals: Signals,
+    exit_code: Option<i32>,
+}
+
+pub(crate) fn start(
+    words: &[OsString],
+    options: &Options,
+) -> Result<(Vec<Box<dyn Source>>, Launched), Problem> {
+    let (program, arguments) =
+        words.split_first().ok_or_else(|| Problem::NoSuchCommand(String::new()))?;
+    let library = unpack::library("agent", options.agent)?;
+    // The time keeps a process that outlives this recording away from a later one with the same id.
+    let socket =
+        unpack::private_folder()?.join(format!("{}-{}.sock", std::process::id(), os::now_ns()));
+    let listener =
+        Listener::bind(&socket).map_err(Problem::doing("make a socket in the temp folder"))?;
+
+    let mut command = Command::new(program);
+    command.args(arguments).envs(environment::launched(&library, &socket, &options.settings));
+    let name = || program.to_string_lossy().into_owned();
+    let child = command.spawn().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Problem::NoSuchCommand(name()),
+        _ => Problem::CannotRun(name(), error),
+    })?;
+    // Only now, so that the command inherits neither the signal mask nor the raised limit.
+    let signals = Signals::listen()?;
+    os::raise_file_limit();
+    let agents = Agents::accepting(listener, options, Some(child.id()));
+    Ok((vec![Box::new(agents)], Launched { child, signals, exit_code: None }))
+}
+
+pub(crate) fn why_no_agent() -> Problem {
+    checks::profilers_allowed(|name| std::env::var(name).ok())
+        .err()
+        .unwrap_or(Problem::AgentDidNotLoad)
+}
+
+impl Launched {
+    pub(crate) fn signals(&self) -> Signals {
+        self.signals.clone()
+    }
+
+    /// Passes a signal on, and returns the process id and exit code once the command has ended.
+    pub(crate) fn relay(&mut self, heard: Option<Heard>) -> Option<(u32, i32)> {
+        if self.exit_code.is_none() {
+            heard.into_iter().for_each(|heard| heard.pass_on(self.child.id()));
+            self.exit_code = match self.child.try_wait() {
+                Ok(status) => {
+                    status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+                }
+                // With SIGCHLD ignored, the kernel keeps no status.
+                Err(_) => Some(0),
+            };
+        }
+        Some((self.child.id(), self.exit_code?))
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.exit_code.is_none()
+    }
+
+    /// The command's exit code, or 128 plus the signal that killed it.
+    pub fn wait(mut self) -> i32 {
+        let mut heard = None;
+        loop {
+            if let Some((_, code)) = self.relay(heard) {
+                return code;
+            }
+            heard = self.signals.wait(Duration::from_secs(1));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! What `/proc` says of another process, and the ways into it, also across namespaces and users.
+
+use crate::Problem;
+use crate::unpack::{self, UnpackError};
+use flarewalk_clr::diagnostics;
+use flarewalk_protocol::{Channel, PROFILER_ID, listener_name};
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::geteuid;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A row of `flarewalk ps`.
+#[derive(serde::Serialize)]
+pub struct DotnetProcess {
+    pub pid: u32,
+    pub runtime_version: Option<String>,
+    pub command: Vec<String>,
+}
+
+/// Those that this user may inspect, by id.
+pub fn dotnet_processes() -> Vec<DotnetProcess> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut pids: Vec<u32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    pids.sort_unstable();
+    let found =
+        pids.into_iter().filter_map(|pid| Process::inspect(pid).ok()).filter(Process::is_dotnet);
+    found
+        .map(|process| DotnetProcess {
+            pid: process.pid,
+            runtime_version: process.runtime_version(),
+            command: process.command(),
+        })
+        .collect()
+}
+
+fn read(pid: u32, name: &str) -> io::Result<String> {
+    fs::read(format!("/proc/{pid}/{name}"))
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Empty if there is no such process.
+pub fn command_of(pid: u32) -> Vec<String> {
+    read(pid, "cmdline").unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
+}
+
+/// The value of a line of a `status` file.
+pub(super) fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
+/// A folder that is held open, so that no link can redirect what is done in it.
+struct Folder(OwnedFd);
+
+impl Folder {
+    fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+}
+
+/// A process at one moment.
+pub(crate) struct Process {
+    pub pid: u32,
+    status: String,
+    maps: String,
+    environment: String,
+}
+
+impl Process {
+    pub fn inspect(pid: u32) -> Result<Self, Problem> {
+        let read = |name| {
+            read(pid, name).map_err(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied => Problem::NoPermission(pid),
+                _ => Problem::NoSuchProcess(pid),
+            })
+        };
+        let status = read("status")?;
+        // /proc answers for a thread's id too.
+        let ended = field(&status, "State").is_some_and(|state| state.starts_with('Z'))
+            && field(&status, "Threads") == Some("1");
+        if ended || field(&status, "Tgid") != Some(&pid.to_string()) {
+            return Err(Problem::NoSuchProcess(pid));
+        }
+        Ok(Self { pid, status, maps: read("maps")?, environment: read("environ")? })
+    }
+
+    pub fn command(&self) -> Vec<String> {
+        command_of(self.pid)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.environment
+            .split('\0')
+            .find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+            .map(str::to_owned)
+    }
+
+    /// A single-file app has the runtime inside itself, and is known by how the JIT maps its code.
+    pub fn is_dotnet(&self) -> bool {
+        self.maps.contains("/libcoreclr.so") || self.maps.contains("/memfd:doublemapper")
+    }
+
+    pub fn uses_musl(&self) -> bool {
+        self.maps.contains("/ld-musl-")
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        field(&self.status, "State").is_some_and(|state| state.starts_with('T'))
+    }
+
+    pub fn has_agent(&self) -> bool {
+        self.maps.contains("/libflarewalk-agent-")
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.has_agent() && self.maps.contains(&format!("/memfd:{}", super::shared_ring::NAME))
+    }
+
+    pub fn has_other_profiler(&self) -> bool {
+        let paths = ["CORECLR_PROFILER_PATH_64", "CORECLR_PROFILER_PATH"]
+            .into_iter()
+            .filter_map(|name| self.variable(name));
+        let loaded = |path: String| {
+            path.rsplit('/').next().is_some_and(|name| !name.is_empty() && self.maps.contains(name))
+        };
+        self.variable("CORECLR_PROFILER").is_some_and(|id| id != PROFILER_ID)
+            && paths.into_iter().any(loaded)
+    }
+
+    /// From the runtime's folder or, for a self-contained app, from the runtime itself.
+    pub fn runtime_version(&self) -> Option<String> {
+        let folder = self.maps.lines().find_map(|line| {
+            line.split_once("/Microsoft.NETCore.App/")?.1.split_once("/libcoreclr.so")
+        });
+        folder.map(|(version, _)| version.to_owned()).or_else(|| {
+            let mut socket = self.connect_to_runtime()?;
+            socket.set_read_timeout(Some(Duration::from_secs(1))).ok()?;
+            diagnostics::runtime_version(&mut socket)
+        })
+    }
+
+    /// The id that the process knows itself by.
+    fn inner_pid(&self) -> u32 {
+        field(&self.status, "NSpid")
+            .and_then(|ids| ids.split_whitespace().next_back()?.parse().ok())
+            .unwrap_or(self.pid)
+    }
+
+    /// As the process sees it.
+    pub fn temp_folder(&self) -> String {
+        self.variable("TMPDIR")
+            .filter(|folder| !folder.is_empty())
+            .unwrap_or_else(|| "/tmp".to_owned())
+    }
+
+    /// Links are followed within the process's own root, and never out of it.
+    fn open_temp_folder(&self) -> io::Result<Folder> {
+        let root = File::open(format!("/proc/{}/root", self.pid))?;
+        let mut path = PathBuf::from(self.temp_folder());
+        if path.is_relative() {
+            path = fs::read_link(format!("/proc/{}/cwd", self.pid))?.join(path);
+        }
+        let how = OpenHow::new()
+            .flags(OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        Ok(Folder(openat2(&root, &path, how)?))
+    }
+
+    pub fn agent_listens(&self) -> bool {
+        self.has_agent()
+            && self
+                .open_temp_folder()
+                .is_ok_and(|folder| folder.path().join(listener_name(self.inner_pid())).exists())
+    }
+
+    pub fn connect_to_agent(&self) -> Option<Channel> {
+        let folder = self.open_temp_folder().ok()?;
+        let channel =
+            Channel::connect(&folder.path().join(listener_name(self.inner_pid()))).ok()?;
+        channel.peer().is_ok_and(|(pid, _)| pid == self.pid).then_some(channel)
+    }
+
+    /// The runtime's diagnostics socket. Dead processes with the same id may have left theirs behind.
+    pub fn connect_to_runtime(&self) -> Option<UnixStream> {
+        let folder = self.open_temp_folder().ok()?;
+        let prefix = format!("dotnet-diagnostic-{}-", self.inner_pid());
+        let entries = fs::read_dir(folder.path()).ok()?.flatten();
+        let named =
+            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+        let ours = |socket: &UnixStream| {
+            getsockopt(socket, sockopt::PeerCredentials)
+                .is_ok_and(|peer| peer.pid() as u32 == self.pid)
+        };
+        let socket = named.filter_map(|entry| UnixStream::connect(entry.path()).ok()).find(ours)?;
+        socket.set_read_timeout(Some(Duration::from_secs(15))).ok()?;
+        Some(socket)
+    }
+
+    /// Puts the agent where the process can load it, and returns the path as the process sees it.
+    pub fn share_library(&self, agent: &[u8]) -> Result<String, Problem> {
+        let same_user = field(&self.status, "Uid").and_then(|ids| ids.split_whitespace().nth(1))
+            == Some(&geteuid().to_string());
+        let sees = |path: &Path| {
+            let id = |path: &Path| fs::metadata(path).map(|found| (found.dev(), found.ino())).ok();
+            id(path) == id(format!("/proc/{}/root{}", self.pid, path.display()).as_ref())
+        };
+        if let Ok(path) = unpack::library("agent", agent)
+            && same_user
+            && sees(&path)
+        {
+            return Ok(path.to_string_lossy().into_owned());
+        }
+        let name = format!("flarewalk-shared-{}", geteuid());
+        let shown = Path::new(&self.temp_folder()).join(&name);
+        let unwritable = |error| UnpackError::Unwritable(shown.clone(), error);
+        let temp = self.open_temp_folder().map_err(unwritable)?;
+        let _ = fs::create_dir(temp.path().join(&name));
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW;
+        let folder = File::options()
+            .read(true)
+            .custom_flags(flags.bits())
+            .open(temp.path().join(&name))
+            .map_err(unwritable)?;
+        if !folder.metadata().is_ok_and(|found| found.uid() == geteuid().as_raw()) {
+            return Err(UnpackError::NotOurs(shown).into());
+        }
+        folder.set_permissions(Permissions::from_mode(0o755)).map_err(unwritable)?;
+        let folder = Folder(folder.into());
+        let path =
+            unpack::library_in(&folder.path(), "agent", agent).map_err(|error| match error {
+                UnpackError::NoExec(_) => UnpackError::NoExec(shown.clone()),
+                UnpackError::Unwritable(_, error) => unwritable(error),
+                other => other,
+            })?;
+        Ok(shown.join(path.file_name().unwrap_or_default()).to_string_lossy().into_owned())
+    }
+}

@@ -1,0 +1,63 @@
+//! The collector's end of a ring.
+
+#![allow(unsafe_code)]
+
+use flarewalk_ring::{Reader, Ring};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use std::ffi::c_void;
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
+
+/// The name under which a ring shows in a process's maps.
+pub(super) const NAME: &str = "flarewalk-ring";
+const BYTES: NonZeroUsize = NonZeroUsize::new(Ring::memory_bytes(Ring::CAPACITY)).unwrap();
+
+pub(crate) struct SharedRing {
+    memory: NonNull<c_void>,
+    reader: Reader,
+}
+
+impl SharedRing {
+    /// The ring, and the file to hand to the agent. It has no name in any folder.
+    pub fn create() -> io::Result<(Self, File)> {
+        let file =
+            File::from(memfd_create(NAME, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+        file.set_len(BYTES.get() as u64)?;
+        // A target that could shrink the file could crash the collector.
+        fcntl(
+            &file,
+            FcntlArg::F_ADD_SEALS(
+                SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL,
+            ),
+        )?;
+        // SAFETY: this is a fresh, zeroed and page-aligned mapping, which lives as long as the reader.
+        let (memory, ring) = unsafe {
+            let memory = mmap(
+                None,
+                BYTES,
+                ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
+                MapFlags::MAP_SHARED,
+                &file,
+                0,
+            )?;
+            (memory, Ring::new(memory.cast(), Ring::CAPACITY))
+        };
+        Ok((Self { memory, reader: Reader::new(ring, RandomState::new().hash_one(0)) }, file))
+    }
+
+    pub fn reader(&mut self) -> &mut Reader {
+        &mut self.reader
+    }
+}
+
+impl Drop for SharedRing {
+    fn drop(&mut self) {
+        // SAFETY: `create` mapped exactly this, and the reader goes with it.
+        let _ = unsafe { munmap(self.memory, BYTES.get()) };
+    }
+}

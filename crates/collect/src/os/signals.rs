@@ -1,0 +1,69 @@
+//! The signals that the collector listens for, in place of dying by them.
+
+use crate::Problem;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Heard {
+    signal: Signal,
+    /// The terminal sends its signals to a launched command as well.
+    from_terminal: bool,
+}
+
+impl Heard {
+    pub fn asks_to_end(self) -> bool {
+        ENDING.contains(&self.signal)
+    }
+
+    pub fn is_poke(self) -> bool {
+        self.signal == Signal::SIGUSR1
+    }
+
+    /// Sends a child what was meant to end it, unless it has had it already.
+    pub fn pass_on(self, child: u32) {
+        if self.asks_to_end() && !self.from_terminal {
+            let _ = kill(Pid::from_raw(child.cast_signed()), self.signal);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Signals(Rc<SignalFd>);
+
+impl Signals {
+    /// Threads that start later inherit the mask, and so leave these signals to `wait`.
+    pub fn listen() -> Result<Self, Problem> {
+        // A limit on file size should fail the write, as a full disk does.
+        let set: SigSet =
+            ENDING.into_iter().chain([Signal::SIGCHLD, Signal::SIGUSR1, Signal::SIGXFSZ]).collect();
+        let open = || {
+            set.thread_block().and_then(|()| {
+                SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+            })
+        };
+        open().map(|signals| Self(Rc::new(signals))).map_err(Problem::doing("listen for signals"))
+    }
+
+    pub fn wait(&self, timeout: Duration) -> Option<Heard> {
+        ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(timeout.into()), None)
+            .ok()?;
+        let info = self.0.read_signal().ok()??;
+        Some(Heard {
+            signal: Signal::try_from(info.ssi_signo.cast_signed()).ok()?,
+            from_terminal: info.ssi_code == nix::libc::SI_KERNEL,
+        })
+    }
+}
+
+/// Lets Ctrl-C end this process again, after a recording.
+pub fn release_signals() {
+    let _ = ENDING.into_iter().collect::<SigSet>().thread_unblock();
+}

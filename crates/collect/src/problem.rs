@@ -1,0 +1,73 @@
+//! Why a recording cannot be made. Each message has the cause and the cure.
+
+use crate::unpack::UnpackError;
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("cannot run `{0}`: there is no such command; check its spelling and your PATH")]
+    NoSuchCommand(String),
+    #[error("cannot run `{0}` ({1}); check that it is a program that you may execute")]
+    CannotRun(String, io::Error),
+    #[error("there is no process {0}; `flarewalk ps` lists the .NET processes")]
+    NoSuchProcess(u32),
+    #[error("no permission to inspect process {0}; run as the user who owns it, or as root")]
+    NoPermission(u32),
+    #[error("diagnostics are off because {0}=0; unset it, and start the program again")]
+    DiagnosticsOff(String),
+    #[error(
+        "process {0} has no diagnostics socket in {1}, so diagnostics are off or the file was \
+         deleted; restart it with diagnostics on, or with the variables from `flarewalk env`"
+    )]
+    NoDiagnosticsSocket(u32, String),
+    #[error(
+        "the runtime is .NET {0}, which is too old; the agent needs .NET 8 or later, so upgrade it"
+    )]
+    RuntimeTooOld(String),
+    #[error(
+        "the program uses musl, as on Alpine, and the agent needs glibc; run it on a glibc image, \
+         or try `--engine ptrace`"
+    )]
+    Musl,
+    #[error("process {0} is being recorded by another Flarewalk; stop that one first")]
+    AlreadyRecorded(u32),
+    #[error("another `flarewalk record --wait` is waiting; stop that one first")]
+    AlreadyWaiting,
+    #[error("process {0} is stopped, so it cannot answer; continue it with `kill -CONT {0}`")]
+    Stopped(u32),
+    #[error("{0} works only from the start of a program; launch it with `flarewalk record --`")]
+    LaunchOnly(&'static str),
+    #[error("cannot record process {pid}: {reason}")]
+    Refused { pid: u32, reason: String },
+    #[error(
+        "the agent did not load, so nothing was recorded: no .NET 8 or later runtime started with \
+         its variables. Check that the command gets as far as running .NET code, does not clear the \
+         environment as `sudo` does, and is not started by a daemon as with `docker run`"
+    )]
+    AgentDidNotLoad,
+    #[error("no program started with the variables from `flarewalk env`, so nothing was recorded")]
+    NothingStarted,
+    #[error("interrupted before the recording began")]
+    Interrupted,
+    #[error(
+        "perf events are denied ({0}), so the rate is limited to the kernel's tick; allow them with \
+         `sysctl kernel.perf_event_paranoid=2` or, in a container, with CAP_PERFMON"
+    )]
+    PerfDenied(io::Error),
+    #[error(
+        "ptrace is denied, so native programs cannot be attached to; run as root, set \
+         `sysctl kernel.yama.ptrace_scope=0` or, in a container, add CAP_SYS_PTRACE"
+    )]
+    PtraceDenied,
+    #[error(transparent)]
+    Unpack(#[from] UnpackError),
+    #[error("cannot {0} ({1}); `flarewalk doctor` checks what recording needs")]
+    System(&'static str, io::Error),
+}
+
+impl Problem {
+    /// For `map_err`, with what was being done.
+    pub(crate) fn doing<E: Into<io::Error>>(what: &'static str) -> impl FnOnce(E) -> Self {
+        move |error| Self::System(what, error.into())
+    }
+}

@@ -1,0 +1,182 @@
+//! The file that `record` writes, and what it says on stderr meanwhile.
+
+use anyhow::Context;
+use flarewalk_collect::{Progress, Sink, Target};
+use flarewalk_recording::{Batch, Writer};
+use indicatif::ProgressBar;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Tells how a recording is going. A launched command has the terminal to itself.
+pub struct Status {
+    /// What to say once the first process has joined.
+    greeting: Option<String>,
+    /// What to say while none has.
+    waiting: Option<&'static str>,
+    bar: ProgressBar,
+}
+
+impl Status {
+    pub fn new(target: &Target, duration: Option<Duration>) -> Self {
+        let until = duration.map_or("until Ctrl-C".to_owned(), |time| {
+            format!("for {}", humantime::format_duration(time))
+        });
+        let greeting = match target {
+            Target::Launch(_) => None,
+            Target::Attach(pid) => Some(format!("recording process {pid} {until}")),
+            Target::Wait => Some(format!("recording {until}")),
+        };
+        let waiting = matches!(target, Target::Wait)
+            .then_some("waiting for a program to start with the variables from `flarewalk env`");
+        let bar =
+            if greeting.is_some() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+        Self { greeting, waiting, bar }
+    }
+
+    pub fn say(&self, words: &str) {
+        let _ = self.bar.suspend(|| {
+            writeln!(io::stderr(), "flarewalk: {}", flarewalk_formats::printable(words))
+        });
+    }
+
+    pub fn show(&mut self, progress: &Progress) {
+        if let Some(waiting) = self.waiting.take() {
+            self.say(waiting);
+        }
+        if progress.processes > 0 {
+            if let Some(greeting) = self.greeting.take() {
+                self.say(&greeting);
+            }
+            self.bar.set_message(format!(
+                "{} s, {} samples",
+                progress.elapsed.as_secs(),
+                progress.samples
+            ));
+            self.bar.tick();
+        }
+    }
+}
+
+impl Drop for Status {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// The file is opened first, so that a bad path fails before the command runs. But it is emptied
+/// only when there is something to write, so that a failed recording costs no earlier one.
+pub struct FileSink {
+    path: PathBuf,
+    unwritten: Option<File>,
+    writer: Option<Writer<File>>,
+    created: bool,
+    status: Status,
+}
+
+impl FileSink {
+    pub fn open(
+        named: Option<PathBuf>,
+        target: &Target,
+        duration: Option<Duration>,
+    ) -> anyhow::Result<Self> {
+        let (path, file, created) = match named {
+            Some(path) => match create(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    let file = File::options().write(true).open(&path);
+                    (path, file, false)
+                }
+                file => (path, file, true),
+            },
+            None => {
+                let (path, file) = create_numbered(&program_name(target));
+                (path, file, true)
+            }
+        };
+        let file = file.map_err(|error| {
+            anyhow::anyhow!("{error}; name a file that you can write to with `-o`")
+        });
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self {
+            path,
+            unwritten: Some(file),
+            writer: None,
+            created,
+            status: Status::new(target, duration),
+        })
+    }
+
+    /// The path, if anything was written.
+    pub fn close(self) -> Option<PathBuf> {
+        self.writer.is_some().then(|| self.path.clone())
+    }
+}
+
+impl Drop for FileSink {
+    fn drop(&mut self) {
+        if self.created && self.writer.is_none() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+impl Sink for FileSink {
+    fn write(&mut self, batch: Batch) -> io::Result<()> {
+        if let Some(file) = self.unwritten.take() {
+            if file.metadata()?.is_file() {
+                file.set_len(0)?;
+            }
+            self.writer = Some(Writer::new(file)?);
+        }
+        self.writer.as_mut().map_or(Ok(()), |writer| writer.write(&batch))
+    }
+
+    fn progress(&mut self, progress: &Progress) -> bool {
+        self.status.show(progress);
+        true
+    }
+
+    fn warn(&mut self, warning: &str) {
+        self.status.say(warning);
+    }
+}
+
+/// Names and messages can be private, so only the user may read a recording.
+pub fn create(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// `app.flare`, or else `app-2.flare` and so on.
+fn create_numbered(name: &str) -> (PathBuf, io::Result<File>) {
+    let mut path = PathBuf::from(format!("{name}.flare"));
+    let mut number = 1;
+    loop {
+        match create(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            file => return (path, file),
+        }
+        path = format!("{name}-{number}.flare").into();
+    }
+}
+
+/// `app` for `dotnet app.dll` and for `./app`.
+pub fn program_name(target: &Target) -> String {
+    let words = match target {
+        Target::Launch(words) => {
+            words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
+        }
+        Target::Attach(pid) => flarewalk_collect::command_of(*pid),
+        Target::Wait => Vec::new(),
+    };
+    let hosted = words.first().is_some_and(|program| Path::new(program).ends_with("dotnet"));
+    let program = words.iter().find(|word| hosted && word.ends_with(".dll")).or(words.first());
+    let name = program
+        .and_then(|program| Path::new(program).file_name())
+        .map(|name| name.to_string_lossy());
+    let name = name
+        .as_deref()
+        .map_or("", |name| name.trim_end_matches(".dll").trim_start_matches(['-', '.']));
+    if name.is_empty() { "recording".to_owned() } else { name.replace(char::is_control, "_") }
+}
