@@ -11,6 +11,7 @@ import { baseName, commandLine } from "./format";
 import { ProfileContext, useApp, useProfile } from "./state/context";
 import { filterOf, formatRoute, go, toTab } from "./state/route";
 import { Allocations } from "./tabs/Allocations";
+import { Compare } from "./tabs/Compare";
 import { Exceptions } from "./tabs/Exceptions";
 import { Flame } from "./tabs/Flame";
 import { Gc } from "./tabs/Gc";
@@ -31,6 +32,7 @@ interface Tab {
   filled?: (overview: Overview) => boolean;
 }
 
+const COMPARE: Tab = { id: "compare", title: "Compare", key: "c", Body: Compare };
 // prettier-ignore
 const TABS: Tab[] = [
   { id: "summary", title: "Summary", key: "1", Body: Summary },
@@ -78,8 +80,9 @@ export function Workspace() {
 
 function Header() {
   const { overview } = useProfile();
-  const [program = "", ...rest] = overview.command;
-  const command = program && commandLine([baseName(program), ...rest]);
+  const command = commandLine(
+    overview.command.map((word) => (word.startsWith("/") && baseName(word)) || word),
+  );
   useEffect(() => {
     document.title = `${overview.name || command || "Recording"} · Flarewalk`;
   }, [overview, command]);
@@ -100,7 +103,7 @@ function Header() {
 function Tabs() {
   const { route } = useApp();
   const { overview } = useProfile();
-  const tabs = TABS;
+  const tabs = useMemo(() => (overview.baseline ? [COMPARE, ...TABS] : TABS), [overview]);
   const current = tabs.find((tab) => tab.id === route.tab) ?? tabs[0];
   const list = useRef<HTMLElement>(null);
 

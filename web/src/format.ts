@@ -42,7 +42,7 @@ export function formats({ timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "siz
   const only = (units: Units, unit: string) =>
     unit === "auto" ? units : units.filter(([name]) => name === unit);
   const timeUnits = only(TIME, timeUnit === "us" ? "µs" : timeUnit);
-  const sizeUnits = sizeUnit === "decimal" ? DECIMAL : only(BINARY, sizeUnit);
+  const sizeUnits = sizeUnit === "binary" ? BINARY : only(DECIMAL, sizeUnit);
   const time = (us: number) => scaled(us, timeUnits);
   const bytes = (value: number) => scaled(value, sizeUnits);
   const byUnit = { time, bytes, count, nanoseconds: (ns: number) => time(ns / 1000) };

@@ -74,7 +74,8 @@ export function categoryColour(category: Category, theme: Theme): string {
 /** There are few distinct colours, so that the frames of each can be drawn in one go. */
 export function frameColour(label: Label, colouring: Settings["colouring"], theme: Theme): string {
   const variant = (hash(label.name) % 5) - 2;
-  const code = label.category !== "type" && label.category !== "remark";
+  if (label.category === "remark") return tint(theme, 220, 10, theme.dark ? -8 : 9);
+  const code = label.category !== "type";
   if (code && colouring === "module")
     return tint(theme, (hash(label.module) % 18) * 20, 65, variant);
   if (code && colouring === "name") return tint(theme, 6 + (hash(label.name) % 11) * 4, 92, -3);

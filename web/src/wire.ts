@@ -18,7 +18,7 @@ export type TreeView = { inverted: boolean,
  */
 zooms: Array<Array<number>>, min_share: number, search: string, };
 
-export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, buckets: number, };
+export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, buckets: number, };
 
 export type AllocationMode = "off" | "sampled" | "exact";
 
@@ -40,7 +40,13 @@ export type ProcessInfo = { pid: number, name: string, runtime_version: string |
 
 export type ThreadInfo = { process: number, os_id: number, name: string, start_us: number, end_us: number | null, cpu_us: number, traced: boolean, };
 
-export type Overview = { name: string, command: Array<string>, recorder: string, platform: string, cores: number, attached: boolean, live: boolean, messages_withheld: boolean, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
+export type Baseline = { name: string,
+/**
+ * Those that both recordings measured.
+ */
+metrics: Array<Metric>, };
+
+export type Overview = { name: string, baseline: Baseline | null, command: Array<string>, recorder: string, platform: string, cores: number, attached: boolean, live: boolean, messages_withheld: boolean, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
 /**
  * Those that the recording has anything for.
  */
@@ -50,7 +56,11 @@ export type Activity = { from_us: number,
 /**
  * The end of the last bucket, which may be past the range.
  */
-to_us: number, cpu_us: Array<number>, alloc_bytes: Array<number>, heap_bytes: Array<number | null>, pause_us: Array<number>, exceptions: Array<number>, jit_us: Array<number>, lock_us: Array<number>, wait_us: Array<number>, collections: number, compilations: number, objects: number, };
+to_us: number, cpu_us: Array<number>, alloc_bytes: Array<number>,
+/**
+ * The most and the last, in each bucket that has a reading.
+ */
+heap_bytes: Array<[number, number] | null>, pause_us: Array<number>, exceptions: Array<number>, jit_us: Array<number>, lock_us: Array<number>, wait_us: Array<number>, collections: number, compilations: number, objects: number, };
 
 export type Tree = { labels: Array<Label>,
 /**
@@ -67,6 +77,20 @@ export type MethodRow = { label: Label, own: number, total: number, };
 export type Methods = { rows: Array<MethodRow>, count: number, total: number, };
 
 export type Neighbours = { method: MethodRow | null, callers: Array<[Label, number]>, callees: Array<[Label, number]>, };
+
+export type Change = { before: number, after: number,
+/**
+ * The largest difference that sampling alone would explain.
+ */
+noise: number, };
+
+export type ChangeRow = { label: Label, own: Change, total: Change, };
+
+export type Changes = { tree: Tree,
+/**
+ * For each of the tree's nodes, the change of its self value and of its total.
+ */
+nodes: Array<[Change, Change]>, rows: Array<ChangeRow>, count: number, };
 
 export type TypeRow = { name: string, bytes: number, objects: number, large_bytes: number, live_bytes: number, };
 

@@ -12,4 +12,5 @@ mod server;
 mod wire;
 
 pub use export::write_html;
+pub use query::Named;
 pub use server::{Content, Opener, Server};

@@ -13,6 +13,7 @@ export interface Answers {
   collections: wire.Collections;
   compilations: wire.Compilations;
   locks: wire.Locks;
+  changes: wire.Changes;
   lanes: wire.Lanes;
   chart: wire.Chart;
 }

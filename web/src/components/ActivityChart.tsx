@@ -14,6 +14,8 @@ export interface Track {
   colour: string;
   /** One for each bucket; null where there is no reading. */
   values: (number | null)[];
+  /** For a line: the value at the end of each bucket, `values` being the most. */
+  ends?: (number | null)[];
   show: (value: number) => string;
   /** Marks take one thin row, and show only where something happened and roughly how much. */
   shape: "bars" | "line" | "marks";
@@ -21,6 +23,7 @@ export interface Track {
 
 export function tracksOf(activity: Activity, theme: Theme, format: Formats) {
   const bucketUs = (activity.to_us - activity.from_us) / activity.cpu_us.length;
+  const heap = (part: 0 | 1) => activity.heap_bytes.map((sizes) => sizes?.[part] ?? null);
   const cores = (us: number) => `${(us / bucketUs).toFixed(2)} cores`;
   const rate = (bytes: number) => `${format.bytes((bytes / bucketUs) * 1e6)}/s`;
   const track = (
@@ -38,7 +41,11 @@ export function tracksOf(activity: Activity, theme: Theme, format: Formats) {
   return {
     cpu: track("CPU", theme.cpu, activity.cpu_us, cores),
     alloc: track("Allocation", theme.alloc, activity.alloc_bytes, rate),
-    heap: { ...track("Heap size", theme.heap, activity.heap_bytes, format.bytes), shape: "line" },
+    heap: {
+      ...track("Heap size", theme.heap, heap(0), format.bytes),
+      ends: heap(1),
+      shape: "line",
+    },
     pauses: track("GC pauses", theme.gc, activity.pause_us, format.time),
     exceptions: track("Exceptions", theme.exception, activity.exceptions, count),
     jit: track("JIT time", theme.jit, activity.jit_us, format.time),
@@ -75,14 +82,14 @@ export function drawTrack(
     if (points.length === 0) return;
     context.beginPath();
     for (const { bucket, value } of points) {
-      context.lineTo(edge(bucket), y(value));
-      context.lineTo(edge(bucket + 1), y(value));
+      context.lineTo(edge(bucket + 0.5), y(value));
+      context.lineTo(edge(bucket + 0.5), y(track.ends?.[bucket] ?? value));
     }
-    context.lineWidth = 1.5;
+    context.lineWidth = 1.2;
     context.lineJoin = "round";
     context.stroke();
-    context.lineTo(edge(points[points.length - 1].bucket + 1), bottom);
-    context.lineTo(edge(points[0].bucket), bottom);
+    context.lineTo(edge(points[points.length - 1].bucket + 0.5), bottom);
+    context.lineTo(edge(points[0].bucket + 0.5), bottom);
     context.globalAlpha = 0.14;
     context.fill();
   } else {
@@ -102,8 +109,10 @@ export function drawTrack(
 export function TrackFacts({ tracks, range, us }: { tracks: Track[]; range: Range; us: number }) {
   const { format } = useApp();
   const share = (us - range.from) / (range.to - range.from);
-  const facts = tracks.map(({ title, values, show }): [string, string] => {
-    const value = values[Math.floor(share * values.length)] ?? null;
+  const facts = tracks.map(({ title, values, ends, show }): [string, string] => {
+    const bucket = Math.floor(share * values.length);
+    const value =
+      values[bucket] ?? ends?.findLast((end, at) => at < bucket && end !== null) ?? null;
     return [title, value === null ? "–" : show(value)];
   });
   return (

@@ -79,14 +79,17 @@ export function InvertSwitch() {
 export function Search({ label }: { label: string }) {
   const { route } = useApp();
   return (
-    <input
-      type="search"
-      aria-label={label}
-      placeholder={`${label}  /`}
-      spellcheck={false}
-      value={route.search}
-      onInput={(event) => go({ search: event.currentTarget.value }, "search")}
-    />
+    <label class="search">
+      <input
+        type="search"
+        aria-label={label}
+        aria-keyshortcuts="/"
+        placeholder={label}
+        spellcheck={false}
+        value={route.search}
+        onInput={(event) => go({ search: event.currentTarget.value }, "search")}
+      />
+    </label>
   );
 }
 

@@ -1,4 +1,5 @@
 // A flame graph of a selection, whose zoom and direction are in the route.
+import type { ComponentProps } from "preact";
 import { useMemo } from "preact/hooks";
 import { useQuery } from "../backend/useQuery";
 import { Legend } from "../components/blocks";
@@ -43,12 +44,39 @@ export function useGraph(
   };
 }
 
+type TreeCanvasProps = { tree: Tree } & Pick<
+  ComponentProps<typeof FlameCanvas>,
+  "subject" | "colour" | "describe" | "onInspect" | "footer"
+>;
+
+/** A tree on a canvas, zoomed as the route says. */
+export function TreeCanvas({ tree, ...rest }: TreeCanvasProps) {
+  const { route } = useApp();
+  const parents = useMemo(() => parentsOf(tree), [tree]);
+  // Under a new filter, the frame that was zoomed to may have no width left.
+  const focus = useMemo(() => {
+    let node = follow(tree, route.zoom);
+    while (node > 0 && tree.total[node] === 0) node = parents[node];
+    return node;
+  }, [tree, parents, route.zoom]);
+  return (
+    <FlameCanvas
+      name="Flame graph"
+      boxes={tree}
+      view={extent(tree, focus)}
+      focus={focus}
+      onZoom={(node) => go({ zoom: pathTo(tree, parents, node) })}
+      onZoomOut={() => go({ zoom: [] })}
+      {...rest}
+    />
+  );
+}
+
 export function FlameGraph({ graph }: { graph: Graph }) {
   const { tree, metric } = graph;
   const { route, format } = useApp();
-  const parents = useMemo(() => parentsOf(tree), [tree]);
-  const focus = useMemo(() => follow(tree, route.zoom), [tree, route.zoom]);
   const colours = useLabelColours(tree.labels, graph.search);
+  const focus = useMemo(() => follow(tree, route.zoom), [tree, route.zoom]);
   if (tree.total[0] === 0) return <NothingSelected />;
 
   const show = format.metric(metric);
@@ -62,16 +90,11 @@ export function FlameGraph({ graph }: { graph: Graph }) {
     return <FrameFacts label={tree.labels[tree.label[node]]} facts={facts} />;
   };
   return (
-    <FlameCanvas
-      name="Flame graph"
-      boxes={tree}
-      view={extent(tree, focus)}
+    <TreeCanvas
+      tree={tree}
       subject={graph.subject}
-      focus={focus}
       colour={(node) => colours[tree.label[node]]}
       describe={describe}
-      onZoom={(node) => go({ zoom: pathTo(tree, parents, node) })}
-      onZoomOut={() => go({ zoom: [] })}
       onInspect={(label) => go(toTab("methods", { metric, selected: String(label.id) }))}
       footer={
         <>

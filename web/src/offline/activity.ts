@@ -68,19 +68,19 @@ export function activity(selection: Selection, buckets: number): Activity {
   };
 }
 
-function heap({ data, hasThread }: Selection, steps: Steps): (number | null)[] {
+function heap({ data, hasThread }: Selection, steps: Steps): Activity["heap_bytes"] {
   const chosen = data.overview.threads.filter((_, id) => hasThread(id));
   const sizes = new Map(chosen.map(({ process }) => [process, 0]));
-  const peaks = Array<number | null>(steps.length).fill(null);
+  const buckets = Array<[number, number] | null>(steps.length).fill(null);
   let total: number | null = null;
   for (const [time, process, bytes] of data.heap) {
     const earlier = sizes.get(process);
     if (earlier === undefined || time >= steps.to_us) continue;
     sizes.set(process, bytes);
     total = (total ?? 0) - earlier + bytes;
-    peaks[steps.of(time)] =
-      time < steps.from_us ? total : Math.max(total, peaks[steps.of(time)] ?? 0);
+    const most = time < steps.from_us ? 0 : (buckets[steps.of(time)]?.[0] ?? 0);
+    buckets[steps.of(time)] = [Math.max(most, total), total];
   }
-  peaks[steps.length - 1] ??= total;
-  return peaks;
+  buckets[steps.length - 1] ??= total === null ? null : [total, total];
+  return buckets;
 }

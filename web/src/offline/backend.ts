@@ -59,6 +59,9 @@ export function answersFrom(data: Embedded): { [K in Kind]: (query: QueryOf<K>) 
     collections: (q) => collections(select(q), q.page),
     compilations: (q) => compilations(select(q), q.page),
     locks: (q) => locks(select(q), q.handles, q.page),
+    changes: () => {
+      throw new Error("An exported file has no baseline.");
+    },
     lanes: (q) => lanes(select(q), q.buckets),
     chart: (q) =>
       q.exact

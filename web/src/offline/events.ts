@@ -59,15 +59,13 @@ export function exceptions(selection: Selection, page: wire.Page): wire.Exceptio
 export function throws(selection: Selection, buckets: number): wire.Throws {
   const { data } = selection;
   const same = sameFrames(data);
-  const all = selection
-    .throws()
-    .map(([time, , stack, , message, catcher, unhandled]) => ({
-      time,
-      stack: same[stack],
-      message,
-      catcher,
-      unhandled,
-    }));
+  const all = selection.throws().map(([time, , stack, , message, catcher, unhandled]) => ({
+    time,
+    stack: same[stack],
+    message,
+    catcher,
+    unhandled,
+  }));
   const times = (group: typeof all) => group.map(({ time }) => time);
 
   const messages = groups(all, ({ message }) => [message ?? -1]).sort(

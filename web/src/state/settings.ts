@@ -5,9 +5,9 @@ export const CHOICES = {
   timeUnit: { auto: "Automatic", s: "s", ms: "ms", us: "µs" },
   sizeUnit: {
     auto: "Automatic",
-    decimal: "Automatic, decimal",
-    MiB: "MiB",
-    KiB: "KiB",
+    binary: "Automatic, binary",
+    MB: "MB",
+    kB: "kB",
     B: "Bytes",
   },
   colouring: { origin: "Whose code", module: "Module", name: "Classic" },

@@ -57,7 +57,7 @@ export function SettingsTab() {
         {choice("theme", "Theme", "System follows your desktop.")}
         {choice("colouring", "Colouring", "What the colour of a frame stands for.")}
         {choice("timeUnit", "Time unit", "One fixed unit makes columns easier to compare.")}
-        {choice("sizeUnit", "Size unit", "A KiB is 1,024 bytes, and a decimal kB is 1,000.")}
+        {choice("sizeUnit", "Size unit", "A kB is 1,000 bytes, and a binary KiB is 1,024.")}
       </Panel>
       <Panel name="Thresholds" title="Thresholds">
         {threshold(

@@ -69,7 +69,7 @@ function Warnings({ overview }: { overview: Overview }) {
       <ul class="warnings" aria-label="Notes">
         {notes.map((note) => (
           <li key={note}>
-            <Prose text={note[0].toUpperCase() + note.slice(1)} />
+            <Prose text={`${note.charAt(0).toUpperCase()}${note.slice(1).replace(/\.?$/, ".")} `} />
           </li>
         ))}
       </ul>

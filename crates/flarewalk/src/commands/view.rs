@@ -2,7 +2,7 @@
 
 use crate::input;
 use anyhow::Context;
-use flarewalk_viewer::{Content, Server};
+use flarewalk_viewer::{Content, Named, Server};
 use std::env;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -13,6 +13,9 @@ use std::process::{Command, ExitCode, Stdio};
 pub struct Args {
     /// The recording; without one, a start page offers to open, launch or attach
     file: Option<PathBuf>,
+    /// An earlier recording, to show what grew and what shrank since
+    #[arg(long, value_name = "BEFORE", requires = "file")]
+    baseline: Option<PathBuf>,
     /// The port to listen on, at 127.0.0.1 [default: any that is free]
     #[arg(long)]
     port: Option<u16>,
@@ -22,9 +25,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let content = match &args.file {
-        Some(path) => recording(path)?,
-        None => Content::StartPage {
+    let content = match (&args.file, &args.baseline) {
+        (Some(after), Some(before)) => pair(before, after)?,
+        (Some(path), None) => recording(path)?,
+        (None, _) => Content::StartPage {
             open: Box::new(|path| input::open(path).map_err(|error| format!("{error:#}"))),
             flarewalk: env::current_exe().context("cannot find this program's own file")?,
         },
@@ -37,9 +41,19 @@ pub fn show(path: &Path) -> anyhow::Result<ExitCode> {
     serve(recording(path)?, &Args::default(), io::stderr())
 }
 
+/// Like [`show`], and opens on the differential flame graph.
+pub fn show_diff(before: &Path, after: &Path) -> anyhow::Result<ExitCode> {
+    serve(pair(before, after)?, &Args::default(), io::stderr())
+}
+
 fn recording(path: &Path) -> anyhow::Result<Content> {
-    let name = path.file_name().unwrap_or_default().display().to_string();
-    Ok(Content::Recording { name, recording: input::open(path)? })
+    Ok(Content::Recording { shown: Named::after_file(path, input::open(path)?), baseline: None })
+}
+
+fn pair(before: &Path, after: &Path) -> anyhow::Result<Content> {
+    let [earlier, later] = input::open_pair([before, after])?;
+    let baseline = Some(Named::after_file(before, earlier));
+    Ok(Content::Recording { shown: Named::after_file(after, later), baseline })
 }
 
 fn serve(content: Content, args: &Args, mut out: impl Write) -> anyhow::Result<ExitCode> {

@@ -64,26 +64,28 @@ pub fn heap_sizes(recording: &Recording) -> Vec<(u64, ProcessId, u64)> {
     sizes
 }
 
-/// The most that the chosen threads' processes held in each bucket that has a reading. The first
-/// and last buckets always carry the size of their time, so that a line can span the chart.
-fn heap(selection: &Selection, series: &Series) -> Vec<Option<u64>> {
+/// The summed heaps of the chosen threads' processes. The first and last buckets always carry the
+/// size of their time, so that a line can span the chart.
+fn heap(selection: &Selection, series: &Series) -> Vec<Option<(u64, u64)>> {
     let recording = selection.recording();
     let mut chosen = vec![false; recording.processes.len()];
     for thread in recording.threads.iter().filter(|thread| selection.has_thread(thread.id)) {
         chosen[thread.process as usize] = true;
     }
     let last = series.values.len() - 1;
-    let mut peaks = vec![None; last + 1];
+    let mut buckets = vec![None; last + 1];
     let mut sizes = vec![0u64; chosen.len()];
     let mut total = None;
     for (time_us, process, bytes) in heap_sizes(recording) {
         if chosen[process as usize] && time_us < end_of(series, last) {
             let before = std::mem::replace(&mut sizes[process as usize], bytes);
-            total = Some(total.unwrap_or(0u64).saturating_sub(before).saturating_add(bytes));
-            let peak = &mut peaks[bucket_of(series, time_us)];
-            *peak = if time_us < series.from_us { total } else { total.max(*peak) };
+            let now = total.unwrap_or(0u64).saturating_sub(before).saturating_add(bytes);
+            let bucket = &mut buckets[bucket_of(series, time_us)];
+            let earlier = bucket.filter(|_| time_us >= series.from_us);
+            *bucket = Some((earlier.map_or(now, |(most, _)| now.max(most)), now));
+            total = Some(now);
         }
     }
-    peaks[last] = peaks[last].or(total);
-    peaks
+    buckets[last] = buckets[last].or(total.map(|now| (now, now)));
+    buckets
 }

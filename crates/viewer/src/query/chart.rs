@@ -74,7 +74,7 @@ pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets:
         draft.chart.too_deep |= path.len() > MAX_DEPTH;
         path.truncate(MAX_DEPTH);
         for (depth, &label) in path.iter().enumerate() {
-            let label = draft.table.place(recording, label);
+            let label = draft.table.place(label, |of| labels::label(recording, of));
             match open.get(depth) {
                 Some(&at) if draft.chart.label[at] == label => draft.extend(at, end_us),
                 _ => {
@@ -124,7 +124,7 @@ pub fn traced(selection: &Selection, thread: ThreadId, buckets: u16) -> Chart {
             draft.chart.too_deep = true;
             continue;
         };
-        let label = draft.table.place(recording, label);
+        let label = draft.table.place(label, |of| labels::label(recording, of));
         let (start_us, duration_us) = (span.time_ns as f64 / 1e3, span.duration_ns as f64 / 1e3);
         let short = duration_us < pixel_us;
         match last.filter(|&at| short && start_us - draft.end_us(at) < pixel_us) {

@@ -7,7 +7,7 @@ use super::add;
 use super::labels::{self, LabelTable};
 use crate::wire::{self, TreeView};
 use flarewalk_analysis::{Label, Pattern, Tree};
-use flarewalk_recording::Recording;
+
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -31,14 +31,19 @@ struct Pending<'a> {
     zooms: Vec<&'a [u32]>,
 }
 
-pub fn visible(recording: &Recording, tree: &Tree, view: &TreeView) -> wire::Tree {
+/// The visible tree and, unless it is inverted, the index in `tree` of each of its nodes.
+type Visible = (wire::Tree, Vec<u32>);
+type Describe<'a> = &'a dyn Fn(Label) -> wire::Label;
+
+pub fn visible(tree: &Tree, view: &TreeView, describe: Describe) -> Visible {
     let mut details = std::iter::successors(Some(DETAIL), |detail| Some(detail / 2));
-    let visible = details.find_map(|detail| open(recording, tree, view, detail));
-    wire::Tree { matched: matched(recording, tree, &view.search), ..visible.unwrap_or_default() }
+    let found = details.find_map(|detail| open(tree, view, describe, detail));
+    let (visible, sources) = found.unwrap_or_default();
+    (wire::Tree { matched: matched(tree, &view.search, describe), ..visible }, sources)
 }
 
 /// `None` if there are too many nodes, unless no detail is left to give up.
-fn open(recording: &Recording, tree: &Tree, view: &TreeView, detail: u64) -> Option<wire::Tree> {
+fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option<Visible> {
     let floor = (tree.total() as f64 * view.min_share) as u64;
     let members = if view.inverted {
         let ends = (0..).zip(&tree.nodes).filter(|(_, node)| node.self_value > 0);
@@ -54,6 +59,7 @@ fn open(recording: &Recording, tree: &Tree, view: &TreeView, detail: u64) -> Opt
         zooms: view.zooms.iter().map(Vec::as_slice).chain([&[][..]]).collect(),
     }];
     let (mut out, mut table) = (wire::Tree::default(), LabelTable::default());
+    let mut sources = Vec::new();
     while let Some(Pending { branch, depth, mut start, mut least, zooms }) = pending.pop() {
         if out.label.len() == MAX_NODES && detail > 1 {
             return None;
@@ -61,7 +67,8 @@ fn open(recording: &Recording, tree: &Tree, view: &TreeView, detail: u64) -> Opt
         if zooms.iter().any(|rest| rest.is_empty()) {
             least = (branch.total / detail).max(floor).max(1);
         }
-        out.label.push(table.place(recording, branch.label));
+        sources.extend(branch.members.first().map(|&(at, _)| at));
+        out.label.push(table.place(branch.label, describe));
         out.depth.push(depth);
         out.start.push(start);
         out.total.push(branch.total);
@@ -81,7 +88,7 @@ fn open(recording: &Recording, tree: &Tree, view: &TreeView, detail: u64) -> Opt
         pending[first..].reverse();
         out.own.push(own);
     }
-    Some(wire::Tree { labels: table.labels, ..out })
+    Some((wire::Tree { labels: table.labels, ..out }, sources))
 }
 
 fn callees(tree: &Tree, parent: &Branch) -> Vec<Branch> {
@@ -110,7 +117,7 @@ fn callers(tree: &Tree, parent: Branch) -> Vec<Branch> {
     branches
 }
 
-fn matched(recording: &Recording, tree: &Tree, search: &str) -> u64 {
+fn matched(tree: &Tree, search: &str, describe: Describe) -> u64 {
     if search.trim().is_empty() {
         return 0;
     }
@@ -118,8 +125,7 @@ fn matched(recording: &Recording, tree: &Tree, search: &str) -> u64 {
     let mut known = FxHashMap::default();
     let (mut sum, mut at) = (0, 1);
     while let Some(node) = tree.nodes.get(at) {
-        if *known.entry(node.label).or_insert_with(|| pattern.matches(&node.label.name(recording)))
-        {
+        if *known.entry(node.label).or_insert_with(|| pattern.matches(&describe(node.label).name)) {
             add(&mut sum, node.total_value);
             at = node.end as usize;
         } else {

@@ -32,12 +32,20 @@ pub fn label(recording: &Recording, label: Label) -> wire::Label {
     }
 }
 
+impl From<Origin> for Category {
+    fn from(origin: Origin) -> Self {
+        match origin {
+            Origin::Own => Self::Own,
+            Origin::Framework => Self::Framework,
+            Origin::Runtime => Self::Runtime,
+            Origin::Native => Self::Native,
+        }
+    }
+}
+
 pub fn category(recording: &Recording, label: Label) -> Category {
     match (label, label.module(recording).map(|module| module.origin())) {
-        (_, Some(Origin::Own)) => Category::Own,
-        (_, Some(Origin::Framework)) => Category::Framework,
-        (_, Some(Origin::Runtime)) => Category::Runtime,
-        (_, Some(Origin::Native)) => Category::Native,
+        (_, Some(origin)) => origin.into(),
         (Label::Type(_), None) => Category::Type,
         // Nothing says that code without a module is foreign, so it is never folded.
         (Label::Frame(frame), None) => match recording.frames[frame as usize].kind() {
@@ -70,9 +78,9 @@ pub struct LabelTable {
 }
 
 impl LabelTable {
-    pub fn place(&mut self, recording: &Recording, of: Label) -> u32 {
+    pub fn place(&mut self, of: Label, describe: impl FnOnce(Label) -> wire::Label) -> u32 {
         *self.places.entry(of).or_insert_with(|| {
-            self.labels.push(label(recording, of));
+            self.labels.push(describe(of));
             self.labels.len() as u32 - 1
         })
     }

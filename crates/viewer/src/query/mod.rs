@@ -4,13 +4,17 @@
 
 mod activity;
 mod chart;
+mod compare;
 mod events;
 mod flame;
 mod labels;
 mod lanes;
+mod last;
 mod methods;
 mod overview;
 mod paging;
+#[cfg(test)]
+mod tests;
 mod trees;
 
 pub use activity::{activity, heap_sizes};
@@ -19,33 +23,51 @@ pub use labels::label;
 pub use methods::methods;
 pub use overview::overview;
 
-use crate::wire::{Filter, Query};
+use crate::wire::{Filter, Overview, Query};
+use compare::Compared;
 use flarewalk_analysis as analysis;
 use flarewalk_recording::Recording;
+use last::Last;
 use serde_json::to_vec as json;
-use trees::Trees;
+
+/// A recording, and what the page calls it.
+pub struct Named {
+    name: String,
+    recording: Recording,
+}
+
+impl Named {
+    pub fn after_file(path: &std::path::Path, recording: Recording) -> Self {
+        Self { name: path.file_name().unwrap_or_default().display().to_string(), recording }
+    }
+}
 
 /// An open recording.
 pub struct Profile {
-    name: String,
-    recording: Recording,
-    trees: Trees,
+    shown: Named,
+    baseline: Option<Named>,
+    tree: Last<analysis::Tree>,
+    compared: Last<Compared>,
 }
 
 impl Profile {
-    pub fn new(name: String, recording: Recording) -> Self {
-        Self { name, recording, trees: Trees::default() }
+    pub fn new(shown: Named, baseline: Option<Named>) -> Self {
+        Self { shown, baseline, tree: Last::new(), compared: Last::new() }
     }
 
     pub fn answer(&self, query: &Query) -> serde_json::Result<Vec<u8>> {
-        let recording = &self.recording;
+        let Named { name, recording } = &self.shown;
         let select = |filter| select(recording, filter, None);
-        let tree = |selection| self.trees.get(recording, selection);
+        let tree = |selection| self.tree.get(selection, || trees::build(recording, selection));
         match query {
-            Query::Overview => json(&overview(&self.name, recording)),
+            Query::Overview => {
+                let baseline =
+                    self.baseline.as_ref().map(|named| overview::baseline(named, recording));
+                json(&Overview { baseline, ..overview(name, recording) })
+            }
             Query::Activity { filter, buckets } => json(&activity(&select(filter), *buckets)),
             Query::Tree { selection, view } => {
-                json(&flame::visible(recording, &tree(selection), view))
+                json(&flame::visible(&tree(selection), view, &|of| label(recording, of)).0)
             }
             Query::Methods { selection, page, min_share } => {
                 json(&methods(recording, &tree(selection), page, *min_share))
@@ -66,6 +88,17 @@ impl Profile {
             }
             Query::Locks { filter, handles, page } => {
                 json(&events::locks(&select(filter), *handles, page))
+            }
+            Query::Changes { selection, before, view, page } => {
+                let missing = || {
+                    <serde_json::Error as serde::ser::Error>::custom(
+                        "there is no baseline; give one with --baseline",
+                    )
+                };
+                let baseline = &self.baseline.as_ref().ok_or_else(missing)?.recording;
+                let compared =
+                    self.compared.get(selection, || Compared::new(baseline, recording, selection));
+                json(&compared.changes(*before, view, page))
             }
             Query::Lanes { filter, buckets } => json(&lanes::lanes(&select(filter), *buckets)),
             Query::Chart { filter, thread, exact: true, buckets, .. } => {

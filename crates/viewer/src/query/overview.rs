@@ -1,6 +1,7 @@
 //! What the page needs to know about a recording whatever the filters.
 
-use crate::wire::{Metric, Overview, ProcessInfo, ThreadInfo};
+use super::Named;
+use crate::wire::{Baseline, Metric, Overview, ProcessInfo, ThreadInfo};
 use flarewalk_analysis::{self as analysis, Selection};
 use flarewalk_recording::Recording;
 
@@ -34,6 +35,7 @@ pub fn overview(name: &str, recording: &Recording) -> Overview {
     let caveat = |&metric: &Metric| Some((metric, metric.events().caveat(recording)?.to_owned()));
     Overview {
         name: name.to_owned(),
+        baseline: None,
         command: run.command.clone(),
         recorder: run.recorder.clone(),
         platform: run.platform.clone(),
@@ -55,5 +57,17 @@ pub fn overview(name: &str, recording: &Recording) -> Overview {
         compilations: summary.compilations,
         losses: summary.losses.iter().map(|loss| (loss.what.to_owned(), loss.count)).collect(),
         notes: summary.notes.iter().map(|&note| note.to_owned()).collect(),
+    }
+}
+
+pub fn baseline(baseline: &Named, recording: &Recording) -> Baseline {
+    let in_both = |metric: &Metric| {
+        let recorded = |recording| metric.events().is_recorded(recording);
+        // The query layer compares the number of calls, but not their time.
+        *metric != Metric::CallTime && recorded(&baseline.recording) && recorded(recording)
+    };
+    Baseline {
+        name: baseline.name.clone(),
+        metrics: Metric::ALL.into_iter().filter(in_both).collect(),
     }
 }

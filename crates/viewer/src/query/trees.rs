@@ -1,23 +1,10 @@
-//! Builds call trees, and keeps the last, since zooming, searching and sorting all need it again.
+//! The call tree of each of the page's metrics.
 
 use super::labels::FOREIGN;
 use super::select;
 use crate::wire::{self, Metric};
 use flarewalk_analysis::{self as analysis, Label, Node, Shape, Tree};
 use flarewalk_recording::Recording;
-use std::sync::{Arc, Mutex, PoisonError};
-
-#[derive(Default)]
-pub struct Trees(Mutex<Option<(wire::Selection, Arc<Tree>)>>);
-
-impl Trees {
-    /// The lock is held while a tree is built, so queries that arrive together build it once.
-    pub fn get(&self, recording: &Recording, wanted: &wire::Selection) -> Arc<Tree> {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        last.take_if(|(selection, _)| selection != wanted);
-        last.get_or_insert_with(|| (wanted.clone(), Arc::new(build(recording, wanted)))).1.clone()
-    }
-}
 
 impl Metric {
     pub const ALL: [Self; 10] = {
@@ -41,7 +28,7 @@ impl Metric {
     }
 }
 
-fn build(recording: &Recording, wanted: &wire::Selection) -> Tree {
+pub fn build(recording: &Recording, wanted: &wire::Selection) -> Tree {
     let selection = select(recording, &wanted.filter, wanted.type_name.as_ref());
     if wanted.metric == Metric::CallTime {
         return traced_time(&selection.calls(false));

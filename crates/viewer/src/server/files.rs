@@ -1,7 +1,7 @@
 //! The start page's view of the disk.
 
 use super::{Opener, lock};
-use crate::query::Profile;
+use crate::query::{Named, Profile};
 use crate::wire::{Entry, Folder};
 use std::cmp::Reverse;
 use std::fs;
@@ -44,8 +44,8 @@ impl Files {
         }
         let version = version()?;
         *last = None;
-        let name = Path::new(path).file_name().unwrap_or_default().display().to_string();
-        let profile = Arc::new(Profile::new(name, (self.open)(Path::new(path))?));
+        let recording = (self.open)(Path::new(path))?;
+        let profile = Arc::new(Profile::new(Named::after_file(Path::new(path), recording), None));
         *last = Some(Loaded { path: path.to_owned(), version, profile: profile.clone() });
         Ok(profile)
     }

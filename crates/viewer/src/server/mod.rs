@@ -6,7 +6,7 @@ mod recorder;
 mod routes;
 mod settings;
 
-use crate::query::Profile;
+use crate::query::{Named, Profile};
 use files::Files;
 use flarewalk_recording::Recording;
 use guard::Guard;
@@ -23,8 +23,9 @@ pub type Opener = Box<dyn Fn(&Path) -> Result<Recording, String> + Send + Sync>;
 /// What a server shows.
 #[expect(clippy::large_enum_variant, reason = "there is one for each server")]
 pub enum Content {
-    /// One recording. Such a server can neither open files nor start programs.
-    Recording { name: String, recording: Recording },
+    /// One recording, and perhaps an earlier one to compare it with. Such a server can neither open
+    /// files nor start programs.
+    Recording { shown: Named, baseline: Option<Named> },
     /// The start page, which records by running `flarewalk`, the path of this program.
     StartPage { open: Opener, flarewalk: PathBuf },
 }
@@ -51,8 +52,8 @@ impl Server {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let source = match content {
-            Content::Recording { name, recording } => {
-                Source::Fixed(Box::new(Profile::new(name, recording)))
+            Content::Recording { shown, baseline } => {
+                Source::Fixed(Box::new(Profile::new(shown, baseline)))
             }
             Content::StartPage { open, flarewalk } => Source::StartPage(Box::new(StartPage {
                 files: Files::new(open),

@@ -39,8 +39,15 @@ wire! { Serialize:
         pub traced: bool,
     }
 
+    pub struct Baseline {
+        pub name: String,
+        /// Those that both recordings measured.
+        pub metrics: Vec<Metric>,
+    }
+
     pub struct Overview {
         pub name: String,
+        pub baseline: Option<Baseline>,
         pub command: Vec<String>,
         pub recorder: String,
         pub platform: String,
@@ -71,7 +78,8 @@ wire! { Serialize:
         pub to_us: u64,
         pub cpu_us: Vec<u64>,
         pub alloc_bytes: Vec<u64>,
-        pub heap_bytes: Vec<Option<u64>>,
+        /// The most and the last, in each bucket that has a reading.
+        pub heap_bytes: Vec<Option<(u64, u64)>>,
         pub pause_us: Vec<u64>,
         pub exceptions: Vec<u64>,
         pub jit_us: Vec<u64>,
@@ -112,6 +120,28 @@ wire! { Serialize:
         pub method: Option<MethodRow>,
         pub callers: Vec<(Label, u64)>,
         pub callees: Vec<(Label, u64)>,
+    }
+
+    #[derive(Copy)]
+    pub struct Change {
+        pub before: u64,
+        pub after: u64,
+        /// The largest difference that sampling alone would explain.
+        pub noise: u64,
+    }
+
+    pub struct ChangeRow {
+        pub label: Label,
+        pub own: Change,
+        pub total: Change,
+    }
+
+    pub struct Changes {
+        pub tree: Tree,
+        /// For each of the tree's nodes, the change of its self value and of its total.
+        pub nodes: Vec<(Change, Change)>,
+        pub rows: Vec<ChangeRow>,
+        pub count: usize,
     }
 
     pub struct TypeRow {

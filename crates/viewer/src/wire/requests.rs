@@ -47,6 +47,7 @@ wire! { Deserialize:
         Collections { filter: Filter, page: Page },
         Compilations { filter: Filter, page: Page },
         Locks { filter: Filter, handles: bool, page: Page },
+        Changes { selection: Selection, before: bool, view: TreeView, page: Page },
         Lanes { filter: Filter, buckets: u16 },
         Chart { filter: Filter, thread: u32, exact: bool, own_code: bool, buckets: u16 },
     }
