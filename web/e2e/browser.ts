@@ -74,11 +74,11 @@ export const figure = (text: string) => parseFloat(text.replaceAll(",", ""));
 export const params = (page: Page) => new URLSearchParams(new URL(page.url()).hash.slice(1));
 
 /** How many of a canvas's pixels have a colour, or without one, are painted at all. */
-export function pixels(canvas: Locator, colour?: string): Promise<number> {
+export function pixels(canvas: Locator, colour = ""): Promise<number> {
   return canvas.evaluate((element: HTMLCanvasElement, colour) => {
     const data =
       element.getContext("2d")?.getImageData(0, 0, element.width, element.height).data ?? [];
-    const wanted = colour?.match(/\w\w/g)?.map((hex) => parseInt(hex, 16)) ?? [];
+    const wanted = colour.match(/\w\w/g)?.map((hex) => parseInt(hex, 16)) ?? [];
     let count = 0;
     for (let at = 0; at < data.length; at += 4) {
       // A colour that is drawn faintly comes back a little off.

@@ -51,7 +51,7 @@ export function formats({ timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "siz
     bytes,
     metric: (metric: Metric) => byUnit[METRICS[metric].unit],
     /** A time since the start, with the digits that tell it from one `step` µs away. */
-    moment(us: number, step = 1000): string {
+    moment: (us: number, step = 1000): string => {
       const [name, size] = timeUnits[timeUnits.length - 1];
       const digits = Math.ceil(-Math.log10(step / size) - 1e-9);
       return `${NUMBERS[Math.min(Math.max(digits, 0), 9)].format(us / size)} ${name}`;
