@@ -16,6 +16,8 @@ enum Format {
     Folded,
     /// A flame graph with zoom and search
     Svg,
+    /// The viewer with the whole recording, as one file that works offline
+    Html,
     /// For speedscope.app; with --threads, each thread in order of time
     Speedscope,
     /// Every metric, for `go tool pprof` and Pyroscope
@@ -53,12 +55,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         bail!("`--invert` applies only to `--format svg`");
     } else if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
         bail!("`--format chrome` holds CPU and wall time; for {metric}, use `--format firefox`");
+    } else if args.format == Format::Html && args.filter != FilterArgs::default() {
+        bail!(
+            "`--format html` holds the whole recording; drop the filters and set them in the page"
+        );
     } else if args.format == Format::Pprof && args.output.is_none() && io::stdout().is_terminal() {
         bail!("pprof is binary; name a file with `-o`, such as `-o profile.pb.gz`");
     }
     let recording = input::open(&args.file)?;
     let selection = Selection::new(&recording, &args.filter.resolve(&recording)?);
     match metric.missing(&recording) {
+        _ if args.format == Format::Html => {}
         Some(why) if !metric.is_recorded(&recording) => bail!("{why}"),
         Some(why) => eprintln!("flarewalk: warning: {why}"),
         None if selection.total(metric) == 0 => {
@@ -85,6 +92,7 @@ fn write(args: &Args, profile: &Profile, out: impl Write) -> io::Result<()> {
     match args.format {
         Format::Folded => folded::write(profile, out)?,
         Format::Svg => svg::write(profile, args.invert, out)?,
+        Format::Html => flarewalk_viewer::write_html(profile.selection.recording(), out)?,
         Format::Speedscope => speedscope::write(profile, out)?,
         Format::Pprof => pprof::write(profile, out)?,
         Format::Firefox => firefox::write(profile, out)?,

@@ -2,7 +2,7 @@
 
 use super::json::{self, Keyed, Measure, Named};
 use super::{Report, text};
-use flarewalk_analysis::{Function, Label, Metric, Neighbour, Pattern, Tree};
+use flarewalk_analysis::{Filter, Function, Label, Metric, Neighbour, Pattern, Selection, Tree};
 use flarewalk_formats::printable;
 use flarewalk_recording::{Recording, Thread};
 use serde::{Serialize, Serializer};
@@ -98,7 +98,13 @@ impl<'a> Report<'a> {
             return text::nothing(note, out);
         }
 
-        text::heading(&format!("{}: {}", metric.title(), unit.show(total)), note, out)?;
+        let mut heading = format!("{}: {}", metric.title(), unit.show(total));
+        // What is alive at one moment is no part of what is alive at another.
+        if *self.filter != Filter::default() && metric != Metric::Live {
+            let whole = Selection::all(self.recording).total(metric);
+            heading += &format!(", {} of the recording's", text::share(total, whole));
+        }
+        text::heading(&heading, note, out)?;
         for section in sections {
             writeln!(out)?;
             if let Some(ThreadHead { name, os_id, pid }) = head(section) {
