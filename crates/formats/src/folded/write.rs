@@ -28,7 +28,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         line += &names[&node.label].0;
         ends.push(line.len());
         if node.self_value > 0 {
-            writeln!(out, "{line} {}", node.self_value)?;
+            write_line(&line, node.self_value, out)?;
         }
     }
     Ok(())
@@ -37,13 +37,19 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// The format has no escapes, so what would be read as syntax is replaced.
 fn field(label: Label, recording: &Recording) -> String {
     let name = printable(label.name(recording).trim()).replace(';', ":");
-    // A line that starts with `# ` is a comment.
-    let name = name.strip_prefix("# ").map(|rest| format!("#_{rest}")).unwrap_or(name);
-    let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    match name.rsplit_once(' ') {
+    match name.strip_prefix("# ") {
+        // Such a line would be a comment.
+        Some(rest) => format!("#_{rest}"),
+        None if name.is_empty() => "[unnamed]".to_owned(),
+        None => name,
+    }
+}
+
+fn write_line(stack: &str, weight: u64, out: &mut impl Write) -> io::Result<()> {
+    let before_number = stack.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    match before_number.strip_suffix(' ') {
         // Flame graph tools take two numbers at the end of a line for a comparison.
-        Some((start, last)) if label.is_frame() && is_number(last) => format!("{start}_{last}"),
-        _ if name.is_empty() => "[unnamed]".to_owned(),
-        _ => name,
+        Some(start) => writeln!(out, "{start}_{} {weight}", &stack[before_number.len()..]),
+        None => writeln!(out, "{stack} {weight}"),
     }
 }

@@ -16,6 +16,8 @@ pub(super) struct CodeMap {
     ranges: BTreeMap<u64, (u64, FrameId)>,
     /// By index in the trace. Valid until an address changes its meaning.
     stacks: FxHashMap<u32, StackId>,
+    /// The indices of those with unknown code, to which the next method may give a name.
+    incomplete: Vec<u32>,
     waits: FxHashSet<FrameId>,
     pub has_rundown: bool,
     pub met_unknown_code: bool,
@@ -26,9 +28,17 @@ impl CodeMap {
     pub(super) fn new(out: &mut Builder, facts: &Facts) -> Self {
         let paths: BTreeMap<_, _> = facts.module_paths.iter().collect();
         let modules = paths.into_iter().map(|(&id, path)| (id, out.module(module(path)))).collect();
-        let (ranges, stacks, waits) = Default::default();
+        let (ranges, stacks, incomplete, waits) = Default::default();
         let has_rundown = !facts.methods.is_empty();
-        let mut map = Self { modules, ranges, stacks, waits, has_rundown, met_unknown_code: false };
+        let mut map = Self {
+            modules,
+            ranges,
+            stacks,
+            incomplete,
+            waits,
+            has_rundown,
+            met_unknown_code: false,
+        };
         for method in &facts.methods {
             map.load(out, method);
         }
@@ -57,6 +67,9 @@ impl CodeMap {
             }
         }
         self.ranges.insert(code.start, (end, frame));
+        for index in self.incomplete.drain(..) {
+            self.stacks.remove(&index);
+        }
         frame
     }
 
@@ -85,7 +98,10 @@ impl CodeMap {
             // A call that ends a method returns to just past it.
             let method =
                 self.method_at(address).or_else(|| self.method_at(address.wrapping_sub(1)));
-            self.met_unknown_code |= method.is_none();
+            if method.is_none() {
+                self.met_unknown_code = true;
+                self.incomplete.push(index);
+            }
             frames.push(
                 method.unwrap_or_else(|| out.frame("[unknown code]", None, FrameKind::Remark)),
             );
