@@ -1,0 +1,112 @@
+//! Exports, opened by the programs that they are for. These tests need `npm`, `chromium`, and `go` or
+//! `micromamba` on PATH, and install the rest under `target/`.
+
+use crate::report_fixtures::{HOSTILE_NAMES, holding, hostile, shop};
+use crate::support::{Sandbox, assert_says};
+use crate::{TOTALS, export};
+use serde_json::{Value, json};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// With no deadline, since a first run downloads and compiles.
+#[track_caller]
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("install {command:?}: {error}"));
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?} failed:\n{stdout}\n{stderr}");
+    stdout.into_owned()
+}
+
+static GO: LazyLock<PathBuf> = LazyLock::new(|| {
+    if Command::new("go").arg("version").output().is_ok() {
+        return "go".into();
+    }
+    let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
+    if !prefix.join("bin/go").exists() {
+        let words =
+            ["create", "--yes", "--quiet", "--channel", "conda-forge", "go-nocgo", "--prefix"];
+        output(Command::new("micromamba").args(words).arg(&prefix));
+    }
+    prefix.join("bin/go")
+});
+
+static BROWSER_SCRIPT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("export-consumers");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("package.json"), include_str!("package.json")).unwrap();
+    fs::write(folder.join("browser.js"), include_str!("browser.js")).unwrap();
+    let words = ["install", "--no-audit", "--no-fund", "--ignore-scripts", "--prefer-offline"];
+    output(Command::new("npm").args(words).current_dir(&folder));
+    folder.join("browser.js")
+});
+
+/// What `browser.js` sees in an export.
+fn in_browser(sandbox: &Sandbox, check: &str, flags: &str) -> Value {
+    let file = if check == "svg" { "out.svg" } else { "out.json" };
+    export(sandbox, &format!("{flags} -o {file}")).success();
+    let text =
+        output(Command::new("node").arg(&*BROWSER_SCRIPT).arg(check).arg(sandbox.path(file)));
+    serde_json::from_str(&text).unwrap()
+}
+
+#[test]
+fn go_reads_every_metric_and_the_thread_labels() {
+    let sandbox = holding(shop());
+    export(&sandbox, "pprof --metric wall -o out.pb.gz").success();
+    let pprof = |flags: &str| {
+        let mut command = Command::new(&*GO);
+        output(
+            command
+                .args(["tool", "pprof", "-top"])
+                .args(flags.split(' '))
+                .arg(sandbox.path("out.pb.gz")),
+        )
+    };
+    for (metric, total) in TOTALS {
+        let (unit, ending) = match metric {
+            "cpu" | "wall" | "lock" | "wait" => ("us", "us"),
+            "alloc" | "live" => ("bytes", "B"),
+            _ => ("minimum", ""),
+        };
+        let text = pprof(&format!("-sample_index={metric} -unit={unit}"));
+        assert_says(&text, &format!("of {total}{ending} total"));
+    }
+    let text = pprof("-tagfocus=thread=Worker -unit=ms");
+    assert_says(&text, "Type: wall");
+    assert_says(&text, "accounting for 1000ms");
+    assert_says(&text, "System.Threading.Monitor.Enter(object)");
+}
+
+#[test]
+fn speedscope_shows_our_figures() {
+    let sandbox = holding(shop());
+    let rows = in_browser(&sandbox, "speedscope", "speedscope");
+    assert_eq!(rows["Shop.Cart.Add(int)"], json!(["600.00ms (50%)", "400.00ms (33%)"]));
+    for flags in ["speedscope --threads", "chrome"] {
+        let rows = in_browser(&sandbox, "speedscope", flags);
+        assert_eq!(
+            rows["Shop.Cart.Total()"],
+            json!(["380.00ms (38%)", "380.00ms (38%)"]),
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn the_flame_graph_zooms_searches_and_explains() {
+    let seen = in_browser(&holding(shop()), "svg", "svg");
+    assert_eq!(seen["errors"], json!([]));
+    assert_eq!(seen["tooltip"], "Shop.Main() | 980 ms (81.67%), in Shop");
+    assert_eq!(seen["widths"], json!({ "before": 82, "zoomed": 100, "reset": 82 }));
+    assert_eq!(seen["matched"], "81.7% matched");
+}
+
+#[test]
+fn the_flame_graph_runs_no_name() {
+    let seen = in_browser(&holding(hostile()), "svg", "svg");
+    assert_eq!(seen["errors"], json!([]));
+    assert_says(seen["title"].as_str().unwrap(), HOSTILE_NAMES[1]);
+}

@@ -1,0 +1,173 @@
+//! `flarewalk report` on recordings made by hand.
+
+mod report_fixtures;
+mod support;
+
+use flarewalk_recording::{AllocationMode, Builder, Engine, Process};
+use report_fixtures::*;
+use serde_json::{Value, json};
+use support::{Launch, Sandbox, assert_says};
+
+const VIEWS: [&str; 13] = [
+    "summary",
+    "top",
+    "tree",
+    "callers",
+    "stacks",
+    "threads",
+    "allocations",
+    "exceptions",
+    "gc",
+    "jit",
+    "locks",
+    "calls",
+    "resources",
+];
+
+fn json_of(sandbox: &Sandbox, flags: &str) -> Value {
+    sandbox.report(&format!("{flags} --json")).json()
+}
+
+#[test]
+fn every_view_reads_as_it_did() {
+    let sandbox = holding(shop());
+    let variations = [
+        "--view tree --metric wall --threads",
+        "--view tree --invert",
+        "--view tree --own-code --min-percent 10",
+        "--view callers --frame concat",
+        "--view top --metric alloc --limit 2",
+        "--view calls --threads",
+    ];
+    let views = VIEWS.map(|view| format!("--view {view}"));
+    let flags = views.iter().map(String::as_str).chain(variations);
+    let texts = flags.map(|flags| format!("$ report {flags}\n{}", sandbox.report(flags).stdout));
+    insta::assert_snapshot!("text", texts.collect::<Vec<_>>().join("\n"));
+}
+
+/// The keys are a promise to scripts.
+#[test]
+fn every_view_keeps_its_json() {
+    let sandbox = holding(shop());
+    let flags = VIEWS.iter().chain(&["top --threads --metric alloc"]);
+    let lines =
+        flags.map(|view| format!("{view}: {}", json_of(&sandbox, &format!("--view {view} -n 2"))));
+    insta::assert_snapshot!("json", lines.collect::<Vec<_>>().join("\n\n"));
+}
+
+#[test]
+fn filters_leave_what_they_should() {
+    let sandbox = holding(shop());
+    for (flags, key, expected) in [
+        ("", "total_us", 1_200_000),
+        ("--from 202ms --to 0.5", "total_us", 298_000),
+        ("--metric wall --thread Worker --to 1500us", "total_us", 1_500),
+        ("--thread 200 --thread work", "total_us", 200_000),
+        ("--process Shop.dll", "total_us", 1_000_000),
+        ("--process indexer", "total_us", 200_000),
+        ("--process 200 --thread Main", "total_us", 0),
+        ("--frame cart.*(int) --exclude memcpy", "total_us", 400_000),
+        ("--metric lock --from 100ms", "total_us", 300_000),
+        ("--metric wait", "total_us", 250_000),
+        ("--metric alloc --type string", "total_bytes", 3_000_000),
+        ("--metric alloc --frame byte[]", "total_bytes", 1_000_000),
+        ("--metric live", "total_bytes", 2_000_000),
+        ("--metric live --from 600ms --to 700ms", "total_bytes", 5_000_000),
+        ("--metric calls --to 1s", "total_count", 100),
+    ] {
+        assert_eq!(json_of(&sandbox, &format!("--view top {flags}"))[key], expected, "{flags}");
+    }
+}
+
+#[test]
+fn the_process_filter_holds_in_every_view() {
+    let sandbox = holding(shop());
+    for view in VIEWS.into_iter().filter(|&view| view != "summary") {
+        let text = sandbox.report(&format!("--view {view} --process indexer")).stdout;
+        assert!(text.contains("Nothing to show") || text.contains("200"), "{view}: {text}");
+        assert!(!text.contains("Shop.") && !text.contains("Worker"), "{view}: {text}");
+    }
+    let summary = json_of(&sandbox, "--process indexer");
+    assert_eq!([&summary["samples"], &summary["collections"]], [&json!(50), &json!(0)]);
+}
+
+#[test]
+fn filters_that_cannot_match_are_refused() {
+    let sandbox = holding(shop());
+    for (flags, phrase) in [
+        ("--thread nobody", "--view threads"),
+        ("--process 7", "no process matches `7`"),
+        ("--from 2s --to 1s", "later than"),
+        ("--from 5s", "ends at 1.00 s"),
+    ] {
+        assert_says(
+            &sandbox.flarewalk(&format!("report test.flare {flags}")).run().refusal(),
+            phrase,
+        );
+    }
+}
+
+#[test]
+fn a_view_without_data_names_the_flag_that_records_it() {
+    let mut builder = Builder::default();
+    builder.process(Process::default());
+    let sandbox = holding(builder);
+    for (flags, phrase) in [
+        ("--view allocations", "--alloc sampled"),
+        ("--view tree --metric live", "--live"),
+        ("--view calls", "--calls"),
+        ("--view gc", ".NET programs"),
+    ] {
+        assert_says(&sandbox.report(flags).stdout, phrase);
+        assert_says(json_of(&sandbox, flags)["note"].as_str().unwrap(), phrase);
+    }
+    for view in VIEWS {
+        assert!(
+            !holding(Builder::default())
+                .report(&format!("--view {view} --threads"))
+                .stdout
+                .is_empty()
+        );
+    }
+}
+
+#[test]
+fn biased_figures_are_labelled() {
+    let mut builder = shop();
+    let process = &mut builder.batch.processes[0];
+    process.set_engine(Engine::Safepoint);
+    process.set_allocation_mode(AllocationMode::Rough);
+    let sandbox = holding(builder);
+    for (flags, phrase) in [
+        ("", "biased"),
+        ("", "--alloc exact"),
+        ("--view top", "safepoint-biased"),
+        ("--view allocations", "is rough"),
+    ] {
+        assert_says(&sandbox.report(flags).stdout, phrase);
+    }
+}
+
+#[test]
+fn hostile_names_stay_text() {
+    let sandbox = holding(hostile());
+    for view in VIEWS {
+        for flags in ["", "--threads", "--json"] {
+            assert_inert(&sandbox.report(&format!("--view {view} {flags}")).stdout, view);
+        }
+    }
+    let top = json_of(&sandbox, "--view top");
+    let names: Vec<_> = top["methods"].as_array().unwrap().iter().map(|row| &row["name"]).collect();
+    assert_eq!(names, HOSTILE_NAMES);
+}
+
+#[test]
+fn a_stack_of_twenty_thousand_frames_gives_output_in_proportion() {
+    let sandbox = holding(deep());
+    for view in ["tree", "tree --invert", "stacks", "callers"] {
+        let text = sandbox.report(&format!("--view {view}")).stdout;
+        assert!(text.contains("Pong()") && text.len() < 20_000 * 50, "{view}: {}", text.len());
+    }
+    assert_eq!(json_of(&sandbox, "--view tree")["nodes"][19_999]["depth"], 19_999);
+    assert_eq!(json_of(&sandbox, "--view top")["methods"][1]["total_us"], 4000);
+}

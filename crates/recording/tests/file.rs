@@ -1,0 +1,181 @@
+//! Properties of the file format, as `docs/format.md` states them.
+
+use flarewalk_recording::*;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use prost::Message;
+
+const FILE_HEADER_BYTES: usize = 12;
+
+/// Adds one record of every kind, with figures made from `n`.
+fn add_records(builder: &mut Builder, name: &str, n: u64) {
+    let (small, name) = (n as u32, name.to_owned());
+    let module = builder.module(Module { name: name.clone(), ..Module::default() });
+    let frame = builder.frame(&name, Some(module), FrameKind::Managed);
+    let (stack, text) = (builder.stack_of(vec![frame; n as usize % 4]), builder.text(&name));
+    let process =
+        builder.process(Process { pid: small, modules: vec![module], ..Process::default() }).id;
+    let first = builder.thread(Thread { process, os_id: small, ..Thread::default() });
+    let (thread, time_us) = (first.id, n);
+    let allocation =
+        Allocation { time_us, thread, stack, type_name: text, bytes: n, objects: n / 3, heap: 1 };
+    let survivor = builder.survivor(allocation);
+
+    let batch = &mut builder.batch;
+    batch.run = Some(Run { command: vec![name.clone()], ..Run::default() });
+    batch.threads.push(Thread { name: name.clone(), end_us: Some(n), ..first });
+    batch.survivors.push(Survivor { freed_us: Some(n), ..survivor });
+    batch.samples.push(Sample {
+        time_us,
+        thread,
+        stack,
+        cpu_us: small,
+        wall_us: !small,
+        blocked: n.is_multiple_of(2),
+    });
+    batch.allocations.push(allocation);
+    batch.exceptions.push(Exception {
+        time_us,
+        thread,
+        stack,
+        type_name: text,
+        message: Some(text),
+        catcher: Some(frame),
+        unhandled: true,
+    });
+    let pauses = vec![Pause { time_us, duration_us: n }];
+    batch.collections.push(Collection {
+        time_us,
+        thread,
+        stack,
+        pauses,
+        generation_bytes: vec![0, n],
+        ..Collection::default()
+    });
+    batch.compilations.push(Compilation {
+        time_us,
+        thread,
+        stack,
+        method: frame,
+        tier: text,
+        duration_us: n,
+        code_bytes: small,
+    });
+    batch.waits.push(Wait { time_us, thread, stack, duration_us: n, kind: 1 });
+    batch.calls.push(Calls { time_us, thread, stack, count: n, self_ns: n });
+    batch.call_spans.push(CallSpan { time_ns: n, thread, stack, duration_ns: n });
+    batch.readings.push(Reading { time_us, process, heap_bytes: Some(0), ..Reading::default() });
+    batch.losses.push(Loss { time_us, what: name.clone(), count: n });
+    batch.notes.push(name);
+}
+
+/// The batches of a whole recording.
+fn batches() -> impl Strategy<Value = Vec<Batch>> {
+    vec(vec((".{0,8}", any::<u64>()), 0..3), 1..4).prop_map(|chunks| {
+        let mut builder = Builder::default();
+        let batches = chunks.into_iter().map(|records| {
+            records.iter().for_each(|(name, n)| add_records(&mut builder, name, *n));
+            builder.take()
+        });
+        let mut batches: Vec<_> = batches.collect();
+        batches.last_mut().unwrap().end = Some(End { time_us: 1, exit_code: Some(-1) });
+        batches
+    })
+}
+
+fn file(batches: &[Batch]) -> Vec<u8> {
+    let mut writer = Writer::new(Vec::new()).unwrap();
+    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    writer.into_inner()
+}
+
+fn joined(batches: &[Batch]) -> Recording {
+    let mut recording = Recording::default();
+    batches.iter().for_each(|batch| recording.append(batch.clone()).unwrap());
+    recording
+}
+
+/// How many chunks end within the first `len` bytes of the file.
+fn whole_chunks(batches: &[Batch]) -> impl Fn(usize) -> usize {
+    let ends: Vec<_> = (1..=batches.len()).map(|count| file(&batches[..count]).len()).collect();
+    move |len| ends.partition_point(|&end| end <= len)
+}
+
+/// A chunk as the specification describes it.
+fn chunk(plain: &[u8]) -> Vec<u8> {
+    let packed = zstd::bulk::compress(plain, 1).unwrap();
+    let header = [packed.len() as u32, plain.len() as u32, crc32fast::hash(&packed)];
+    [header.map(u32::to_le_bytes).concat(), packed].concat()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn what_is_written_is_read(batches in batches()) {
+        let opened = read(file(&batches).as_slice()).unwrap();
+        prop_assert_eq!(opened.damage, None);
+        prop_assert_eq!(opened.recording, joined(&batches));
+    }
+
+    #[test]
+    fn a_file_cut_at_any_byte_opens_up_to_its_last_whole_chunk(batches in batches()) {
+        let (bytes, whole) = (file(&batches), whole_chunks(&batches));
+        for len in 1..bytes.len() {
+            let opened = read(&bytes[..len]).unwrap();
+            prop_assert_eq!(opened.damage, Some(Damage::Cut));
+            prop_assert_eq!(opened.recording, joined(&batches[..whole(len)]));
+        }
+    }
+
+    #[test]
+    fn a_changed_byte_never_changes_a_figure(batches in batches(), flip in 1..=255u8) {
+        let (mut bytes, whole) = (file(&batches), whole_chunks(&batches));
+        for at in FILE_HEADER_BYTES..bytes.len() {
+            bytes[at] ^= flip;
+            let opened = read(bytes.as_slice()).unwrap();
+            let kept = if opened.damage.is_some() { whole(at) } else { batches.len() };
+            prop_assert_eq!(opened.recording, joined(&batches[..kept]));
+            bytes[at] ^= flip;
+        }
+    }
+
+    #[test]
+    fn unknown_kinds_of_record_are_skipped(batches in batches(), tag in 1000..100_000u32, body: Vec<u8>) {
+        let mut unknown = Vec::new();
+        prost::encoding::bytes::encode(tag, &body, &mut unknown);
+        let mut bytes = file(&[]);
+        for batch in &batches {
+            bytes.extend(chunk(&unknown));
+            bytes.extend(chunk(&[&unknown[..], &batch.encode_to_vec(), &unknown].concat()));
+        }
+        let opened = read(bytes.as_slice()).unwrap();
+        prop_assert_eq!(opened.damage, None);
+        prop_assert_eq!(opened.recording, joined(&batches));
+    }
+}
+
+#[test]
+fn unknown_fields_of_a_record_are_skipped() {
+    let mut loss = Loss { time_us: 1, what: "samples".into(), count: 2 }.encode_to_vec();
+    prost::encoding::uint64::encode(99, &7, &mut loss);
+    let mut batch = Vec::new();
+    prost::encoding::bytes::encode(18, &loss, &mut batch);
+    let opened = read([file(&[]), chunk(&batch)].concat().as_slice()).unwrap();
+    assert_eq!(opened.recording.losses[0].count, 2);
+}
+
+#[test]
+fn a_chunk_that_refers_to_nothing_is_left_out_whole() {
+    let batch =
+        Batch { samples: vec![Sample::default()], notes: vec!["lost".into()], ..Batch::default() };
+    let opened = read(file(&[batch]).as_slice()).unwrap();
+    assert!(matches!(opened.damage, Some(Damage::Corrupt { offset: 12, .. })));
+    assert_eq!(opened.recording, Recording::default());
+}
+
+#[test]
+fn a_newer_version_is_refused() {
+    let bytes = [&MAGIC[..], &(FORMAT_VERSION + 1).to_le_bytes()].concat();
+    assert!(matches!(read(bytes.as_slice()), Err(ReadError::Newer(_))));
+}
