@@ -199,7 +199,7 @@ impl Tracer {
             self.spans_left = (granted < MAX_CALL_SPANS).then_some(GRANT);
             if granted == MAX_CALL_SPANS {
                 send(&Message::Note(format!(
-                    "The timeline has the first {MAX_CALL_SPANS} traced calls. Counts and times cover all."
+                    "The timeline has spans for the first {MAX_CALL_SPANS} traced calls. Counts and times cover all."
                 )));
             }
         }

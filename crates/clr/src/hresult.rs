@@ -17,7 +17,7 @@ pub const NOT_YET_AVAILABLE: HResult = 0x8013_135B_u32 as i32;
 pub fn explain(code: HResult) -> String {
     let words = match code as u32 {
         0x8013_136A => {
-            "another profiler, or another Flarewalk, holds the runtime's one profiler slot; stop it, \
+            "another profiler holds the runtime's one profiler slot; stop it, \
              or restart the program with the variables from `flarewalk env`, which load beside it"
         }
         0x8013_1367 => "an earlier profiler is still detaching; try again in a few seconds",

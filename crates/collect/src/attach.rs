@@ -73,8 +73,8 @@ fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel
                     loaded = true;
                     continue;
                 }
-                Ok(code @ (hresult::PROFILER_ALREADY_ACTIVE | hresult::PROFILER_DETACHING)) => {
-                    (refused(hresult::explain(code)), leaving)
+                Ok(hresult::PROFILER_ALREADY_ACTIVE | hresult::PROFILER_DETACHING) => {
+                    (Problem::SlotTaken(pid), leaving)
                 }
                 Ok(code @ (hresult::RUNTIME_UNINITIALIZED | hresult::NOT_YET_AVAILABLE)) => {
                     (refused(hresult::explain(code)), PATIENCE)

@@ -2,7 +2,6 @@
 
 use crate::os::{self, Process};
 use crate::{Problem, unpack};
-use flarewalk_clr::hresult;
 use std::os::unix::net::UnixStream;
 
 pub struct Check {
@@ -84,12 +83,10 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
             "its temp folder",
             process.share_library(agent).map(|path| format!("the agent is at {path}")),
         ));
-        let taken =
-            Problem::Refused { pid, reason: hresult::explain(hresult::PROFILER_ALREADY_ACTIVE) };
         checks.push(check(
             "profiler slot",
             if process.has_other_profiler() {
-                Err(taken)
+                Err(Problem::SlotTaken(pid))
             } else {
                 Ok("no other profiler is configured".into())
             },

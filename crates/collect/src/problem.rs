@@ -1,6 +1,7 @@
 //! Why a recording cannot be made. Each message has the cause and the cure.
 
 use crate::unpack::UnpackError;
+use flarewalk_clr::hresult;
 use std::io;
 
 #[derive(Debug, thiserror::Error)]
@@ -11,7 +12,7 @@ pub enum Problem {
     CannotRun(String, io::Error),
     #[error("there is no process {0}; `flarewalk ps` lists the .NET processes")]
     NoSuchProcess(u32),
-    #[error("no permission to inspect process {0}; run as the user who owns it, or as root")]
+    #[error("no permission to inspect process {0}; run as the user who owns it, or with sudo")]
     NoPermission(u32),
     #[error("diagnostics are off because {0}=0; unset it, and start the program again")]
     DiagnosticsOff(String),
@@ -29,8 +30,10 @@ pub enum Problem {
          or try `--engine ptrace`"
     )]
     Musl,
-    #[error("process {0} is being recorded by another Flarewalk; stop that one first")]
+    #[error("process {0} is already being recorded by another Flarewalk; stop that one first")]
     AlreadyRecorded(u32),
+    #[error("cannot record process {0}: {why}", why = hresult::explain(hresult::PROFILER_ALREADY_ACTIVE))]
+    SlotTaken(u32),
     #[error("another `flarewalk record --wait` is waiting; stop that one first")]
     AlreadyWaiting,
     #[error("process {0} is stopped, so it cannot answer; continue it with `kill -CONT {0}`")]
