@@ -3,17 +3,27 @@
 use super::Report;
 use super::json::write_noted;
 use super::text::{self, count, counted, share, size, time, time_ns, unless_zero};
-use flarewalk_analysis::{Amounts, JitTotal, Metric, Waits};
+use flarewalk_analysis::{Amounts, Chain, JitTotal, Label, Metric, Waits};
 use flarewalk_formats::printable;
+use flarewalk_recording::EMPTY_STACK;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
 /// Deeper call paths get no more indentation, which keeps the output linear in the tree.
 const MAX_INDENT: usize = 60;
+/// The lines of a stack under a table's row.
+const SHORT_STACK: usize = 8;
 
 impl Report<'_> {
-    fn whole_stacks(&self) -> bool {
-        self.options.limit.is_some()
+    /// Prints the start of a row's stack, or with `--limit` all of it as it was recorded.
+    fn print_chain(&self, chain: Chain, out: &mut impl Write) -> io::Result<()> {
+        let whole = self.options.limit.is_some();
+        let frames = self.recording.walk(chain.id).map(|stack| Label::Frame(stack.frame));
+        let labels = frames.chain((chain.id == EMPTY_STACK).then_some(Label::NoStack));
+        let name =
+            |label: Label| if whole { label.name(self.recording) } else { self.short_name(label) };
+        let names: Vec<_> = labels.map(name).collect();
+        text::frames(&names, if whole { usize::MAX } else { SHORT_STACK }, out)
     }
 
     fn note_on_events(&self, is_empty: bool, none: &'static str) -> Option<&'static str> {
@@ -62,7 +72,7 @@ impl Report<'_> {
         for site in table.sites.iter().take(self.limit(5)) {
             let (share, name) = (share(weight(&site.amounts), total), printable(site.type_name));
             writeln!(out, "  {share}  {name}: {}", describe(&site.amounts))?;
-            text::chain(site.stack, self.whole_stacks(), out)?;
+            self.print_chain(site.stack, out)?;
         }
         text::more(table.sites.len(), self.limit(5), out)
     }
@@ -110,7 +120,7 @@ impl Report<'_> {
                 ids => counted(ids.len() as u64, "thread"),
             };
             writeln!(out, "\n    {fate}; on {threads}, first at {}", text::moment(site.first_us))?;
-            text::chain(site.stack, self.whole_stacks(), out)?;
+            self.print_chain(site.stack, out)?;
         }
         text::more(table.sites.len(), self.limit(10), out)
     }
@@ -238,7 +248,7 @@ impl Report<'_> {
             let (share, waited) = (share(site.wait_us, waits.wait_us), time(site.wait_us));
             let (waits, longest) = (counted(site.count, "wait"), time(site.max_wait_us));
             writeln!(out, "  {share}  {waited} in {waits}, the longest {longest}")?;
-            text::chain(site.stack, self.whole_stacks(), out)?;
+            self.print_chain(site.stack, out)?;
         }
         text::more(waits.sites.len(), limit, out)
     }

@@ -13,8 +13,9 @@ mod tree;
 pub use args::{FilterArgs, StackArgs, percentage};
 pub use diff::Diff;
 
-use flarewalk_analysis::{Filter, Metric, Selection, Shape};
-use flarewalk_recording::Recording;
+use flarewalk_analysis::{Filter, Label, Metric, Selection, Shape};
+use flarewalk_recording::{Origin, Recording};
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -106,7 +107,7 @@ pub fn brief(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
     Report { selection, recording, filter, options: &Options::default() }.brief(out)
 }
 
-impl Report<'_> {
+impl<'a> Report<'a> {
     fn metric(&self) -> Metric {
         self.options.stacks.metric
     }
@@ -122,6 +123,18 @@ impl Report<'_> {
             Some(rows) => rows,
             None if self.options.json => usize::MAX,
             None => screenful,
+        }
+    }
+
+    /// The runtime ships without symbols, and its many offsets tell a reader nothing. Where space is
+    /// short, those of one library go by one name.
+    fn short_name(&self, label: Label) -> Cow<'a, str> {
+        let name = label.name(self.recording);
+        match label.module(self.recording).filter(|module| module.origin() == Origin::Runtime) {
+            Some(module) if name.starts_with(&format!("{}+0x", module.name)) => {
+                format!("[unnamed code in {}]", module.name).into()
+            }
+            _ => name,
         }
     }
 

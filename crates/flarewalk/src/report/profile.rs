@@ -7,6 +7,7 @@ use flarewalk_formats::printable;
 use flarewalk_recording::{Recording, Thread};
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 #[derive(Serialize)]
@@ -39,6 +40,17 @@ impl<'a> Report<'a> {
             return vec![tree];
         }
         tree.children(0).map(|thread| tree.subtree(thread)).collect()
+    }
+
+    /// The tree in which frames that share a short name are one.
+    pub(super) fn by_short_names(&self, tree: &Tree) -> Tree {
+        let (mut first_of_module, mut merged) = (HashMap::new(), HashMap::new());
+        tree.relabelled(|label| {
+            *merged.entry(label).or_insert_with(|| match self.short_name(label) {
+                name if name == label.name(self.recording) => label,
+                name => *first_of_module.entry(name).or_insert(label),
+            })
+        })
     }
 
     fn thread_of(&self, section: &Tree) -> Option<&'a Thread> {
@@ -124,7 +136,8 @@ impl<'a> Report<'a> {
             functions.map(|f| self.function_json(f, tree.total())).collect::<Vec<_>>()
         };
         let print = |tree: &Tree, out: &mut _| {
-            self.function_table(self.metric(), &tree.functions(), tree.total(), limit, out)
+            let name = |label| self.name_and_module(label);
+            self.function_table(&tree.functions(), name, tree.total(), limit, out)
         };
         self.by_section(&self.sections(), "methods", rows, print, out)
     }
@@ -142,23 +155,24 @@ impl<'a> Report<'a> {
 
     pub(super) fn function_table(
         &self,
-        metric: Metric,
         functions: &[Function],
+        name: impl Fn(Label) -> String,
         total: u64,
         limit: usize,
         out: &mut impl Write,
     ) -> io::Result<()> {
+        let metric = self.metric();
         let rows = functions.iter().map(|function| {
             [
                 text::share(function.self_value, total),
                 metric.unit().show(function.self_value),
                 text::share(function.total_value, total),
                 metric.unit().show(function.total_value),
-                self.name_and_module(function.label),
+                name(function.label),
             ]
         });
-        let name = if metric.has_types() { "<Type or method" } else { "<Method" };
-        text::table(["Self", "", "Total", "", name], rows, limit, out)
+        let heading = if metric.has_types() { "<Type or method" } else { "<Method" };
+        text::table(["Self", "", "Total", "", heading], rows, limit, out)
     }
 
     pub(super) fn name_and_module(&self, label: Label) -> String {

@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::text::{self, count, counted, notes, size, time};
-use flarewalk_analysis::{Metric, ProcessRow, Shape, Summary};
+use flarewalk_analysis::{Label, Metric, ProcessRow, Shape, Summary};
 use flarewalk_formats::{printable, write_json};
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
@@ -63,13 +63,18 @@ impl Report<'_> {
     fn hottest(&self, limit: usize, out: &mut impl Write) -> io::Result<()> {
         let metric = self.metric();
         let tree = self.selection.tree(metric, &Shape { by_thread: false, ..self.shape() });
+        let tree = self.by_short_names(&tree);
         let mut functions = tree.functions();
         functions.retain(|function| function.self_value > 0);
         functions.truncate(limit);
         if !functions.is_empty() {
             writeln!(out, "\n{}, hottest first", metric.title())?;
         }
-        self.function_table(metric, &functions, tree.total(), limit, out)
+        let name = |label: Label| match self.short_name(label) {
+            name if name == label.name(self.recording) => self.name_and_module(label),
+            name => name.into_owned(),
+        };
+        self.function_table(&functions, name, tree.total(), limit, out)
     }
 
     fn lines(&self, s: &Summary) -> Vec<Line> {

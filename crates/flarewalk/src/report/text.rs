@@ -1,12 +1,9 @@
 //! Tables, stacks and figures for a terminal. Every cell and frame is made printable here.
 
 use comfy_table::{CellAlignment, presets};
-use flarewalk_analysis::{Chain, Unit};
+use flarewalk_analysis::Unit;
 use flarewalk_formats::printable;
 use std::io::{self, Write};
-
-/// The frames shown of a stack under a table's row, unless all rows are asked for.
-const SHORT_STACK: usize = 8;
 
 pub fn time(us: u64) -> String {
     Unit::Microseconds.show(us)
@@ -113,14 +110,6 @@ pub fn frames<S: AsRef<str> + PartialEq>(
         writeln!(out, "      … {}", counted(left as u64, "more frame"))?;
     }
     Ok(())
-}
-
-pub fn chain(chain: Chain, whole: bool, out: &mut impl Write) -> io::Result<()> {
-    let mut names: Vec<_> = chain.leaf_first().collect();
-    if names.is_empty() {
-        names.push("[no stack]");
-    }
-    frames(&names, if whole { usize::MAX } else { SHORT_STACK }, out)
 }
 
 pub fn repeats(times: usize) -> String {

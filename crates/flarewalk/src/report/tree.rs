@@ -36,7 +36,8 @@ impl Report<'_> {
             });
             nodes.collect::<Vec<_>>()
         };
-        let print = |tree: &Tree, out: &mut _| self.print_tree(&shaped(tree), out);
+        let print =
+            |tree: &Tree, out: &mut _| self.print_tree(&shaped(&self.by_short_names(tree)), out);
         self.by_section(&self.sections(), "nodes", rows, print, out)
     }
 
@@ -62,8 +63,10 @@ impl Report<'_> {
                 guides += if is_last { "└─ " } else { "├─ " };
                 forks.push((node.end, if is_last { "   " } else { "│  " }));
             }
-            let recursions = (at + 1..node.end as usize)
-                .take_while(|&next| is_only_child(next) && tree.nodes[next].label == node.label);
+            let name = self.short_name(node.label);
+            let recursions = (at + 1..node.end as usize).take_while(|&next| {
+                is_only_child(next) && self.short_name(tree.nodes[next].label) == name
+            });
             let run = &tree.nodes[at..=at + recursions.count()];
             let self_value = run.iter().map(|node| node.self_value).fold(0, u64::saturating_add);
             let self_value = if self.options.invert { 0 } else { self_value };
@@ -73,7 +76,7 @@ impl Report<'_> {
                 text::share(node.total_value, tree.total()),
                 self.metric().unit().show(node.total_value),
                 text::unless_zero(self_value, |value| text::share(value, tree.total())),
-                printable(&node.label.name(self.recording)),
+                printable(&name),
                 text::repeats(run.len()),
             )?;
             at += run.len();

@@ -60,6 +60,9 @@ fn frame(builder: &mut Builder, name: &str) -> FrameId {
         _ if name.starts_with("System.") => {
             ("System.Private.CoreLib", Origin::Framework, FrameKind::Managed)
         }
+        _ if name.starts_with("libclrjit.so+") => {
+            ("libclrjit.so", Origin::Runtime, FrameKind::Native)
+        }
         "memcpy" => ("libc.so.6", Origin::Native, FrameKind::Native),
         _ => ("Shop", Origin::Own, FrameKind::Managed),
     };
