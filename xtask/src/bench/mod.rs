@@ -10,6 +10,7 @@ mod events;
 mod exact;
 mod footprint;
 mod kestrel;
+mod native;
 mod startup;
 
 use crate::dotnet::Choice;
@@ -49,6 +50,10 @@ enum Group {
     Exact,
     /// The longest pause on attaching to a large process
     Attach,
+    /// How long a sample stops a native thread, beside gdb and perf
+    Native,
+    /// The cost of the order hook, and the page faults that an order file saves
+    Order,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -59,7 +64,7 @@ pub fn run(args: &Args) -> Result<()> {
         None => programs::build_flarewalk("release")?,
     };
     let newest = runtimes.pop().expect("there is always a runtime");
-    let rig = Rig::new(newest, flarewalk, args.rounds.into())?;
+    let rig = Rig::new(newest, flarewalk.clone(), args.rounds.into())?;
     println!("{}", rig.describe()?);
 
     let groups = if args.groups.is_empty() { Group::value_variants() } else { &args.groups };
@@ -73,6 +78,8 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Events => events::measure(&rig),
             Group::Exact => exact::measure(&rig),
             Group::Attach => attach::measure(&rig),
+            Group::Native => native::stops(&rig),
+            Group::Order => native::order(&rig, &flarewalk),
         }?;
         println!("\n{table}");
     }
