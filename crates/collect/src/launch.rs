@@ -1,9 +1,9 @@
-//! Starts a command so that every .NET runtime under it loads the agent.
+//! Starts a command so that every .NET runtime under it loads the agent, and the rest is traced.
 
 use crate::agents::Agents;
 use crate::os::{self, Heard, Signals};
 use crate::recorder::Source;
-use crate::{Options, Problem, checks, environment, unpack};
+use crate::{Options, Problem, checks, environment, native, ptrace, unpack};
 use flarewalk_protocol::Listener;
 use std::ffi::OsString;
 use std::io;
@@ -22,17 +22,32 @@ pub(crate) fn start(
     words: &[OsString],
     options: &Options,
 ) -> Result<(Vec<Box<dyn Source>>, Launched), Problem> {
-    let (program, arguments) =
-        words.split_first().ok_or_else(|| Problem::NoSuchCommand(String::new()))?;
+    if options.ptrace {
+        let launched = spawn(words, |_| {})?;
+        return Ok((vec![native::follow(launched.child.id(), options)?], launched));
+    }
     let library = unpack::library("agent", options.agent)?;
     // The time keeps a process that outlives this recording away from a later one with the same id.
     let socket =
         unpack::private_folder()?.join(format!("{}-{}.sock", std::process::id(), os::now_ns()));
     let listener =
         Listener::bind(&socket).map_err(Problem::doing("make a socket in the temp folder"))?;
+    let variables = environment::launched(&library, &socket, &options.settings);
+    let launched = spawn(words, |command| _ = command.envs(variables))?;
 
+    let pid = launched.child.id();
+    let mut sources: Vec<Box<dyn Source>> =
+        vec![Box::new(Agents::accepting(listener, options, Some(pid)))];
+    // The command is running by now, and the agent can record it without the tracer.
+    sources.extend(native::follow(pid, options).ok());
+    Ok((sources, launched))
+}
+
+fn spawn(words: &[OsString], prepare: impl FnOnce(&mut Command)) -> Result<Launched, Problem> {
+    let (program, arguments) =
+        words.split_first().ok_or_else(|| Problem::NoSuchCommand(String::new()))?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(environment::launched(&library, &socket, &options.settings));
+    prepare(command.args(arguments));
     let name = || program.to_string_lossy().into_owned();
     let child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Problem::NoSuchCommand(name()),
@@ -41,8 +56,7 @@ pub(crate) fn start(
     // Only now, so that the command inherits neither the signal mask nor the raised limit.
     let signals = Signals::listen()?;
     os::raise_file_limit();
-    let agents = Agents::accepting(listener, options, Some(child.id()));
-    Ok((vec![Box::new(agents)], Launched { child, signals, exit_code: None }))
+    Ok(Launched { child, signals, exit_code: None })
 }
 
 pub(crate) fn why_no_agent() -> Problem {
@@ -60,6 +74,8 @@ impl Launched {
     pub(crate) fn relay(&mut self, heard: Option<Heard>) -> Option<(u32, i32)> {
         if self.exit_code.is_none() {
             heard.into_iter().for_each(|heard| heard.pass_on(self.child.id()));
+        }
+        if self.exit_code.is_none() && ptrace::has_exited(self.child.id()) {
             self.exit_code = match self.child.try_wait() {
                 Ok(status) => {
                     status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))

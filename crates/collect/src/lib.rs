@@ -13,6 +13,7 @@ mod launch;
 mod native;
 mod os;
 mod problem;
+mod ptrace;
 mod recorder;
 mod subject;
 pub mod unpack;

@@ -13,10 +13,14 @@ pub fn rule(image: &Image, pc: u64) -> Rule {
         return Rule::fixed(size);
     }
     match image.loaded(pc, 32) {
-        Some(code) if code.starts_with(&SIGRETURN) => Rule::signal_frame(),
+        _ if is_sigreturn(image, pc) => Rule::signal_frame(),
         Some(code) if returns_at_once(&code) => Rule::fixed(8),
         _ => Rule::Missing,
     }
+}
+
+pub fn is_sigreturn(image: &Image, pc: u64) -> bool {
+    image.loaded(pc, SIGRETURN.len() as u64).is_some_and(|code| *code == SIGRETURN)
 }
 
 /// lld describes no PLT. Lazy binding pushes one word in the entry and another in the header.

@@ -145,6 +145,10 @@ impl Elf {
                 None => names.push(symbol),
             }
         }
+        // The byte before a signal's return address belongs to no symbol.
+        if names.is_empty() && bare::is_sigreturn(&self.image, address.wrapping_add(1)) {
+            names.push("__restore_rt".to_owned());
+        }
         names
     }
 

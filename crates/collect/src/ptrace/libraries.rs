@@ -1,0 +1,153 @@
+//! The code that a process has mapped, kept up to date from outside.
+
+use super::os::own_cpu_ns;
+use super::task::Task;
+use flarewalk_protocol::Library;
+use flarewalk_ring::linux::now_ns;
+use flarewalk_stacks::native::Elf;
+use std::collections::HashMap;
+use std::fs;
+
+/// The list is read again only after this many times the CPU time that reading it took.
+const REST_FACTOR: u64 = 50;
+/// Linkers put the program headers and the build id at the very start of a file.
+const HEADER_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Libraries {
+    /// What each executable line of `maps` stands for. Generated code has no library.
+    known: HashMap<String, Mapping>,
+    fresh_until_ns: u64,
+    /// Whether anything has happened since the last reading that could have loaded a library.
+    pub suspect: bool,
+    pub version: Version,
+    /// Whether a .NET host or runtime is among them.
+    pub dotnet: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Version {
+    pub readings: u64,
+    pub changes: u64,
+}
+
+struct Mapping {
+    start: u64,
+    end: u64,
+    library: Option<Library>,
+}
+
+struct Line<'a> {
+    start: u64,
+    end: u64,
+    executable: bool,
+    offset: u64,
+    /// The device and inode.
+    file: (&'a str, &'a str),
+    path: &'a str,
+}
+
+impl Libraries {
+    pub fn expire(&mut self) {
+        (self.fresh_until_ns, self.suspect) = (0, true);
+    }
+
+    /// Whether none has ever been an x86-64 file. One reading can fail by meeting an exit.
+    pub fn are_foreign(&self) -> bool {
+        self.version.changes == 0 && self.version.readings > 2
+    }
+
+    /// The libraries, with the program first, if they have changed. `pc` is known to be code.
+    pub fn refresh(&mut self, task: &Task, pc: Option<u64>) -> Option<Vec<Library>> {
+        let mapped = |pc| self.known.values().any(|known| (known.start..known.end).contains(&pc));
+        if (!self.suspect || now_ns() < self.fresh_until_ns) && pc.is_none_or(mapped) {
+            return None;
+        }
+        let began = own_cpu_ns();
+        // A process that is exiting has an empty list, but its last stacks need the old one.
+        let maps = fs::read(task.path("maps")).ok().filter(|maps| !maps.is_empty())?;
+        self.fresh_until_ns = now_ns() + (own_cpu_ns() - began) * REST_FACTOR;
+
+        let maps = String::from_utf8_lossy(&maps);
+        let mut old = std::mem::take(&mut self.known);
+        let mut changed = false;
+        let mut file_start: Option<Line> = None;
+        for (text, line) in maps.lines().filter_map(|text| Some((text, parse(text)?))) {
+            if line.executable {
+                let header = match &file_start {
+                    Some(first) if line.offset != 0 && first.file == line.file => first.start,
+                    _ => line.start,
+                };
+                self.dotnet |= is_dotnet(line.path);
+                // Another try is due if the loader was half-way through it last time.
+                let same = old.remove_entry(text).filter(|(_, known)| known.library.is_some());
+                let (text, mapping) = same.unwrap_or_else(|| {
+                    let library = describe(task, &line, header);
+                    changed |= library.is_some();
+                    (text.to_owned(), Mapping { start: line.start, end: line.end, library })
+                });
+                self.known.insert(text, mapping);
+            }
+            if line.offset == 0 && !line.path.is_empty() {
+                file_start = Some(line);
+            }
+        }
+        changed |= old.values().any(|gone| gone.library.is_some());
+        self.suspect = false;
+        self.version.readings += 1;
+        self.version.changes += u64::from(changed);
+        changed.then(|| self.list(task))
+    }
+
+    fn list(&self, task: &Task) -> Vec<Library> {
+        let program = fs::read_link(task.path("exe")).unwrap_or_default();
+        let program = program.to_string_lossy();
+        let mut list: Vec<_> =
+            self.known.values().filter_map(|known| known.library.clone()).collect();
+        list.sort_by_key(|library| (library.path != undeleted(&program), library.start));
+        list
+    }
+}
+
+fn parse(text: &str) -> Option<Line<'_>> {
+    let hex = |word| u64::from_str_radix(word, 16).ok();
+    let mut fields = text.splitn(6, ' ');
+    let (start, end) = fields.next()?.split_once('-')?;
+    Some(Line {
+        start: hex(start)?,
+        end: hex(end)?,
+        executable: fields.next()?.contains('x'),
+        offset: hex(fields.next()?)?,
+        file: (fields.next()?, fields.next()?),
+        path: undeleted(fields.next().unwrap_or_default().trim_start()),
+    })
+}
+
+fn undeleted(path: &str) -> &str {
+    path.strip_suffix(" (deleted)").unwrap_or(path)
+}
+
+/// The headers come from memory, so they are right even if the file has been replaced.
+fn describe(task: &Task, line: &Line, header: u64) -> Option<Library> {
+    let path = match line.path {
+        "[vdso]" => "linux-vdso.so.1",
+        path if path.starts_with('/') => path,
+        _ => return None,
+    };
+    let mut bytes = vec![0; HEADER_BYTES];
+    task.read_memory(header, &mut bytes);
+    let elf = Elf::from_bytes(bytes).ok()?;
+    Some(Library {
+        path: path.to_owned(),
+        bias: elf.bias(line.start, line.offset)?,
+        start: line.start,
+        end: line.end,
+        build_id: elf.build_id().unwrap_or_default().to_vec(),
+    })
+}
+
+/// A single-file app has the runtime linked in, and shows only by the memory of its JIT.
+fn is_dotnet(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    matches!(name, "dotnet" | "libhostfxr.so" | "libcoreclr.so" | "memfd:doublemapper")
+}

@@ -1,0 +1,162 @@
+//! Takes one sample of a running thread: seize, interrupt, copy, detach.
+//!
+//! A thread is traced only for that moment. The rest of the time its signals do not pass through
+//! the profiler, set-uid programs keep their rights, and a debugger can attach. Each stop in
+//! progress has a thread of its own here, so a target that is slow to stop delays no other, and
+//! when that thread or the whole profiler ends, the kernel lets the target go.
+
+use super::os::{self, Stop};
+use super::resume;
+use super::task::{Counts, State, Task};
+use flarewalk_ring::Capture;
+use nix::errno::Errno;
+use nix::libc::{self, user_regs_struct};
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+const MOST_AT_ONCE: usize = 256;
+const LONGEST_SPIN: Duration = Duration::from_micros(60);
+const STOPPER_STACK_BYTES: usize = 256 << 10;
+
+pub struct Request {
+    pub process: u32,
+    pub task: Arc<Task>,
+    pub stack_tops: [u64; 2],
+    /// The core that it last ran on.
+    pub core: u64,
+}
+
+pub struct Sample {
+    pub capture: Capture,
+    pub stack: Vec<u8>,
+    pub counts: Counts,
+    /// It had just woken and was waiting for a core, so this is not where it spends CPU time.
+    pub waking: bool,
+}
+
+pub enum Miss {
+    /// It blocked first.
+    NotRunning,
+    /// A debugger has it, or a sandbox forbids ptrace.
+    Refused,
+    Died,
+}
+
+pub type Outcome = (Request, Result<Sample, Miss>);
+
+/// The threads that do the stopping, started as they are needed.
+pub struct Stoppers<T> {
+    idle: Arc<Mutex<Vec<Sender<Request>>>>,
+    outcomes: Sender<T>,
+}
+
+impl<T: From<Outcome> + Send + 'static> Stoppers<T> {
+    pub fn new(outcomes: Sender<T>) -> Self {
+        Self { idle: Arc::default(), outcomes }
+    }
+
+    /// Whether the request was taken, in which case an outcome follows.
+    pub fn request(&self, request: Request) -> bool {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        match idle {
+            Some(stopper) => stopper.send(request).is_ok(),
+            None => Arc::weak_count(&self.idle) < MOST_AT_ONCE && self.start(request),
+        }
+    }
+
+    fn start(&self, mut request: Request) -> bool {
+        let (idle, outcomes) = (Arc::downgrade(&self.idle), self.outcomes.clone());
+        let serve = move || {
+            let mut buffer = vec![1; 64 << 10];
+            loop {
+                let sample = sample(&request, &mut buffer);
+                // Ending this thread is the one way to hand a dead tracee back to its parent.
+                let idle = idle.upgrade().filter(|_| !matches!(sample, Err(Miss::Died)));
+                let (sender, next) = mpsc::channel();
+                match idle {
+                    Some(idle) => idle.lock().unwrap_or_else(PoisonError::into_inner).push(sender),
+                    None => drop(sender),
+                }
+                _ = outcomes.send((request, sample).into());
+                let Ok(next) = next.recv() else { return };
+                request = next;
+            }
+        };
+        let thread = std::thread::Builder::new().name("stopper".into());
+        thread.stack_size(STOPPER_STACK_BYTES).spawn(serve).is_ok()
+    }
+}
+
+fn sample(request: &Request, buffer: &mut Vec<u8>) -> Result<Sample, Miss> {
+    let task = &request.task;
+    let before = task.counts().ok_or(Miss::NotRunning)?;
+    if !matches!(task.state(), State::Running) {
+        return Err(Miss::NotRunning);
+    }
+    let thread = Pid::from_raw(task.id as i32);
+    match ptrace::seize(thread, Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_TRACESYSGOOD) {
+        Ok(()) => {}
+        Err(Errno::ESRCH) => return Err(Miss::NotRunning),
+        Err(_) if task.is_zombie() => return Err(Miss::NotRunning),
+        Err(_) => return Err(Miss::Refused),
+    }
+    // On this same core, it cannot stop until this thread sleeps.
+    let spin = if request.core == os::own_core() { Duration::ZERO } else { LONGEST_SPIN };
+    ptrace::interrupt(thread).map_err(|_| Miss::Died)?;
+    // The id changes if the thread was in `execve`.
+    let (thread, stop) = os::wait_for_stop(spin).ok_or(Miss::Died)?;
+
+    // The target stands still from here to the detach.
+    let registers = ptrace::getregs(thread).map_err(|_| Miss::Died)?;
+    let stop = resume::mend(task, thread, stop, &registers).ok_or(Miss::Died)?;
+    let counts = task.counts();
+    let capture = capture(&registers, counts.unwrap_or_default());
+    let [descriptor, main] = request.stack_tops;
+    let stack = task.copy_stack(&capture, &[descriptor, main, registers.fs_base], buffer);
+    os::detach(thread, stop).map_err(|_| Miss::Died)?;
+
+    let counts = counts.filter(|_| stop != Stop::Exit).ok_or(Miss::NotRunning)?;
+    let waking = counts.turns != before.turns && is_wait(registers.orig_rax as i64);
+    Ok(Sample { capture, stack: stack.to_vec(), counts, waking })
+}
+
+fn capture(r: &user_regs_struct, counts: Counts) -> Capture {
+    let registers = [
+        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
+        r.r13, r.r14, r.r15,
+    ];
+    Capture {
+        pc: r.rip,
+        registers,
+        known: u16::MAX,
+        cpu_ns: counts.clocks.cpu_ns,
+        ..Capture::default()
+    }
+}
+
+/// The calls that do little but wait.
+fn is_wait(call: i64) -> bool {
+    use libc::*;
+    [
+        SYS_futex,
+        SYS_nanosleep,
+        SYS_clock_nanosleep,
+        SYS_restart_syscall,
+        SYS_poll,
+        SYS_ppoll,
+        SYS_select,
+        SYS_pselect6,
+        SYS_epoll_wait,
+        SYS_epoll_pwait,
+        SYS_epoll_pwait2,
+        SYS_wait4,
+        SYS_waitid,
+        SYS_pause,
+        SYS_rt_sigsuspend,
+        SYS_rt_sigtimedwait,
+    ]
+    .contains(&call)
+}

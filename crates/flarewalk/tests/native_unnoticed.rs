@@ -1,0 +1,133 @@
+//! A native program must behave under the profiler as it does without.
+
+mod native_programs;
+mod support;
+
+use native_programs::{build, serve};
+use nix::sys::signal::Signal;
+use std::fs;
+use std::time::Duration;
+use support::{Launch, Recorded, Sandbox, eventually};
+
+/// A high rate makes each race likely.
+const OFTEN: &str = "--rate 4000";
+
+fn unharmed(mode: &str) -> Recorded {
+    let sandbox = build("gcc -O2 -pthread -o bystander bystander.c");
+    let recorded = sandbox.record(OFTEN, &["./bystander", mode]);
+    assert_eq!(recorded.run.number("faults"), 0);
+    assert!(recorded.profile.samples_in("main").count() > 20, "it was hardly sampled");
+    recorded
+}
+
+/// One field of each thread's `/proc` status.
+fn each_thread(pid: u32, field: &str) -> Vec<String> {
+    let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let statuses =
+        tasks.map(|task| fs::read_to_string(task.unwrap().path().join("status")).unwrap());
+    statuses
+        .filter_map(|text| {
+            Some(text.split_once(&format!("\n{field}:"))?.1.split_whitespace().next()?.to_owned())
+        })
+        .collect()
+}
+
+fn wait_until_all_are(pid: u32, field: &str, wanted: impl Fn(&str) -> bool) {
+    let all = || each_thread(pid, field).iter().all(|value| wanted(value)).then_some(());
+    eventually(&format!("each thread's {field} is right"), all);
+}
+
+#[test]
+fn no_wait_fails_with_eintr() {
+    unharmed("waits");
+}
+
+#[test]
+fn every_signal_arrives_once_with_its_value() {
+    unharmed("signals");
+}
+
+#[test]
+fn reads_of_endless_devices_are_never_short() {
+    unharmed("reads");
+}
+
+#[test]
+fn threads_and_children_can_end_in_any_way_during_a_sample() {
+    unharmed("endings");
+}
+
+#[test]
+fn a_program_can_trace_its_own_children() {
+    let profile = unharmed("debugger").profile;
+    assert!(format!("{:?}", profile.notes).contains("a debugger traces it"));
+}
+
+#[test]
+fn the_exit_code_is_the_programs_however_often_it_is_stopped() {
+    let sandbox = Sandbox::new();
+    let script = "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; exit 7";
+    for _ in 0..10 {
+        sandbox.recorder(OFTEN, &["sh", "-c", script]).run().exited_with(7);
+    }
+}
+
+#[test]
+fn a_blocked_thread_is_never_woken() {
+    let (sandbox, mut target) = serve();
+    let switches = |pid| each_thread(pid, "voluntary_ctxt_switches");
+    eventually("it waits for input", || {
+        (each_thread(target.pid(), "State")[0] == "S").then_some(())
+    });
+    let before = switches(target.pid());
+    sandbox
+        .flarewalk(&format!("record -o {} -d 500ms -p {}", Sandbox::FILE, target.pid()))
+        .run()
+        .success();
+    let after = switches(target.pid());
+    assert_eq!(before[0], after[0], "the blocked thread");
+    assert_ne!(before[1], after[1], "the running thread");
+    target.finish().success();
+}
+
+#[test]
+fn it_is_never_left_stopped_when_the_profiler_is_killed() {
+    let (sandbox, mut target) = serve();
+    let signals = [Signal::SIGTERM, Signal::SIGINT].into_iter().chain([Signal::SIGKILL; 10]);
+    for (round, signal) in (0..24).zip(signals.cycle()) {
+        let mut recorder = sandbox.attach(OFTEN, target.pid());
+        // This picks the moment of the kill. It waits for nothing.
+        std::thread::sleep(Duration::from_micros(5000 + round * 337));
+        recorder.signal(signal);
+        recorder.wait();
+        wait_until_all_are(target.pid(), "TracerPid", |tracer| tracer == "0");
+        wait_until_all_are(target.pid(), "State", |state| state == "R" || state == "S");
+        target.ask("ping");
+    }
+    target.finish().success();
+}
+
+#[test]
+fn job_control_works_and_a_stopped_program_stays_stopped() {
+    let (sandbox, mut target) = serve();
+    let recorder = sandbox.attach(OFTEN, target.pid());
+    for _ in 0..100 {
+        target.signal(Signal::SIGSTOP);
+        wait_until_all_are(target.pid(), "State", |state| state == "T");
+        target.signal(Signal::SIGCONT);
+        target.ask("ping");
+    }
+    target.signal(Signal::SIGSTOP);
+    wait_until_all_are(target.pid(), "State", |state| state == "T");
+    sandbox.detach(recorder);
+    assert_eq!(each_thread(target.pid(), "State"), ["T", "T"]);
+
+    sandbox
+        .flarewalk(&format!("record -o {} -d 200ms -p {}", Sandbox::FILE, target.pid()))
+        .run()
+        .success();
+    assert_eq!(each_thread(target.pid(), "State"), ["T", "T"]);
+    assert!(sandbox.profile().wall_in("spinner") > 100_000);
+    target.signal(Signal::SIGCONT);
+    target.finish().success();
+}
