@@ -341,7 +341,9 @@ impl Process {
     fn note(&mut self, text: &'static str) {
         if !self.notes.contains(&text) {
             self.notes.push(text);
-            self.send(self.pid, Message::Note(format!("Process {} {text}.", self.pid)));
+            // By name and not by pid, so that a program that is run a thousand times is noted once.
+            let program = command_of(self.pid).into_iter().next().unwrap_or_default();
+            self.send(self.pid, Message::Note(format!("The program {program:?} {text}.")));
         }
     }
 
