@@ -8,14 +8,13 @@ import { dotnet, stop } from "./programs";
 import { suite } from "./suite";
 
 const { sandbox, open } = suite();
-const PATIENT = { timeout: 40_000 };
 
 const click = (page: Page, name: string) => page.getByRole("button", { name, exact: true }).click();
-const headline = (page: Page) => expect.poll(() => page.getByRole("status").innerText(), PATIENT);
+const headline = (page: Page) => expect.poll(() => page.getByRole("status").innerText());
 const output = (page: Page) =>
   page.getByRole("region", { name: "Output" }).locator("pre").innerText();
 const topMethods = (page: Page) =>
-  expect.poll(async () => (await cells(page, "Top methods")).join(), PATIENT);
+  expect.poll(async () => (await cells(page, "Top methods")).join());
 
 async function launch(page: Page, command: string): Promise<void> {
   await page.getByRole("textbox", { name: /^Command/ }).fill(command);
@@ -26,21 +25,19 @@ test("launches a command with chosen modes, shows it as it runs, stops it and ex
   const page = await open(await sandbox.view());
   await page.getByLabel("Track survivors").check();
   await page.getByLabel("Trace calls").fill("Shop.Ledger.* Shop.Checkout.ServeCustomer");
-  await page.getByLabel("Sample rate").fill("200");
+  await page.getByLabel("Sample rate").fill("50");
   await launch(page, commandLine(dotnet("Shop", "600")));
   await headline(page).toBe("Recording");
   await topMethods(page).toContain("EditDistance");
 
   await click(page, "Explore so far");
-  await expect
-    .poll(() => page.getByLabel("Notes").innerText(), PATIENT)
-    .toContain("still being written");
+  await expect.poll(() => page.getByLabel("Notes").innerText()).toContain("still being written");
   await page.goBack();
   await click(page, "Stop");
   await click(page, "Explore");
   const facts = page.getByRole("region", { name: "Recording" });
   expect(await facts.innerText()).toMatch(
-    /exit code 143.*200 Hz.*survivors tracked.*Shop\.Ledger\.\*, Shop\.Checkout/s,
+    /exit code 143.* 50 Hz.*survivors tracked.*Shop\.Ledger\.\*, Shop\.Checkout/s,
   );
   expect(await page.locator("main").innerText()).not.toContain("still being written");
 
@@ -61,13 +58,13 @@ test("attaches to a listed process, which goes on after Stop", async () => {
     `pid ${child.pid} · attached`,
   );
   child.stdin?.end();
-  await expect.poll(() => child.exitCode, PATIENT).toBe(3);
+  await expect.poll(() => child.exitCode).toBe(3);
 });
 
 test("no shell runs the command, and a failure says why", async () => {
   const page = await open(await sandbox.view());
   await launch(page, `echo '<b>hi</b>' $HOME; touch made`);
-  await expect.poll(() => output(page), PATIENT).toContain("<b>hi</b> $HOME; touch made");
+  await expect.poll(() => output(page)).toContain("<b>hi</b> $HOME; touch made");
   await click(page, "New recording");
   expect(existsSync(sandbox.path("made"))).toBe(false);
 
@@ -83,7 +80,7 @@ test("a program that ignores Stop can be forced, and ending the viewer ends its 
   const page = await open(viewer.line);
   const started = async (script: string) => {
     await launch(page, commandLine(["sh", "-c", `${script}; echo pid=$$; exec sleep 600`]));
-    await expect.poll(() => output(page), PATIENT).toMatch(/pid=\d+/);
+    await expect.poll(() => output(page)).toMatch(/pid=\d+/);
     const stat = `/proc/${/pid=(\d+)/.exec(await output(page))?.[1] ?? ""}/stat`;
     return () => existsSync(stat) && !readFileSync(stat, "utf8").includes(") Z ");
   };
@@ -92,7 +89,7 @@ test("a program that ignores Stop can be forced, and ending the viewer ends its 
   await headline(page).toContain("Waiting");
   expect(stubborn()).toBe(true);
   await click(page, "Force stop");
-  await expect.poll(stubborn, PATIENT).toBe(false);
+  await expect.poll(stubborn).toBe(false);
 
   await click(page, "New recording");
   const obedient = await started("true");
@@ -114,7 +111,7 @@ test("opens a recording from a folder, and says what is wrong with another", asy
   const page = await open(await sandbox.view());
   await page.getByRole("row", { name: "old runs/" }).click();
   await page.getByRole("row", { name: "a #1.flare" }).click();
-  await expect.poll(() => card(page, "Exceptions"), PATIENT).toBe("180");
+  await expect.poll(() => card(page, "Exceptions")).toBe("180");
 
   await page.goBack();
   await page.getByRole("row", { name: "empty.flare" }).click();

@@ -83,7 +83,7 @@ export function splitName(name: string): [scope: string, core: string, parameter
     else if (depth === 0 && char === "." && name[at - 1] !== ".") starts.push(at + 1);
     else if (depth === 0 && char === ":" && name[at - 1] === ":") starts.push(at + 1);
   }
-  const start = /\+0x[\da-f]+$/.test(name) ? 0 : (starts.at(-2) ?? 0);
+  const start = /^\[|\+0x[\da-f]+$/.test(name) ? 0 : (starts.at(-2) ?? 0);
   return [name.slice(0, start), name.slice(start, end), name.slice(end)];
 }
 

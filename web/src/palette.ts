@@ -33,7 +33,7 @@ const DARK: Theme = {
   faded: "#262b34",
   match: "#a8308f",
   cpu: "#e8853d",
-  blocked: "#343a46",
+  blocked: "#3f4654",
   lock: "#ab82ee",
   alloc: "#35b0a3",
   heap: "#6ea3ff",

@@ -158,7 +158,7 @@ export type RunningProcess = { pid: number, runtime_version: string | null, comm
 
 export type Phase = "recording" | "stopping" | "ended";
 
-export type Preview = { samples: number, activity: Activity, methods: Methods, };
+export type Preview = { finished: boolean, samples: number, activity: Activity, methods: Methods, };
 
 export type Status = { phase: Phase,
 /**

@@ -84,12 +84,19 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
         ));
     }
 
-    let frames = 0..recording.frames.len() as u32;
+    let mut tables = Recording {
+        modules: recording.modules.clone(),
+        frames: recording.frames.clone(),
+        stacks: recording.stacks.clone(),
+        ..Recording::default()
+    };
+    query::gather_unnamed(&mut tables);
+    let frames = 0..tables.frames.len() as u32;
     Embedded {
         overview,
-        frames: frames.map(|id| query::label(recording, Label::Frame(id))).collect(),
+        frames: frames.map(|id| query::label(&tables, Label::Frame(id))).collect(),
         texts: recording.texts.clone(),
-        stacks: recording.stacks.iter().map(|stack| (stack.parent, stack.frame)).collect(),
+        stacks: tables.stacks.iter().map(|stack| (stack.parent, stack.frame)).collect(),
         samples: (samples.into_iter())
             .map(|Event { site: s, time_us, values: v }| (time_us, s.0, s.1, s.3, v[0], v[1]))
             .collect(),

@@ -33,6 +33,8 @@ export function prepare(
   if (!canvas || !context || size.width === 0 || size.height === 0) return null;
   const [width, height] = [size.width, size.height].map((n) => Math.round(n * devicePixelRatio));
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  // This turns off the ligatures that would draw 0x4 as a product.
+  context.textRendering = "optimizeSpeed";
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, size.width, size.height);
   return context;

@@ -88,8 +88,9 @@ function title(context: CanvasRenderingContext2D, label: Label, room: number): s
   let forms = titles.get(label);
   if (!forms) {
     const [scope, core, parameters] = splitName(label.name);
-    const texts =
-      label.category === "remark" || label.category === "type"
+    const texts = label.name.startsWith("[")
+      ? [label.name, label.name.replace("unnamed code in ", "")]
+      : label.category === "type"
         ? [label.name, label.name.replace(/\b(\w+\.)+/g, "")]
         : [
             label.name,

@@ -4,6 +4,7 @@ import { framesOf, isForeign, labelOf, LabelTable, NO_STACK } from "./labels";
 import type { Selection } from "./selection";
 
 const MAX_DEPTH = 500;
+export const MAX_SEAM_US = 250_000;
 
 function draft(selection: Selection, buckets: number) {
   const table = new LabelTable();
@@ -58,7 +59,7 @@ export function sampledChart(
       end = Math.max(end, samples[next].time + samples[next].wall);
     }
     end = Math.min(end, samples.at(next)?.time ?? Infinity);
-    if (open.length > 0 && start - endOf(open[0]) <= Math.max(pixel, (end - start) / 2))
+    if (open.length > 0 && start - endOf(open[0]) <= Math.max(pixel, MAX_SEAM_US))
       start = endOf(open[0]);
     else open.length = 0;
 

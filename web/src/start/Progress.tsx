@@ -17,7 +17,8 @@ interface Props {
 }
 
 function headline({ phase, preview, exit_code, attached }: Status): string {
-  if (phase === "recording") return "Recording";
+  if (phase === "recording")
+    return preview?.finished ? "Recorded; the program goes on" : "Recording";
   if (phase === "stopping") return attached ? "Detaching" : "Waiting for the program to exit";
   if (!preview) return "Nothing was recorded";
   return exit_code ? `Finished with exit code ${exit_code}` : "Finished";
@@ -42,7 +43,9 @@ export function Progress({ status, onExplore, onClose }: Props) {
         {phase === "ended" && <button onClick={onClose}>New recording</button>}
         {preview && (
           <button class={phase === "ended" ? "primary" : ""} onClick={() => onExplore(status.file)}>
-            {phase === "ended" ? "Explore" : "Explore so far"}
+            {phase === "ended" || (phase === "recording" && preview.finished)
+              ? "Explore"
+              : "Explore so far"}
           </button>
         )}
         {phase === "recording" && (

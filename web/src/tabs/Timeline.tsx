@@ -11,7 +11,7 @@ import { threadName } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go } from "../state/route";
 import { FlameChart } from "./FlameChart";
-import { drawLane, LANE, LaneFacts } from "./lanes";
+import { drawLane, LANE, LaneFacts, seamless } from "./lanes";
 
 /** Lanes are asked for in blocks, so that a short scroll needs no new answer. */
 const BLOCK = 16;
@@ -69,7 +69,8 @@ function Lanes({ threads, opened }: { threads: number[]; opened?: number }) {
   const { data } = useQuery(
     buckets ? { kind: "lanes", filter: { ...filter, threads: shown }, buckets } : null,
   );
-  const laneAt = (row: number) => data?.lanes.find((lane) => lane.thread === shown.at(row));
+  const lanes = useMemo(() => data && seamless(data), [data]);
+  const laneAt = (row: number) => lanes?.find((lane) => lane.thread === shown.at(row));
   const toggle = (id?: number) =>
     id !== undefined && go({ selected: id === opened ? "" : String(id), search: "" });
 

@@ -2,13 +2,36 @@
 import type { Plot } from "../components/TimePlot";
 import { Facts } from "../components/Tooltip";
 import { count, threadName } from "../format";
+import { MAX_SEAM_US } from "../offline/chart";
 import type { Theme } from "../palette";
 import { useApp, useProfile } from "../state/context";
 import type { Range } from "../state/route";
-import type { Lane } from "../wire";
+import type { Lane, Lanes } from "../wire";
 
 export const LANE = 30;
 const BAND = 17;
+
+/**
+ * Samples overlap and leave gaps, since their times are only about right. As in the flame chart, a
+ * short gap takes the state of what follows it.
+ */
+export function seamless({ from_us, to_us, lanes }: Lanes): Lane[] {
+  return lanes.map((lane) => {
+    const seam = (MAX_SEAM_US * lane.running.length) / (to_us - from_us);
+    const [running, blocked] = [[...lane.running], [...lane.blocked]];
+    let previous = -Infinity;
+    lane.running.forEach((ran, bucket) => {
+      const seen = ran + lane.blocked[bucket];
+      if (seen === 0) return;
+      const from = bucket - previous - 1 <= seam ? previous + 1 : bucket;
+      const share = Math.ceil((100 * ran) / seen);
+      running.fill(share, from, bucket + 1);
+      blocked.fill(100 - share, from, bucket + 1);
+      previous = bucket;
+    });
+    return { ...lane, running, blocked };
+  });
+}
 
 /** A wait for a lock is part of the blocked time, or else of the running time, as a spin. */
 function states(lane: Lane, bucket: number) {

@@ -6,6 +6,8 @@ use flarewalk_analysis::{Label, Selection};
 use flarewalk_recording::{Recording, Sample, StackId, ThreadId};
 
 const MAX_DEPTH: usize = 500;
+/// A sample's time is only about right, so a gap up to this long goes to the sample after it.
+const MAX_SEAM_US: f64 = 250_000.0;
 
 #[derive(Default)]
 struct Draft {
@@ -63,9 +65,8 @@ pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets:
         let next_us = rest.first().map_or(f64::MAX, |next| next.time_us as f64);
         let end_us = ends.fold(start_us, f64::max).min(next_us);
 
-        // A sample's time is only about right, so a gap under half its length is no gap.
         match open.first().map(|&root| draft.end_us(root)) {
-            Some(last_us) if start_us - last_us <= pixel_us.max((end_us - start_us) / 2.0) => {
+            Some(last_us) if start_us - last_us <= pixel_us.max(MAX_SEAM_US) => {
                 start_us = last_us;
             }
             _ => open.clear(),

@@ -16,12 +16,14 @@ mod paging;
 #[cfg(test)]
 mod tests;
 mod trees;
+mod unnamed;
 
 pub use activity::{activity, heap_sizes};
 pub use events::{collection_row, compilation_row};
 pub use labels::label;
 pub use methods::methods;
 pub use overview::overview;
+pub use unnamed::gather_unnamed;
 
 use crate::wire::{Filter, Overview, Query};
 use compare::Compared;
@@ -37,7 +39,8 @@ pub struct Named {
 }
 
 impl Named {
-    pub fn after_file(path: &std::path::Path, recording: Recording) -> Self {
+    pub fn after_file(path: &std::path::Path, mut recording: Recording) -> Self {
+        gather_unnamed(&mut recording);
         Self { name: path.file_name().unwrap_or_default().display().to_string(), recording }
     }
 }

@@ -35,7 +35,7 @@ fn stack(builder: &mut Builder, names: &str) -> StackId {
 }
 
 fn named(builder: Builder) -> Named {
-    Named { name: String::new(), recording: builder.finish().unwrap() }
+    Named::after_file("test.flare".as_ref(), builder.finish().unwrap())
 }
 
 fn ask(profile: &Profile, query: Value) -> Value {
@@ -84,6 +84,26 @@ fn inverting_starts_from_the_leaves_and_a_search_counts_recursion_once() {
     ];
     assert_eq!(boxes(&answer, &["depth", "total"]), nodes);
     assert_eq!(answer["matched"], 7);
+}
+
+#[test]
+fn the_unnamed_frames_of_a_runtime_library_are_gathered() {
+    let mut builder = builder(&[]);
+    let mut frame = |name: &str, origin: Origin| {
+        let module = name.split('+').next().unwrap().to_owned();
+        let module =
+            builder.module(Module { name: module, origin: origin.into(), ..Module::default() });
+        builder.frame(name, Some(module), FrameKind::Native)
+    };
+    let [a, b, jit] = ["clr+0x1", "clr+0x2", "jit+0x1"].map(|name| frame(name, Origin::Runtime));
+    let other = frame("z+0x1", Origin::Native);
+    for frames in [vec![a, b, a, jit, other], vec![b, jit], vec![b, a]] {
+        let stack = builder.stack_of(frames);
+        builder.batch.samples.push(Sample { stack, cpu_us: 1, wall_us: 1, ..Sample::default() });
+    }
+    let answer = tree(&Profile::new(named(builder), None), false, json!([]), "");
+    let nodes = ["all 3", "[unnamed code in clr] 3", "[unnamed code in jit] 2", "z+0x1 1"];
+    assert_eq!(boxes(&answer, &["total"]), nodes);
 }
 
 #[test]

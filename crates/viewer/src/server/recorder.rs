@@ -181,8 +181,9 @@ impl Recorder {
 }
 
 fn preview(file: &Path) -> Option<Preview> {
-    let recording =
+    let mut recording =
         flarewalk_recording::read(BufReader::new(File::open(file).ok()?)).ok()?.recording;
+    query::gather_unnamed(&mut recording);
     let all = Selection::all(&recording);
     let page = Page {
         sort: "own".into(),
@@ -191,6 +192,7 @@ fn preview(file: &Path) -> Option<Preview> {
         limit: PREVIEW_METHODS,
     };
     (!recording.threads.is_empty()).then(|| Preview {
+        finished: recording.end.is_some(),
         samples: recording.samples.len(),
         activity: query::activity(&all, PREVIEW_BUCKETS),
         methods: query::methods(&recording, &all.tree(Metric::Cpu, &Shape::default()), &page, 0.0),

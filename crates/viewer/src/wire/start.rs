@@ -35,6 +35,7 @@ wire! { Serialize:
     pub enum Phase { Recording, Stopping, Ended }
 
     pub struct Preview {
+        pub finished: bool,
         pub samples: usize,
         pub activity: Activity,
         pub methods: Methods,
