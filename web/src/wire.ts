@@ -130,7 +130,11 @@ label: Label, count: number, wait_us: number, max_wait_us: number, trace: Trace,
 
 export type Locks = { rows: Array<LockRow>, count: number, waits: number, wait_us: number, };
 
-export type Lane = { thread: number, cpu_us: number, running: Array<number>, blocked: Array<number>, lock: Array<number>, paused: Array<number>, jit: Array<number>, exceptions: Array<number>, };
+export type Lane = { thread: number, cpu_us: number, on_cpu: Array<number>,
+/**
+ * On a core, or waiting for one.
+ */
+running: Array<number>, blocked: Array<number>, lock: Array<number>, paused: Array<number>, jit: Array<number>, exceptions: Array<number>, };
 
 export type Lanes = { from_us: number, to_us: number, lanes: Array<Lane>, };
 

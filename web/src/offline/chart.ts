@@ -33,6 +33,26 @@ function draft(selection: Selection, buckets: number) {
   };
 }
 
+function stacksByPixel({ data, start }: Selection, thread: number, buckets: number, pixel: number) {
+  const pixelAfter = (us: number) =>
+    Math.min(Math.max(Math.ceil((us - start) / pixel - 0.5), 0), buckets);
+  const pixels = Array<{ time: number; end: number; stack: number } | null>(buckets).fill(null);
+  let following: (typeof pixels)[number] = null;
+  for (const [time, of, stack, , , wall] of data.samples) {
+    if (of !== thread) continue;
+    const sample = { time, end: time + wall, stack };
+    for (let at = pixelAfter(time), last = pixelAfter(sample.end); at < last; at++) {
+      if (sample.end < (pixels[at]?.end ?? Infinity)) pixels[at] = sample;
+    }
+    if (pixelAfter(time) === buckets && time < (following?.time ?? Infinity)) following = sample;
+  }
+  for (let at = buckets - 1; at >= pixelAfter(data.overview.threads[thread].start_us); at--) {
+    if (following && following.time - (start + (at + 0.5) * pixel) > MAX_SEAM_US) following = null;
+    following = pixels[at] ??= following;
+  }
+  return pixels.map((sample) => sample?.stack ?? null);
+}
+
 export function sampledChart(
   selection: Selection,
   thread: number,
@@ -40,36 +60,20 @@ export function sampledChart(
   buckets: number,
 ): Chart {
   const { data } = selection;
-  const { chart, table, pixel, endOf, extend, push } = draft(selection, buckets);
-  const samples = data.samples
-    .filter(
-      ([time, of, , , , wall]) =>
-        of === thread && wall > 0 && selection.overlap(time, wall) !== null,
-    )
-    .map(([time, , stack, , , wall]) => ({ time, stack, wall }))
-    .sort((a, b) => a.time - b.time);
-
+  const { chart, table, pixel, extend, push } = draft(selection, buckets);
+  const stacks = pixel > 0 ? stacksByPixel(selection, thread, buckets, pixel) : [];
   const open: number[] = [];
-  for (let next = 0; next < samples.length;) {
-    let longest = samples[next];
-    let start = longest.time;
-    let end = start;
-    for (; next < samples.length && samples[next].time <= start + pixel; next++) {
-      if (samples[next].wall > longest.wall) longest = samples[next];
-      end = Math.max(end, samples[next].time + samples[next].wall);
-    }
-    end = Math.min(end, samples.at(next)?.time ?? Infinity);
-    if (open.length > 0 && start - endOf(open[0]) <= Math.max(pixel, MAX_SEAM_US))
-      start = endOf(open[0]);
-    else open.length = 0;
-
-    const path = framesOf(data, longest.stack)
+  for (let next = 0; next < stacks.length;) {
+    const [stack, start] = [stacks[next], selection.start + next * pixel];
+    while (stacks[next] === stack) next++;
+    const end = selection.start + next * pixel;
+    const path = framesOf(data, stack ?? 0)
       .reverse()
       .filter(
         (frame, depth, frames) =>
           !(ownCode && depth > 0 && isForeign(frame) && isForeign(frames[depth - 1])),
       );
-    if (path.length === 0) path.push(labelOf(data, NO_STACK));
+    if (stack === 0) path.push(labelOf(data, NO_STACK));
     chart.too_deep ||= path.splice(MAX_DEPTH).length > 0;
     path.forEach((frame, depth) => {
       const label = table.place(frame);

@@ -10,10 +10,10 @@ export function lanes(selection: Selection, buckets: number): Lanes {
   const length = Math.max(buckets, 1);
   const perUs = length / Math.max(end - start, 1);
   const place = (time: number) => Math.min(Math.max((time - start) * perUs, 0), length);
-  const cover = (shares: number[] | undefined, time: number, duration: number) => {
+  const cover = (shares: number[] | undefined, time: number, duration: number, part = 1) => {
     const [from, to] = [place(time), place(time + duration)];
     for (let bucket = Math.floor(from); shares && bucket < to; bucket++) {
-      shares[bucket] += Math.min(to, bucket + 1) - Math.max(from, bucket);
+      shares[bucket] += part * (Math.min(to, bucket + 1) - Math.max(from, bucket));
     }
   };
 
@@ -22,11 +22,19 @@ export function lanes(selection: Selection, buckets: number): Lanes {
   const drafts = new Map(
     chosen.map((id) => [
       id,
-      { running: zeros(), blocked: zeros(), lock: zeros(), jit: zeros(), exceptions: zeros() },
+      {
+        onCpu: zeros(),
+        running: zeros(),
+        blocked: zeros(),
+        lock: zeros(),
+        jit: zeros(),
+        exceptions: zeros(),
+      },
     ]),
   );
   const paused = new Map(chosen.map((id) => [threads[id].process, zeros()]));
-  for (const [time, thread, , blocked, , wall] of data.samples) {
+  for (const [time, thread, , blocked, cpu, wall] of data.samples) {
+    cover(drafts.get(thread)?.onCpu, time, wall, cpu / Math.max(wall, 1));
     cover(drafts.get(thread)?.[blocked ? "blocked" : "running"], time, wall);
   }
   selection.weigh("lock", ({ thread, time, duration }) =>
@@ -50,6 +58,7 @@ export function lanes(selection: Selection, buckets: number): Lanes {
   const rows = [...drafts].map(([thread, draft]) => ({
     thread,
     cpu_us: cpu[thread],
+    on_cpu: percentages(draft.onCpu),
     running: percentages(draft.running),
     blocked: percentages(draft.blocked),
     lock: percentages(draft.lock),

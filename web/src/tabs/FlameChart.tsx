@@ -17,7 +17,7 @@ export function FlameChart({ thread }: { thread: number }) {
   const { overview, filter } = useProfile();
   const info = overview.threads[thread];
   const exact = info.traced && route.view !== "sampled";
-  const buckets = Math.round(innerWidth / 2);
+  const buckets = innerWidth;
   const { data, query } = useQuery({
     kind: "chart",
     filter,

@@ -35,6 +35,7 @@ export function Timeline() {
         <Legend
           items={[
             ["Running", theme.cpu],
+            ["Waiting for a core", theme.queued],
             ["Blocked", theme.blocked],
             ["Waiting on a lock", theme.lock],
             ["GC pause", theme.gc],

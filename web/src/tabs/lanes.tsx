@@ -18,18 +18,21 @@ const BAND = 17;
 export function seamless({ from_us, to_us, lanes }: Lanes): Lane[] {
   return lanes.map((lane) => {
     const seam = (MAX_SEAM_US * lane.running.length) / (to_us - from_us);
-    const [running, blocked] = [[...lane.running], [...lane.blocked]];
+    const [on_cpu, running, blocked] = [lane.on_cpu, lane.running, lane.blocked].map((shares) => [
+      ...shares,
+    ]);
     let previous = -Infinity;
     lane.running.forEach((ran, bucket) => {
       const seen = ran + lane.blocked[bucket];
       if (seen === 0) return;
       const from = bucket - previous - 1 <= seam ? previous + 1 : bucket;
       const share = Math.ceil((100 * ran) / seen);
+      on_cpu.fill(Math.ceil((100 * lane.on_cpu[bucket]) / seen), from, bucket + 1);
       running.fill(share, from, bucket + 1);
       blocked.fill(100 - share, from, bucket + 1);
       previous = bucket;
     });
-    return { ...lane, running, blocked };
+    return { ...lane, on_cpu, running, blocked };
   });
 }
 
@@ -38,7 +41,12 @@ function states(lane: Lane, bucket: number) {
   const alive = Math.min(lane.running[bucket] + lane.blocked[bucket], 100);
   const lock = lane.lock[bucket];
   const running = Math.max(Math.min(lane.running[bucket], alive - lock), 0);
-  return { running, lock, blocked: Math.max(alive - running - lock, 0) };
+  return {
+    onCpu: Math.min(lane.on_cpu[bucket], running),
+    running,
+    lock,
+    blocked: Math.max(alive - running - lock, 0),
+  };
 }
 
 export function drawLane(
@@ -57,14 +65,15 @@ export function drawLane(
       context.fillStyle = colour;
       context.fillRect(left, y, edge(bucket + 1) - left, height);
     };
-    const { running, lock, blocked } = states(lane, bucket);
+    const { onCpu, running, lock, blocked } = states(lane, bucket);
     const stack = (colour: string, share: number) => {
       const height = Math.min(Math.ceil((share * BAND) / 100), BAND);
       fill(colour, floor - height, height);
     };
     if (blocked) stack(theme.blocked, running + lock + blocked);
     if (lock) stack(theme.lock, running + lock);
-    if (running) stack(theme.cpu, running);
+    if (running) stack(theme.queued, running);
+    if (onCpu) stack(theme.cpu, onCpu);
     if (lane.paused[bucket] && running + lock + blocked) {
       context.globalAlpha = 0.35 + lane.paused[bucket] * 0.0065;
       fill(theme.gc, floor + 1, 3);
@@ -81,9 +90,10 @@ export function LaneFacts({ lane, range, us }: { lane: Lane; range: Range; us: n
   const step = (range.to - range.from) / lane.running.length;
   const bucket = Math.floor((us - range.from) / step);
   if (bucket < 0 || bucket >= lane.running.length) return null;
-  const { running, lock, blocked } = states(lane, bucket);
+  const { onCpu, running, lock, blocked } = states(lane, bucket);
   const shares = {
-    Running: running,
+    Running: onCpu,
+    "Waiting for a core": running - onCpu,
     "Waiting on a lock": lock,
     Blocked: blocked,
     "GC pause": lane.paused[bucket],

@@ -42,36 +42,60 @@ fn pixel_us(selection: &Selection, buckets: u16) -> f64 {
     selection.duration_us() as f64 / f64::from(buckets.max(1))
 }
 
-/// Neighbouring samples share the boxes of the frames that they have in common. Where several fall
-/// within a pixel, the longest stands for them all.
+/// The sample that stands for each pixel, by the moment at its middle.
+///
+/// Where samples overlap, the one that ends first wins: the recorder knows when a sample ended
+/// better than when it began.
+fn samples_by_pixel<'a>(
+    selection: &Selection<'a>,
+    thread: ThreadId,
+    buckets: u16,
+) -> Vec<Option<&'a Sample>> {
+    let (recording, pixel_us) = (selection.recording(), pixel_us(selection, buckets));
+    let (from_us, len) = (selection.range_us().start as f64, usize::from(buckets));
+    let pixel_after = |us: f64| (((us - from_us) / pixel_us - 0.5).ceil() as usize).min(len);
+    let end_us = |sample: &Sample| sample.time_us as f64 + f64::from(sample.wall_us);
+
+    let mut pixels: Vec<Option<&Sample>> = vec![None; len];
+    let mut following: Option<&Sample> = None;
+    for sample in recording.samples.iter().filter(|sample| sample.thread == thread) {
+        let first = pixel_after(sample.time_us as f64);
+        for pixel in &mut pixels[first..pixel_after(end_us(sample))] {
+            if pixel.is_none_or(|other| end_us(sample) < end_us(other)) {
+                *pixel = Some(sample);
+            }
+        }
+        if first == len && following.is_none_or(|other| sample.time_us < other.time_us) {
+            following = Some(sample);
+        }
+    }
+    let born_us = recording.threads.get(thread as usize).map_or(0, |thread| thread.start_us);
+    for at in (pixel_after(born_us as f64)..len).rev() {
+        let now_us = from_us + (at as f64 + 0.5) * pixel_us;
+        following = pixels[at].or(following.filter(|s| s.time_us as f64 - now_us <= MAX_SEAM_US));
+        pixels[at] = following;
+    }
+    pixels
+}
+
+/// Neighbouring samples share the boxes of the frames that they have in common.
 pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets: u16) -> Chart {
     let (recording, pixel_us) = (selection.recording(), pixel_us(selection, buckets));
-    let mut samples: Vec<&Sample> = (recording.samples.iter())
-        .filter(|s| s.thread == thread && s.wall_us > 0)
-        .filter(|s| selection.clip(s.time_us, s.wall_us.into()).is_some())
-        .collect();
-    samples.sort_by_key(|sample| sample.time_us);
-
+    let edge_us = |pixel: usize| selection.range_us().start as f64 + pixel as f64 * pixel_us;
     let mut draft = Draft::default();
+    if pixel_us == 0.0 {
+        return draft.finish();
+    }
+    let stacks: Vec<_> = samples_by_pixel(selection, thread, buckets)
+        .into_iter()
+        .map(|sample| Some(sample?.stack))
+        .collect();
     let mut open: Vec<usize> = Vec::new();
-    let mut rest = samples.as_slice();
-    while let Some(first) = rest.first() {
-        let mut start_us = first.time_us as f64;
-        let within = |s: &&&Sample| s.time_us as f64 <= start_us + pixel_us;
-        let (group, later) = rest.split_at(rest.iter().take_while(within).count());
-        rest = later;
-        let longest = group.iter().fold(first, |a, b| if b.wall_us > a.wall_us { b } else { a });
-        let ends = group.iter().map(|s| s.time_us as f64 + f64::from(s.wall_us));
-        let next_us = rest.first().map_or(f64::MAX, |next| next.time_us as f64);
-        let end_us = ends.fold(start_us, f64::max).min(next_us);
-
-        match open.first().map(|&root| draft.end_us(root)) {
-            Some(last_us) if start_us - last_us <= pixel_us.max(MAX_SEAM_US) => {
-                start_us = last_us;
-            }
-            _ => open.clear(),
-        }
-        let mut path = path(recording, longest.stack, own_code);
+    let mut done = 0;
+    for run in stacks.chunk_by(|a, b| a == b) {
+        let (start_us, end_us) = (edge_us(done), edge_us(done + run.len()));
+        done += run.len();
+        let mut path = run[0].map(|stack| path(recording, stack, own_code)).unwrap_or_default();
         draft.chart.too_deep |= path.len() > MAX_DEPTH;
         path.truncate(MAX_DEPTH);
         for (depth, &label) in path.iter().enumerate() {

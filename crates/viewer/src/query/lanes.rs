@@ -20,10 +20,14 @@ impl Grid {
 
     /// Adds to each bucket the share of it that the span covers.
     fn cover(&self, shares: &mut [f64], time_us: u64, duration_us: u64) {
+        self.cover_partly(shares, time_us, duration_us, 1.0);
+    }
+
+    fn cover_partly(&self, shares: &mut [f64], time_us: u64, duration_us: u64, part: f64) {
         let (from, to) = (self.place(time_us), self.place(time_us.saturating_add(duration_us)));
         let mut bucket = from as usize;
         while (bucket as f64) < to {
-            shares[bucket] += to.min(bucket as f64 + 1.0) - from.max(bucket as f64);
+            shares[bucket] += part * (to.min(bucket as f64 + 1.0) - from.max(bucket as f64));
             bucket += 1;
         }
     }
@@ -31,6 +35,7 @@ impl Grid {
 
 #[derive(Clone)]
 struct Draft {
+    on_cpu: Vec<f64>,
     running: Vec<f64>,
     blocked: Vec<f64>,
     lock: Vec<f64>,
@@ -49,8 +54,8 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
     let mut drafts = vec![None; recording.threads.len()];
     let mut paused = vec![None; recording.processes.len()];
     for thread in chosen.take(MAX_LANES) {
-        let [running, blocked, lock, jit] = [(); 4].map(|()| zeros());
-        let draft = Draft { running, blocked, lock, jit, exceptions: vec![0; len] };
+        let [on_cpu, running, blocked, lock, jit] = [(); 5].map(|()| zeros());
+        let draft = Draft { on_cpu, running, blocked, lock, jit, exceptions: vec![0; len] };
         drafts[thread.id as usize] = Some(Box::new(draft));
         paused[thread.process as usize].get_or_insert_with(zeros);
     }
@@ -59,6 +64,8 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
         if let Some(draft) = &mut drafts[sample.thread as usize] {
             let state = if sample.blocked { &mut draft.blocked } else { &mut draft.running };
             grid.cover(state, sample.time_us, sample.wall_us.into());
+            let busy = f64::from(sample.cpu_us) / f64::from(sample.wall_us.max(1));
+            grid.cover_partly(&mut draft.on_cpu, sample.time_us, sample.wall_us.into(), busy);
         }
     }
     selection.weigh(Metric::Lock, |wait| {
@@ -92,6 +99,7 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
         Some(Lane {
             thread: thread.id,
             cpu_us: cpu_us[thread.id as usize],
+            on_cpu: percentages(&draft.on_cpu),
             running: percentages(&draft.running),
             blocked: percentages(&draft.blocked),
             lock: percentages(&draft.lock),

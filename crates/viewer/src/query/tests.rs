@@ -109,6 +109,7 @@ fn the_unnamed_frames_of_a_runtime_library_are_gathered() {
 #[test]
 fn lanes_share_out_each_bucket() {
     let mut builder = builder(&[("main", 150), ("main;sleep", 250)]);
+    builder.batch.samples[0].cpu_us = 30;
     let wait = Wait { time_us: 200, duration_us: 125, ..Wait::default() };
     builder.batch.waits.extend([wait, Wait { kind: WaitKind::Handle.into(), time_us: 0, ..wait }]);
     // Another thread sets the collection off, and this one is paused all the same.
@@ -117,7 +118,8 @@ fn lanes_share_out_each_bucket() {
     builder.batch.collections.push(Collection { thread, pauses, ..Collection::default() });
     let query = json!({"kind": "lanes", "filter": {"threads": [0]}, "buckets": 4});
     let lane = json!({
-        "thread": 0, "cpu_us": 150, "running": [100, 50, 0, 0], "blocked": [0, 50, 100, 100],
+        "thread": 0, "cpu_us": 30, "on_cpu": [20, 10, 0, 0],
+        "running": [100, 50, 0, 0], "blocked": [0, 50, 100, 100],
         "lock": [0, 0, 100, 25], "paused": [1, 0, 0, 0], "jit": [0, 0, 0, 0],
         "exceptions": [0, 0, 0, 0],
     });
@@ -142,6 +144,16 @@ fn a_sampled_chart_joins_neighbours_in_order_of_time() {
     let all = ["m 0 0 50", "a 1 0 30", "sys1 2 10 20", "sys2 3 10 20", "b 1 30 10", "a 1 40 10"];
     assert_eq!(chart(samples(), false, false), all);
     assert_eq!(chart(samples(), false, true), [&all[..3], &all[4..]].concat());
+}
+
+#[test]
+fn of_overlapping_samples_the_first_to_end_wins_and_a_gap_goes_to_the_next() {
+    let mut builder = builder(&[("m;sleep", 40), ("m;late", 30), ("m;inside", 5), ("m;last", 25)]);
+    let samples = &mut builder.batch.samples;
+    (samples[1].time_us, samples[2].time_us) = (30, 10);
+    let expected =
+        ["sleep 1 0 10", "inside 1 10 5", "sleep 1 15 25", "late 1 40 20", "last 1 60 40"];
+    assert_eq!(chart(builder, false, false)[1..], expected);
 }
 
 #[test]

@@ -269,6 +269,8 @@ wire! { Serialize:
     pub struct Lane {
         pub thread: u32,
         pub cpu_us: u64,
+        pub on_cpu: Vec<u8>,
+        /// On a core, or waiting for one.
         pub running: Vec<u8>,
         pub blocked: Vec<u8>,
         pub lock: Vec<u8>,
