@@ -1,6 +1,7 @@
 //! The command line.
 
 mod commands;
+mod continuous;
 mod embedded;
 mod input;
 mod output;
@@ -35,6 +36,10 @@ enum Command {
     Order(order::Args),
     /// List the running .NET processes
     Ps(ps::Args),
+    /// Watch a process's hottest methods, threads, allocations and GC
+    Top(top::Args),
+    /// Print the stack of every thread of a process
+    Stacks(stacks::Args),
     /// Print the variables that load the agent into a program that something else starts
     Env(env::Args),
     /// Check what recording needs, and print the cure for each problem
@@ -56,6 +61,8 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Order(args) => order::run(args),
         Command::Ps(args) => ps::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Stacks(args) => stacks::run(args),
         Command::Env(args) => env::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions { shell } => manual::completions(shell, Cli::command()),

@@ -8,12 +8,16 @@
 
 mod builder;
 mod events;
+mod excerpt;
 mod file;
 mod recording;
 mod tables;
+mod whole;
+mod window;
 
 pub use builder::Builder;
 pub use events::*;
 pub use file::{Damage, FORMAT_VERSION, MAGIC, Opened, ReadError, Writer, read};
 pub use recording::{Batch, InvalidBatch, Recording};
 pub use tables::*;
+pub use window::Window;

@@ -187,7 +187,7 @@ impl Recording {
 }
 
 impl Batch {
-    fn latest_us(&self) -> u64 {
+    pub(crate) fn latest_us(&self) -> u64 {
         let samples = self.samples.iter().map(|s| s.time_us.saturating_add(s.wall_us.into()));
         samples
             .chain(self.allocations.iter().map(|a| a.time_us))

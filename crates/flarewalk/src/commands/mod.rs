@@ -9,4 +9,6 @@ pub mod order;
 pub mod ps;
 pub mod record;
 pub mod report;
+pub mod stacks;
+pub mod top;
 pub mod view;

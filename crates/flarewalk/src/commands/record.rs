@@ -4,7 +4,7 @@ use crate::output::FileSink;
 use crate::{embedded, report};
 use anyhow::bail;
 use flarewalk_collect::{
-    Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Target,
+    Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Sink, Target,
 };
 use std::ffi::OsString;
 use std::io::Write;
@@ -203,4 +203,31 @@ fn summarize(path: &Path, out: &mut impl Write) -> anyhow::Result<()> {
         "\nWrote {name}. Next:\n  flarewalk view {name}\n  flarewalk report {name} --view tree"
     )?;
     Ok(())
+}
+
+/// Attaches for a command that shows a process and writes no file.
+pub fn watch(
+    pid: u32,
+    events: bool,
+    allocations: Allocations,
+    sink: &mut dyn Sink,
+) -> anyhow::Result<()> {
+    let settings = Settings {
+        rate_hz: DEFAULT_RATE_HZ,
+        safepoint: false,
+        events,
+        allocations,
+        live: false,
+        call_patterns: Vec::new(),
+    };
+    let options = Options {
+        settings,
+        ptrace: false,
+        duration: None,
+        withhold_messages: true,
+        agent: embedded::AGENT,
+    };
+    let outcome = flarewalk_collect::record(&Target::Attach(pid), &options, sink)?;
+    outcome.problem.map_or(Ok(()), Err)?;
+    Ok(outcome.write_error.map_or(Ok(()), Err)?)
 }
