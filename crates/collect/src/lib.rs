@@ -9,6 +9,7 @@ mod agents;
 mod attach;
 pub mod checks;
 pub mod environment;
+pub mod eventpipe;
 mod launch;
 mod native;
 mod os;

@@ -3,6 +3,7 @@
 mod commands;
 mod continuous;
 mod embedded;
+mod fallback;
 mod input;
 mod output;
 mod quoting;
@@ -23,7 +24,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command, or attach to a process, and record it
-    Record(record::Args),
+    Record(Box<record::Args>),
     /// Print a view of a recording
     Report(commands::report::Args),
     /// Write a recording in another format
@@ -54,7 +55,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Record(args) => record::run(args),
+        Command::Record(args) => record::run(*args),
         Command::Report(args) => commands::report::run(args),
         Command::Export(args) => export::run(args),
         Command::View(args) => view::run(args),

@@ -10,6 +10,19 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// A sink that has something to show at the end.
+pub trait Output: Sink {
+    fn close(self: Box<Self>) -> Delivered;
+}
+
+#[derive(Default)]
+pub struct Delivered {
+    /// The one file that holds the recording, if there is one.
+    pub file: Option<PathBuf>,
+    /// Whether some of the recording did not get to where it should.
+    pub failed: bool,
+}
+
 /// Tells how a recording is going. A launched command has the terminal to itself.
 pub struct Status {
     /// What to say once the first process has joined.
@@ -50,11 +63,10 @@ impl Status {
             if let Some(greeting) = self.greeting.take() {
                 self.say(&greeting);
             }
-            self.bar.set_message(format!(
-                "{} s, {} samples",
-                progress.elapsed.as_secs(),
-                progress.samples
-            ));
+            self.bar.set_message(match (progress.elapsed.as_secs(), progress.samples) {
+                (seconds, 0) => format!("{seconds} s"),
+                (seconds, samples) => format!("{seconds} s, {samples} samples"),
+            });
             self.bar.tick();
         }
     }
@@ -68,20 +80,15 @@ impl Drop for Status {
 
 /// The file is opened first, so that a bad path fails before the command runs. But it is emptied
 /// only when there is something to write, so that a failed recording costs no earlier one.
-pub struct FileSink {
-    path: PathBuf,
-    unwritten: Option<File>,
-    writer: Option<Writer<File>>,
+pub struct Reserved {
+    pub path: PathBuf,
+    pub is_used: bool,
+    file: File,
     created: bool,
-    status: Status,
 }
 
-impl FileSink {
-    pub fn open(
-        named: Option<PathBuf>,
-        target: &Target,
-        duration: Option<Duration>,
-    ) -> anyhow::Result<Self> {
+impl Reserved {
+    pub fn open(named: Option<PathBuf>, target: &Target) -> anyhow::Result<Self> {
         let (path, file, created) = match named {
             Some(path) => match create(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -99,36 +106,50 @@ impl FileSink {
             anyhow::anyhow!("{error}; name a file that you can write to with `-o`")
         });
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self {
-            path,
-            unwritten: Some(file),
-            writer: None,
-            created,
-            status: Status::new(target, duration),
-        })
+        Ok(Self { path, is_used: false, file, created })
     }
 
-    /// The path, if anything was written.
-    pub fn close(self) -> Option<PathBuf> {
-        self.writer.is_some().then(|| self.path.clone())
+    pub fn close(self) -> Delivered {
+        Delivered { file: self.is_used.then(|| self.path.clone()), failed: false }
     }
 }
 
-impl Drop for FileSink {
+impl Drop for Reserved {
     fn drop(&mut self) {
-        if self.created && self.writer.is_none() {
+        if self.created && !self.is_used {
             let _ = fs::remove_file(&self.path);
         }
     }
 }
 
+/// Appends the whole recording to one file.
+pub struct FileSink {
+    reserved: Reserved,
+    writer: Option<Writer<File>>,
+    status: Status,
+}
+
+impl FileSink {
+    pub fn new(reserved: Reserved, status: Status) -> Self {
+        Self { reserved, writer: None, status }
+    }
+}
+
+impl Output for FileSink {
+    fn close(self: Box<Self>) -> Delivered {
+        self.reserved.close()
+    }
+}
+
 impl Sink for FileSink {
     fn write(&mut self, batch: Batch) -> io::Result<()> {
-        if let Some(file) = self.unwritten.take() {
+        if self.writer.is_none() {
+            let file = self.reserved.file.try_clone()?;
             if file.metadata()?.is_file() {
                 file.set_len(0)?;
             }
             self.writer = Some(Writer::new(file)?);
+            self.reserved.is_used = true;
         }
         self.writer.as_mut().map_or(Ok(()), |writer| writer.write(&batch))
     }

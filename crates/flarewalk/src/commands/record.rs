@@ -1,7 +1,7 @@
 //! `flarewalk record`.
 
-use crate::output::FileSink;
-use crate::{embedded, report};
+use crate::output::{Delivered, FileSink, Reserved, Status};
+use crate::{continuous, embedded, fallback, report};
 use anyhow::bail;
 use flarewalk_collect::{
     Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Sink, Target,
@@ -51,6 +51,8 @@ pub struct Args {
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    continuous: continuous::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -141,17 +143,26 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (target, options) = (args.target()?, args.options()?);
-    let mut sink = FileSink::open(args.output.clone(), &target, args.duration)?;
+    let mut sink = match args.continuous.output(args.output.clone(), &target, args.duration)? {
+        Some(sink) => sink,
+        None => {
+            let file = Reserved::open(args.output.clone(), &target)?;
+            Box::new(FileSink::new(file, Status::new(&target, args.duration)))
+        }
+    };
     let Outcome { problem, write_error, launched } =
-        match flarewalk_collect::record(&target, &options, &mut sink) {
+        match flarewalk_collect::record(&target, &options, &mut *sink) {
             Ok(outcome) => outcome,
+            Err(Problem::SlotTaken(pid)) => {
+                fallback::record(pid, &options, args.continuous.flag(), &mut *sink)?
+            }
             // The codes that a shell gives.
             Err(problem @ Problem::NoSuchCommand(_)) => return Ok(fail(&problem, 127)),
             Err(problem @ Problem::CannotRun(..)) => return Ok(fail(&problem, 126)),
             Err(problem) => return Err(problem.into()),
         };
-    let path = sink.close();
-    let failed = problem.is_some() || write_error.is_some();
+    let Delivered { file: path, failed } = sink.close();
+    let failed = failed || problem.is_some() || write_error.is_some();
     // Nothing that goes wrong with stderr may cost the command its exit code.
     let mut stderr = std::io::stderr();
     if let Some(problem) = problem {

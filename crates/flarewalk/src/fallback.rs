@@ -1,0 +1,59 @@
+//! What `record -p` does when another profiler holds the slot.
+
+use anyhow::{Context, bail};
+use flarewalk_collect::{Allocations, DEFAULT_RATE_HZ, Options, Outcome, Sink, eventpipe};
+use flarewalk_formats::nettrace;
+use flarewalk_recording::{AllocationMode, End, Opened, Window};
+
+const NOTE: &str = "Another profiler held the process's profiler slot, so this was recorded through \
+    EventPipe. It has no native frames, and stacks are cut at 100 frames.";
+
+/// `continuous` is the flag that asks for a continuous recording, if one does.
+pub fn record(
+    pid: u32,
+    options: &Options,
+    continuous: Option<&str>,
+    sink: &mut dyn Sink,
+) -> anyhow::Result<Outcome> {
+    let settings = &options.settings;
+    let unavailable = continuous
+        .or(settings.live.then_some("--live"))
+        .or((settings.rate_hz != DEFAULT_RATE_HZ).then_some("--rate"));
+    if let Some(flag) = unavailable {
+        bail!(
+            "another profiler holds the slot of process {pid}, and EventPipe, the way round it, \
+             cannot give `{flag}`; leave it out, or start the program with `flarewalk record --`"
+        );
+    }
+    sink.warn(&format!(
+        "another profiler holds the slot of process {pid}, so it is recorded through EventPipe, \
+         which costs it more, and whose samples are safepoint-biased"
+    ));
+    let trace = eventpipe::trace(pid, options.duration, sink)?;
+    let Opened { mut recording, damage } = nettrace::read(trace.bytes.as_slice())
+        .with_context(|| format!("cannot read what process {pid} sent"))?;
+
+    recording.run.attached = true;
+    recording.run.messages_withheld = options.withhold_messages;
+    recording.end = Some(End { time_us: recording.duration_us, exit_code: None });
+    recording.notes.push(NOTE.into());
+    if damage.is_some() {
+        recording.notes.push("The process's trace broke off, so its end is missing.".into());
+    }
+    // The trace has the id that the process knows itself by, which in a container is another.
+    recording.processes.iter_mut().for_each(|process| process.pid = pid);
+    for thread in recording.threads.iter_mut().filter(|thread| thread.name.is_empty()) {
+        thread.name = trace.thread_names.get(&thread.os_id).cloned().unwrap_or_default();
+    }
+    if options.withhold_messages {
+        recording.exceptions.iter_mut().for_each(|exception| exception.message = None);
+    }
+    if settings.allocations == Allocations::Off {
+        recording.allocations.clear();
+        recording.processes.iter_mut().for_each(|p| p.set_allocation_mode(AllocationMode::Off));
+    }
+    // An excerpt leaves behind the texts that nothing uses, and so the withheld messages.
+    let mut window = Window::default();
+    window.push(recording.into());
+    Ok(Outcome { problem: None, write_error: sink.write(window.excerpt()).err(), launched: None })
+}
