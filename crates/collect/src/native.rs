@@ -157,7 +157,8 @@ impl Source for Native {
         if let Some(pid) = missed.filter(|_| recorded) {
             context.warnings.push(format!(
                 "Process {pid} is a .NET host that did not load the agent, so it is not recorded; \
-                 check that it runs .NET 8 or later with diagnostics on, and keeps its environment."
+                 check that it runs .NET 8 or later, keeps its environment, and has no \
+                 DOTNET_EnableDiagnostics variable set to 0."
             ));
         }
     }

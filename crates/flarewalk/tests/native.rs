@@ -5,7 +5,7 @@ mod support;
 
 use flarewalk_recording::{Engine, Sample};
 use native_programs::{build, serve};
-use support::{Launch, Profile, Sandbox, assert_near, assert_says, assert_share};
+use support::{Launch, Profile, Sandbox, assert_near, assert_says, assert_share, with_one_runtime};
 
 fn on_thread<'a>(profile: &'a Profile, name: &'a str) -> impl Fn(&Sample) -> bool {
     move |sample| profile.threads[sample.thread as usize].name == name
@@ -169,4 +169,25 @@ fn a_process_that_a_debugger_has_is_refused_with_the_cure() {
     let mut debugger = sandbox.command(&["./bystander", "traced"]).start();
     let words = format!("record -o {} -p {}", Sandbox::FILE, debugger.ready());
     assert_says(&sandbox.flarewalk(&words).run().refusal(), "detach that debugger");
+}
+
+#[test]
+fn a_script_gets_the_agent_for_dotnet_and_the_tracer_for_the_rest() {
+    with_one_runtime(|dotnet, _| {
+        let sandbox = build("gcc -O2 -pthread -o split split.c");
+        let script = ["sh", "-c", r#""$@"; ./split 100; true"#, "sh"].map(String::from);
+        let profile =
+            sandbox.record("", &[&script[..], &dotnet.scenario("hello")].concat()).profile;
+        let engines = |program: &str| -> Vec<_> {
+            let named = profile.processes.iter().filter(|p| p.command[0].ends_with(program));
+            named.map(|process| process.engine()).collect()
+        };
+        assert_eq!(engines("dotnet"), [Engine::CpuTimer]);
+        assert_eq!(engines("split"), [Engine::Ptrace]);
+
+        for (flags, engine) in [("", Engine::CpuTimer), ("--engine ptrace", Engine::Ptrace)] {
+            let profile = sandbox.record(flags, &dotnet.scenario("hello")).profile;
+            assert_eq!(Vec::from_iter(profile.processes.iter().map(|p| p.engine())), [engine]);
+        }
+    });
 }

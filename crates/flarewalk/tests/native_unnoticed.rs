@@ -7,7 +7,7 @@ use native_programs::{build, serve};
 use nix::sys::signal::Signal;
 use std::fs;
 use std::time::Duration;
-use support::{Launch, Recorded, Sandbox, eventually};
+use support::{FLAREWALK, Launch, Recorded, Sandbox, assert_says, eventually};
 
 /// A high rate makes each race likely.
 const OFTEN: &str = "--rate 4000";
@@ -130,4 +130,23 @@ fn job_control_works_and_a_stopped_program_stays_stopped() {
     assert!(sandbox.profile().wall_in("spinner") > 100_000);
     target.signal(Signal::SIGCONT);
     target.finish().success();
+}
+
+#[test]
+#[ignore = "needs root, to make a set-uid program and to record as another user"]
+fn a_set_uid_child_keeps_its_rights() {
+    let sandbox = build(&format!(
+        "gcc -O2 -pthread -o bystander bystander.c
+         chown 1 bystander
+         chmod 4755 bystander
+         chmod 755 .
+         cp {FLAREWALK} flarewalk"
+    ));
+    let recorder =
+        "setpriv --reuid=65534 --regid=65534 --clear-groups ./flarewalk record -o tmp/out";
+    let script = "for round in $(seq 100); do ./bystander euid; done";
+    let line = format!("{recorder} {OFTEN} -- sh -c");
+    let run = sandbox.run(&Vec::from_iter(line.split(' ').chain([script]))).success();
+    assert_eq!(run.stdout.matches("euid=1\n").count(), 100);
+    assert_says(&run.stderr, "record as root");
 }
