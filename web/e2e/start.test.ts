@@ -61,6 +61,15 @@ test("attaches to a listed process, which goes on after Stop", async () => {
   await expect.poll(() => child.exitCode).toBe(3);
 });
 
+test("a recording with a time limit can be explored while its program goes on", async () => {
+  const page = await open(await sandbox.view());
+  await page.getByLabel("Stop after").fill("1");
+  await launch(page, "sleep 600");
+  await headline(page).toBe("Recorded; the program goes on");
+  await click(page, "Stop");
+  await click(page, "New recording");
+});
+
 test("no shell runs the command, and a failure says why", async () => {
   const page = await open(await sandbox.view());
   await launch(page, `echo '<b>hi</b>' $HOME; touch made`);

@@ -58,10 +58,14 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
     let mut fit = |what: &str, mut events: Vec<Event>| {
         let step_us = (events.len() > most).then(|| coarsen(&mut events, most));
         overview.notes.extend(step_us.map(|step_us| {
+            let steps = if step_us < recording.duration_us {
+                format!("steps of {}", Unit::Microseconds.show(step_us))
+            } else {
+                "a single step, so a time range tells nothing about them".to_owned()
+            };
             format!(
-                "To keep this file small, its timeline of {what} is coarsened to steps of {}. \
-                 Totals are exact; `flarewalk view` shows the recording in full.",
-                Unit::Microseconds.show(step_us)
+                "To keep this file small, its timeline of {what} is coarsened to {steps}. \
+                 Totals are exact; `flarewalk view` shows the recording in full."
             )
         }));
         (events, step_us)
@@ -219,5 +223,6 @@ mod tests {
         assert_eq!(embedded.call_spans.iter().map(|span| span.1).min(), Some(2900));
         let notes = &embedded.overview.notes;
         assert!(notes[0].contains("steps of 100 ms") && notes[1].contains("100 longest"));
+        assert!(embed(&recording(), 2).overview.notes[0].contains("a single step"));
     }
 }
