@@ -76,6 +76,14 @@ fn whole_and_fractional_folded_weights_compare() {
 }
 
 #[test]
+fn opening_the_viewer_takes_no_flag_that_it_would_ignore() {
+    for flags in ["--fail-above 5%", "--frame Parse"] {
+        let run = diff(&pair(), &format!("before after --open {flags}")).exited_with(2);
+        assert_says(&run.stderr, "cannot be used with");
+    }
+}
+
+#[test]
 fn hostile_names_stay_text() {
     let sandbox = pair();
     save(&sandbox, "hostile", hostile());

@@ -32,6 +32,9 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Show a differential flame graph in the browser instead
+    #[arg(long, conflicts_with_all = ["json", "fail_above", "limit", "total", "metric", "own_code", "FilterArgs"])]
+    open: bool,
     #[command(flatten)]
     filter: FilterArgs,
 }
@@ -39,6 +42,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.stacks.threads {
         bail!("`diff` compares methods over all threads; choose one with `--thread NAME`");
+    } else if args.open {
+        return super::view::show_diff(&args.before, &args.after);
     }
     let metric = args.stacks.metric;
     let paths = [args.before.as_path(), &args.after];
