@@ -7,10 +7,12 @@ use crate::output::send;
 use crate::{lock, os, runtime};
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::events::MethodCode;
-use flarewalk_clr::profiling::{Function, Info, Module};
+use flarewalk_clr::names::MethodId;
+use flarewalk_clr::profiling::{Class, Function, Info, Module};
+use flarewalk_clr::signature::{Generics, SignatureReader};
 use flarewalk_protocol::{Code, Funclet, Message, Method};
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 /// The runtime announces an unload before it frees anything, and a lookup in between would get an
@@ -49,7 +51,7 @@ pub fn forget() {
 pub fn compiled(info: Info, event: &MethodCode) {
     // SAFETY: an event's method id is its function id, and the method lives while it is compiled.
     let function = unsafe { Function::new(event.method_id) };
-    let method = match info.method_id(function).filter(|id| !is_emitted(info, id.module)) {
+    let method = match method_id(info, function).filter(|id| !is_emitted(info, id.module)) {
         Some(id) => Method::Defined(id),
         None => Method::Named { module: event.module_id, name: event.display_name() },
     };
@@ -75,18 +77,44 @@ pub fn locate(address: u64) -> Option<Code> {
     })?
 }
 
-/// Without an event's text, a method that has no metadata to read gets no parameter list.
+/// Without an event's text, the classes among a dynamic method's parameters read `?`.
 pub fn method(info: Info, function: Function) -> Option<Method> {
-    let (module, name) = match info.method_id(function) {
+    let (module, (name, signature)) = match method_id(info, function) {
+        // SAFETY: the module lives as long as its function.
         Some(id) if is_emitted(info, id.module) => {
-            // SAFETY: the module lives as long as its function.
-            let (owner, name) = info.emitted_name(unsafe { Module::new(id.module) }, id.token)?;
-            (id.module, format!("{owner}.{name}"))
+            (id.module, info.emitted_name(unsafe { Module::new(id.module) }, id.token)?)
         }
         Some(id) => return Some(Method::Defined(id)),
         None => info.dynamic_name(function)?,
     };
-    Some(Method::Named { module, name: name + "(…)" })
+    let signature = os::read_memory(signature.start, (signature.end - signature.start) as usize)
+        .unwrap_or_default();
+    let parameters =
+        SignatureReader::new(Bytes(&signature), None, &Generics::default()).parameters();
+    Some(Method::Named {
+        module,
+        name: name + &format!("({})", parameters.map_or("?".into(), |list| list.join(", "))),
+    })
+}
+
+/// The runtime does not tell the class of shared code, which would turn `Dictionary<int, TValue>`
+/// into `Dictionary<TKey, TValue>`. A function's record does: its third byte is its offset, in
+/// words, in a chunk whose 24-byte header starts with the class. That is believed only after it
+/// has given the right class of a function that is not shared.
+fn method_id(info: Info, function: Function) -> Option<MethodId> {
+    static LAYOUT_HOLDS: OnceLock<bool> = OnceLock::new();
+    let from_record = || {
+        let offset = *os::read_memory(function.get() + 2, 1)?.first()?;
+        Bytes(&os::read_memory(function.get() - 8 * u64::from(offset) - 24, 8)?).u64()
+    };
+    info.method_id(function, |told| match told {
+        Some(class) => {
+            LAYOUT_HOLDS.get_or_init(|| from_record() == Some(class.get()));
+            told
+        }
+        // SAFETY: the layout is proven, and the class lives as long as its function.
+        None => (*LAYOUT_HOLDS.get()?).then(from_record)?.map(|class| unsafe { Class::new(class) }),
+    })
 }
 
 fn is_emitted(info: Info, module: u64) -> bool {

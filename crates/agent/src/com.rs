@@ -5,7 +5,9 @@
 
 use crate::{calls, code, events, lifecycle, modules, objects, os, patterns, threads};
 use flarewalk_clr::hresult::{FAIL, HResult, NO_INTERFACE, OK};
-use flarewalk_clr::profiling::{Class, Function, Guid, Info, Interface, Module, Object, Thread};
+use flarewalk_clr::profiling::{
+    Class, Function, Guid, Info, Interface, Module, Object, Provider, Thread,
+};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -150,9 +152,9 @@ callbacks! {
     81 attached() { lifecycle::attached() }
     93 dynamic_method_compiled(function: Function) { code::dynamic_method_compiled(function) }
     94 dynamic_method_unloaded(function: Function) { code::dynamic_method_unloaded(function) }
-    95 event_delivered(_provider: u64, id: u32, _version: u32, _metadata_len: u32, _metadata: This, len: u32, payload: *const u8) {
+    95 event_delivered(provider: Provider, id: u32, _version: u32, _metadata_len: u32, _metadata: This, len: u32, payload: *const u8) {
         // SAFETY: the runtime passes the payload with its length.
-        events::delivered(id, unsafe { items(payload, len) })
+        events::delivered(provider, id, unsafe { items(payload, len) })
     }
     97 load_as_notification_only(answer: &mut i32) {
         *answer = os::loaded_beside_another_profiler().into();

@@ -2,8 +2,9 @@
 
 use crate::output::{IfFull, send, send_with_stack};
 use crate::{code, os, runtime, survivors};
-use flarewalk_clr::events::{Event, MethodCode, id};
-use flarewalk_clr::profiling::{Class, Info, Object};
+use flarewalk_clr::bytes::Bytes;
+use flarewalk_clr::events::{Event, MethodCode, PROVIDER, id};
+use flarewalk_clr::profiling::{Class, Info, Object, Provider};
 use flarewalk_protocol::Message;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -19,16 +20,23 @@ pub fn configure(sampled: Option<bool>, track_survivors: bool) {
     TRACK_SURVIVORS.store(track_survivors, Ordering::Relaxed);
 }
 
-pub fn delivered(event: u32, payload: &[u8]) {
+pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
     let Some(info) = runtime::in_callback().filter(|_| os::is_recording()) else { return };
     let plain = Message::Event { id: event, payload, type_id: None, tracked: None };
     match event {
+        // Every session also gets EventPipe's own first event, which describes the process.
+        id::GC_START if info.provider_name(provider).is_none_or(|name| name != PROVIDER) => {}
         id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED
             if event == ALLOCATION_EVENT.load(Ordering::Relaxed) =>
         {
             allocation(info, event, payload);
         }
-        id::EXCEPTION_THROWN => send_with_stack(&plain, IfFull::Wait),
+        id::EXCEPTION_THROWN => {
+            if Bytes(payload).utf16().is_some_and(|name| name == "System.NullReferenceException") {
+                os::fault_handled();
+            }
+            send_with_stack(&plain, IfFull::Wait);
+        }
         id::CONTENTION_START | id::WAIT_START => send_with_stack(&plain, IfFull::Drop),
         id::METHOD_LOAD => {
             if let Some(loaded) = MethodCode::parse(payload).filter(MethodCode::jitted) {

@@ -25,6 +25,7 @@ mod patterns;
 mod runtime;
 mod session;
 mod survivors;
+mod thread_names;
 mod threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

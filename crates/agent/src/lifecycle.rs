@@ -10,6 +10,7 @@ use flarewalk_clr::hresult::{CANCEL_ACTIVATION, HResult, OK};
 use flarewalk_clr::profiling::Info;
 use flarewalk_protocol::{Channel, Listener, RESIDENT_VARIABLE, SOCKET_VARIABLE, listener_name};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The socket file to remove at shutdown, when no destructor runs.
 static LISTENING: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
 fn prepare(info: Option<Info>) -> Option<()> {
     // A panic's message must not end up in the target's output.
@@ -60,6 +63,7 @@ pub fn attached() {
 }
 
 pub fn shutdown() {
+    SHUTTING_DOWN.store(true, Ordering::SeqCst);
     if let Some(session) = session::current() {
         session.finish(true);
     }
@@ -74,6 +78,9 @@ fn serve(mut session: Option<Arc<Session>>, stay: bool) {
     loop {
         if let Some(session) = session {
             session.run();
+        }
+        if SHUTTING_DOWN.load(Ordering::SeqCst) {
+            return;
         }
         if runtime::close_if(|info| !stay && info.request_detach().is_ok()) {
             crate::threads::forget_names();

@@ -77,7 +77,7 @@ pub fn matches(function: Function) -> bool {
 /// Precompiled code has no hooks, and may have inlined any other method of its module.
 pub fn may_run_precompiled(function: Function) -> bool {
     with(|matcher, info| {
-        info.method_id(function).is_some_and(|id| matcher.suspects(info, id.module))
+        info.method_id(function, |class| class).is_some_and(|id| matcher.suspects(info, id.module))
     }) != Some(true)
 }
 
@@ -163,8 +163,8 @@ impl Matcher {
                 id.arguments.modules().for_each(|module| self.load(info, module));
                 id.name(&self.loaded).map(|name| name.path)
             }
-            Method::Named { name, .. } if info.method_id(function).is_some() => {
-                name.strip_suffix("(…)").map(str::to_owned)
+            Method::Named { name, .. } if info.method_id(function, |class| class).is_some() => {
+                name.rsplit_once('(').map(|(path, _)| path.to_owned())
             }
             Method::Defined(_) => None,
             // The JIT puts no hooks in a dynamic method, and its id is soon reused.

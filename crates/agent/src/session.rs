@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 pub const IDLE_MASK: u64 = mask::THREADS;
 /// How long a starting program is held up by a collector that does not answer.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the agent waits for each of the collector's last questions.
+const LAST_QUESTIONS: Duration = Duration::from_millis(500);
 const READING_INTERVAL: Duration = Duration::from_millis(100);
 
 const TOO_OLD: &str = "its runtime is too old; the agent needs .NET 8 or later, so upgrade it";
@@ -41,6 +43,7 @@ pub fn refuse_old_runtime(channel: Channel) {
 pub struct Session {
     channel: Channel,
     live: bool,
+    from_start: bool,
     pub watcher: Watcher,
     /// Taken when the session finishes. Held during a round, so that the two never overlap.
     running: Mutex<Option<Running>>,
@@ -66,7 +69,7 @@ impl Session {
             }
         };
         let running = Mutex::new(Some(Running::default()));
-        let session = Arc::new(Self { channel, live: settings.live, watcher, running });
+        let session = Arc::new(Self { channel, live: settings.live, from_start, watcher, running });
         set_current(Some(session.clone()));
         let greeting = session.enable(&settings, from_start);
         let memory = File::open("/proc/self/mem").ok();
@@ -80,7 +83,6 @@ impl Session {
     }
 
     fn enable(&self, settings: &Settings, from_start: bool) -> Greeting {
-        let time_ns = now_ns();
         let gone = || "the runtime is shutting down".to_owned();
         let runtime_version = runtime::with(Info::runtime_version).ok_or_else(gone)?;
         if runtime_version[0] < 8 {
@@ -106,10 +108,10 @@ impl Session {
         if traced {
             wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
         }
-        let mut keywords = keyword::JIT;
+        // The sampler needs to hear of null dereferences, even when they are not recorded.
+        let mut keywords = keyword::JIT | keyword::EXCEPTION;
         if settings.events {
-            keywords |=
-                keyword::GC | keyword::CONTENTION | keyword::EXCEPTION | keyword::WAIT_HANDLE;
+            keywords |= keyword::GC | keyword::CONTENTION | keyword::WAIT_HANDLE;
         }
         if sampled && unbiased {
             keywords |= keyword::ALLOCATION_SAMPLING;
@@ -117,7 +119,6 @@ impl Session {
         events::configure(sampled.then_some(unbiased), settings.live && sampled);
         objects::configure(exact, picking);
 
-        self.round(false);
         runtime::with(|info| {
             info.set_event_mask(wanted)?;
             if traced {
@@ -125,6 +126,7 @@ impl Session {
             }
             if !from_start {
                 modules::describe_loaded(info);
+                self.watcher.recover_names(info);
             }
             Ok(())
         })
@@ -137,6 +139,9 @@ impl Session {
         if let Some(running) = lock(&self.running).as_mut() {
             running.events = Some(events);
         }
+        // Only now that all code is described can a stack be walked.
+        let time_ns = now_ns();
+        self.round(false);
         let (sampler, rate_hz, perf_errno) = self.watcher.method();
         Ok(Hello {
             time_ns,
@@ -155,15 +160,10 @@ impl Session {
         let mut next_reading = Instant::now();
         let mut next_round = next_reading;
         loop {
-            if self.channel.wait(next_round.saturating_duration_since(Instant::now())) {
-                match self.channel.receive(Duration::ZERO) {
-                    Ok((Request::Locate(address), _)) => {
-                        if self.channel.send(&code::locate(address), None).is_err() {
-                            let _ = self.channel.send(&None::<()>, None);
-                        }
-                    }
-                    Ok((Request::Stop, _)) | Err(_) => break,
-                }
+            if self.channel.wait(next_round.saturating_duration_since(Instant::now()))
+                && !self.answer(Duration::ZERO)
+            {
+                break;
             }
             let now = Instant::now();
             if now >= next_round {
@@ -176,6 +176,18 @@ impl Session {
             }
         }
         self.finish(false);
+    }
+
+    /// Whether the collector asked something, and did not end the session.
+    fn answer(&self, patience: Duration) -> bool {
+        let Ok((Request::Locate(address), _)) = self.channel.receive(patience) else {
+            return false;
+        };
+        // An answer that is too large for the socket is no answer.
+        self.channel
+            .send(&code::locate(address), None)
+            .or_else(|_| self.channel.send(&None::<()>, None))
+            .is_ok()
     }
 
     fn round(&self, reading: bool) {
@@ -211,6 +223,9 @@ impl Session {
         }
         self.report(&mut running, true, true);
         send(&Message::Finished);
+        send(&Message::Round);
+        // The collector may still meet code from before the session in the last samples.
+        while !self.from_start && self.answer(LAST_QUESTIONS) {}
         set_current(None);
         os::unmap_ring();
         self.channel.hang_up();

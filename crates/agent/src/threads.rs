@@ -5,7 +5,7 @@
 
 use crate::os::{self, Sampling, Tasks, ThreadSampler};
 use crate::output::{send, send_about, send_with_stack_of};
-use crate::{lock, runtime, session};
+use crate::{lock, runtime, session, thread_names};
 use flarewalk_clr::profiling::{Info, Thread};
 use flarewalk_protocol::{Clocks, Message, Sampler, Settings};
 use flarewalk_ring::linux::{current_thread, now_ns, stack_top};
@@ -22,7 +22,8 @@ const MAX_SAFEPOINT_HZ: u32 = 1000;
 const EARLY_LOOKS: u32 = 3;
 
 /// The OS id and name of each managed thread. Either can come first.
-static MANAGED: Mutex<BTreeMap<u64, (Option<u32>, Option<String>)>> = Mutex::new(BTreeMap::new());
+type Identity = (Option<u32>, Option<String>);
+static MANAGED: Mutex<BTreeMap<u64, Identity>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     static EXIT: Exit = const { Exit };
@@ -57,14 +58,14 @@ pub fn named(thread: Thread, name: String) {
     update(thread, |entry| *entry = (entry.0.or(os_thread), Some(name)));
 }
 
-fn update(thread: Thread, change: impl FnOnce(&mut (Option<u32>, Option<String>))) {
+fn update(thread: Thread, change: impl FnOnce(&mut Identity)) {
     let mut managed = lock(&MANAGED);
     let entry = managed.entry(thread.get()).or_default();
     change(entry);
     send_name(entry);
 }
 
-fn send_name(entry: &(Option<u32>, Option<String>)) {
+fn send_name(entry: &Identity) {
     if let (Some(os_thread), Some(name)) = entry {
         send_about(*os_thread, &Message::ThreadNamed { name: name.clone(), managed: true });
     }
@@ -123,6 +124,23 @@ impl Watcher {
         self.sampling.as_ref().map_or((Sampler::Safepoint, self.rate_hz, None), Sampling::method)
     }
 
+    /// Catches up with the names that were given before the agent was loaded.
+    pub fn recover_names(&self, info: Info) {
+        let names: FxHashMap<u32, String> = self
+            .tasks
+            .list()
+            .into_iter()
+            .filter_map(|id| Some((id, self.tasks.name(id)?)))
+            .collect();
+        for thread in info.threads() {
+            if let Some((id, name)) =
+                thread_names::recover(thread.get(), |id| names.get(&id).cloned())
+            {
+                lock(&MANAGED).entry(thread.get()).or_insert((Some(id), Some(name)));
+            }
+        }
+    }
+
     pub fn adopt_this_thread(&self) {
         self.own_thread.store(current_thread(), Ordering::Relaxed);
     }
@@ -174,6 +192,7 @@ impl Watcher {
     pub fn stop_sampling(&self) {
         self.stopped.store(true, Ordering::Relaxed);
         self.all().iter().for_each(|thread| lock(thread).sampler = None);
+        self.sampling.iter().for_each(Sampling::stop);
     }
 
     /// One round. A `thorough` one also checks what seldom changes.

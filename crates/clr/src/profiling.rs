@@ -62,7 +62,7 @@ macro_rules! ids {
         }
     )*};
 }
-ids!(Module, Class, Function, Thread, Object, Handle, Session);
+ids!(Module, Class, Function, Thread, Object, Handle, Provider, Session);
 
 /// Calls a method of a COM object by its place in the table. Each argument is given with its type.
 macro_rules! call {
@@ -141,6 +141,12 @@ impl Info {
         let mut session = Session(0);
         call!(self.0, 101, 1 => u32, &config => *const Config, 0 => i32, &mut session => *mut Session)?;
         if session.0 == 0 { Err(hresult::FAIL) } else { Ok(session) }
+    }
+
+    pub fn provider_name(self, provider: Provider) -> Option<String> {
+        text(
+            |capacity, len, name| call!(self.0, 105, provider => Provider, capacity => u32, len => *mut u32, name => *mut u16),
+        )
     }
 
     pub fn stop_events(self, session: Session) {
@@ -226,18 +232,24 @@ impl Info {
         Some((module, token, arguments))
     }
 
-    /// `None` for a method without metadata.
-    pub fn method_id(self, function: Function) -> Option<MethodId> {
-        // The first version of this call gives the class of shared code, and the second does not.
+    /// `None` for a method without metadata. The runtime does not tell the class of shared code,
+    /// so `complete` has the last word on it.
+    pub fn method_id(
+        self,
+        function: Function,
+        complete: impl FnOnce(Option<Class>) -> Option<Class>,
+    ) -> Option<MethodId> {
         let (mut class, mut module, mut token) = (Class(0), 0, 0);
-        call!(self.0, 15, function => Function, &mut class => *mut Class, &mut module => *mut u64, &mut token => *mut u32).ok()?;
-        (token & 0xFF_FFFF != 0).then_some(())?;
         let own = list(|capacity, len, arguments| {
-            call!(self.0, 38, function => Function, 0 => u64, null_mut() => *mut Class, null_mut() => *mut u64,
-                null_mut() => *mut u32, capacity => u32, len => *mut u32, arguments => *mut Class)
+            call!(self.0, 38, function => Function, 0 => u64, &mut class => *mut Class, &mut module => *mut u64,
+                &mut token => *mut u32, capacity => u32, len => *mut u32, arguments => *mut Class)
         })?;
-        let inherited =
-            self.class_info(class).map(|(_, _, arguments)| arguments).unwrap_or_default();
+        (token & 0xFF_FFFF != 0).then_some(())?;
+        let class = complete((class.0 != 0).then_some(class));
+        let inherited = class
+            .and_then(|class| self.class_info(class))
+            .map(|(_, _, arguments)| arguments)
+            .unwrap_or_default();
         let mut arguments = TypeId::default();
         inherited
             .into_iter()

@@ -129,6 +129,7 @@ impl<'a> SignatureReader<'a> {
             0x1C => "object".to_owned(),
             0x1D => spelling::array(&self.type_in(metadata)?, 1),
             0x1F | 0x20 => self.bytes.compressed().and_then(|_modifier| self.type_in(metadata))?,
+            0x21 => self.bytes.u64().map(|_type_handle| "?".to_owned())?,
             0x3E => SHARED.to_owned(),
             OTHER_MODULE => {
                 let other = (self.find_module)(self.bytes.compressed()?);

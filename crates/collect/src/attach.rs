@@ -67,7 +67,11 @@ fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel
                 })
             });
             // An agent that has just ended a session is about to listen or to detach.
-            let leaving = if now.has_agent() { PATIENCE } else { Duration::ZERO };
+            let leaving = if now.has_agent() && !now.has_other_profiler() {
+                PATIENCE
+            } else {
+                Duration::ZERO
+            };
             match attempt {
                 Ok(hresult::OK) => {
                     loaded = true;

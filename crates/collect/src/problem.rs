@@ -34,6 +34,10 @@ pub enum Problem {
     AlreadyRecorded(u32),
     #[error("cannot record process {0}: {why}", why = hresult::explain(hresult::PROFILER_ALREADY_ACTIVE))]
     SlotTaken(u32),
+    #[error(
+        "`--calls` needs the runtime's main profiler slot, and another profiler has it; unset CORECLR_PROFILER"
+    )]
+    CallsBesideProfiler,
     #[error("another `flarewalk record --wait` is waiting; stop that one first")]
     AlreadyWaiting,
     #[error("process {0} is stopped, so it cannot answer; continue it with `kill -CONT {0}`")]
@@ -44,7 +48,8 @@ pub enum Problem {
     Refused { pid: u32, reason: String },
     #[error(
         "the agent did not load, so nothing was recorded: no .NET 8 or later runtime started with \
-         its variables. Check that the command gets as far as running .NET code, does not clear the \
+         its variables. Check that the command gets as far as running .NET code, does not set \
+         DOTNET_EnableDiagnostics=0, does not clear the \
          environment as `sudo` does, and is not started by a daemon as with `docker run`"
     )]
     AgentDidNotLoad,

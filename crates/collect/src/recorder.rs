@@ -2,7 +2,7 @@
 
 use crate::launch::Launched;
 use crate::os::{self, Signals};
-use crate::{Options, Problem, Target, attach, launch};
+use crate::{Options, Problem, Target, attach, environment, launch};
 use flarewalk_recording::{Batch, Builder, End, Run};
 use flarewalk_stacks::Shelf;
 use std::io;
@@ -57,6 +57,8 @@ pub(crate) struct Context {
     pub shelf: Shelf,
     /// The monotonic clock at the start of the recording.
     pub origin_ns: u64,
+    /// The recording starts when the first agent joins, and not while it is waited for.
+    pub origin_floats: bool,
     /// For the user and for the recording. Each is passed on once.
     pub warnings: Vec<String>,
     /// Why a process could not be recorded.
@@ -91,7 +93,20 @@ pub(crate) trait Source {
 /// It blocks the signals that it listens for, so call it before starting other threads.
 pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Problem> {
     let (out, shelf, warnings, refusals) = Default::default();
-    let context = Context { out, shelf, origin_ns: os::now_ns(), warnings, refusals, exit: None };
+    let launching = matches!(target, Target::Launch(_));
+    if launching && !options.settings.call_patterns.is_empty() && environment::has_other_profiler()
+    {
+        return Err(Problem::CallsBesideProfiler);
+    }
+    let context = Context {
+        out,
+        shelf,
+        origin_ns: os::now_ns(),
+        origin_floats: !launching,
+        warnings,
+        refusals,
+        exit: None,
+    };
     let mut run = describe(target, options);
     let (sources, launched, signals) = match target {
         Target::Launch(command) => {
@@ -127,7 +142,6 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
 }
 
 fn describe(target: &Target, options: &Options) -> Run {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     Run {
         command: match target {
             Target::Launch(command) => {
@@ -135,7 +149,7 @@ fn describe(target: &Target, options: &Options) -> Run {
             }
             Target::Attach(_) | Target::Wait => Vec::new(),
         },
-        started_unix_us: since_1970.as_micros() as u64,
+        started_unix_us: 0,
         recorder: concat!("flarewalk ", env!("CARGO_PKG_VERSION")).to_owned(),
         platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
         cores: std::thread::available_parallelism().map_or(0, |cores| cores.get() as u32),
@@ -250,7 +264,13 @@ impl Recorder<'_> {
             return;
         }
         let mut batch = self.context.out.take();
-        batch.run = self.run.take();
+        batch.run = self.run.take().map(|run| {
+            let now_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+            Run {
+                started_unix_us: now_us.saturating_sub(self.context.time_us(os::now_ns())),
+                ..run
+            }
+        });
         if let Some((run, process)) = batch.run.as_mut().zip(batch.processes.first())
             && run.command.is_empty()
         {

@@ -102,6 +102,8 @@ impl Reserved {
                 (path, file, true)
             }
         };
+        // An empty write finds out a device that takes nothing.
+        let file = file.and_then(|mut file| file.write(&[]).map(|_| file));
         let file = file.map_err(|error| {
             anyhow::anyhow!("{error}; name a file that you can write to with `-o`")
         });

@@ -10,7 +10,7 @@ mod tasks;
 pub use hooks::{HOOKS, call_hooks, ticks};
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, unmap_ring};
-pub use sampling::{Sampling, ThreadSampler};
+pub use sampling::{Sampling, ThreadSampler, fault_handled};
 pub use stack::{OwnStack, capture_here};
 pub use tasks::{Tasks, cpu_ns, reading};
 

@@ -17,6 +17,9 @@ const SECOND_NS: u64 = 1_000_000_000;
 /// A timer this short has always expired when a tick finds its thread running.
 const EVERY_TICK_NS: u64 = 20_000;
 
+/// The signal that `guard_faults` blocks.
+static GUARDED: AtomicI32 = AtomicI32::new(libc::SIGURG);
+
 pub struct Sampling {
     signal: AtomicI32,
     timer_ns: u64,
@@ -30,6 +33,7 @@ impl Sampling {
     pub fn new(wanted_hz: u32) -> Result<Self, String> {
         let signal = claim_signal()
             .ok_or("it handles every signal that sampling could use; try `--engine safepoint`")?;
+        guard_faults(signal, true);
         let tick = nix::time::clock_getres(nix::time::ClockId::CLOCK_MONOTONIC_COARSE);
         let tick_ns = tick.map_or(4_000_000, |tick| tick.tv_nsec().max(1) as u64);
         let period_ns = SECOND_NS / u64::from(wanted_hz.max(1));
@@ -83,10 +87,47 @@ impl Sampling {
     pub fn leave_a_taken_signal(&self) -> bool {
         let taken =
             handler(self.signal.load(Ordering::Relaxed)) != Some(on_signal as *const () as usize);
-        taken
-            && claim_signal()
-                .inspect(|&signal| self.signal.store(signal, Ordering::Relaxed))
-                .is_some()
+        let moved = taken
+            && claim_signal().is_some_and(|signal| {
+                guard_faults(self.signal.swap(signal, Ordering::Relaxed), false);
+                true
+            });
+        // The program may have replaced the handler of faults, too.
+        guard_faults(self.signal.load(Ordering::Relaxed), true);
+        moved
+    }
+
+    /// Call it once no thread is sampled any more.
+    pub fn stop(&self) {
+        guard_faults(self.signal.load(Ordering::Relaxed), false);
+    }
+}
+
+/// The runtime starts to handle a null dereference on a signal stack of 12 KB, which a second
+/// signal's frame would overflow, killing the process. So the sampling signal is blocked while
+/// that handler runs.
+fn guard_faults(signal: c_int, guard: bool) {
+    GUARDED.store(signal, Ordering::Relaxed);
+    // SAFETY: all zeros is a valid `sigaction`. The handler is put back as it was, but for its mask.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGSEGV, std::ptr::null(), &mut action);
+        if action.sa_flags & libc::SA_ONSTACK != 0
+            && (libc::sigismember(&action.sa_mask, signal) == 1) != guard
+        {
+            (if guard { libc::sigaddset } else { libc::sigdelset })(&mut action.sa_mask, signal);
+            libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
+        }
+    }
+}
+
+/// The handler of a fault that became an exception never returns, so its mask is lifted here.
+pub fn fault_handled() {
+    // SAFETY: all zeros is an empty set, and the calls touch only it and this thread's mask.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigaddset(&mut set, GUARDED.load(Ordering::Relaxed));
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
     }
 }
 

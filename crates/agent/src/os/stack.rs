@@ -101,8 +101,8 @@ impl OwnStack {
     #[inline(always)]
     pub fn holds(&self, places: &[(u64, u64)]) -> bool {
         let live = self.live();
-        // SAFETY: the word is within the live stack.
         places.iter().all(|&(place, value)| {
+            // SAFETY: the word is within the live stack.
             live.contains(&place) && unsafe { (place as *const u64).read_unaligned() } == value
         })
     }

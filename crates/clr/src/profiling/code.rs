@@ -36,32 +36,32 @@ impl Info {
         starts.into_iter().flatten().filter(|&start| start != 0).filter_map(body).collect()
     }
 
-    /// The module and name of a `DynamicMethod` or an IL stub.
-    pub fn dynamic_name(self, function: Function) -> Option<(u64, String)> {
-        let mut module = 0;
+    /// The module of a `DynamicMethod` or an IL stub, its name, and where its signature is.
+    pub fn dynamic_name(self, function: Function) -> Option<(u64, (String, Range<u64>))> {
+        let (mut module, mut signature, mut bytes) = (0, 0, 0);
         let name = text(|capacity, len, name| {
-            call!(self.0, 89, function => Function, &mut module => *mut u64, null_mut() => *mut u64, null_mut() => *mut u32,
+            call!(self.0, 89, function => Function, &mut module => *mut u64, &mut signature => *mut u64, &mut bytes => *mut u32,
                 capacity => u32, len => *mut u32, name => *mut u16)
         })?;
-        Some((module, name))
+        Some((module, (name, signature..signature + u64::from(bytes))))
     }
 
-    /// The names of the type and method that a token means in a module from `Reflection.Emit`.
-    pub fn emitted_name(self, module: Module, method: u32) -> Option<(String, String)> {
+    /// The name of a method in a module from `Reflection.Emit`, and where its signature is.
+    pub fn emitted_name(self, module: Module, method: u32) -> Option<(String, Range<u64>)> {
         let wanted = Guid::new(0x7DAC8207_D3AE_4C75_9B67_92801A497D44);
         let mut import = null();
         call!(self.0, 21, module => Module, 0 => u32, &wanted => *const Guid, &mut import => *mut Interface).ok()?;
         (!import.is_null()).then_some(())?;
-        let (mut owner, none) = (0, null_mut());
+        let (mut owner, mut signature, mut bytes, none) = (0, 0, 0, null_mut());
         let name = text(|capacity, len, name| {
             call!(import, 30, method => u32, &mut owner => *mut u32, name => *mut u16, capacity => u32, len => *mut u32,
-                none => *mut u64, none => *mut u64, none => *mut u64, none => *mut u64, none => *mut u64)
+                none => *mut u64, &mut signature => *mut u64, &mut bytes => *mut u32, none => *mut u64, none => *mut u64)
         });
         let owner = text(
             |capacity, len, name| call!(import, 12, owner => u32, name => *mut u16, capacity => u32, len => *mut u32, none => *mut u64, none => *mut u64),
         );
         let _ = call!(import, 2);
-        owner.zip(name)
+        Some((format!("{}.{}", owner?, name?), signature..signature + u64::from(bytes)))
     }
 
     /// Runs `work` while every managed thread is held.

@@ -51,6 +51,7 @@ pub(super) struct Interpreter {
     cpu_ns: (Option<u64>, u64),
     latest_us: u64,
     finished: bool,
+    channel: Arc<Channel>,
 }
 
 impl Interpreter {
@@ -61,6 +62,9 @@ impl Interpreter {
         withhold_messages: bool,
     ) -> Self {
         let Joined { pid, command, hello, clock_offset_ns, memory, channel } = joined;
+        if std::mem::take(&mut context.origin_floats) {
+            context.origin_ns = hello.time_ns.wrapping_add(clock_offset_ns);
+        }
         let origin_ns = context.origin_ns.wrapping_sub(clock_offset_ns);
         let start_us = hello.time_ns.wrapping_sub(origin_ns) / 1000;
         let engine = match hello.sampler {
@@ -96,7 +100,7 @@ impl Interpreter {
             pid,
             memory,
             context.shelf.clone(),
-            (!hello.from_start).then(|| locator(channel)),
+            (!hello.from_start).then(|| locator(channel.clone())),
         );
         let mut folder = Folder::default();
         folder.withhold_messages = withhold_messages;
@@ -116,6 +120,7 @@ impl Interpreter {
             cpu_ns: (hello.from_start.then_some(0), 0),
             latest_us: start_us,
             finished: false,
+            channel,
         }
     }
 
@@ -279,7 +284,10 @@ impl Interpreter {
             }
             Message::PatternMatched(index) => self.matched.push(index),
             Message::Note(note) => context.warnings.push(note),
-            Message::Finished => self.finished = true,
+            Message::Finished => {
+                self.finished = true;
+                self.channel.hang_up();
+            }
             Message::Spans(mut spans) => {
                 spans.iter_mut().for_each(|span| span.start_ns = self.recording_ns(span.start_ns));
                 self.counts.spans(out, &spans);

@@ -1,0 +1,53 @@
+//! Finds the full names of managed threads that were named before the agent came.
+//!
+//! The OS keeps only 15 bytes of a name, and the runtime has no call that gives the rest. But the
+//! runtime's record of a thread holds a handle to its `Thread` object, which points back at the
+//! record and at the name. Offsets differ between versions, so this searches with reads that cannot
+//! fault, and believes only a string that starts as the OS's name does.
+
+use crate::os::read_memory;
+use flarewalk_clr::bytes::Bytes;
+
+const OS_NAME_BYTES: usize = 15;
+const RECORD_WORDS: usize = 192;
+const OBJECT_WORDS: usize = 10;
+const MAX_NAME_UNITS: u32 = 4096;
+
+fn words(address: u64, count: usize) -> Vec<u64> {
+    let bytes =
+        (address > 0xFFFF && address.is_multiple_of(8)).then(|| read_memory(address, count * 8));
+    bytes
+        .flatten()
+        .unwrap_or_default()
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_le_bytes(word))
+        .collect()
+}
+
+fn string_at(object: u64) -> Option<String> {
+    let len = Bytes(&read_memory(object.checked_add(8)?, 4)?)
+        .u32()
+        .filter(|&len| len <= MAX_NAME_UNITS)?;
+    Bytes(&read_memory(object + 12, 2 * len as usize + 2)?).utf16()
+}
+
+/// `record` is the runtime's id of a thread. `os_name` gives the name of a thread of this process,
+/// and `None` for any other number. Returns the OS id and the name, if the OS has cut it short.
+pub fn recover(record: u64, os_name: impl Fn(u32) -> Option<String>) -> Option<(u32, String)> {
+    let fields = words(record, RECORD_WORDS);
+    let objects = fields.iter().flat_map(|&handle| words(handle, 1));
+    let mut object =
+        objects.map(|object| words(object, OBJECT_WORDS)).filter(|object| object.contains(&record));
+    let cut = |&field: &u64| {
+        let id = u32::try_from(field).ok()?;
+        Some((id, os_name(id).filter(|name| name.len() >= OS_NAME_BYTES)?))
+    };
+    let (id, start) = fields.iter().find_map(cut)?;
+    let start = start.trim_end_matches(char::REPLACEMENT_CHARACTER);
+    let name = object.find_map(|object| {
+        object.into_iter().filter_map(string_at).find(|name| name.starts_with(start))
+    })?;
+    Some((id, name))
+}
