@@ -34,13 +34,15 @@ pub fn run(args: &Args) -> Result<()> {
     }
 
     let mut outcomes = vec![rust_tests(&[]).run()];
+    let root = std::fs::metadata("/proc/self")?.uid() == 0;
     let conditional = [
-        ("as_root::", std::fs::metadata("/proc/self")?.uid() == 0, "root"),
-        ("old_runtime::", args.dotnet.all_runtimes, "--all-runtimes"),
+        ("dotnet", "as_root::", root, "root"),
+        ("native_unnoticed", "a_set_uid_", root, "root"),
+        ("dotnet", "old_runtime::", args.dotnet.all_runtimes, "--all-runtimes"),
     ];
-    for (module, possible, need) in conditional {
+    for (binary, module, possible, need) in conditional {
         if possible {
-            outcomes.push(rust_tests(&["--test", "dotnet"]).args(["--ignored", module]).run());
+            outcomes.push(rust_tests(&["--test", binary]).args(["--ignored", module]).run());
         } else {
             eprintln!("Not run: the tests in {module}*, which need {need}.");
         }

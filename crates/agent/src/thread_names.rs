@@ -33,21 +33,13 @@ fn string_at(object: u64) -> Option<String> {
     Bytes(&read_memory(object + 12, 2 * len as usize + 2)?).utf16()
 }
 
-/// `record` is the runtime's id of a thread. `os_name` gives the name of a thread of this process,
-/// and `None` for any other number. Returns the OS id and the name, if the OS has cut it short.
-pub fn recover(record: u64, os_name: impl Fn(u32) -> Option<String>) -> Option<(u32, String)> {
-    let fields = words(record, RECORD_WORDS);
-    let objects = fields.iter().flat_map(|&handle| words(handle, 1));
-    let mut object =
-        objects.map(|object| words(object, OBJECT_WORDS)).filter(|object| object.contains(&record));
-    let cut = |&field: &u64| {
-        let id = u32::try_from(field).ok()?;
-        Some((id, os_name(id).filter(|name| name.len() >= OS_NAME_BYTES)?))
-    };
-    let (id, start) = fields.iter().find_map(cut)?;
-    let start = start.trim_end_matches(char::REPLACEMENT_CHARACTER);
-    let name = object.find_map(|object| {
-        object.into_iter().filter_map(string_at).find(|name| name.starts_with(start))
-    })?;
-    Some((id, name))
+/// The whole name of the thread with this runtime id, if the OS has cut it short.
+pub fn recover(record: u64, os_name: &str) -> Option<String> {
+    let start = (os_name.len() >= OS_NAME_BYTES)
+        .then(|| os_name.trim_end_matches(char::REPLACEMENT_CHARACTER))?;
+    let objects = words(record, RECORD_WORDS).into_iter().flat_map(|handle| words(handle, 1));
+    let object = objects
+        .map(|object| words(object, OBJECT_WORDS))
+        .find(|object| object.contains(&record))?;
+    object.into_iter().filter_map(string_at).find(|name| name.starts_with(start))
 }

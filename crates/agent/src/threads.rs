@@ -126,17 +126,15 @@ impl Watcher {
 
     /// Catches up with the names that were given before the agent was loaded.
     pub fn recover_names(&self, info: Info) {
-        let names: FxHashMap<u32, String> = self
-            .tasks
-            .list()
-            .into_iter()
-            .filter_map(|id| Some((id, self.tasks.name(id)?)))
-            .collect();
-        for thread in info.threads() {
-            if let Some((id, name)) =
-                thread_names::recover(thread.get(), |id| names.get(&id).cloned())
+        // No thread can be destroyed while the runtime is held, so its id is good.
+        let with_os_id = |thread: Thread| Some((thread.get(), info.os_thread(thread)?));
+        let threads = info
+            .suspended(|| info.threads().into_iter().filter_map(with_os_id).collect::<Vec<_>>());
+        for (thread, id) in threads.unwrap_or_default() {
+            if let Some(name) =
+                self.tasks.name(id).and_then(|cut| thread_names::recover(thread, &cut))
             {
-                lock(&MANAGED).entry(thread.get()).or_insert((Some(id), Some(name)));
+                lock(&MANAGED).entry(thread).or_insert((Some(id), Some(name)));
             }
         }
     }

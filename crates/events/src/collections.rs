@@ -11,6 +11,8 @@ use flarewalk_recording::{Builder, Collection, CollectionKind, Pause, ThreadId};
 pub(crate) struct Collections {
     pub heap_bytes: Option<u64>,
     trigger: Option<Site>,
+    /// A collection has started since the trigger. A second may, in the same pause.
+    triggered: bool,
     suspended_us: Option<u64>,
     /// Threads that are suspending the runtime for something other than a collection.
     other_suspenders: Vec<ThreadId>,
@@ -23,13 +25,16 @@ pub(crate) struct Collections {
 impl Collections {
     pub fn fold(&mut self, out: &mut Builder, site: Site, event: &Event) {
         match *event {
-            Event::GcTriggered => self.trigger = Some(site),
+            Event::GcTriggered => (self.trigger, self.triggered) = (Some(site), false),
             Event::SuspendBegin { for_gc: true } => {
                 self.suspended_us = self.suspended_us.or(Some(site.time_us))
             }
             Event::SuspendBegin { for_gc: false } => self.other_suspenders.push(site.thread),
             Event::GcStart { number, generation, reason, kind } => {
                 let Site { thread, stack, .. } = self.trigger.unwrap_or(site);
+                self.triggered = true;
+                // A background collection can tell its sizes after its end.
+                self.before_bytes = None;
                 let kind =
                     CollectionKind::try_from(kind as i32).unwrap_or(CollectionKind::Blocking);
                 self.running.push(Collection {
@@ -84,7 +89,7 @@ impl Collections {
     }
 
     fn end_pause(&mut self, out: &mut Builder, now_us: u64) {
-        self.trigger = None;
+        self.trigger = self.trigger.filter(|_| !self.triggered);
         let Some(time_us) = self.suspended_us.take() else { return };
         if let Some(owner) = self.ended.last_mut().or(self.running.last_mut()) {
             owner.pauses.push(Pause { time_us, duration_us: now_us.saturating_sub(time_us) });

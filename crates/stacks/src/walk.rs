@@ -33,41 +33,54 @@ impl Space {
         let Start { mut registers, stack, mut code } = start;
         let mut places: Vec<Rc<Place>> = Vec::new();
         let mut exact = true;
-        let broken =
-            loop {
-                let before = registers;
-                // A return address can be the first byte of the next function.
-                let address = registers.pc.wrapping_sub(u64::from(!exact));
-                let place = self.place(out, address);
-                let is_code = |address| self.is_code(address);
-                let step = match place.as_ref().map(|place| &place.exit) {
-                    Some(Exit::Native { elf, address }) => {
-                        elf.borrow_mut().step(*address, &mut registers, &stack, &is_code)
+        let broken = loop {
+            let before = registers;
+            // A return address can be the first byte of the next function.
+            let address = registers.pc.wrapping_sub(u64::from(!exact));
+            let place = self.place(out, address);
+            let is_code = |address| self.is_code(address);
+            let step = match place.as_ref().map(|place| &place.exit) {
+                Some(Exit::Native { elf, address }) => {
+                    match elf.borrow_mut().step(*address, &mut registers, &stack, &is_code) {
+                        // The start-up code of a library has no unwind data, and as small a frame as a stub.
+                        Step::NoRule if exact => leave_stub(&mut registers, &stack, &is_code),
+                        // The runtime forges a frame above a faulting instruction, which made no call.
+                        Step::Caller
+                            if stack.word(registers.sp.wrapping_sub(8)) != Some(registers.pc)
+                                && registers.sp != before.sp =>
+                        {
+                            Step::Interrupted
+                        }
+                        step => step,
                     }
-                    Some(Exit::Managed { rule, function }) => {
-                        leave_epilogue(code, function, &mut registers, &stack)
-                            .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code))
-                    }
-                    Some(Exit::Unknown) => Step::NoRule,
-                    None if exact => leave_stub(&mut registers, &stack, &is_code),
-                    None => break Some("[broken stack: unknown return address]"),
-                };
-                let unknown = place.is_none() && step != Step::Caller;
-                places.push(place.unwrap_or_else(|| {
-                    remark(out, if unknown { "[unknown code]" } else { "[stub]" })
-                }));
-                match step {
-                    Step::Root => break None,
-                    Step::NoRule => break Some("[broken stack: no unwind data]"),
-                    Step::OutOfStack => break Some("[broken stack: beyond the copied part]"),
-                    Step::Caller if registers.sp <= before.sp => {
-                        break Some("[broken stack: bad unwind data]");
-                    }
-                    _ if places.len() == MAX_FRAMES => break Some("[broken stack: too deep]"),
-                    Step::Caller | Step::Interrupted => {}
                 }
-                (exact, code) = (step == Step::Interrupted, &[]);
+                Some(Exit::Managed { rule, function }) => {
+                    leave_epilogue(code, function, &mut registers, &stack)
+                        .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code))
+                }
+                Some(Exit::Unknown) => Step::NoRule,
+                None if exact => leave_stub(&mut registers, &stack, &is_code),
+                None => break Some("[broken stack: unknown return address]"),
             };
+            let unknown = place.is_none() && step != Step::Caller;
+            places.push(
+                place.unwrap_or_else(|| {
+                    remark(out, if unknown { "[unknown code]" } else { "[stub]" })
+                }),
+            );
+            match step {
+                Step::Root => break None,
+                Step::NoRule => break Some("[broken stack: no unwind data]"),
+                Step::OutOfStack => break Some("[broken stack: beyond the copied part]"),
+                // `vfork` keeps its return address in a register, and so has a frame of no size.
+                Step::Caller if registers.sp < before.sp + u64::from(!exact) => {
+                    break Some("[broken stack: bad unwind data]");
+                }
+                _ if places.len() == MAX_FRAMES => break Some("[broken stack: too deep]"),
+                Step::Caller | Step::Interrupted => {}
+            }
+            (exact, code) = (step == Step::Interrupted, &[]);
+        };
         let cause =
             places.iter().position(|place| place.program_code).filter(|_| leaf == Leaf::Cause);
         let root = broken.map(|reason| out.frame(reason, None, FrameKind::Broken));

@@ -139,7 +139,8 @@ fn assert_origins(profile: &Profile) {
     for (name, origin) in
         [("Scenarios", Origin::Own), ("System.Private.CoreLib", Origin::Framework)]
     {
-        let module = modules().find(|module| module.name == name).expect(name);
+        // The host of a self-contained app has the same name, and loads first.
+        let module = modules().rfind(|module| module.name == name).expect(name);
         assert_eq!(module.origin(), origin, "{name}");
         assert!(module.path.ends_with(&format!("/{name}.dll")), "{module:?}");
     }

@@ -44,6 +44,7 @@ impl Sandbox {
         let mut command = Command::new(line[0].as_ref());
         command.args(line[1..].iter().map(AsRef::as_ref)).current_dir(self.0.path());
         command.env("TMPDIR", self.path("tmp")).env("DOTNET_CLI_HOME", self.0.path());
+        command.env("XDG_DATA_HOME", self.path("data"));
         command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").env("DOTNET_NOLOGO", "1");
         command.env("DOTNET_CLI_TELEMETRY_OPTOUT", "1").env_remove("DOTNET_ROOT");
         command
