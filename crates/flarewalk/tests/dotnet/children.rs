@@ -63,8 +63,8 @@ fn write_project(dotnet: &Dotnet, sandbox: &Sandbox, greeting: &str) {
          <TargetFramework>net{}.0</TargetFramework><NuGetAudit>false</NuGetAudit>\
          <SharedCompilationId>{}</SharedCompilationId></PropertyGroup></Project>",
         dotnet.major,
-        // A compiler server of its own, which ends with the test.
-        sandbox.path("compiler").display()
+        // A compiler server of its own, which ends with the test. A path will not do as its id.
+        sandbox.path("app").display().to_string().replace(['/', '.'], "")
     );
     fs::write(sandbox.folder("app").join("app.csproj"), project).unwrap();
     let source = format!("System.Console.WriteLine(\"greeting={greeting}\"); return 4;");
