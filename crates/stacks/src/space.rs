@@ -255,6 +255,16 @@ impl Space {
         locator(address).filter(|code| (code.start..end(code)).contains(&address))
     }
 
+    pub(crate) fn starts_native_function(&self, address: u64) -> bool {
+        self.library_at(address).is_some_and(|mapped| {
+            let address = address.wrapping_sub(mapped.library.bias);
+            mapped
+                .elf
+                .as_ref()
+                .is_some_and(|elf| elf.borrow_mut().function_start(address) == Some(address))
+        })
+    }
+
     pub(crate) fn is_code(&self, address: u64) -> bool {
         self.compiled_at(address).is_some()
             || self.assemblies.holds(address)

@@ -37,9 +37,17 @@ impl Space {
             let before = registers;
             // A return address can be the first byte of the next function.
             let address = registers.pc.wrapping_sub(u64::from(!exact));
-            let place = self.place(out, address);
+            let after_managed =
+                places.last().is_some_and(|last| matches!(last.exit, Exit::Managed { .. }));
+            let hijacked = after_managed && self.starts_native_function(registers.pc);
+            let place = if hijacked {
+                Some(remark(out, "[caller hidden by the GC]"))
+            } else {
+                self.place(out, address)
+            };
             let is_code = |address| self.is_code(address);
             let step = match place.as_ref().map(|place| &place.exit) {
+                _ if hijacked => leave_by_frame_pointer(&mut registers, &stack),
                 Some(Exit::Native { elf, address }) => {
                     match elf.borrow_mut().step(*address, &mut registers, &stack, &is_code) {
                         // The start-up code of a library has no unwind data, and as small a frame as a stub.
@@ -107,6 +115,20 @@ fn leave_stub(registers: &mut Registers, stack: &StackCopy, is_code: &dyn Fn(u64
         return Step::NoRule;
     };
     registers.return_to(pc, place + 8);
+    Step::Caller
+}
+
+/// To stop a thread, the runtime replaces a return address with the start of a function of its own,
+/// and keeps the real one to itself. The caller is lost, but rbp still leads past it.
+fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step {
+    let frame = registers.get(Registers::RBP).filter(|&frame| frame >= registers.sp);
+    let Some((frame, saved, pc)) =
+        frame.and_then(|frame| Some((frame, stack.word(frame)?, stack.word(frame + 8)?)))
+    else {
+        return Step::NoRule;
+    };
+    *registers = Registers::new(pc, frame + 16);
+    registers.set(Registers::RBP, Some(saved));
     Step::Caller
 }
 
