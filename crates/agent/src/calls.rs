@@ -12,13 +12,15 @@ use flarewalk_protocol::{Counted, MAX_CALL_SPANS, Message, Span};
 use flarewalk_ring::linux::now_ns;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Beyond this many paths on a thread, a new path starts again from the root. Counts stay exact.
 const MAX_PATHS: usize = 200_000;
 const SPANS_PER_PAGE: usize = 500;
-const ROOT: u32 = 0;
+/// In place of a counter's id, for the path outside all traced calls.
+const ROOT: u64 = u64::MAX;
 
 static TRACING: AtomicBool = AtomicBool::new(false);
 static CLOCK: OnceLock<Clock> = OnceLock::new();
@@ -64,22 +66,29 @@ struct Position {
 
 struct Path {
     function: Function,
-    /// The callee last called from here, which is usually the next one too.
-    recent: (Function, u32),
+    /// The callee last called from here, which is usually the next one too. It is moved out for
+    /// the length of the call, so the hooks count no references.
+    recent: Cell<Option<Rc<Path>>>,
     counter: Arc<Counter>,
 }
 
+impl Path {
+    fn new(function: Function, counter: Arc<Counter>) -> Rc<Self> {
+        Rc::new(Self { function, recent: Cell::new(None), counter })
+    }
+}
+
 struct Call {
-    path: u32,
+    caller: Rc<Path>,
     /// 0 for a call beyond the cap on spans.
     started: u64,
 }
 
 struct Tracer {
-    paths: Vec<Path>,
-    callees: FxHashMap<(u32, Function), u32>,
+    /// By the caller's counter and the function.
+    paths: FxHashMap<(u64, Function), Rc<Path>>,
     calls: Vec<Call>,
-    current: u32,
+    current: Rc<Path>,
     position: Arc<Position>,
     /// `None` once the cap on spans is reached.
     spans_left: Option<u64>,
@@ -87,111 +96,110 @@ struct Tracer {
     unwinding: Vec<Function>,
 }
 
+impl Drop for Tracer {
+    /// Dropping a long chain of paths by recursion could overflow the program's stack.
+    fn drop(&mut self) {
+        self.paths.values().for_each(|path| path.recent.set(None));
+    }
+}
+
 impl Tracer {
     fn new() -> Self {
-        let root = Path {
-            function: Function::default(),
-            recent: Default::default(),
-            counter: Arc::default(),
-        };
-        let (callees, calls, position, unwinding) = Default::default();
-        Self {
-            paths: vec![root],
-            callees,
-            calls,
-            current: ROOT,
-            position,
-            spans_left: Some(0),
-            page: None,
-            unwinding,
-        }
+        let current =
+            Path::new(Function::default(), Arc::new(Counter { id: ROOT, ..Counter::default() }));
+        let (paths, calls, position, unwinding): (_, _, Arc<Position>, _) = Default::default();
+        position.counter.set(ROOT);
+        Self { paths, calls, current, position, spans_left: Some(0), page: None, unwinding }
     }
 
     #[inline(always)]
     fn charge(&mut self, now: u64) {
-        let counter = &self.paths[self.current as usize].counter;
-        counter.amount.add(now.saturating_sub(self.position.since.get()));
-        counter.intervals.add(1);
+        self.current.counter.amount.add(now.saturating_sub(self.position.since.get()));
         self.position.since.set(now);
     }
 
     #[inline(always)]
     fn enter(&mut self, function: Function) {
-        let mut now = ticks();
+        let now = ticks();
         self.charge(now);
-        let (recent, mut path) = self.paths[self.current as usize].recent;
-        if recent != function {
-            path = self.callee(function, &mut now);
-        }
-        let spanned = self.spans_left.is_some() && self.take_span();
-        self.calls.push(Call { path, started: if spanned { now } else { 0 } });
-        self.current = path;
-        let counter = &self.paths[path as usize].counter;
-        counter.count.add(1);
-        self.position.counter.set(counter.id + 1);
+        self.current.counter.callees.add(1);
+        let path = match self.current.recent.take() {
+            Some(recent) if recent.function == function => recent,
+            _ => self.callee(function),
+        };
+        path.counter.count.add(1);
+        self.position.counter.set(path.counter.id);
+        let started = if self.spans_left.is_some() && self.take_span() {
+            self.position.since.get()
+        } else {
+            0
+        };
+        self.calls.push(Call { caller: std::mem::replace(&mut self.current, path), started });
     }
 
     #[inline(always)]
     fn leave(&mut self, function: Function) {
         let now = ticks();
-        if self.paths[self.current as usize].function == function {
-            return self.pop(now);
-        }
-        // An exception that the runtime did not report has taken the calls above this one.
-        let depth =
-            self.calls.iter().rposition(|call| self.paths[call.path as usize].function == function);
-        while depth.is_some_and(|depth| self.calls.len() > depth) {
+        if self.current.function == function || self.unwind_to(function, now) {
             self.pop(now);
         }
+    }
+
+    /// An exception that the runtime did not report has taken the calls above this one.
+    #[cold]
+    fn unwind_to(&mut self, function: Function, now: u64) -> bool {
+        let Some(depth) = self.calls.iter().rposition(|call| call.caller.function == function)
+        else {
+            return false;
+        };
+        while self.calls.len() > depth {
+            self.pop(now);
+        }
+        true
     }
 
     #[inline(always)]
     fn pop(&mut self, now: u64) {
         self.charge(now);
-        if let Some(call) = self.calls.pop().filter(|call| call.started != 0) {
-            self.log_span(&call, now);
+        let Some(Call { caller, started }) = self.calls.pop() else { return };
+        if started != 0 {
+            self.log_span(started, now);
         }
-        self.current = self.calls.last().map_or(ROOT, |call| call.path);
-        let counter = &self.paths[self.current as usize].counter;
-        self.position.counter.set(if self.current == ROOT { 0 } else { counter.id + 1 });
+        self.position.counter.set(caller.counter.id);
+        let finished = std::mem::replace(&mut self.current, caller);
+        self.current.recent.set(Some(finished));
     }
 
-    fn callee(&mut self, function: Function, now: &mut u64) -> u32 {
-        let known = |caller| self.callees.get(&(caller, function)).copied();
-        let caller = if self.paths.len() < MAX_PATHS { self.current } else { ROOT };
-        let path = known(self.current).or_else(|| known(caller)).unwrap_or_else(|| {
-            let path = self.add_path(caller, function);
-            // Describing a path takes microseconds, which are not the program's.
-            *now = ticks();
-            self.position.since.set(*now);
-            path
-        });
-        self.paths[self.current as usize].recent = (function, path);
-        path
+    #[inline(never)]
+    fn callee(&mut self, function: Function) -> Rc<Path> {
+        let known = |caller| self.paths.get(&(caller, function)).cloned();
+        let caller = if self.paths.len() < MAX_PATHS { self.current.counter.id } else { ROOT };
+        known(self.current.counter.id)
+            .or_else(|| known(caller))
+            .unwrap_or_else(|| self.add_path(caller, function))
     }
 
     #[cold]
-    fn add_path(&mut self, caller: u32, function: Function) -> u32 {
-        let above = (caller != ROOT).then(|| self.paths[caller as usize].counter.id);
-        let announce = |id| {
-            send(&Message::Counter {
-                id,
-                counted: Counted::Calls { caller: above, function: function.get() },
-            })
-        };
-        let counter = counters::create(own_ns, announce);
-        let path = self.paths.len() as u32;
-        self.paths.push(Path { function, recent: Default::default(), counter });
-        self.callees.insert((caller, function), path);
+    fn add_path(&mut self, caller: u64, function: Function) -> Rc<Path> {
+        let counted =
+            Counted::Calls { caller: (caller != ROOT).then_some(caller), function: function.get() };
+        let path = Path::new(
+            function,
+            counters::create(own_ns, |id| send(&Message::Counter { id, counted })),
+        );
+        self.paths.insert((caller, function), path.clone());
         if self.paths.len() == MAX_PATHS {
             send(&Message::Note(format!(
                 "A thread has over {MAX_PATHS} call paths. Later ones lack their callers; counts stay exact."
             )));
         }
+        // Describing a path takes microseconds, which are not the program's.
+        self.position.since.set(ticks());
         path
     }
 
     /// A span is granted at the start of its call, so that the long outer calls have theirs.
+    #[inline(never)]
     fn take_span(&mut self) -> bool {
         const GRANT: u64 = 100;
         if self.spans_left == Some(0) {
@@ -207,7 +215,8 @@ impl Tracer {
         self.spans_left.is_some()
     }
 
-    fn log_span(&mut self, call: &Call, now: u64) {
+    #[inline(never)]
+    fn log_span(&mut self, started: u64, now: u64) {
         self.page.take_if(|page| page.len.load(Ordering::Relaxed) == SPANS_PER_PAGE);
         let page = self.page.get_or_insert_with(|| {
             let page = Arc::new(Page {
@@ -218,7 +227,7 @@ impl Tracer {
             page
         });
         let len = page.len.load(Ordering::Relaxed);
-        let values = [self.paths[call.path as usize].counter.id, call.started, now];
+        let values = [self.current.counter.id, started, now];
         page.spans[len].iter().zip(values).for_each(|(tally, value)| tally.set(value));
         page.len.store(len + 1, Ordering::Release);
     }
@@ -273,7 +282,7 @@ pub fn unwinding(function: Function) {
 
 pub fn unwound() {
     if_traced(|tracer| {
-        if tracer.unwinding.pop() == Some(tracer.paths[tracer.current as usize].function) {
+        if tracer.unwinding.pop() == Some(tracer.current.function) {
             tracer.pop(ticks());
         }
     });
@@ -292,8 +301,7 @@ pub fn start() {
     let function = unsafe { Function::new(1) };
     let mut scratch = Tracer::new();
     scratch.spans_left = None;
-    scratch.paths[0].recent = (function, 1);
-    scratch.paths.push(Path { function, recent: Default::default(), counter: Arc::default() });
+    scratch.current.recent.set(Some(Path::new(function, Arc::default())));
     TRACER.set(&raw mut scratch);
     let time_hooks = |_| {
         let before = ticks();
@@ -318,7 +326,7 @@ pub fn stop() {
         let amount =
             (ticks().saturating_sub(position.since.get()) as f64 * clock.ns_per_tick) as u64;
         Some(flarewalk_protocol::Growth {
-            counter: position.counter.get().checked_sub(1)?,
+            counter: Some(position.counter.get()).filter(|&id| id != ROOT)?,
             count: 0,
             amount,
             last: false,
@@ -329,8 +337,10 @@ pub fn stop() {
 
 fn own_ns(counter: &Counter) -> u64 {
     CLOCK.get().map_or(0, |clock| {
-        ((counter.amount.get() as f64 - counter.intervals.get() as f64 * clock.hook_ticks)
-            * clock.ns_per_tick) as u64
+        // Each call of a path, and each call that it makes, adds one interval between two hooks.
+        let intervals = counter.count.get() + counter.callees.get();
+        ((counter.amount.get() as f64 - intervals as f64 * clock.hook_ticks) * clock.ns_per_tick)
+            as u64
     })
 }
 

@@ -43,8 +43,8 @@ pub struct Counter {
     pub count: Tally,
     /// Bytes, or clock ticks.
     pub amount: Tally,
-    /// For ticks, the number of intervals that they were summed from.
-    pub intervals: Tally,
+    /// For a call path, the traced calls that it made.
+    pub callees: Tally,
 }
 
 struct Reported {

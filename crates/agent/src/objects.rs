@@ -6,7 +6,7 @@
 //! is still in that place.
 
 use crate::counters::{self, Counter};
-use crate::os::{self, OwnStack};
+use crate::os::{self, OwnStack, Returns};
 use crate::output::{IfFull, send_with_stack};
 use crate::{runtime, survivors};
 use flarewalk_clr::events::SAMPLING_DISTANCE;
@@ -14,11 +14,14 @@ use flarewalk_clr::profiling::{Class, Info, Object};
 use flarewalk_protocol::{Counted, Message};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 /// A thread forgets its stacks when they hold this many return addresses, about 8 MB.
 const MAX_REMEMBERED: usize = 400_000;
+
+const RECENT: usize = 512;
 
 static COUNTING: AtomicBool = AtomicBool::new(false);
 static PICKING: AtomicBool = AtomicBool::new(false);
@@ -61,8 +64,7 @@ pub fn allocated(object: Object, class: Class) {
 struct Site {
     class: Class,
     large: bool,
-    /// Each return address, after the address of its place on the stack.
-    returns: Box<[(u64, u64)]>,
+    returns: Returns,
     counter: Arc<Counter>,
 }
 
@@ -70,7 +72,9 @@ struct Allocator {
     stack: OwnStack,
     large_bytes: u64,
     generation: u64,
-    sites: FxHashMap<u64, Vec<Site>>,
+    sites: FxHashMap<u64, Vec<Rc<Site>>>,
+    /// The last site for a class and a depth, which is tried before any walk.
+    recent: Box<[Option<Rc<Site>>; RECENT]>,
     remembered: usize,
     random: u64,
     until_pick: i64,
@@ -84,6 +88,7 @@ impl Allocator {
             large_bytes: info.large_object_bytes().filter(|&bytes| bytes > 0).unwrap_or(85_000),
             generation: 0,
             sites: FxHashMap::default(),
+            recent: Box::new([const { None }; RECENT]),
             remembered: 0,
             random: flarewalk_ring::linux::now_ns().wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1,
             until_pick: 0,
@@ -94,56 +99,67 @@ impl Allocator {
 
     #[inline(always)]
     fn count(&mut self, info: Info, object: Object, class: Class, bytes: u64) {
-        let large = bytes >= self.large_bytes;
-        let mut hash = class.get();
-        self.stack.follow_frame_pointers(|place, address| {
-            hash = hash.rotate_left(7) ^ address.wrapping_add(place << 20)
-        });
-        let known = |site: &&Site| {
-            site.class == class && site.large == large && self.stack.holds(&site.returns)
-        };
-        let current = self.generation == GENERATION.load(Ordering::Relaxed);
-        let counter = match self
-            .sites
-            .get(&hash)
-            .filter(|_| current)
-            .and_then(|sites| sites.iter().find(known))
+        let (large, sp) = (bytes >= self.large_bytes, os::capture_here().sp());
+        if self.generation != GENERATION.load(Ordering::Relaxed) || self.remembered > MAX_REMEMBERED
         {
-            Some(site) => &site.counter,
-            None => self.learn(info, object, class, large, hash),
+            self.forget();
+        }
+        let known =
+            |site: &&Rc<Site>| site.class == class && site.large == large && site.returns.hold(sp);
+        let slot =
+            ((class.get() ^ sp << 20).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize % RECENT;
+        let site = match self.recent[slot].as_ref().filter(known) {
+            Some(site) => site,
+            None => {
+                let mut hash = class.get();
+                self.stack.follow_frame_pointers(|place, address| {
+                    hash = hash.rotate_left(7) ^ address.wrapping_add(place << 20)
+                });
+                let site =
+                    self.sites.get(&hash).and_then(|sites| sites.iter().find(known)).cloned();
+                let site = site.unwrap_or_else(|| self.learn(info, object, class, large, sp, hash));
+                self.recent[slot].insert(site)
+            }
         };
-        counter.count.add(1);
-        counter.amount.add(bytes);
+        site.counter.count.add(1);
+        site.counter.amount.add(bytes);
     }
 
     #[cold]
+    fn forget(&mut self) {
+        self.sites.clear();
+        self.recent.fill(None);
+        (self.generation, self.remembered) = (GENERATION.load(Ordering::Relaxed), 0);
+    }
+
+    /// The runtime's walk finds every managed method but dynamic ones. The chain of frame pointers
+    /// adds those, and the runtime's own frames.
+    #[cold]
+    #[inline(never)]
     fn learn(
         &mut self,
         info: Info,
         object: Object,
         class: Class,
         large: bool,
+        sp: u64,
         hash: u64,
-    ) -> &Counter {
-        let generation = GENERATION.load(Ordering::Relaxed);
-        if self.generation != generation || self.remembered > MAX_REMEMBERED {
-            self.sites.clear();
-            (self.generation, self.remembered) = (generation, 0);
-        }
+    ) -> Rc<Site> {
         let frames = info.snapshot(None).unwrap_or_default();
-        let places = frames.iter().map(|frame| (frame.sp.wrapping_sub(8), frame.pc));
-        let returns: Box<[_]> = places.filter(|&place| self.stack.holds(&[place])).collect();
+        let mut places: Vec<_> =
+            frames.iter().map(|frame| (frame.sp.wrapping_sub(8), frame.pc)).collect();
+        self.stack.follow_frame_pointers(|place, address| places.push((place, address)));
+        let returns = self.stack.returns(sp, places);
         self.remembered += returns.len() + 8;
         let pinned = info.is_on_pinned_heap(object);
         let counted = Counted::Objects { type_id: info.type_id(class), large, pinned };
         let announce = |id| send_with_stack(&Message::Counter { id, counted }, IfFull::Wait);
         let counter = counters::create(|counter| counter.amount.get(), announce);
-        &self
-            .sites
+        self.sites
             .entry(hash)
             .or_default()
-            .push_mut(Site { class, large, returns, counter })
-            .counter
+            .push_mut(Rc::new(Site { class, large, returns, counter }))
+            .clone()
     }
 
     #[cold]

@@ -11,7 +11,7 @@ pub use hooks::{HOOKS, call_hooks, ticks};
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
-pub use stack::{OwnStack, capture_here};
+pub use stack::{OwnStack, Returns, capture_here};
 pub use tasks::{Tasks, cpu_ns, reading};
 
 use flarewalk_protocol::PROFILER_ID;

@@ -3,6 +3,7 @@
 use flarewalk_ring::{Capture, linux};
 use std::arch::asm;
 use std::cell::OnceCell;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 thread_local! {
@@ -92,18 +93,54 @@ impl OwnStack {
         while live.contains(&frame) {
             // SAFETY: both words are within the live stack.
             let [next, address] = unsafe { (frame as *const [u64; 2]).read_unaligned() };
-            visit(frame, address);
+            visit(frame + 8, address);
             (live.start, frame) = (frame + 16, next);
         }
     }
 
-    /// Whether each place holds its value.
-    #[inline(always)]
-    pub fn holds(&self, places: &[(u64, u64)]) -> bool {
+    /// Those of `places` that are in the live stack from `sp` up, and hold their value.
+    pub fn returns(&self, sp: u64, places: impl IntoIterator<Item = (u64, u64)>) -> Returns {
         let live = self.live();
-        places.iter().all(|&(place, value)| {
-            // SAFETY: the word is within the live stack.
-            live.contains(&place) && unsafe { (place as *const u64).read_unaligned() } == value
-        })
+        // SAFETY: the word is within the live stack.
+        let holds = |&(place, value): &(u64, u64)| {
+            live.contains(&place) && place >= sp && unsafe { word(place) } == value
+        };
+        let mut places: Vec<_> = places.into_iter().filter(holds).collect();
+        places.sort_unstable();
+        places.dedup();
+        Returns { sp, places: places.into(), _same_thread: PhantomData }
+    }
+}
+
+/// # Safety
+/// The word is in the live part of the calling thread's stack.
+#[inline(always)]
+unsafe fn word(place: u64) -> u64 {
+    // SAFETY: as the caller promises.
+    unsafe { (place as *const u64).read_unaligned() }
+}
+
+/// The return addresses of one stack, each after the address of its place.
+pub struct Returns {
+    sp: u64,
+    places: Box<[(u64, u64)]>,
+    _same_thread: PhantomData<*const ()>,
+}
+
+impl Returns {
+    pub fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Whether the stack, whose pointer is `sp`, is this one again.
+    #[inline(always)]
+    pub fn hold(&self, sp: u64) -> bool {
+        // SAFETY: each place lies between this same pointer and the top of this thread's stack.
+        self.sp == sp
+            && self
+                .places
+                .iter()
+                .fold(0, |differs, &(place, value)| differs | unsafe { word(place) } ^ value)
+                == 0
     }
 }
