@@ -10,6 +10,9 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// The most that a chunk may hold, packed or unpacked.
 const MAX_CHUNK_BYTES: usize = 256 << 20;
+const CHUNK_HEADER_BYTES: usize = 12;
+/// How much is unpacked at a time.
+const GROUP_BYTES: usize = 16 << 20;
 const COMPRESSION_LEVEL: i32 = 3;
 
 pub struct Writer<W: Write> {
@@ -86,39 +89,89 @@ pub fn read(mut input: impl Read) -> Result<Opened, ReadError> {
 
     let mut recording = Recording::default();
     let mut offset = header.len() as u64;
-    let damage = loop {
-        let header = read_up_to(&mut input, 12)?;
-        let &[packed_len, plain_len, checksum] = header.as_chunks().0 else {
-            break (!header.is_empty() || recording.end.is_none()).then_some(Damage::Cut);
-        };
-        let [packed_len, plain_len] =
-            [packed_len, plain_len].map(|n| u32::from_le_bytes(n) as usize);
-        if packed_len.max(plain_len) > MAX_CHUNK_BYTES {
-            break Some(Damage::Corrupt { offset, cause: "a chunk is over 256 MiB".into() });
+    let damage = 'file: loop {
+        let mut group: Vec<Chunk> = Vec::new();
+        let mut group_bytes = 0;
+        let mut stop = None;
+        while stop.is_none() && group_bytes < GROUP_BYTES {
+            match Chunk::read(&mut input, &mut offset)? {
+                Ok(chunk) => {
+                    group_bytes += CHUNK_HEADER_BYTES + chunk.plain_len.max(chunk.packed.len());
+                    group.push(chunk);
+                }
+                Err(damage) => stop = Some(damage),
+            }
         }
-        let packed = read_up_to(&mut input, packed_len)?;
-        if packed.len() < packed_len {
-            break Some(Damage::Cut);
+        for (chunk, batch) in group.iter().zip(unpack_all(&group)) {
+            if let Err(cause) = batch.and_then(|batch| Ok(recording.append(batch)?)) {
+                break 'file Some(Damage::Corrupt {
+                    offset: chunk.offset,
+                    cause: cause.to_string(),
+                });
+            }
         }
-        let appended = unpack(&packed, plain_len, u32::from_le_bytes(checksum))
-            .and_then(|batch| Ok(recording.append(batch)?));
-        if let Err(cause) = appended {
-            break Some(Damage::Corrupt { offset, cause: cause.to_string() });
+        if let Some(damage) = stop {
+            break damage.or(recording.end.is_none().then_some(Damage::Cut));
         }
-        offset += (header.len() + packed_len) as u64;
     };
     Ok(Opened { recording, damage })
 }
 
-fn unpack(
-    packed: &[u8],
+type Unpacked = Result<Batch, Box<dyn std::error::Error + Send + Sync>>;
+
+struct Chunk {
+    offset: u64,
+    packed: Vec<u8>,
     plain_len: usize,
     checksum: u32,
-) -> Result<Batch, Box<dyn std::error::Error>> {
-    if crc32fast::hash(packed) != checksum {
-        return Err("a checksum does not match".into());
+}
+
+impl Chunk {
+    /// The next chunk or, if there is none, the damage that ends the file.
+    fn read(input: &mut impl Read, next: &mut u64) -> io::Result<Result<Self, Option<Damage>>> {
+        let (offset, header) = (*next, read_up_to(input, CHUNK_HEADER_BYTES)?);
+        let &[packed_len, plain_len, checksum] = header.as_chunks().0 else {
+            return Ok(Err((!header.is_empty()).then_some(Damage::Cut)));
+        };
+        let [packed_len, plain_len] =
+            [packed_len, plain_len].map(|n| u32::from_le_bytes(n) as usize);
+        if packed_len.max(plain_len) > MAX_CHUNK_BYTES {
+            return Ok(Err(Some(Damage::Corrupt {
+                offset,
+                cause: "a chunk is over 256 MiB".into(),
+            })));
+        }
+        let packed = read_up_to(input, packed_len)?;
+        if packed.len() < packed_len {
+            return Ok(Err(Some(Damage::Cut)));
+        }
+        *next += (CHUNK_HEADER_BYTES + packed_len) as u64;
+        Ok(Ok(Self { offset, packed, plain_len, checksum: u32::from_le_bytes(checksum) }))
     }
-    Ok(Batch::decode(zstd::bulk::decompress(packed, plain_len)?.as_slice())?)
+
+    fn unpack(&self) -> Unpacked {
+        if crc32fast::hash(&self.packed) != self.checksum {
+            return Err("a checksum does not match".into());
+        }
+        Ok(Batch::decode(zstd::bulk::decompress(&self.packed, self.plain_len)?.as_slice())?)
+    }
+}
+
+/// Decoding is most of the time that opening takes, so each core gets a share.
+fn unpack_all(chunks: &[Chunk]) -> Vec<Unpacked> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let shares = chunks.chunks(chunks.len().div_ceil(cores).max(1));
+        let workers: Vec<_> = shares
+            .map(|share| scope.spawn(|| share.iter().map(Chunk::unpack).collect::<Vec<_>>()))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| {
+                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+            .collect()
+    })
 }
 
 fn read_up_to(input: &mut impl Read, len: usize) -> io::Result<Vec<u8>> {
