@@ -29,7 +29,7 @@ pub fn explain(code: HResult) -> String {
         0x8013_1375 | 0x8000_4002 | 0x8013_1368 => {
             "the agent needs .NET 8 or later; upgrade the runtime"
         }
-        0x8013_136F | 0x8013_1374 => {
+        0x8013_136F | 0x8013_1372 => {
             "the runtime allows this mode only from its start; launch the program with `flarewalk record --`"
         }
         0x8013_1384..=0x8013_1386 | 0x8013_1515 => {
