@@ -80,8 +80,8 @@ pub fn locate(address: u64) -> Option<Code> {
 /// Without an event's text, the classes among a dynamic method's parameters read `?`.
 pub fn method(info: Info, function: Function) -> Option<Method> {
     let (module, (name, signature)) = match method_id(info, function) {
-        // SAFETY: the module lives as long as its function.
         Some(id) if is_emitted(info, id.module) => {
+            // SAFETY: the module lives as long as its function.
             (id.module, info.emitted_name(unsafe { Module::new(id.module) }, id.token)?)
         }
         Some(id) => return Some(Method::Defined(id)),

@@ -101,8 +101,8 @@ impl OwnStack {
     /// Those of `places` that are in the live stack from `sp` up, and hold their value.
     pub fn returns(&self, sp: u64, places: impl IntoIterator<Item = (u64, u64)>) -> Returns {
         let live = self.live();
-        // SAFETY: the word is within the live stack.
         let holds = |&(place, value): &(u64, u64)| {
+            // SAFETY: the word is within the live stack.
             live.contains(&place) && place >= sp && unsafe { word(place) } == value
         };
         let mut places: Vec<_> = places.into_iter().filter(holds).collect();
