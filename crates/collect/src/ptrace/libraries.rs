@@ -150,4 +150,6 @@ fn describe(task: &Task, line: &Line, header: u64) -> Option<Library> {
 fn is_dotnet(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
     matches!(name, "dotnet" | "libhostfxr.so" | "libcoreclr.so" | "memfd:doublemapper")
+ // An app's own host has loaded none of those at first, but has these files beside it.
+ || [".runtimeconfig.json", ".dll"].iter().all(|ending| std::fs::exists(format!("{path}{ending}")).unwrap_or(false))
 }
