@@ -36,7 +36,8 @@ fn assert_split(profile: &Profile) {
 fn methods_without_safepoints_read_60_30_10() {
     // With 2,500 samples, the standard error of the largest share is one point of the four allowed.
     let scenario = format!("split {}", 2500 * 1000 / timer_rate());
-    each_runtime(|dotnet, sandbox| {
+    // A thread that shares its core meets fewer ticks for each CPU-second.
+    each_runtime_alone(|dotnet, sandbox| {
         let Recorded { run, profile } = sandbox.record("", &dotnet.scenario(&scenario));
         assert_split(&profile);
         assert_eq!(profile.processes[0].engine(), Engine::CpuTimer);
