@@ -9,7 +9,7 @@ use crate::os::{self, ticks};
 use crate::output::send;
 use flarewalk_clr::profiling::Function;
 use flarewalk_protocol::{Counted, MAX_CALL_SPANS, Message, Span};
-use flarewalk_ring::linux::now_ns;
+use flarewalk_ring::os::now_ns;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

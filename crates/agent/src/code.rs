@@ -58,6 +58,9 @@ pub fn compiled(info: Info, event: &MethodCode) {
     send(&Message::Compiled(describe(function, method, event.start, event.len)));
 }
 
+/// An event of the runtime's private provider.
+pub fn private_event(_info: Info, _event: u32, _payload: &[u8]) {}
+
 pub fn locate(address: u64) -> Option<Code> {
     runtime::with(|info| {
         let unloads = hold_unloads();

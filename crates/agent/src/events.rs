@@ -1,9 +1,10 @@
 //! Passes on the runtime's events, which arrive on the thread that caused them.
 
 use crate::output::{IfFull, send, send_with_stack};
+use crate::providers::{self, Known};
 use crate::{code, os, runtime, survivors};
 use flarewalk_clr::bytes::Bytes;
-use flarewalk_clr::events::{Event, MethodCode, PROVIDER, id};
+use flarewalk_clr::events::{Event, MethodCode, id};
 use flarewalk_clr::profiling::{Class, Info, Object, Provider};
 use flarewalk_protocol::Message;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -22,10 +23,16 @@ pub fn configure(sampled: Option<bool>, track_survivors: bool) {
 
 pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
     let Some(info) = runtime::in_callback().filter(|_| os::is_recording()) else { return };
+    match providers::identify(info, provider) {
+        Known::Runtime => from_runtime(info, event, payload),
+        Known::Private => code::private_event(info, event, payload),
+        Known::Other => {}
+    }
+}
+
+fn from_runtime(info: Info, event: u32, payload: &[u8]) {
     let plain = Message::Event { id: event, payload, type_id: None, tracked: None };
     match event {
-        // Every session also gets EventPipe's own first event, which describes the process.
-        id::GC_START if info.provider_name(provider).is_none_or(|name| name != PROVIDER) => {}
         id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED
             if event == ALLOCATION_EVENT.load(Ordering::Relaxed) =>
         {

@@ -22,6 +22,7 @@ mod objects;
 mod os;
 mod output;
 mod patterns;
+mod providers;
 mod runtime;
 mod session;
 mod survivors;

@@ -90,7 +90,7 @@ impl Allocator {
             sites: FxHashMap::default(),
             recent: Box::new([const { None }; RECENT]),
             remembered: 0,
-            random: flarewalk_ring::linux::now_ns().wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1,
+            random: flarewalk_ring::os::now_ns().wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1,
             until_pick: 0,
         };
         allocator.draw_distance();

@@ -4,13 +4,12 @@ use crate::os::{self, Libraries};
 use crate::output::send;
 use crate::threads::Watcher;
 use crate::{calls, code, counters, events, lock, modules, objects, patterns, runtime, survivors};
-use flarewalk_clr::events::{PROVIDER, keyword};
+use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{self, Info, mask};
 use flarewalk_protocol::{Allocations, Channel, Greeting, Hello, Message, Request, Settings};
-use flarewalk_ring::linux::now_ns;
-use std::fs::File;
-use std::os::fd::AsFd;
+use flarewalk_ring::os::now_ns;
+
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -72,9 +71,7 @@ impl Session {
         let session = Arc::new(Self { channel, live: settings.live, from_start, watcher, running });
         set_current(Some(session.clone()));
         let greeting = session.enable(&settings, from_start);
-        let memory = File::open("/proc/self/mem").ok();
-        if session.channel.send(&greeting, memory.as_ref().map(File::as_fd)).is_err()
-            || greeting.is_err()
+        if session.channel.send(&greeting, os::own_memory().as_ref()).is_err() || greeting.is_err()
         {
             session.finish(false);
             return None;
@@ -132,7 +129,11 @@ impl Session {
         })
         .ok_or_else(gone)?
         .map_err(explain)?;
-        let start = move |info: Info| info.start_events(PROVIDER, keywords);
+        let mut providers = vec![(PROVIDER, keywords)];
+        if settings.inlines && from_start {
+            providers.push((PRIVATE_PROVIDER, keyword::RICH_DEBUG_INFO));
+        }
+        let start = move |info: Info| info.start_events(&providers);
         let events =
             if from_start { runtime::with(start) } else { runtime::on_spare_thread(start) };
         let events = events.ok_or_else(gone)?.map_err(explain)?;

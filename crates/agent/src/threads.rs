@@ -8,7 +8,7 @@ use crate::output::{send, send_about, send_with_stack_of};
 use crate::{lock, runtime, session, thread_names};
 use flarewalk_clr::profiling::{Info, Thread};
 use flarewalk_protocol::{Clocks, Message, Sampler, Settings};
-use flarewalk_ring::linux::{current_thread, now_ns, stack_top};
+use flarewalk_ring::os::{current_thread, now_ns, stack_top};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};

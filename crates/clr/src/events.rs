@@ -6,7 +6,11 @@ use crate::bytes::Bytes;
 
 pub const PROVIDER: &str = "Microsoft-Windows-DotNETRuntime";
 
+pub const PRIVATE_PROVIDER: &str = "Microsoft-Windows-DotNETRuntimePrivate";
+
 pub mod keyword {
+    /// Of the private provider.
+    pub const RICH_DEBUG_INFO: u64 = 0x4_0000;
     pub const GC: u64 = 0x1;
     pub const JIT: u64 = 0x10;
     pub const CONTENTION: u64 = 0x4000;

@@ -132,14 +132,21 @@ impl Info {
         call!(self.0, 58, 1 => u32).map(drop)
     }
 
-    /// Starts to deliver a provider's events, at the verbose level, to `EventPipeEventDelivered`.
-    pub fn start_events(self, provider: &str, keywords: u64) -> Result<Session, HResult> {
+    /// Starts to deliver the providers' events with these keywords, at the verbose level, to
+    /// `EventPipeEventDelivered`.
+    pub fn start_events(self, providers: &[(&str, u64)]) -> Result<Session, HResult> {
         #[repr(C)]
         struct Config(*const u16, u64, u32, *const u16);
-        let name: Vec<u16> = provider.encode_utf16().chain([0]).collect();
-        let config = Config(name.as_ptr(), keywords, 5, null());
+        let wide = |name: &str| name.encode_utf16().chain([0]).collect::<Vec<u16>>();
+        let named: Vec<_> =
+            providers.iter().map(|&(name, keywords)| (wide(name), keywords)).collect();
+        let configs: Vec<_> = named
+            .iter()
+            .map(|(name, keywords)| Config(name.as_ptr(), *keywords, 5, null()))
+            .collect();
         let mut session = Session(0);
-        call!(self.0, 101, 1 => u32, &config => *const Config, 0 => i32, &mut session => *mut Session)?;
+        call!(self.0, 101, configs.len() as u32 => u32, configs.as_ptr() => *const Config, 0 => i32,
+            &mut session => *mut Session)?;
         if session.0 == 0 { Err(hresult::FAIL) } else { Ok(session) }
     }
 

@@ -38,6 +38,10 @@ fn loading(library: &Path, socket: &Path, beside: bool) -> Variables {
 
 pub(crate) fn launched(library: &Path, socket: &Path, settings: &Settings) -> Variables {
     let mut variables = loading(library, socket, has_other_profiler());
+    if settings.inlines {
+        // The JIT then keeps what it inlined where, and compiles the same code.
+        variables.push(("DOTNET_RichDebugInfo", "1".into()));
+    }
     if !settings.call_patterns.is_empty() {
         // The JIT would turn a recursive tail call into a loop that has no hooks, and any other
         // into a jump that hides its caller.

@@ -42,6 +42,8 @@ pub struct Options {
     pub ptrace: bool,
     pub duration: Option<Duration>,
     pub withhold_messages: bool,
+    /// Store the text of source files.
+    pub embed_source: bool,
     /// The agent's shared library.
     pub agent: &'static [u8],
 }

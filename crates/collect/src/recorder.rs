@@ -92,7 +92,7 @@ pub(crate) trait Source {
 ///
 /// It blocks the signals that it listens for, so call it before starting other threads.
 pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Problem> {
-    let (out, shelf, warnings, refusals) = Default::default();
+    let (out, warnings, refusals) = Default::default();
     let launching = matches!(target, Target::Launch(_));
     if launching && !options.settings.call_patterns.is_empty() && environment::has_other_profiler()
     {
@@ -100,7 +100,7 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
     }
     let context = Context {
         out,
-        shelf,
+        shelf: Shelf::new(options.embed_source),
         origin_ns: os::now_ns(),
         origin_floats: !launching,
         warnings,
@@ -157,6 +157,7 @@ fn describe(target: &Target, options: &Options) -> Run {
         live: options.settings.live,
         call_patterns: options.settings.call_patterns.clone(),
         messages_withheld: options.withhold_messages,
+        awaits: options.settings.awaits,
     }
 }
 

@@ -28,7 +28,7 @@ impl Channel {
         Ok((peer.pid() as u32, peer.uid()))
     }
 
-    pub fn send(&self, value: &impl Serialize, file: Option<BorrowedFd>) -> io::Result<()> {
+    pub fn send(&self, value: &impl Serialize, file: Option<&File>) -> io::Result<()> {
         let bytes = crate::encode(value);
         let files = file.map(|file| [file.as_raw_fd()]);
         let control = files.as_ref().map(|files| ControlMessage::ScmRights(files));

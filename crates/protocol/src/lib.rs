@@ -7,9 +7,11 @@
 //! Both sides come from one build, so none of this is a stable format.
 
 mod channel;
+mod code;
 mod messages;
 
 pub use channel::{Channel, Listener};
+pub use code::*;
 pub use messages::*;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +50,12 @@ pub struct Settings {
     pub allocations: Allocations,
     pub live: bool,
     pub call_patterns: Vec<String>,
+    /// Whether to ask the JIT what it inlines, which only a starting runtime can tell.
+    pub inlines: bool,
+    /// Whether to follow awaits.
+    pub awaits: bool,
+    /// Whether to end with a heap snapshot.
+    pub heap: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

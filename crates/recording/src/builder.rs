@@ -13,6 +13,8 @@ pub struct Builder {
     frames: FxHashMap<Frame, FrameId>,
     stacks: FxHashMap<Stack, StackId>,
     texts: FxHashMap<String, TextId>,
+    files: FxHashMap<SourceFile, FileId>,
+    locations: FxHashMap<Location, LocationId>,
     processes: u32,
     threads: u32,
     survivors: u32,
@@ -26,6 +28,14 @@ impl Builder {
     pub fn frame(&mut self, name: &str, module: Option<ModuleId>, kind: FrameKind) -> FrameId {
         let frame = Frame { name: name.to_owned(), module, kind: kind.into() };
         intern(&mut self.frames, &mut self.batch.frames, frame, 0)
+    }
+
+    pub fn file(&mut self, file: SourceFile) -> FileId {
+        intern(&mut self.files, &mut self.batch.files, file, 0)
+    }
+
+    pub fn location(&mut self, location: Location) -> LocationId {
+        intern(&mut self.locations, &mut self.batch.locations, location, 0)
     }
 
     pub fn stack(&mut self, stack: Stack) -> StackId {

@@ -178,6 +178,25 @@ pub struct Wait {
     pub kind: i32,
 }
 
+/// Awaits that ended since the last such record, in the async method at the leaf of `stack`.
+///
+/// The stack holds async methods only. Time counts for the innermost of a chain of awaits, so a
+/// method's whole time awaiting is the sum over the stacks that hold it.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Awaits {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    /// The thread on which the method went on.
+    #[prost(uint32, tag = "2")]
+    pub thread: ThreadId,
+    #[prost(uint32, tag = "3")]
+    pub stack: StackId,
+    #[prost(uint64, tag = "4")]
+    pub count: u64,
+    #[prost(uint64, tag = "5")]
+    pub duration_us: u64,
+}
+
 /// The traced calls along one path since the last such record. The path holds traced methods only.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Calls {

@@ -14,6 +14,7 @@ pub(crate) struct Excerpt<'a> {
     new_threads: FxHashMap<ThreadId, ThreadId>,
     new_frames: FxHashMap<FrameId, FrameId>,
     new_stacks: FxHashMap<StackId, StackId>,
+    new_files: FxHashMap<FileId, FileId>,
 }
 
 impl<'a> Excerpt<'a> {
@@ -33,6 +34,7 @@ impl<'a> Excerpt<'a> {
             new_processes: FxHashMap::default(),
             new_threads: FxHashMap::default(),
             new_frames: FxHashMap::default(),
+            new_files: FxHashMap::default(),
             new_stacks: FxHashMap::from_iter([(EMPTY_STACK, EMPTY_STACK)]),
         };
         let lived = |end_us: Option<u64>| end_us.is_none_or(|end_us| end_us >= start_us);
@@ -83,6 +85,10 @@ impl<'a> Excerpt<'a> {
         for calls in &batch.calls {
             let (time_us, thread, stack) = self.site(calls.time_us, calls.thread, calls.stack);
             self.out.batch.calls.push(Calls { time_us, thread, stack, ..*calls });
+        }
+        for awaits in &batch.awaits {
+            let (time_us, thread, stack) = self.site(awaits.time_us, awaits.thread, awaits.stack);
+            self.out.batch.awaits.push(Awaits { time_us, thread, stack, ..*awaits });
         }
         for span in &batch.call_spans {
             let (thread, stack) = (self.thread(span.thread), self.stack(span.stack));
@@ -186,6 +192,14 @@ impl<'a> Excerpt<'a> {
         *self.new_frames.entry(id).or_insert(self.out.frame(&frame.name, module, frame.kind()))
     }
 
+    fn location(&mut self, id: LocationId) -> LocationId {
+        let Location { file, line, tier } = self.names.locations[id as usize];
+        let copy = || self.out.file(self.names.files[file as usize].clone());
+        let file = *self.new_files.entry(file).or_insert_with(copy);
+        let tier = tier.map(|id| self.text(id));
+        self.out.location(Location { file, line, tier })
+    }
+
     fn stack(&mut self, mut id: StackId) -> StackId {
         let mut missing = Vec::new();
         let known = loop {
@@ -199,7 +213,9 @@ impl<'a> Excerpt<'a> {
         };
         missing.into_iter().rev().fold(known, |parent, (id, entry)| {
             let frame = self.frame(entry.frame);
-            *self.new_stacks.entry(id).or_insert(self.out.stack(Stack { parent, frame, ..entry }))
+            let location = entry.location.map(|id| self.location(id));
+            let copy = self.out.stack(Stack { parent, frame, location, ..entry });
+            *self.new_stacks.entry(id).or_insert(copy)
         })
     }
 }

@@ -3,7 +3,8 @@
 use crate::*;
 use prost::Message;
 
-/// The records of one chunk. Modules, frames, stacks and texts are numbered in order of arrival.
+/// The records of one chunk. Modules, frames, stacks, texts, files and locations are numbered in
+/// order of arrival.
 #[derive(Clone, PartialEq, Message)]
 pub struct Batch {
     #[prost(message, optional, tag = "1")]
@@ -47,6 +48,14 @@ pub struct Batch {
     pub notes: Vec<String>,
     #[prost(message, optional, tag = "20")]
     pub end: Option<End>,
+    #[prost(message, repeated, tag = "21")]
+    pub files: Vec<SourceFile>,
+    #[prost(message, repeated, tag = "22")]
+    pub locations: Vec<Location>,
+    #[prost(message, repeated, tag = "23")]
+    pub awaits: Vec<Awaits>,
+    #[prost(message, repeated, tag = "24")]
+    pub snapshots: Vec<Snapshot>,
 }
 
 /// A batch refers to something that the recording does not hold.
@@ -77,6 +86,10 @@ pub struct Recording {
     pub losses: Vec<Loss>,
     pub notes: Vec<String>,
     pub end: Option<End>,
+    pub files: Vec<SourceFile>,
+    pub locations: Vec<Location>,
+    pub awaits: Vec<Awaits>,
+    pub snapshots: Vec<Snapshot>,
     /// The latest moment that the recording covers, whether or not it has an end.
     pub duration_us: u64,
 }
@@ -104,6 +117,10 @@ impl Default for Recording {
             losses: Vec::new(),
             notes: Vec::new(),
             end: None,
+            files: Vec::new(),
+            locations: Vec::new(),
+            awaits: Vec::new(),
+            snapshots: Vec::new(),
             duration_us: 0,
         }
     }
@@ -145,6 +162,15 @@ impl Recording {
         self.readings.extend(batch.readings);
         self.losses.extend(batch.losses);
         self.notes.extend(batch.notes);
+        self.files.extend(batch.files);
+        self.locations.extend(batch.locations);
+        self.awaits.extend(batch.awaits);
+        for snapshot in batch.snapshots {
+            match self.snapshots.get_mut(snapshot.id as usize) {
+                Some(begun) => begun.append(snapshot),
+                None => self.snapshots.push(snapshot),
+            }
+        }
         Ok(())
     }
 
@@ -157,6 +183,9 @@ impl Recording {
         let frame = below(self.frames.len() + batch.frames.len());
         let stack = below(self.stacks.len() + batch.stacks.len());
         let text = below(self.texts.len() + batch.texts.len());
+        let file = below(self.files.len() + batch.files.len());
+        let location = below(self.locations.len() + batch.locations.len());
+        grown(self.snapshots.len(), "a heap snapshot", &batch.snapshots, |s| s.id)?;
         let site = |t: ThreadId, s: StackId| thread(t) && stack(s);
         let allocation = |a: &Allocation| site(a.thread, a.stack) && text(a.type_name);
 
@@ -164,7 +193,15 @@ impl Recording {
         all("a thread", &batch.threads, |t| process(t.process))?;
         all("a frame", &batch.frames, |f| f.module.is_none_or(module))?;
         all("a stack", (self.stacks.len()..).zip(&batch.stacks), |(id, s)| {
-            (s.parent as usize) < id && frame(s.frame)
+            (s.parent as usize) < id && frame(s.frame) && s.location.is_none_or(location)
+        })?;
+        all("a source line", &batch.locations, |l| file(l.file) && l.tier.is_none_or(text))?;
+        all("an await", &batch.awaits, |a| site(a.thread, a.stack))?;
+        all("a heap snapshot", &batch.snapshots, |s| {
+            process(s.process)
+                && s.lists_agree()
+                && s.type_names.iter().copied().all(text)
+                && s.roots.iter().all(|root| root.name.is_none_or(text))
         })?;
         all("a sample", &batch.samples, |s| site(s.thread, s.stack))?;
         all("an allocation", &batch.allocations, allocation)?;
@@ -196,6 +233,7 @@ impl Batch {
             .chain(self.compilations.iter().map(|c| c.time_us.saturating_add(c.duration_us)))
             .chain(self.waits.iter().map(|w| w.time_us.saturating_add(w.duration_us)))
             .chain(self.calls.iter().map(|c| c.time_us))
+            .chain(self.awaits.iter().map(|a| a.time_us))
             .chain(self.readings.iter().map(|r| r.time_us))
             .chain(self.end.map(|end| end.time_us))
             .max()

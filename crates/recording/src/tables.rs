@@ -3,6 +3,7 @@
 //! The field tags are the file format. Add tags; never change or reuse one.
 //! Times count from the start of the recording.
 
+use crate::LocationId;
 use prost::{Enumeration, Message};
 
 /// An index into [`Recording::processes`](crate::Recording::processes).
@@ -47,6 +48,9 @@ pub struct Run {
     pub call_patterns: Vec<String>,
     #[prost(bool, tag = "9")]
     pub messages_withheld: bool,
+    /// Whether awaits were followed.
+    #[prost(bool, tag = "10")]
+    pub awaits: bool,
 }
 
 /// Where a process's running samples come from.
@@ -185,6 +189,12 @@ pub struct Stack {
     /// The compiler inlined this frame into its parent.
     #[prost(bool, tag = "3")]
     pub inlined: bool,
+    /// The line that was running, or that made the call.
+    #[prost(uint32, optional, tag = "4")]
+    pub location: Option<LocationId>,
+    /// This frame was not on the thread's stack: it was suspended, and awaited its child.
+    #[prost(bool, tag = "5")]
+    pub awaiting: bool,
 }
 
 /// Written last. A file without one was cut short, or is still being written.

@@ -35,6 +35,10 @@ impl From<Recording> for Batch {
             losses: recording.losses,
             notes: recording.notes,
             end: recording.end,
+            files: recording.files,
+            locations: recording.locations,
+            awaits: recording.awaits,
+            snapshots: recording.snapshots,
         }
     }
 }

@@ -11,8 +11,8 @@ const THREAD_LINGER_US: u64 = 60_000_000;
 /// Takes the batches of one [`Builder`], and forgets old ones on request.
 ///
 /// It is cut between batches and not at a moment, so an event that comes late is not lost: over
-/// windows that follow each other, every record is in exactly one. Modules, frames, stacks and texts
-/// are never forgotten, because the builder sends each only once.
+/// windows that follow each other, every record is in exactly one. Names, lines and stacks
+/// are never forgotten, because the builder sends each only once. Heap snapshots are left out.
 #[derive(Default)]
 pub struct Window {
     /// The run, its names, its notes and its end.
@@ -46,6 +46,8 @@ impl Window {
         lasting.frames.extend(take(&mut batch.frames));
         lasting.stacks.extend(take(&mut batch.stacks));
         lasting.texts.extend(take(&mut batch.texts));
+        lasting.files.extend(take(&mut batch.files));
+        lasting.locations.extend(take(&mut batch.locations));
         lasting.notes.extend(take(&mut batch.notes));
         self.processes.extend(take(&mut batch.processes).into_iter().map(|p| (p.id, p)));
         self.threads.extend(take(&mut batch.threads).into_iter().map(|t| (t.id, t)));
@@ -113,6 +115,7 @@ fn events_in(batch: &Batch) -> usize {
         + batch.waits.len()
         + batch.calls.len()
         + batch.call_spans.len()
+        + batch.awaits.len()
         + batch.readings.len()
         + batch.losses.len()
 }

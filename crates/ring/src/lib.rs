@@ -12,4 +12,6 @@ pub mod linux;
 mod ring;
 
 pub use capture::{Capture, RED_ZONE, Source};
+/// The module of the system that this is built for.
+pub use linux as os;
 pub use ring::{Entry, Loss, Reader, Ring, Slot};

@@ -14,7 +14,17 @@ type SharedElf = Rc<RefCell<Elf>>;
 
 /// The files that were opened, by build id. Reading their tables is the collector's largest cost.
 #[derive(Clone, Default)]
-pub struct Shelf(Rc<RefCell<FxHashMap<Vec<u8>, SharedElf>>>);
+pub struct Shelf {
+    libraries: Rc<RefCell<FxHashMap<Vec<u8>, SharedElf>>>,
+    /// Whether the text of source files goes into the recording.
+    pub embed_source: bool,
+}
+
+impl Shelf {
+    pub fn new(embed_source: bool) -> Self {
+        Self { embed_source, ..Self::default() }
+    }
+}
 
 pub(crate) struct Mapped {
     pub library: Library,
@@ -32,11 +42,11 @@ impl Mapped {
         access: &Access,
         shelf: &Shelf,
     ) -> Self {
-        let known = shelf.0.borrow().get(&library.build_id).cloned();
+        let known = shelf.libraries.borrow().get(&library.build_id).cloned();
         let elf = known
             .or_else(|| open_elf(library, program, access).map(|elf| Rc::new(RefCell::new(elf))));
         if let Some(elf) = elf.clone().filter(|_| !library.build_id.is_empty()) {
-            shelf.0.borrow_mut().insert(library.build_id.clone(), elf);
+            shelf.libraries.borrow_mut().insert(library.build_id.clone(), elf);
         }
         let name =
             Path::new(&library.path).file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -144,6 +144,6 @@ fn intern(out: &mut Builder, root: Option<FrameId>, places: &[Rc<Place>]) -> Sta
     let frames = places.iter().rev().flat_map(|place| place.frames.iter().enumerate());
     let root = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
     frames.fold(root, |parent, (depth, &frame)| {
-        out.stack(Stack { parent, frame, inlined: depth > 0 })
+        out.stack(Stack { parent, frame, inlined: depth > 0, ..Stack::default() })
     })
 }

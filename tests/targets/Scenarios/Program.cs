@@ -25,6 +25,8 @@ static class Program
             case "duty": Duty.Run(); break;
             case "ending": Ending.Run(args[1]); break;
             case "exceptions": Exceptions.Run(Number(1)); break;
+            case "faults": Faults.Run(args[1..]); break;
+            case "findings": Findings.Run(args[1..]); break;
             case "fork": Interop.Fork(); break;
             case "hello": Hello.Run(args.Length > 1 ? Number(1) : 0); break;
             case "interop": Interop.Run(args[1]); break;
@@ -40,6 +42,7 @@ static class Program
             case "service": Service.Run(); break;
             case "shutdown": Shutdown.Run(); break;
             case "signals": Signals.Run(); break;
+            case "source": Source.Run(args[1..]); break;
             case "split": Split.Run(Number(1)); break;
             case "stress": Stress.Run(Number(1)); break;
             case "threads": Threads.Run(); break;

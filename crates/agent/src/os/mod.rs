@@ -28,6 +28,11 @@ pub fn spawn<T: Send + 'static>(
     thread
 }
 
+/// The collector reads images that have no file through this.
+pub fn own_memory() -> Option<std::fs::File> {
+    std::fs::File::open("/proc/self/mem").ok()
+}
+
 pub fn may_profile(user: u32) -> bool {
     user == 0 || user == nix::unistd::geteuid().as_raw()
 }

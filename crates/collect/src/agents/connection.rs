@@ -9,7 +9,7 @@ use flarewalk_ring::{Entry, Loss};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsFd;
+
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
@@ -130,7 +130,7 @@ pub(super) fn serve(
                 return Ok(None);
             }
             let sent_ns = os::now_ns();
-            channel.send(&settings, Some(file.as_fd()))?;
+            channel.send(&settings, Some(&file))?;
             connections.open.push(channel.clone());
             drop((connections, ready));
             Ok(Some((ring, sent_ns, channel.receive::<Greeting>(GREETING_PATIENCE)?)))

@@ -36,6 +36,18 @@ pub struct Args {
     /// Count and time every call of the methods that match, such as 'Shop.Cart.*'
     #[arg(long, value_name = "GLOB")]
     calls: Vec<String>,
+    /// End with a heap snapshot, which shows who holds the memory. The program pauses for it
+    #[arg(long)]
+    heap: bool,
+    /// Show work after an `await` under the methods that awaited it, and time the awaits
+    #[arg(long = "async")]
+    awaits: bool,
+    /// Store the text of the source files in the recording
+    #[arg(long)]
+    embed_source: bool,
+    /// Leave the methods that the JIT inlined inside their callers, which saves memory in the program
+    #[arg(long)]
+    no_inlines: bool,
     /// Keep exception messages out of the recording
     #[arg(long)]
     no_messages: bool,
@@ -100,6 +112,8 @@ impl Args {
     fn options(&self) -> anyhow::Result<Options> {
         let managed = [
             (self.live, "--live"),
+            (self.heap, "--heap"),
+            (self.awaits, "--async"),
             (!self.calls.is_empty(), "--calls"),
             (self.alloc == Alloc::Exact, "--alloc exact"),
             (self.wait, "--wait"),
@@ -130,12 +144,16 @@ impl Args {
             },
             live: self.live,
             call_patterns: self.calls.iter().map(|pattern| pattern.trim().to_owned()).collect(),
+            inlines: !self.no_inlines,
+            awaits: self.awaits,
+            heap: self.heap,
         };
         Ok(Options {
             settings,
             ptrace: self.engine == Engine::Ptrace,
             duration: self.duration,
             withhold_messages: self.no_messages,
+            embed_source: self.embed_source,
             agent: embedded::AGENT,
         })
     }
@@ -230,12 +248,16 @@ pub fn watch(
         allocations,
         live: false,
         call_patterns: Vec::new(),
+        inlines: false,
+        awaits: false,
+        heap: false,
     };
     let options = Options {
         settings,
         ptrace: false,
         duration: None,
         withhold_messages: true,
+        embed_source: false,
         agent: embedded::AGENT,
     };
     let outcome = flarewalk_collect::record(&Target::Attach(pid), &options, sink)?;

@@ -3,9 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod footprint;
-mod layouts;
-
 mod allocations;
 mod as_root;
 mod attach;
@@ -16,10 +13,14 @@ mod doctor;
 mod endings;
 mod environment;
 mod exceptions;
+mod faults;
+mod findings;
+mod footprint;
 mod gc;
 mod harmless;
 mod inspect;
 mod jit;
+mod layouts;
 mod locks;
 mod names;
 mod old_runtime;
@@ -27,4 +28,5 @@ mod other_profiler;
 mod outputs;
 mod real_programs;
 mod sampling;
+mod source;
 mod stacks;

@@ -1,0 +1,1 @@
+//! Faults that other profilers shipped.

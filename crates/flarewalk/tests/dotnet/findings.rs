@@ -1,0 +1,1 @@
+//! Each finding has a program that triggers it.

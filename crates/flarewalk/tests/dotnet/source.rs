@@ -1,0 +1,1 @@
+//! Inlined frames, source lines, and names as written.

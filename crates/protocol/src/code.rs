@@ -1,0 +1,57 @@
+//! How the agent describes the code in its process.
+
+use flarewalk_clr::names::MethodId;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Library {
+    pub path: String,
+    /// What was added to the file's addresses.
+    pub bias: u64,
+    pub start: u64,
+    pub end: u64,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Module<'a> {
+    pub id: u64,
+    pub path: String,
+    /// Where the image is. A module built by `Reflection.Emit` has none.
+    pub base: u64,
+    /// The image is laid out as in its file, so none of its precompiled code runs.
+    pub flat: bool,
+    /// The image's headers, which tell whether the file at `path` is still the same one.
+    pub headers: &'a [u8],
+    /// The metadata of a module that has no file, since it may be unloaded before anyone asks.
+    pub metadata: &'a [u8],
+}
+
+/// The unwind data of a method's body or of one of its exception handlers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Funclet {
+    /// From the start of the method.
+    pub offset: u32,
+    pub len: u32,
+    /// A Windows x64 `UNWIND_INFO`.
+    pub unwind_info: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Method {
+    Defined(MethodId),
+    /// A method with no metadata to read, named by the agent.
+    Named {
+        module: u64,
+        name: String,
+    },
+}
+
+/// One compiled body of a method.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Code {
+    pub start: u64,
+    pub len: u32,
+    pub method: Method,
+    pub funclets: Vec<Funclet>,
+}

@@ -1,0 +1,6 @@
+namespace Scenarios;
+
+static class Source
+{
+    public static void Run(string[] args) => throw new ArgumentException($"There is no scenario named {args[0]}.");
+}
