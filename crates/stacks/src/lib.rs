@@ -3,13 +3,16 @@
 //! A [`Space`] is one process's code. It is told of every load and unload in order of time, and
 //! walks each stack at its place in that order, so an address that is reused gets the right name.
 
+mod access;
 mod libraries;
 mod managed;
 pub mod native;
+mod os;
 mod space;
 pub mod unwind;
 mod walk;
 
+pub use access::Memory;
 pub use libraries::Shelf;
 pub use space::{Locator, Space};
 pub use walk::{Leaf, Start};

@@ -1,12 +1,14 @@
 //! Opens the file behind a native library, once for all processes.
 
+use crate::access::{Access, recorded_path};
 use crate::native::Elf;
-use crate::space::{Access, hex};
+use crate::os;
+use crate::space::hex;
 use flarewalk_protocol::Library;
 use flarewalk_recording::{Builder, Module, ModuleId, Origin};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use std::os::unix::fs::FileExt;
+
 use std::path::Path;
 use std::rc::Rc;
 
@@ -53,7 +55,7 @@ impl Mapped {
         let record = out.module(Module {
             origin: origin(&name, program).into(),
             name: name.clone(),
-            path: if library.path.starts_with('/') { library.path.clone() } else { String::new() },
+            path: recorded_path(&library.path),
             build_id: hex(&library.build_id),
         });
         Self { library: library.clone(), name, record, elf }
@@ -61,10 +63,9 @@ impl Mapped {
 }
 
 fn open_elf(library: &Library, program: bool, access: &Access) -> Option<Elf> {
-    if library.path.contains("vdso") && !library.path.starts_with('/') {
-        return open_vdso();
+    if library.path.contains("vdso") && !Path::new(&library.path).is_absolute() {
+        return Elf::from_bytes(os::vdso()?).ok();
     }
-    // The kernel keeps the program's own file within reach, even after it is deleted or replaced.
     let files = [program.then(|| access.open_program()).flatten(), access.open(&library.path)];
     let same = |elf: &Elf| library.build_id.is_empty() || elf.build_id() == Some(&library.build_id);
     files
@@ -72,17 +73,6 @@ fn open_elf(library: &Library, program: bool, access: &Access) -> Option<Elf> {
         .flatten()
         .filter_map(|file| Elf::open(file, Path::new(&library.path), &access.root).ok())
         .find(same)
-}
-
-/// Every process on a kernel has the same vdso, and this process's is sure to be readable.
-fn open_vdso() -> Option<Elf> {
-    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-    let (start, end) =
-        maps.lines().find(|line| line.ends_with("[vdso]"))?.split(' ').next()?.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-    let mut image = vec![0; (end - start) as usize];
-    std::fs::File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, start).ok()?;
-    Elf::from_bytes(image).ok()
 }
 
 fn origin(name: &str, program: bool) -> Origin {

@@ -1,5 +1,6 @@
 //! The code of one process as it is now, and what is known of each address in it.
 
+use crate::access::{Access, Memory, file_reader};
 use crate::libraries::{Mapped, Shelf};
 use crate::managed::{Assemblies, Rule};
 use crate::native::Elf;
@@ -11,37 +12,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 /// Asks a live process for JIT code that is older than the recording.
 pub type Locator = Box<dyn Fn(u64) -> Option<Code>>;
-
-/// The ways to a process's files and memory.
-pub(crate) struct Access {
-    pid: u32,
-    pub root: PathBuf,
-    pub memory: Option<Rc<File>>,
-}
-
-impl Access {
-    /// Opens a path as the process sees it or, once the process has gone, as this one does.
-    /// The caller checks that the file is the right one.
-    pub fn open(&self, path: &str) -> Option<File> {
-        // The path comes from the target, so it may name a pipe or a device.
-        const NONBLOCK: i32 = 0o4000;
-        let open = |path: PathBuf| {
-            path.is_file().then_some(())?;
-            File::options().read(true).custom_flags(NONBLOCK).open(path).ok()
-        };
-        open(self.root.join(path.strip_prefix('/')?)).or_else(|| open(path.into()))
-    }
-
-    pub fn open_program(&self) -> Option<File> {
-        File::open(format!("/proc/{}/exe", self.pid)).ok()
-    }
-}
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
@@ -93,8 +67,17 @@ pub struct Space {
 impl Space {
     /// `memory` is the process's `/proc/PID/mem`, which serves for assemblies that have no file.
     pub fn new(pid: u32, memory: Option<File>, shelf: Shelf, locator: Option<Locator>) -> Self {
-        let access =
-            Access { pid, root: format!("/proc/{pid}/root").into(), memory: memory.map(Rc::new) };
+        Self::with_memory(pid, memory.map(file_reader), shelf, locator)
+    }
+
+    /// For a system on which a process's memory is no file.
+    pub fn with_memory(
+        pid: u32,
+        memory: Option<Memory>,
+        shelf: Shelf,
+        locator: Option<Locator>,
+    ) -> Self {
+        let access = Access::new(pid, memory);
         let (libraries, assemblies, compiled, places, type_names, modules) = Default::default();
         Self {
             access,

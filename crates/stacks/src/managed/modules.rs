@@ -2,7 +2,9 @@
 
 use super::Rule;
 use super::ready_to_run::ReadyToRun;
-use crate::space::{Access, hex};
+use crate::access::{Access, Memory, file_reader, recorded_path};
+use crate::os;
+use crate::space::hex;
 use flarewalk_clr::image::{Directories, HEADER_BYTES, Headers};
 use flarewalk_clr::metadata::Metadata;
 use flarewalk_clr::names::Modules;
@@ -12,16 +14,14 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::rc::Rc;
 
 /// The largest table or heap that is read. Real ones stay far below it.
 const MAX_READ_BYTES: usize = 512 << 20;
 
 /// An image in its file or, where the file is missing or has changed, in the process.
 struct Image {
-    source: Rc<File>,
+    source: Memory,
     start: u64,
     flat: bool,
     headers: Headers,
@@ -32,10 +32,10 @@ impl Image {
         let headers = Headers::parse(loaded.headers)?;
         let same = |file: &File| {
             let mut start = [0; HEADER_BYTES];
-            file.read_at(&mut start, 0).is_ok() && Headers::parse(&start).as_ref() == Some(&headers)
+            os::read_at(file, 0, &mut start) && Headers::parse(&start).as_ref() == Some(&headers)
         };
         Some(match access.open(&loaded.path).filter(same) {
-            Some(file) => Self { source: Rc::new(file), start: 0, flat: true, headers },
+            Some(file) => Self { source: file_reader(file), start: 0, flat: true, headers },
             None => Self {
                 source: access.memory.clone()?,
                 start: loaded.base,
@@ -48,7 +48,7 @@ impl Image {
     fn read(&self, range: Range<u32>) -> Option<Vec<u8>> {
         let mut bytes = vec![0; Some(range.len()).filter(|&len| len <= MAX_READ_BYTES)?];
         let offset = self.start.checked_add(self.headers.offset(range.start, self.flat)?)?;
-        self.source.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        (self.source)(offset, &mut bytes).then_some(bytes)
     }
 
     fn directories(&self) -> Option<Directories> {
@@ -106,7 +106,7 @@ impl Assemblies {
         };
         let record = out.module(Module {
             name: name.clone(),
-            path: if loaded.path.starts_with('/') { loaded.path.clone() } else { String::new() },
+            path: recorded_path(&loaded.path),
             origin: origin(&name, &loaded.path).into(),
             build_id: hex(metadata.as_ref().and_then(Metadata::mvid).unwrap_or_default()),
         });
@@ -197,7 +197,7 @@ fn origin(name: &str, path: &str) -> Origin {
         "Microsoft.CSharp",
         "netstandard",
     ];
-    let framework = path.contains("/shared/Microsoft.")
+    let framework = path.replace('\\', "/").contains("/shared/Microsoft.")
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     if framework { Origin::Framework } else { Origin::Own }
 }

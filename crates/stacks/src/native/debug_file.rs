@@ -1,9 +1,8 @@
 //! Finds separate debug files where gdb would, and takes only one made from the same build.
 
 use super::image::{Image, Source};
-use std::ffi::OsStr;
-use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
+use crate::access::under;
+use crate::os;
 use std::path::{Path, PathBuf};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
@@ -22,7 +21,7 @@ pub fn find(image: &Image, path: &Path, root: &Path) -> Option<DebugFile> {
     let link = image.section_bytes(".gnu_debuglink").unwrap_or_default();
     if let (Some((name, _)), Some(folder)) = (split_name(&link), path.parent()) {
         let mirror = under(Path::new(SYSTEM_FOLDER), folder);
-        places.extend([folder.join(name), folder.join(".debug").join(name), mirror.join(name)]);
+        places.extend([folder.join(&name), folder.join(".debug").join(&name), mirror.join(name)]);
     }
     places.retain(|place| place != path);
     let crc = link.last_chunk().copied().map(u32::from_le_bytes);
@@ -48,9 +47,9 @@ fn first_match(
     matches: impl Fn(&Image) -> bool,
 ) -> Option<DebugFile> {
     places.into_iter().find_map(|path| {
-        // Opening a FIFO would block.
-        let files = [under(root, &path), path.clone()].into_iter().filter(|file| file.is_file());
-        let mut images = files.filter_map(|f| Image::parse(Source::File(File::open(f).ok()?)).ok());
+        let files = [under(root, &path), path.clone()].into_iter();
+        let mut images =
+            files.filter_map(|file| Image::parse(Source::File(os::open_regular(&file)?)).ok());
         Some(DebugFile { image: images.find(&matches)?, path })
     })
 }
@@ -62,11 +61,7 @@ fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
 }
 
 /// A link section is a file name, a zero, and what identifies the file.
-fn split_name(link: &[u8]) -> Option<(&Path, &[u8])> {
+fn split_name(link: &[u8]) -> Option<(PathBuf, &[u8])> {
     let end = link.iter().position(|&byte| byte == 0)?;
-    Some((Path::new(OsStr::from_bytes(&link[..end])), &link[end + 1..]))
-}
-
-fn under(root: &Path, path: &Path) -> PathBuf {
-    root.join(path.strip_prefix("/").unwrap_or(path))
+    Some((os::path_of(&link[..end]), &link[end + 1..]))
 }

@@ -7,7 +7,6 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, ReadRef};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 pub const PAGE: u64 = 4096;
@@ -165,8 +164,7 @@ impl Image {
             Source::Bytes(bytes) => bytes.get(offset as usize..end as usize).map(Arc::from),
             Source::File(file) => {
                 let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, size as usize).collect();
-                file.read_exact_at(Arc::get_mut(&mut bytes)?, offset).ok()?;
-                Some(bytes)
+                crate::os::read_at(file, offset, Arc::get_mut(&mut bytes)?).then_some(bytes)
             }
         }
     }

@@ -13,7 +13,7 @@ mod frame_size;
 mod image;
 mod rule;
 mod symbols;
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests;
 
 use crate::unwind::{Registers, StackCopy, Step};

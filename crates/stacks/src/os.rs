@@ -1,0 +1,85 @@
+//! What differs between operating systems in reaching a process's files.
+
+pub use system::*;
+
+#[cfg(unix)]
+mod system {
+    use std::ffi::OsStr;
+    use std::fs::File;
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::{FileExt, OpenOptionsExt};
+    use std::path::{Path, PathBuf};
+
+    /// Fills `bytes`, or fails.
+    pub fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> bool {
+        file.read_exact_at(bytes, offset).is_ok()
+    }
+
+    /// Opens a regular file. The path comes from the target, so it may name a pipe or a device,
+    /// or come to name one between the first look and the opening.
+    pub fn open_regular(path: &Path) -> Option<File> {
+        const NONBLOCK: i32 = 0o4000;
+        path.is_file().then_some(())?;
+        let file = File::options().read(true).custom_flags(NONBLOCK).open(path).ok()?;
+        file.metadata().ok()?.is_file().then_some(file)
+    }
+
+    pub fn path_of(bytes: &[u8]) -> PathBuf {
+        OsStr::from_bytes(bytes).into()
+    }
+
+    /// The folder under which a process's own view of the file system lies.
+    pub fn root_of(pid: u32) -> PathBuf {
+        format!("/proc/{pid}/root").into()
+    }
+
+    /// The kernel keeps a program's file within reach, even after it is deleted or replaced.
+    pub fn open_program(pid: u32) -> Option<File> {
+        File::open(format!("/proc/{pid}/exe")).ok()
+    }
+
+    /// Every process on a kernel has the same vdso, and this process's is sure to be readable.
+    pub fn vdso() -> Option<Vec<u8>> {
+        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+        let line = maps.lines().find(|line| line.ends_with("[vdso]"))?;
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let [start, end] = [start, end].map(|text| u64::from_str_radix(text, 16).ok());
+        let mut image = vec![0; (end? - start?) as usize];
+        read_at(&File::open("/proc/self/mem").ok()?, start?, &mut image).then_some(image)
+    }
+}
+
+#[cfg(windows)]
+mod system {
+    use std::fs::File;
+    use std::os::windows::fs::FileExt;
+    use std::path::{Path, PathBuf};
+
+    /// Fills `bytes`, or fails. A read of a regular file is short only at its end.
+    pub fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> bool {
+        file.seek_read(bytes, offset).is_ok_and(|len| len == bytes.len())
+    }
+
+    pub fn open_regular(path: &Path) -> Option<File> {
+        path.is_file().then_some(())?;
+        File::open(path).ok()
+    }
+
+    pub fn path_of(bytes: &[u8]) -> PathBuf {
+        String::from_utf8_lossy(bytes).into_owned().into()
+    }
+
+    /// All processes see the same files.
+    pub fn root_of(_pid: u32) -> PathBuf {
+        PathBuf::new()
+    }
+
+    /// A running program's file cannot be deleted, so its path serves.
+    pub fn open_program(_pid: u32) -> Option<File> {
+        None
+    }
+
+    pub fn vdso() -> Option<Vec<u8>> {
+        None
+    }
+}
