@@ -5,9 +5,12 @@ use serde::{Deserialize, Serialize, Serializer};
 use std::borrow::Cow;
 
 /// What a node of a tree stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(tag = "kind", content = "id", rename_all = "snake_case")]
 pub enum Label {
+    #[default]
     Root,
     Thread(ThreadId),
     Frame(FrameId),

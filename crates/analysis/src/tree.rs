@@ -5,7 +5,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 
 /// Values are in the unit of the tree's metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Node {
     pub label: Label,
     /// The root is its own parent.
