@@ -5,6 +5,7 @@ mod demo;
 mod dist;
 mod dotnet;
 mod programs;
+mod soak;
 mod targets;
 mod test;
 
@@ -23,6 +24,8 @@ enum Task {
     Demo,
     /// Measure what profiling costs, beside other profilers, and print Markdown tables
     Bench(bench::Args),
+    /// Profile busy programs for a long time, and check that no harm comes to them
+    Soak(soak::Args),
     /// Build the release archive and the .NET tool package in target/dist
     Dist(dist::Args),
     /// Install the archive, the tool package and a Git clone, and record a program with each
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Task::Env(choice) => test::print_environment(&choice),
         Task::Demo => demo::run(),
         Task::Bench(args) => bench::run(&args),
+        Task::Soak(args) => soak::run(&args),
         Task::Dist(args) => dist::build(&args).map(drop),
         Task::CheckInstall(args) => dist::check_install(&args),
     };
