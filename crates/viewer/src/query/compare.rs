@@ -60,6 +60,7 @@ impl Compared {
                 end: node.end,
                 self_value: value(node.compared.self_change),
                 total_value: value(node.compared.total_change),
+                ..Node::default()
             });
             Tree { nodes: nodes.collect() }
         };

@@ -40,7 +40,7 @@ pub fn build(recording: &Recording, wanted: &wire::Selection) -> Tree {
 fn traced_time(calls: &analysis::Calls) -> Tree {
     let end = calls.paths.len() as u32 + 1;
     let total_value = calls.total_ns;
-    let root = Node { label: Label::Root, parent: 0, depth: 0, end, self_value: 0, total_value };
+    let root = Node { label: Label::Root, end, total_value, ..Node::default() };
     let mut nodes = vec![root];
     let mut open = vec![0];
     for (at, path) in (1..).zip(&calls.paths) {
@@ -54,6 +54,7 @@ fn traced_time(calls: &analysis::Calls) -> Tree {
             end,
             self_value: path.self_ns,
             total_value: path.total_ns,
+            ..Node::default()
         });
         open.push(at);
     }
