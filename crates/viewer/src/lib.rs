@@ -6,11 +6,13 @@
 //! Invariant: text from a recording reaches the page only as JSON, never as markup.
 
 mod export;
+mod os;
 mod page;
 mod query;
 mod server;
 mod wire;
 
 pub use export::write_html;
+pub use os::open_browser;
 pub use query::Named;
 pub use server::{Content, Opener, Server};

@@ -2,12 +2,11 @@
 
 use crate::input;
 use anyhow::Context;
-use flarewalk_viewer::{Content, Named, Server};
+use flarewalk_viewer::{Content, Named, Server, open_browser};
 use std::env;
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -66,28 +65,12 @@ fn serve(content: Content, args: &Args, mut out: impl Write) -> anyhow::Result<E
         // The browser still gets there if nobody reads the address.
         let _ = writeln!(out, "{url}");
         if !args.no_open {
-            std::thread::spawn(move || open_browser(&one_time_url));
+            std::thread::spawn(move || {
+                if let Err(problem) = open_browser(&one_time_url) {
+                    eprintln!("flarewalk: {problem}");
+                }
+            });
         }
     })?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn open_browser(url: &str) {
-    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    // With no display, xdg-open would start a text browser, which cannot run the page.
-    let desktop = ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"].into_iter().find_map(set);
-    let Some(browser) = set("BROWSER").or(desktop.map(|_| "xdg-open".to_owned())) else {
-        eprintln!(
-            "flarewalk: there is no display here; to browse from another machine, \
-             forward the port with `ssh -L`"
-        );
-        return;
-    };
-    let mut command = Command::new(&browser);
-    // In a group of its own, the browser outlives our Ctrl-C.
-    command.arg(url).process_group(0);
-    let status = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
-    if !status.is_ok_and(|status| status.success()) {
-        eprintln!("flarewalk: {browser} could not open a browser; open the address yourself");
-    }
 }

@@ -1,6 +1,7 @@
 //! The start page's view of the disk.
 
 use super::{Opener, lock};
+use crate::os;
 use crate::query::{Named, Profile};
 use crate::wire::{Entry, Folder};
 use std::cmp::Reverse;
@@ -53,15 +54,18 @@ impl Files {
 
 /// A path as the user typed it: `~` is the home folder, and nothing is the current one.
 pub fn resolve(typed: &str) -> Result<PathBuf, String> {
+    // Explorer's "Copy as path" adds the quotes.
     let typed = typed.trim();
+    let typed = typed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(typed);
     let path = match (Path::new(typed).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => Path::new(".").join(typed),
     };
-    path.canonicalize().map_err(|error| format!("cannot open {typed}: {error}"))
+    dunce::canonicalize(path).map_err(|error| format!("cannot open {typed}: {error}"))
 }
 
-/// The recordings in a folder, newest first, and then its folders.
+/// The recordings in a folder, newest first, and then its folders. The top of a drive also lists
+/// the other drives.
 pub fn list(typed: &str) -> Result<Folder, String> {
     let text = |path: &Path| path.display().to_string();
     let path = resolve(typed)?;
@@ -75,6 +79,15 @@ pub fn list(typed: &str) -> Result<Folder, String> {
         (Reverse(entry.bytes.map(|_| entry.modified_unix_s)), entry.name.to_lowercase())
     });
     entries.truncate(MAX_ENTRIES);
+    if parent.is_none() {
+        let drive = |root: &PathBuf| Entry {
+            name: text(root).replace('\\', ""),
+            path: text(root),
+            bytes: None,
+            modified_unix_s: 0,
+        };
+        entries.splice(..0, os::roots().iter().filter(|&root| *root != path).map(drive));
+    }
     Ok(Folder { path: text(&path), parent, entries, file: None })
 }
 

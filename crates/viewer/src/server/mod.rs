@@ -6,6 +6,7 @@ mod recorder;
 mod routes;
 mod settings;
 
+use crate::os;
 use crate::query::{Named, Profile};
 use files::Files;
 use flarewalk_recording::Recording;
@@ -15,7 +16,6 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Reads a recording, or says in one line why it cannot.
 pub type Opener = Box<dyn Fn(&Path) -> Result<Recording, String> + Send + Sync>;
@@ -75,21 +75,12 @@ impl Server {
         self.guard.one_time_url()
     }
 
-    /// Calls `ready`, and serves until SIGINT, SIGTERM or SIGHUP. A recording in progress is then
-    /// stopped and its file finished; a second signal cuts that short.
+    /// Calls `ready`, and serves until Ctrl-C or another request to end. A recording in progress is
+    /// then stopped and its file finished; a second request cuts that short.
     pub fn run(self, ready: impl FnOnce()) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
-            let mut interrupt = signal(SignalKind::interrupt())?;
-            let mut terminate = signal(SignalKind::terminate())?;
-            let mut hangup = signal(SignalKind::hangup())?;
-            let mut signalled = async || {
-                tokio::select! {
-                    _ = interrupt.recv() => {}
-                    _ = terminate.recv() => {}
-                    _ = hangup.recv() => {}
-                }
-            };
+            let mut signalled = os::interruptions()?;
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
             let router = routes::router(self.guard, self.source.clone());
             ready();

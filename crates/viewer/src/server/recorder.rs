@@ -1,15 +1,13 @@
 //! Records for the start page, by running `flarewalk record` as a child. No shell is involved.
 
 use super::{files, lock};
+use crate::os::{self, Group};
 use crate::query;
 use crate::wire::{AllocationMode, Launch, Page, Phase, Preview, RunningProcess, Status, Target};
 use flarewalk_analysis::{Metric, Selection, Shape};
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, PipeReader, Read};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -30,6 +28,7 @@ pub struct Recorder {
 
 struct Run {
     child: Child,
+    group: Group,
     arguments: Vec<String>,
     attached: bool,
     file: PathBuf,
@@ -47,12 +46,12 @@ struct Previewed {
 }
 
 impl Run {
-    /// The child's id while it is ours to signal. Once it has been waited for, the id may be reused.
-    fn living(&mut self) -> Option<Pid> {
+    /// The child's group while it is ours to signal.
+    fn living(&mut self) -> Option<&Group> {
         if self.ended.is_none() {
             self.ended = self.child.try_wait().ok()?.map(|exit| (exit, self.started.elapsed()));
         }
-        self.ended.is_none().then(|| Pid::from_raw(self.child.id() as i32))
+        self.ended.is_none().then_some(&self.group)
     }
 }
 
@@ -79,7 +78,10 @@ impl Recorder {
         let (folder, stem, target) = match &launch.target {
             Target::Pid(pid) => ("", format!("pid-{pid}"), vec!["-p".into(), pid.to_string()]),
             Target::Command { line, folder } => {
-                let words = split(line)?;
+                let words = os::split_command(line)?;
+                if words.is_empty() {
+                    return Err("Type the command to run.".into());
+                }
                 (folder.as_str(), stem(&words), [vec!["--".into()], words].concat())
             }
         };
@@ -90,10 +92,11 @@ impl Recorder {
         let file = unused_file(&folder, &stem);
         let head = vec!["record".into(), "-o".into(), file.display().to_string()];
         let arguments = [head, modes(launch), target].concat();
-        let (child, output) = (self.spawn(&arguments, &folder))
+        let (child, group, output) = (self.spawn(&arguments, &folder))
             .map_err(|error| format!("cannot run {}: {error}", self.flarewalk.display()))?;
         *run = Some(Run {
             child,
+            group,
             arguments,
             attached: matches!(launch.target, Target::Pid(_)),
             file,
@@ -106,30 +109,32 @@ impl Recorder {
     }
 
     /// In a group of its own, the child gets the terminal's Ctrl-C only from us, and only once.
-    fn spawn(&self, arguments: &[String], folder: &Path) -> io::Result<(Child, PipeReader)> {
+    fn spawn(&self, arguments: &[String], folder: &Path) -> io::Result<(Child, Group, PipeReader)> {
         let (reader, writer) = io::pipe()?;
         let mut command = Command::new(&self.flarewalk);
-        command.args(arguments).current_dir(folder).process_group(0);
-        let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn();
-        Ok((child?, reader))
+        os::in_new_group(command.args(arguments).current_dir(folder));
+        let mut child =
+            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        let group = Group::of(&child).inspect_err(|_| drop(child.kill()))?;
+        Ok((child, group, reader))
     }
 
-    /// The recorder passes the signal to a target that it launched, and leaves one it attached to.
+    /// Ends a target that the recorder launched, and leaves one that it attached to.
     pub fn stop(&self) {
         if let Some(run) = lock(&self.run).as_mut()
-            && let Some(pid) = run.living()
             && !run.stopping
+            && let Some(group) = run.living()
         {
-            run.stopping = kill(pid, Signal::SIGTERM).is_ok();
+            run.stopping = group.stop();
         }
     }
 
-    /// For a target that ignores SIGTERM. A process that was attached to is not in the group.
+    /// For a target that ignores the request to stop. A process that was attached to is not in the group.
     pub fn kill(&self) {
         if let Some(run) = lock(&self.run).as_mut()
-            && let Some(pid) = run.living()
+            && let Some(group) = run.living()
         {
-            run.stopping |= killpg(pid, Signal::SIGKILL).is_ok();
+            run.stopping |= group.kill();
         }
     }
 
@@ -142,12 +147,11 @@ impl Recorder {
     pub fn status(&self) -> Option<Status> {
         let mut guard = lock(&self.run);
         let run = guard.as_mut()?;
-        let phase = match run.living() {
-            None => Phase::Ended,
-            Some(_) if run.stopping => Phase::Stopping,
-            Some(_) => Phase::Recording,
+        let phase = match (run.living().is_some(), run.stopping) {
+            (false, _) => Phase::Ended,
+            (true, true) => Phase::Stopping,
+            (true, false) => Phase::Recording,
         };
-        let code = |exit: ExitStatus| exit.code().or(exit.signal().map(|signal| 128 + signal));
         let file = run.file.clone();
         let status = Status {
             phase,
@@ -156,7 +160,7 @@ impl Recorder {
             file: file.display().to_string(),
             file_bytes: file.metadata().map_or(0, |file| file.len()),
             elapsed_us: run.ended.map_or(run.started.elapsed(), |end| end.1).as_micros() as u64,
-            exit_code: run.ended.and_then(|(exit, _)| code(exit)),
+            exit_code: run.ended.and_then(|(exit, _)| os::exit_code(exit)),
             output: String::from_utf8_lossy(lock(&run.output).make_contiguous()).into_owned(),
             preview: None,
         };
@@ -214,18 +218,6 @@ fn keep_tail(mut pipe: PipeReader) -> Arc<Mutex<VecDeque<u8>>> {
     tail
 }
 
-/// Quotes and backslashes work as in a shell; nothing else does.
-fn split(line: &str) -> Result<Vec<String>, String> {
-    let words = shlex::split(line).ok_or("The command has a quote that is never closed.")?;
-    match words.first() {
-        None => Err("Type the command to run.".into()),
-        Some(first) if first.contains('=') && !first.starts_with(['.', '/']) => {
-            Err(format!("No shell runs the command, so to set {first}, put `env` before it."))
-        }
-        Some(_) => Ok(words),
-    }
-}
-
 fn modes(launch: &Launch) -> Vec<String> {
     let alloc = match launch.alloc {
         AllocationMode::Off => Some("--alloc=off"),
@@ -259,15 +251,6 @@ fn unused_file(folder: &Path, stem: &str) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_command_is_split_but_never_expanded() {
-        let words = split(r#" ./app "two words" $HOME '*;' $(id) "#).unwrap();
-        assert_eq!(words, ["./app", "two words", "$HOME", "*;", "$(id)"]);
-        assert!(split("app 'open").unwrap_err().contains("never closed"));
-        assert!(split("  ").unwrap_err().contains("Type the command"));
-        assert!(split("PORT=80 app").unwrap_err().contains("put `env` before it"));
-    }
 
     #[test]
     fn modes_become_flags_that_no_pattern_can_add_to() {

@@ -1,0 +1,133 @@
+//! Windows.
+
+use super::variable;
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::os::windows::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::ptr::{null, null_mut};
+use std::{io, slice};
+use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
+use windows_sys::Win32::Foundation::LocalFree;
+use windows_sys::Win32::Storage::FileSystem::GetLogicalDrives;
+use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent};
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, CreateJobObjectW, TerminateJobObject,
+};
+use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
+use windows_sys::Win32::UI::Shell::{CommandLineToArgvW, ShellExecuteW};
+use windows_sys::Win32::UI::WindowsAndMessaging::SW_SHOWNORMAL;
+
+/// Listens from now on. Each call of the result waits for the next request to end.
+pub fn interruptions() -> io::Result<impl AsyncFnMut()> {
+    let (mut interrupt, mut quit, mut close) = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
+    Ok(async move || {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = quit.recv() => {}
+            _ = close.recv() => {}
+        }
+    })
+}
+
+/// The child will not get the console's Ctrl-C.
+pub fn in_new_group(command: &mut Command) -> &mut Command {
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP)
+}
+
+/// A child that was started [`in_new_group`], and all that it starts from now on.
+pub struct Group {
+    id: u32,
+    job: OwnedHandle,
+}
+
+impl Group {
+    pub fn of(child: &Child) -> io::Result<Self> {
+        // SAFETY: both arguments may be null, and the result is null or a handle of our own.
+        let job = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) };
+        let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
+        // SAFETY: both handles are open.
+        match unsafe { AssignProcessToJobObject(job.as_raw_handle(), child.as_raw_handle()) } {
+            0 => Err(io::Error::last_os_error()),
+            _ => Ok(Self { id: child.id(), job }),
+        }
+    }
+
+    /// Asks the group to end. Ctrl-Break is the only event that can be sent to one group alone.
+    pub fn stop(&self) -> bool {
+        // SAFETY: it takes no pointers.
+        unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) != 0 }
+    }
+
+    pub fn kill(&self) -> bool {
+        // SAFETY: the handle is open.
+        unsafe { TerminateJobObject(self.job.as_raw_handle(), 1) != 0 }
+    }
+}
+
+pub fn exit_code(exit: ExitStatus) -> Option<i32> {
+    exit.code()
+}
+
+/// Splits as a program splits its own command line: only double quotes count, and a backslash is
+/// special only before one.
+pub fn split_command(line: &str) -> Result<Vec<String>, String> {
+    // The first word has rules of its own, and an empty line stands for this program.
+    let line = wide(&format!("program {}", line.trim()));
+    let mut count = 0;
+    // SAFETY: `line` ends in a zero.
+    let list = unsafe { CommandLineToArgvW(line.as_ptr(), &mut count) };
+    if list.is_null() {
+        return Err(format!("cannot split the command: {}", io::Error::last_os_error()));
+    }
+    // SAFETY: the list has `count` strings that each end in a zero. They are copied before it is
+    // freed.
+    unsafe {
+        let words = slice::from_raw_parts(list, count as usize).iter().skip(1).map(|&word| {
+            let len = (0..).take_while(|&at| *word.add(at) != 0).count();
+            String::from_utf16_lossy(slice::from_raw_parts(word, len))
+        });
+        let words = words.collect();
+        LocalFree(list.cast());
+        Ok(words)
+    }
+}
+
+pub(super) fn open_on_desktop(url: &str) -> Result<(), String> {
+    let url = wide(url);
+    // SAFETY: `url` ends in a zero, and the other pointers may be null.
+    let outcome =
+        unsafe { ShellExecuteW(null_mut(), null(), url.as_ptr(), null(), null(), SW_SHOWNORMAL) };
+    match outcome.addr() {
+        ..=32 => Err("Windows could not open a browser; open the address yourself".into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn settings_folder() -> Result<PathBuf, &'static str> {
+    variable("APPDATA").map(PathBuf::from).ok_or("there is no folder for settings; set APPDATA")
+}
+
+/// The folders that have no parent.
+pub fn roots() -> Vec<PathBuf> {
+    // SAFETY: it takes no arguments.
+    let present = unsafe { GetLogicalDrives() };
+    let letters = ('A'..='Z').zip(0..).filter(|(_, bit)| present >> bit & 1 == 1);
+    letters.map(|(letter, _)| format!(r"{letter}:\").into()).collect()
+}
+
+fn wide(text: &str) -> Vec<u16> {
+    text.encode_utf16().chain([0]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_keeps_its_backslashes_and_is_never_expanded() {
+        let words = split_command(r#" "C:\My Apps\app.exe" bin\a.dll %PATH% it's \"x\" "#).unwrap();
+        assert_eq!(words, [r"C:\My Apps\app.exe", r"bin\a.dll", "%PATH%", "it's", r#""x""#]);
+        assert_eq!(split_command("  ").unwrap(), [""; 0]);
+    }
+}
