@@ -1,12 +1,15 @@
 //! The file that `record` writes, and what it says on stderr meanwhile.
 
+mod private;
+
+pub use private::{create, refuse_planted};
+
 use anyhow::Context;
 use flarewalk_collect::{Progress, Sink, Target};
 use flarewalk_recording::{Batch, Writer};
 use indicatif::ProgressBar;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -92,7 +95,8 @@ impl Reserved {
         let (path, file, created) = match named {
             Some(path) => match create(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    let file = File::options().write(true).open(&path);
+                    let file = refuse_planted(&path)
+                        .and_then(|()| File::options().write(true).open(&path));
                     (path, file, false)
                 }
                 file => (path, file, true),
@@ -148,7 +152,7 @@ impl Sink for FileSink {
         if self.writer.is_none() {
             let file = self.reserved.file.try_clone()?;
             if file.metadata()?.is_file() {
-                file.set_len(0)?;
+                private::empty(&file)?;
             }
             self.writer = Some(Writer::new(file)?);
             self.reserved.is_used = true;
@@ -164,11 +168,6 @@ impl Sink for FileSink {
     fn warn(&mut self, warning: &str) {
         self.status.say(warning);
     }
-}
-
-/// Names and messages can be private, so only the user may read a recording.
-pub fn create(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// `app.flare`, or else `app-2.flare` and so on.
@@ -193,7 +192,8 @@ pub fn program_name(target: &Target) -> String {
         Target::Attach(pid) => flarewalk_collect::command_of(*pid),
         Target::Wait => Vec::new(),
     };
-    let hosted = words.first().is_some_and(|program| Path::new(program).ends_with("dotnet"));
+    let is_host = |program: &Path| program.ends_with("dotnet") || program.ends_with("dotnet.exe");
+    let hosted = words.first().is_some_and(|program| is_host(program.as_ref()));
     let program = words.iter().find(|word| hosted && word.ends_with(".dll")).or(words.first());
     let name = program
         .and_then(|program| Path::new(program).file_name())
@@ -201,5 +201,6 @@ pub fn program_name(target: &Target) -> String {
     let name = name
         .as_deref()
         .map_or("", |name| name.trim_end_matches(".dll").trim_start_matches(['-', '.']));
+    let name = if cfg!(windows) { name.trim_end_matches(".exe") } else { name };
     if name.is_empty() { "recording".to_owned() } else { name.replace(char::is_control, "_") }
 }

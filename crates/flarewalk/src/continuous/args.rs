@@ -18,7 +18,7 @@ const DEFAULT_MAX_BYTES: u64 = 1_000_000_000;
 #[group(id = "continuous")]
 #[command(next_help_heading = "Continuous recording")]
 pub struct Args {
-    /// Hold only the last stretch, such as 10m, and write it out on SIGUSR1 and at the end
+    /// Hold only the last stretch, such as 10m, and write it out at the end and, on Linux, on SIGUSR1
     #[arg(long, value_name = "TIME", value_parser = period, conflicts_with_all = ["rotate", "push"])]
     keep: Option<Duration>,
     /// Write a file for each period of this length into the folder that -o names

@@ -91,11 +91,12 @@ impl Sink for FlightRecorder {
     fn write(&mut self, batch: Batch) -> io::Result<()> {
         let is_last = batch.end.is_some();
         if self.window.is_empty() && !is_last {
-            self.status.say(&format!(
-                "keeping the last {}; `kill -USR1 {}` writes it out",
-                humantime::format_duration(self.keep),
-                std::process::id()
-            ));
+            let keep = humantime::format_duration(self.keep);
+            let request = match cfg!(windows) {
+                true => "the end of the recording".to_owned(),
+                false => format!("`kill -USR1 {}`", std::process::id()),
+            };
+            self.status.say(&format!("keeping the last {keep}; {request} writes it out"));
         }
         self.window.push(batch);
         let keep_us = self.keep.as_micros().try_into().unwrap_or(u64::MAX);

@@ -21,6 +21,12 @@ impl Folder {
         fs::create_dir_all(&path).with_context(|| {
             format!("`--rotate` needs a folder for `-o`, and cannot make {}", path.display())
         })?;
+        crate::output::refuse_planted(&path).map_err(|error| {
+            anyhow::anyhow!(
+                "cannot write to {}: {error}; choose another place with `-o`",
+                path.display()
+            )
+        })?;
         super::check_folder(&path)?;
         Ok(Self { path, max_bytes })
     }

@@ -4,9 +4,7 @@ use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, queue};
 use flarewalk_formats::printable;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use unicode_width::UnicodeWidthChar;
 
 pub struct Line {
@@ -33,7 +31,11 @@ impl Screen {
     }
 
     /// What has been typed, without waiting. An error means that the terminal is gone.
+    #[cfg(unix)]
     pub fn keys(&self) -> io::Result<Vec<u8>> {
+        use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+        use std::os::fd::AsFd;
+
         let stdin = io::stdin();
         if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? == 0 {
             return Ok(Vec::new());
@@ -43,6 +45,22 @@ impl Screen {
             0 => Err(io::ErrorKind::UnexpectedEof.into()),
             count => Ok(keys[..count].to_vec()),
         }
+    }
+
+    /// What has been typed, without waiting, in the bytes that a Unix terminal would send.
+    #[cfg(windows)]
+    pub fn keys(&self) -> io::Result<Vec<u8>> {
+        use crossterm::event::{self, KeyModifiers};
+        let mut keys = Vec::new();
+        while event::poll(std::time::Duration::ZERO)? {
+            if let Some(key) = event::read()?.as_key_press_event()
+                && let Some(byte) = key.code.as_char().and_then(|c| u8::try_from(c).ok())
+            {
+                let control = key.modifiers.contains(KeyModifiers::CONTROL);
+                keys.push(if control { byte & 0x1f } else { byte });
+            }
+        }
+        Ok(keys)
     }
 
     /// Shows the lines that `lines` gives for this many rows.
@@ -71,8 +89,11 @@ impl Drop for Screen {
 
 /// A serial line or a new container's terminal may have no size.
 fn size() -> (u16, u16) {
-    let known = terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0);
-    known.map_or((80, 24), |size| (size.columns, size.rows))
+    #[cfg(unix)]
+    let size = terminal::window_size().map(|size| (size.columns, size.rows));
+    #[cfg(windows)]
+    let size = terminal::size();
+    size.ok().filter(|&(columns, rows)| columns > 0 && rows > 0).unwrap_or((80, 24))
 }
 
 fn fitted(text: &str, columns: usize) -> String {
