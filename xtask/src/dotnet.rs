@@ -1,6 +1,6 @@
 //! Finds or installs .NET.
 
-use crate::programs::{Run, on_path};
+use crate::programs::{Run, micromamba, on_path};
 use anyhow::{Context, Result, bail};
 use std::path::PathBuf;
 use std::process::Command;
@@ -62,7 +62,7 @@ impl Dotnet {
         let prefix = crate::root().join(format!("target/dotnet/{major}"));
         let installed = prefix.join("installed");
         if !installed.exists() {
-            let micromamba = on_path("micromamba").with_context(|| {
+            let mut create = micromamba(&prefix).with_context(|| {
                 format!(
                     "this needs .NET {major}; put the .NET SDK's `dotnet` on PATH, or install \
                      micromamba, with which this command (and --all-runtimes) fetches .NET itself"
@@ -73,11 +73,7 @@ impl Dotnet {
             if prefix.exists() {
                 std::fs::remove_dir_all(&prefix)?;
             }
-            Command::new(micromamba)
-                .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-                .arg(&prefix)
-                .args(packages)
-                .read()?;
+            create.args(packages).read()?;
             std::fs::write(installed, packages.join("\n"))?;
         }
         Ok(Self { host: prefix.join("lib/dotnet/dotnet") })

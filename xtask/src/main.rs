@@ -8,6 +8,7 @@ mod programs;
 mod soak;
 mod targets;
 mod test;
+mod windows;
 
 use clap::Parser;
 use std::path::Path;
@@ -20,6 +21,8 @@ enum Task {
     Test(test::Args),
     /// Build the test targets, and print the variables that a plain `cargo test` needs
     Env(dotnet::Choice),
+    /// Install the cross toolchain, Wine and .NET for Windows, and print the variables that use them
+    WindowsEnv,
     /// Record a sample C# app, print its report and write its flame graph
     Demo,
     /// Measure what profiling costs, beside other profilers, and print Markdown tables
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test(args) => test::run(&args),
         Task::Env(choice) => test::print_environment(&choice),
+        Task::WindowsEnv => windows::print_environment(),
         Task::Demo => demo::run(),
         Task::Bench(args) => bench::run(&args),
         Task::Soak(args) => soak::run(&args),

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub trait Run {
@@ -38,7 +38,20 @@ fn line(command: &Command) -> String {
 
 pub fn on_path(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file())
+    let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    std::env::split_paths(&path).map(|folder| folder.join(&name)).find(|file| file.is_file())
+}
+
+pub fn require(program: &str, package: &str) -> Result<()> {
+    ensure!(on_path(program).is_some(), "this needs {program}; run `apt-get install {package}`");
+    Ok(())
+}
+
+/// Installs the conda-forge packages that follow into a new folder.
+pub fn micromamba(prefix: &Path) -> Result<Command> {
+    let mut create = Command::new(on_path("micromamba").context("micromamba is not on PATH")?);
+    create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]).arg(prefix);
+    Ok(create)
 }
 
 /// Cargo, in the checkout.

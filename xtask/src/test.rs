@@ -18,7 +18,7 @@ pub struct Args {
     filter: Vec<String>,
 }
 
-type Environment = Vec<(&'static str, OsString)>;
+pub type Environment = Vec<(&'static str, OsString)>;
 
 pub fn run(args: &Args) -> Result<()> {
     let environment = prepare(&args.dotnet)?;
@@ -58,13 +58,17 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 pub fn print_environment(choice: &Choice) -> Result<()> {
-    for (name, value) in prepare(choice)? {
-        println!("export {name}='{}'", value.to_string_lossy().replace('\'', r"'\''"));
-    }
+    print_exports(&prepare(choice)?);
     Ok(())
 }
 
-fn prepare(choice: &Choice) -> Result<Environment> {
+pub fn print_exports(environment: &Environment) {
+    for (name, value) in environment {
+        println!("export {name}='{}'", value.to_string_lossy().replace('\'', r"'\''"));
+    }
+}
+
+pub fn prepare(choice: &Choice) -> Result<Environment> {
     let runtimes = choice.find()?;
     targets::build_all(&runtimes[0])?;
     let mut environment = vec![

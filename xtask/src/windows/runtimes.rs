@@ -1,0 +1,31 @@
+//! .NET for Windows.
+
+use super::cache;
+use crate::programs::{Run, micromamba};
+use crate::test::Environment;
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Names the `dotnet.exe` hosts to use, oldest first, with `;` between them.
+const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_DOTNETS";
+/// Names the host of .NET Core 3.1, which has no EventPipe for profilers.
+const CORE_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_CORE_3";
+
+pub fn install() -> Result<Environment> {
+    let mut hosts = Vec::new();
+    for version in ["8.0", "9.0", "10.0"] {
+        hosts.push(host(version)?.into_os_string());
+    }
+    Ok(vec![(HOSTS_VARIABLE, hosts.join(";".as_ref())), (CORE_VARIABLE, host("3.1")?.into())])
+}
+
+fn host(version: &str) -> Result<PathBuf> {
+    let folder = cache::once(&format!("dotnet-{version}"), |folder| {
+        let mut create = micromamba(&folder.join("prefix"))?;
+        create.args(["--platform", "win-64", "--no-deps", &format!("dotnet-runtime={version}")]);
+        create.read().map(drop)
+    })?;
+    let host = folder.join("prefix/dotnet/dotnet.exe");
+    // Wine shows the root folder as drive Z.
+    Ok(if cfg!(windows) { host } else { format!("Z:{}", host.display()).replace('/', "\\").into() })
+}

@@ -1,0 +1,125 @@
+//! Wine 10, from Debian 13. The Wine 8 of Debian 12 hangs .NET.
+//!
+//! The packages are unpacked into the cache with their own C library, so this needs no root, and
+//! changes nothing on the machine.
+
+use super::cache;
+use crate::programs::{Run, require};
+use crate::test::Environment;
+use anyhow::{Context, Result};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const PACKAGES: [&str; 7] =
+    ["libwine", "wine64", "libc6", "libgcc-s1", "liblzma5", "libunwind8", "libz-mingw-w64"];
+const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+const LOADER: &str = "usr/lib/wine/wine64";
+const SERVER: &str = "usr/lib/wine/wineserver64";
+
+pub struct Wine {
+    root: PathBuf,
+    /// The Windows machine. Each checkout has its own, and so its own server and processes.
+    prefix: PathBuf,
+}
+
+impl Wine {
+    pub fn install() -> Result<Self> {
+        let root = cache::once("wine-10", |root| unpack(root).and_then(|()| relocate(root)))?;
+        let wine = Self { root, prefix: crate::root().join("target/wine") };
+        let booted = wine.prefix.join("booted");
+        if !booted.exists() {
+            eprintln!("Creating {}", wine.prefix.display());
+            fs::create_dir_all(&wine.prefix)?;
+            wine.tool(LOADER).args(["wineboot", "--init"]).run()?;
+            // Without a debugger, a program that crashes ends instead of waiting for a click.
+            let key = r"HKLM\Software\Microsoft\Windows NT\CurrentVersion\AeDebug";
+            wine.tool(LOADER).args(["reg", "delete", key, "/v", "Debugger", "/f"]).run()?;
+            wine.tool(SERVER).arg("--wait").run()?;
+            fs::write(booted, "")?;
+        }
+        Ok(wine)
+    }
+
+    pub fn environment(&self) -> Environment {
+        vec![
+            ("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER", self.root.join(LOADER).into()),
+            ("WINE", self.root.join(LOADER).into()),
+            ("WINESERVER", self.root.join(SERVER).into()),
+            ("WINEPREFIX", self.prefix.clone().into()),
+            ("WINEDEBUG", "-all".into()),
+            // Wine's own stand-ins for .NET and Internet Explorer would ask for a download.
+            ("WINEDLLOVERRIDES", "mshtml=".into()),
+            // Wine takes the encoding of file names and arguments from this.
+            ("LC_ALL", "C.UTF-8".into()),
+        ]
+    }
+
+    /// Wine's services outlive the program that starts them, and would hold its pipes open.
+    fn tool(&self, program: &str) -> Command {
+        let mut command = Command::new(self.root.join(program));
+        command.envs(self.environment()).env("WINEDLLOVERRIDES", "mscoree,mshtml=");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+}
+
+fn unpack(root: &Path) -> Result<()> {
+    require("patchelf", "patchelf")?;
+    let mirrors = Command::new("apt-get")
+        .args(["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"])
+        .read()?;
+    let mirror = mirrors.lines().next().context(
+        "apt knows no Debian mirror; this needs Debian, on which `apt-get update` has run",
+    )?;
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    fs::create_dir_all(folder.join("lists/partial"))?;
+    let keys = "/usr/share/keyrings/debian-archive-keyring.gpg";
+    fs::write(folder.join("sources.list"), format!("deb [signed-by={keys}] {mirror} trixie main"))?;
+    let apt = || {
+        let mut apt = Command::new("apt-get");
+        for (option, path) in [
+            ("Etc::SourceList", "sources.list"),
+            ("Etc::SourceParts", "lists/partial"),
+            ("State::Lists", "lists"),
+            ("Cache", "."),
+        ] {
+            apt.arg(format!("-oDir::{option}={}", folder.join(path).display()));
+        }
+        apt.args(["-qq", "-oDir::State::status=/dev/null", "-oAcquire::Languages=none"]);
+        apt.current_dir(folder);
+        apt
+    };
+    apt().arg("update").read()?;
+    apt().arg("download").args(PACKAGES).read()?;
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "deb") {
+            Command::new("dpkg-deb").arg("--extract").arg(path).arg(root).run()?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes the unpacked packages work where they are.
+fn relocate(root: &Path) -> Result<()> {
+    let libraries = root.join(LIBRARIES);
+    for program in [LOADER, SERVER] {
+        Command::new("patchelf")
+            .arg("--set-interpreter")
+            .arg(libraries.join("ld-linux-x86-64.so.2"))
+            .args(["--force-rpath", "--set-rpath"])
+            .args([&libraries, &root.join(program)])
+            .run()?;
+    }
+    // The first is a script with fixed paths; the second is where the server looks for its data.
+    for (link, to) in [("usr/lib/wine/wineserver", "wineserver64"), ("usr/share/wine/wine", ".")] {
+        Command::new("ln").args(["--symbolic", "--force", to]).arg(root.join(link)).run()?;
+    }
+    // Wine loads from its own folder only libraries that carry this mark after their DOS header.
+    let mut zlib = fs::read(root.join("usr/x86_64-w64-mingw32/lib/zlib1.dll"))?;
+    zlib[64..96].fill(0);
+    zlib[64..80].copy_from_slice(b"Wine builtin DLL");
+    Ok(fs::write(libraries.join("wine/x86_64-windows/zlib1.dll"), zlib)?)
+}
