@@ -6,7 +6,7 @@ static unsafe class Truth
     public static void Say(string key, object value) => Console.WriteLine($"{key}={value}");
 
     /// <summary>The handshake: the process is in the state that the test waits for.</summary>
-    public static void Ready() => Say("ready", Environment.ProcessId);
+    public static void Ready() => Say("ready", OnWindows ? GetCurrentProcessId() : getpid());
 
     public static long WallUs => Stopwatch.GetTimestamp() / (Stopwatch.Frequency / 1_000_000);
 
@@ -14,6 +14,7 @@ static unsafe class Truth
     {
         get
         {
+            if (OnWindows) return WindowsThreadCpuUs;
             const int ThreadClock = 3;
             var time = stackalloc long[2];
             clock_gettime(ThreadClock, time);
@@ -25,6 +26,12 @@ static unsafe class Truth
     {
         get
         {
+            if (OnWindows)
+            {
+                const nint ThisProcess = -1;
+                GetProcessTimes(ThisProcess, out _, out _, out var kernel, out var user);
+                return (kernel + user) / 10;
+            }
             var usage = stackalloc long[18];
             getrusage(0, usage);
             return (usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3];
@@ -36,11 +43,34 @@ static unsafe class Truth
         get
         {
             const int GetTid = 186;
-            return syscall(GetTid);
+            return OnWindows ? GetCurrentThreadId() : syscall(GetTid);
+        }
+    }
+
+    static bool OnWindows => Path.DirectorySeparatorChar == '\\';
+
+    [ThreadStatic] static long askAgainUs, lastCpuUs;
+
+    /// <summary>This clock moves in steps of 10 ms or more, and is too slow under Wine for a loop to poll.</summary>
+    static long WindowsThreadCpuUs
+    {
+        get
+        {
+            if (WallUs < askAgainUs) return lastCpuUs;
+            const nint ThisThread = -2;
+            GetThreadTimes(ThisThread, out _, out _, out var kernel, out var user);
+            askAgainUs = WallUs + 4000;
+            return lastCpuUs = (kernel + user) / 10;
         }
     }
 
     [DllImport("libc")] static extern int clock_gettime(int clock, long* time);
+    [DllImport("libc")] static extern int getpid();
     [DllImport("libc")] static extern int getrusage(int who, long* usage);
     [DllImport("libc")] static extern long syscall(long number);
+
+    [DllImport("kernel32")] static extern int GetCurrentProcessId();
+    [DllImport("kernel32")] static extern int GetCurrentThreadId();
+    [DllImport("kernel32")] static extern int GetProcessTimes(nint process, out long start, out long end, out long kernel, out long user);
+    [DllImport("kernel32")] static extern int GetThreadTimes(nint thread, out long start, out long end, out long kernel, out long user);
 }
