@@ -10,7 +10,7 @@ use flarewalk_clr::events::MethodCode;
 use flarewalk_clr::names::MethodId;
 use flarewalk_clr::profiling::{Class, Function, Info, Module};
 use flarewalk_clr::signature::{Generics, SignatureReader};
-use flarewalk_protocol::{Code, Funclet, Message, Method};
+use flarewalk_protocol::{Code, Funclet, Message, Method, SourceMap};
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
@@ -126,7 +126,14 @@ fn is_emitted(info: Info, module: u64) -> bool {
 }
 
 fn describe(function: Function, method: Method, start: u64, len: u32) -> Code {
-    Code { start, len, method, funclets: funclets(function, start).unwrap_or_default() }
+    Code {
+        start,
+        len,
+        method,
+        funclets: funclets(function, start).unwrap_or_default(),
+        tier: None,
+        map: SourceMap::default(),
+    }
 }
 
 /// No API gives out the JIT's unwind data. The word before the code points to the runtime's

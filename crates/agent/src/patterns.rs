@@ -7,7 +7,7 @@ use crate::output::send;
 use crate::{calls, code, lock, modules, os, runtime};
 use flarewalk_clr::hresult::HResult;
 use flarewalk_clr::metadata::{Metadata, table, token};
-use flarewalk_clr::names::{Modules, member_path};
+use flarewalk_clr::names::{Modules, member_path, method_name};
 use flarewalk_clr::profiling::{Function, Info, Module, mask};
 use flarewalk_clr::signature::Generics;
 use flarewalk_protocol::{Message, Method};
@@ -140,14 +140,21 @@ impl Matcher {
         (1..=metadata.rows(table::TYPE_DEF)).any(|row| {
             let owner = token(table::TYPE_DEF, row);
             let path = member_path(metadata, owner, "", &Generics::default()).unwrap_or_default();
+            // What the compiler made of a method is named after the type that has the method.
+            let author = path.find(".<").map_or(&*path, |end| &path[..=end]);
             let may_match = |pattern: &Pattern| {
+                let matches = |name: &str| pattern.plain.matches(&without_arguments(name));
                 let named = |method| {
                     let name = path.clone()
                         + &metadata.text(table::METHOD_DEF, method, 3).unwrap_or_default();
-                    pattern.plain.matches(&without_arguments(&name))
+                    let written = || {
+                        method_name(metadata, token(table::METHOD_DEF, method), Generics::default())
+                    };
+                    matches(&name)
+                        || name.contains(".<") && written().is_some_and(|name| matches(&name.path))
                 };
-                (path.starts_with(&pattern.prefix) || pattern.prefix.starts_with(&path))
-                    && metadata.owned_rows(table::TYPE_DEF, row, 5, table::METHOD_DEF).any(named)
+                (author.starts_with(&pattern.prefix) || pattern.prefix.starts_with(author))
+                    && metadata.methods_of(row).any(named)
             };
             self.patterns.iter().any(may_match)
         })
@@ -158,20 +165,20 @@ impl Matcher {
             return known;
         }
         let Some(method) = code::method(info, function) else { return false };
-        let path = match &method {
+        let paths = match &method {
             Method::Defined(id) if self.suspects(info, id.module) => {
                 id.arguments.modules().for_each(|module| self.load(info, module));
-                id.name(&self.loaded).map(|name| name.path)
+                [id.name(&self.loaded), id.compiled_name(&self.loaded)].map(|name| Some(name?.path))
             }
             Method::Named { name, .. } if info.method_id(function, |class| class).is_some() => {
-                name.rsplit_once('(').map(|(path, _)| path.to_owned())
+                [name.rsplit_once('(').map(|(path, _)| path.to_owned()), None]
             }
-            Method::Defined(_) => None,
+            Method::Defined(_) => [None, None],
             // The JIT puts no hooks in a dynamic method, and its id is soon reused.
             Method::Named { .. } => return false,
         };
         let spellings: Vec<String> =
-            path.into_iter().flat_map(|path| [without_arguments(&path), path]).collect();
+            paths.into_iter().flatten().flat_map(|path| [without_arguments(&path), path]).collect();
         let mut any = false;
         for (index, pattern) in (0..).zip(&mut self.patterns) {
             if spellings.iter().any(|spelling| pattern.glob.matches(spelling)) {

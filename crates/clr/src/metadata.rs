@@ -6,6 +6,7 @@
 use crate::bytes::Bytes;
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 pub mod table {
     pub const MODULE: usize = 0x00;
@@ -15,11 +16,17 @@ pub mod table {
     pub const METHOD_DEF: usize = 0x06;
     pub const PARAM: usize = 0x08;
     pub const MEMBER_REF: usize = 0x0A;
+    pub const CUSTOM_ATTRIBUTE: usize = 0x0C;
     pub const TYPE_SPEC: usize = 0x1B;
     pub const ASSEMBLY: usize = 0x20;
     pub const ASSEMBLY_REF: usize = 0x23;
     pub const NESTED_CLASS: usize = 0x29;
     pub const GENERIC_PARAM: usize = 0x2A;
+    pub const METHOD_SPEC: usize = 0x2B;
+    // These are in a Portable PDB.
+    pub const DOCUMENT: usize = 0x30;
+    pub const METHOD_DEBUG_INFO: usize = 0x31;
+    pub const CUSTOM_DEBUG_INFO: usize = 0x37;
 }
 
 #[derive(Clone, Copy)]
@@ -44,8 +51,13 @@ const HAS_ATTRIBUTE: Column = Row(&[
     0x26, 0x27, 0x28, 0x2A, 0x2C, 0x2B,
 ]);
 
-/// The columns of each table, up to the last one that is read here.
-const SCHEMA: [&[Column]; table::GENERIC_PARAM + 1] = [
+const HAS_DEBUG_INFO: Column = Row(&[
+    0x06, 0x04, 0x01, 0x02, 0x08, 0x09, 0x0A, 0x00, 0x0E, 0x17, 0x14, 0x11, 0x1A, 0x1B, 0x20, 0x23,
+    0x26, 0x27, 0x28, 0x2A, 0x2C, 0x2B, 0x30, 0x32, 0x33, 0x34, 0x35,
+]);
+
+/// The columns of each table.
+const SCHEMA: [&[Column]; table::CUSTOM_DEBUG_INFO + 1] = [
     &[U16, Text, Guid, Guid, Guid],                       // Module
     &[Row(&[0x00, 0x1A, 0x23, 0x01]), Text, Text],        // TypeRef
     &[U32, Text, Text, TYPE, Row(&[0x04]), Row(&[0x06])], // TypeDef
@@ -89,6 +101,19 @@ const SCHEMA: [&[Column]; table::GENERIC_PARAM + 1] = [
     &[U32, U32, Text, IMPLEMENTATION],                    // ManifestResource
     &[Row(&[0x02]), Row(&[0x02])],                        // NestedClass
     &[U16, U16, Row(&[0x02, 0x06]), Text],                // GenericParam
+    &[METHOD, Blob],                                      // MethodSpec
+    &[Row(&[0x2A]), TYPE],                                // GenericParamConstraint
+    &[],                                                  // unused
+    &[],                                                  // unused
+    &[],                                                  // unused
+    &[Blob, Guid, Blob, Guid],                            // Document
+    &[Row(&[0x30]), Blob],                                // MethodDebugInformation
+    &[Row(&[0x06]), Row(&[0x35]), Row(&[0x33]), Row(&[0x34]), U32, U32], // LocalScope
+    &[U16, U16, Text],                                    // LocalVariable
+    &[Text, Blob],                                        // LocalConstant
+    &[Row(&[0x35]), Blob],                                // ImportScope
+    &[Row(&[0x06]), Row(&[0x06])],                        // StateMachineMethod
+    &[HAS_DEBUG_INFO, Guid, Blob],                        // CustomDebugInformation
 ];
 
 /// The table and the row, from 1, that a token names.
@@ -113,6 +138,9 @@ pub struct Metadata {
     strings: Range<usize>,
     blobs: Range<usize>,
     guids: Range<usize>,
+    pdb: Range<usize>,
+    /// Each enclosing type with a type in it, sorted.
+    nesting: OnceLock<Vec<(u32, u32)>>,
 }
 
 impl Metadata {
@@ -143,6 +171,16 @@ impl Metadata {
         }
         header.take(if heaps & 0x40 != 0 { 4 } else { 0 })?;
 
+        // A PDB refers to the rows of its assembly, and so says how many there are.
+        let pdb = stream(b"#Pdb").unwrap_or(0..0);
+        let mut referable = rows;
+        if let Some(mut counts) = Bytes::at(&bytes[pdb.clone()], 24) {
+            let present = counts.u64()?;
+            for index in (0..64).filter(|index| present >> index & 1 == 1) {
+                referable[index] = counts.u32()?;
+            }
+        }
+
         let wide = |wide: bool| if wide { 4 } else { 2 };
         let width = |column: &Column| match *column {
             Column::Fixed(width) => width,
@@ -151,7 +189,7 @@ impl Metadata {
             Blob => wide(heaps & 4 != 0),
             Row(tables) => {
                 let tag_bits = tables.len().next_power_of_two().ilog2();
-                wide(tables.iter().any(|&table| rows[table] >= 1 << (16 - tag_bits)))
+                wide(tables.iter().any(|&table| referable[table] >= 1 << (16 - tag_bits)))
             }
         };
         let mut start = range.end - header.0.len();
@@ -168,7 +206,7 @@ impl Metadata {
         (start <= range.end).then_some(())?;
         let [strings, blobs, guids] =
             [&b"#Strings"[..], b"#Blob", b"#GUID"].map(|n| stream(n).unwrap_or(0..0));
-        Some(Self { bytes, tables, strings, blobs, guids })
+        Some(Self { bytes, tables, strings, blobs, guids, pdb, nesting: OnceLock::new() })
     }
 
     pub fn rows(&self, table: usize) -> u32 {
@@ -190,10 +228,18 @@ impl Metadata {
     }
 
     pub fn blob(&self, table: usize, row: u32, column: usize) -> Option<Bytes<'_>> {
-        let mut rest =
-            Bytes::at(&self.bytes[self.blobs.clone()], self.cell(table, row, column)? as usize)?;
+        self.blob_at(self.cell(table, row, column)?)
+    }
+
+    pub fn blob_at(&self, offset: u32) -> Option<Bytes<'_>> {
+        let mut rest = Bytes::at(&self.bytes[self.blobs.clone()], offset as usize)?;
         let len = rest.compressed()?;
         rest.take(len as usize).map(Bytes)
+    }
+
+    pub fn guid(&self, table: usize, row: u32, column: usize) -> Option<&[u8]> {
+        let index = self.cell(table, row, column)?.checked_sub(1)?;
+        self.bytes[self.guids.clone()].chunks_exact(16).nth(index as usize)
     }
 
     /// The first row whose cell in a sorted column is at least `value`.
@@ -211,8 +257,9 @@ impl Metadata {
     }
 
     /// The rows whose cell in a sorted column is `value`.
-    fn rows_with(&self, table: usize, column: usize, value: u32) -> Range<u32> {
-        self.lower_bound(table, column, value)..self.lower_bound(table, column, value + 1)
+    pub fn rows_with(&self, table: usize, column: usize, value: u32) -> Range<u32> {
+        self.lower_bound(table, column, value)
+            ..self.lower_bound(table, column, value.saturating_add(1))
     }
 
     pub fn assembly_name(&self) -> Option<Cow<'_, str>> {
@@ -221,8 +268,41 @@ impl Metadata {
 
     /// The id that the compiler gave this build of the module.
     pub fn mvid(&self) -> Option<&[u8]> {
-        let index = self.cell(table::MODULE, 1, 2)?.checked_sub(1)?;
-        self.bytes[self.guids.clone()].chunks_exact(16).nth(index as usize)
+        self.guid(table::MODULE, 1, 2)
+    }
+
+    /// The id of a Portable PDB, which its assembly has too.
+    pub fn pdb_id(&self) -> Option<&[u8]> {
+        self.bytes[self.pdb.clone()].get(..20)
+    }
+
+    /// The rows of a type's methods.
+    pub fn methods_of(&self, row: u32) -> Range<u32> {
+        self.owned_rows(table::TYPE_DEF, row, 5, table::METHOD_DEF)
+    }
+
+    pub fn enclosing_type(&self, row: u32) -> Option<u32> {
+        self.cell(table::NESTED_CLASS, self.rows_with(table::NESTED_CLASS, 0, row).next()?, 1)
+    }
+
+    pub(crate) fn nested_types(&self, row: u32) -> impl Iterator<Item = u32> {
+        let nesting = self.nesting.get_or_init(|| {
+            let cell = |row, column| self.cell(table::NESTED_CLASS, row, column);
+            let mut pairs: Vec<_> = (1..=self.rows(table::NESTED_CLASS))
+                .filter_map(|row| cell(row, 1).zip(cell(row, 0)))
+                .collect();
+            pairs.sort_unstable();
+            pairs.dedup();
+            pairs
+        });
+        let rest = &nesting[nesting.partition_point(|&(outer, _)| outer < row)..];
+        rest.iter().take_while(move |&&(outer, _)| outer == row).map(|&(_, inner)| inner)
+    }
+
+    /// The encoded arguments of each attribute of a method.
+    pub(crate) fn attribute_values(&self, method: u32) -> impl Iterator<Item = &[u8]> {
+        let rows = self.rows_with(table::CUSTOM_ATTRIBUTE, 0, method << 5);
+        rows.filter_map(|row| Some(self.blob(table::CUSTOM_ATTRIBUTE, row, 2)?.0))
     }
 
     /// The row of the type that declares a method.
@@ -234,7 +314,7 @@ impl Metadata {
     pub fn owned_rows(&self, table: usize, row: u32, column: usize, owned: usize) -> Range<u32> {
         let end = self.rows(owned) + 1;
         let start = |row| self.cell(table, row, column).map_or(end, |start| start.min(end));
-        start(row)..start(row + 1)
+        start(row)..start(row.saturating_add(1))
     }
 
     /// The names of the generic parameters of a type or method.
@@ -265,9 +345,7 @@ impl Metadata {
                 },
             );
             let outer = if table == table::TYPE_DEF {
-                self.rows_with(table::NESTED_CLASS, 0, row)
-                    .next()
-                    .and_then(|row| self.cell(table::NESTED_CLASS, row, 1))
+                self.enclosing_type(row)
             } else {
                 self.cell(table, row, 0).filter(|scope| scope & 3 == 3).map(|scope| scope >> 2)
             };

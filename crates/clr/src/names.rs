@@ -1,5 +1,7 @@
 //! Names of loaded types and methods, as C# writes them.
 
+pub(crate) mod written;
+
 use crate::metadata::{Metadata, split_token, table, token};
 use crate::signature::{Generics, SignatureReader};
 use crate::spelling::{self, MAX_DEPTH};
@@ -45,6 +47,8 @@ pub struct MethodName {
     /// Up to the parameter list.
     pub path: String,
     pub parameters: Vec<String>,
+    /// What this method does for the one whose name it shares, such as a `step` of an async method.
+    pub part: Option<&'static str>,
 }
 
 impl std::fmt::Display for MethodName {
@@ -90,13 +94,23 @@ fn or_unknown(name: Option<String>) -> String {
 }
 
 impl MethodId {
+    /// The name as its author wrote it.
     pub fn name(&self, modules: &impl Modules) -> Option<MethodName> {
+        method_name(modules.metadata(self.module)?, self.token, self.generics(modules)?)
+    }
+
+    /// The name that the compiler gave it.
+    pub fn compiled_name(&self, modules: &impl Modules) -> Option<MethodName> {
+        compiled_name(modules.metadata(self.module)?, self.token, self.generics(modules)?)
+    }
+
+    fn generics(&self, modules: &impl Modules) -> Option<Generics> {
         let metadata = modules.metadata(self.module)?;
         let mut of_type: Vec<String> =
             self.arguments.names(modules).into_iter().map(or_unknown).collect();
         let own = metadata.generic_parameters(self.token).len();
         let of_method = of_type.split_off(of_type.len().saturating_sub(own));
-        method_name(metadata, self.token, Generics { of_type, of_method })
+        Some(Generics { of_type, of_method })
     }
 }
 
@@ -122,8 +136,13 @@ pub fn type_name(metadata: &Metadata, token: u32, arguments: Vec<String>) -> Opt
     ))
 }
 
-/// The name of a method that `metadata` defines.
+/// The name of a method that `metadata` defines, as its author wrote it.
 pub fn method_name(metadata: &Metadata, method: u32, generics: Generics) -> Option<MethodName> {
+    let (table::METHOD_DEF, row) = split_token(method) else { return None };
+    written::name(metadata, row, &generics).or_else(|| compiled_name(metadata, method, generics))
+}
+
+fn compiled_name(metadata: &Metadata, method: u32, generics: Generics) -> Option<MethodName> {
     let (table::METHOD_DEF, row) = split_token(method) else { return None };
     let owner = token(table::TYPE_DEF, metadata.owner_of_method(row));
     let generics = Generics {
@@ -144,7 +163,11 @@ pub fn method_name(metadata: &Metadata, method: u32, generics: Generics) -> Opti
         }
     }
     let name = metadata.text(table::METHOD_DEF, row, 3)?;
-    Some(MethodName { path: member_path(metadata, owner, &name, &generics)?, parameters })
+    Some(MethodName {
+        path: member_path(metadata, owner, &name, &generics)?,
+        parameters,
+        part: None,
+    })
 }
 
 /// `Owner<A>.Name<B>`. A method of `string` reads `System.String.Name`, as in the documentation.

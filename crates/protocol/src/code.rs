@@ -47,6 +47,33 @@ pub enum Method {
     },
 }
 
+/// A method that the JIT copied into another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inlinee {
+    pub method: MethodId,
+    /// What it was inlined into, numbered as in [`Mapping::inlinee`]. That comes before it.
+    pub parent: u32,
+    /// The IL offset of the call in the parent. Some runtimes put garbage here.
+    pub call: u32,
+}
+
+/// Where the code from an offset up to the next mapping came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mapping {
+    pub offset: u32,
+    /// Absent for code that no statement accounts for.
+    pub il: Option<u32>,
+    /// 0 for the compiled method itself, and else one more than an index of the inlinees.
+    pub inlinee: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SourceMap {
+    pub inlinees: Vec<Inlinee>,
+    /// In order of offset.
+    pub mappings: Vec<Mapping>,
+}
+
 /// One compiled body of a method.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Code {
@@ -54,4 +81,8 @@ pub struct Code {
     pub len: u32,
     pub method: Method,
     pub funclets: Vec<Funclet>,
+    /// Unknown for code that is older than the session.
+    pub tier: Option<String>,
+    /// Empty if it is of no use, or if it follows in a message of its own.
+    pub map: SourceMap,
 }

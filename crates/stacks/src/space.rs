@@ -5,7 +5,7 @@ use crate::libraries::{Mapped, Shelf};
 use crate::managed::{Assemblies, Rule};
 use crate::native::Elf;
 use flarewalk_clr::names::TypeId;
-use flarewalk_protocol::{Code, Library, Method};
+use flarewalk_protocol::{Code, Library, Method, SourceMap};
 use flarewalk_recording::{Builder, FrameId, FrameKind, ModuleId, TextId};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -196,9 +196,25 @@ impl Space {
         }
     }
 
+    /// The frame under which a method's calls are counted. The steps of an async method or an
+    /// iterator are no calls of it, so here they have a frame of their own.
     pub fn method_frame(&self, out: &mut Builder, method: &Method) -> FrameId {
-        let (name, module) = self.describe(method);
+        let (mut name, module) = self.describe(method);
+        if let Method::Defined(id) = method
+            && let Some(part) = id.name(&self.assemblies).and_then(|name| name.part)
+        {
+            name = format!("{name} [{part}]");
+        }
         out.frame(&name, module, FrameKind::Managed)
+    }
+
+    /// Adds to what is known of code that was added before.
+    pub fn map_code(&mut self, start: u64, map: SourceMap) {
+        let Some(compiled) = self.compiled.get_mut(&start) else { return };
+        compiled.code.map = map;
+        for address in compiled.cached.drain(..) {
+            self.places.remove(&address);
+        }
     }
 
     /// `None` if the metadata is missing, as it is for a type from `Reflection.Emit`.

@@ -61,6 +61,60 @@ namespace Shop
     }
 }
 
+namespace Shop
+{
+    /// <summary>Every kind of method that the compiler makes. Each burns once.</summary>
+    class Till<T> : IEnumerable<int>
+    {
+        public static void Run()
+        {
+            var till = new Till<T>();
+            till.Pay(1).Wait();
+            till.Pay("").Wait();
+            till.Convert(1.0).Wait();
+            foreach (var _ in till.Lines(1)) { }
+            foreach (var _ in till) { }
+            till.Total(1);
+            till.Total("");
+            till.Fold(1.0);
+        }
+
+        async Task Pay(int cents) { await Task.Yield(); Scenarios.Names.Burn(); }
+        async Task Pay(string card) { await Task.Yield(); Scenarios.Names.Burn(); }
+        async Task<U> Convert<U>(U amount) { await Task.Yield(); Scenarios.Names.Burn(); return amount; }
+        IEnumerable<int> Lines(int count) { yield return count; Scenarios.Names.Burn(); }
+        IEnumerator<int> IEnumerable<int>.GetEnumerator() { yield return 1; Scenarios.Names.Burn(); }
+        System.Collections.IEnumerator System.Collections.IEnumerable.GetEnumerator() => throw new NotSupportedException();
+
+        void Total(int cents)
+        {
+            Action free = () => Scenarios.Names.Burn();
+            Func<int, int> capturing = more => { Scenarios.Names.Burn(); return cents + more; };
+            Func<Task> later = async () => { await Task.Yield(); Scenarios.Names.Burn(); };
+            free();
+            capturing(1);
+            later().Wait();
+        }
+
+        void Total(string note)
+        {
+            Action free = () => Scenarios.Names.Burn();
+            free();
+        }
+
+        void Fold<U>(U seed)
+        {
+            var count = 1;
+            int Round(long by) { Scenarios.Names.Burn(); return count; }
+            static async Task Later() { await Task.Yield(); Scenarios.Names.Burn(); }
+            Action free = () => Scenarios.Names.Burn();
+            Round(1);
+            Later().Wait();
+            free();
+        }
+    }
+}
+
 namespace 商店
 {
     static class Корзина

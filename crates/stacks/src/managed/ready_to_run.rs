@@ -197,5 +197,6 @@ fn referenced_name(
             &generics,
         )
         .parameters()?,
+        part: None,
     })
 }

@@ -1,0 +1,159 @@
+//! Gives the methods that the C# compiler makes the names of what their author wrote.
+//!
+//! | The compiler's name | Reads |
+//! |---|---|
+//! | `Cart.<Checkout>d__4.MoveNext()` | `Cart.Checkout(int)` |
+//! | `Cart.<>c.<Total>b__2_0(int)` | `Cart.Total.lambda#1(int)` |
+//! | `Cart.<Total>g__Round\|2_1(double)` | `Cart.Total.Round(double)` |
+//! | `Program.<Main>$(string[])` | `Program.Main(string[])` |
+//!
+//! The compiler's numbers change when any member is added to the type. These count only what
+//! would otherwise have the same name, so that two builds can be compared.
+
+use super::{MethodName, compiled_name, member_path, or_parameters};
+use crate::metadata::{Metadata, table, token};
+use crate::signature::Generics;
+use crate::spelling::angled;
+use std::borrow::Cow;
+
+/// `<Total>b__2_0` has the origin `Total` and the tail `b__2_0`.
+pub(crate) fn split(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix('<')?.rsplit_once('>')
+}
+
+/// The name of the method that a state machine was made of, with `-` for any `.`.
+pub(crate) fn machine_origin(type_name: &str) -> Option<&str> {
+    split(type_name).filter(|(_, tail)| tail.starts_with('d')).map(|(origin, _)| origin)
+}
+
+/// What to call a lambda or a local function, and the compiler's numbers for it.
+pub(crate) fn nested_function(tail: &str) -> Option<(&str, &str)> {
+    match tail.strip_prefix("b__") {
+        Some(numbers) => Some((LAMBDA, numbers)),
+        None => tail.strip_prefix("g__")?.split_once('|'),
+    }
+}
+
+pub(crate) const LAMBDA: &str = "lambda";
+
+/// Top-level statements are in `<Main>$`.
+pub(crate) fn plain(name: &str) -> &str {
+    if name == "<Main>$" { "Main" } else { name }
+}
+
+fn type_name(metadata: &Metadata, row: u32) -> Cow<'_, str> {
+    metadata.text(table::TYPE_DEF, row, 1).unwrap_or_default()
+}
+
+fn name_of(metadata: &Metadata, method: u32) -> Cow<'_, str> {
+    metadata.text(table::METHOD_DEF, method, 3).unwrap_or_default()
+}
+
+/// `None` for a method that has its name from its author, or that has no better one.
+pub(super) fn name(metadata: &Metadata, method: u32, generics: &Generics) -> Option<MethodName> {
+    let owner = metadata.owner_of_method(method);
+    if machine_origin(&type_name(metadata, owner)).is_none() {
+        return function(metadata, method, generics);
+    }
+    let (origin, overload) = origin_of(metadata, owner)?;
+    let origin_token = token(table::METHOD_DEF, origin);
+    let mut of_type =
+        or_parameters(metadata, token(table::TYPE_DEF, owner), generics.of_type.clone());
+    let own = metadata.generic_parameters(origin_token).len();
+    let of_method = of_type.split_off(of_type.len().saturating_sub(own));
+    let of_origin = Generics { of_type, of_method };
+    let whole = function(metadata, origin, &of_origin)
+        .or_else(|| compiled_name(metadata, origin_token, of_origin))?;
+    let member = name_of(metadata, method);
+    if member == "MoveNext" {
+        return Some(MethodName { part: Some("step"), ..whole });
+    }
+    let member = member.replace("<>m__Finally", "finally#");
+    Some(MethodName {
+        path: format!("{}{}.{member}", whole.path, numbered(overload)),
+        ..compiled_name(metadata, token(table::METHOD_DEF, method), generics.clone())?
+    })
+}
+
+/// The first of several needs no number.
+fn numbered(index: usize) -> String {
+    if index == 0 { String::new() } else { format!("#{}", index + 1) }
+}
+
+/// The method that starts a state machine, and which of its overloads that is.
+fn origin_of(metadata: &Metadata, machine: u32) -> Option<(u32, usize)> {
+    let name = type_name(metadata, machine);
+    let (origin, tail) = split(&name)?;
+    let same = |method: &u32| {
+        let dashed = |byte| if byte == b'.' { b'-' } else { byte };
+        name_of(metadata, *method).bytes().map(dashed).eq(origin.bytes().map(dashed))
+    };
+    let overloads: Vec<u32> =
+        metadata.methods_of(metadata.enclosing_type(machine)?).filter(same).collect();
+    // An attribute such as `AsyncStateMachine` ends with the type's name, and no named arguments.
+    let ending = format!(">{tail}\0\0");
+    let index = overloads.iter().position(|&method| {
+        overloads.len() == 1
+            || metadata.attribute_values(method).any(|value| value.ends_with(ending.as_bytes()))
+    })?;
+    Some((overloads[index], index))
+}
+
+/// The name of a lambda, a local function or an entry point.
+fn function(metadata: &Metadata, method: u32, generics: &Generics) -> Option<MethodName> {
+    let name = name_of(metadata, method);
+    let (origin, tail) = split(&name)?;
+    let mut compiled = compiled_name(metadata, token(table::METHOD_DEF, method), generics.clone())?;
+    let owner = metadata.owner_of_method(method);
+    let author = if is_closure(metadata, owner) { metadata.enclosing_type(owner)? } else { owner };
+    let author_token = token(table::TYPE_DEF, author);
+
+    // A closure's class has the type parameters of the type, then those of the method.
+    let mut of_type =
+        or_parameters(metadata, token(table::TYPE_DEF, owner), generics.of_type.clone());
+    let inherited = metadata.generic_parameters(author_token).len().min(of_type.len());
+    let of_method = of_type.split_off(inherited);
+    let path =
+        member_path(metadata, author_token, plain(origin), &Generics { of_type, of_method })?;
+    if origin == "Main" && matches!(tail, "$" | "") {
+        // `<Main>` starts an async `Main`, and waits for it.
+        return Some(MethodName { path, part: tail.is_empty().then_some("entry"), ..compiled });
+    }
+    let (label, _) = nested_function(tail)?;
+    let index = rank(metadata, author, method, origin, label)?;
+    let number = if tail.starts_with('b') { format!("#{}", index + 1) } else { numbered(index) };
+    let own = or_parameters(metadata, token(table::METHOD_DEF, method), generics.of_method.clone());
+    // A local function gets its captured variables as further parameters.
+    compiled.parameters.retain(|parameter| !parameter.contains("<>c__DisplayClass"));
+    Some(MethodName { path: format!("{path}.{label}{number}{}", angled(&own)), ..compiled })
+}
+
+fn is_closure(metadata: &Metadata, row: u32) -> bool {
+    type_name(metadata, row).starts_with("<>c")
+}
+
+/// A function's place among those of a type with the same origin and label.
+fn rank(metadata: &Metadata, author: u32, method: u32, origin: &str, label: &str) -> Option<usize> {
+    let closures = metadata.nested_types(author).filter(|&row| is_closure(metadata, row));
+    let mut alike = Vec::new();
+    for owner in closures.chain([author]) {
+        for candidate in metadata.methods_of(owner) {
+            let name = name_of(metadata, candidate);
+            let found = split(&name).filter(|(other, _)| *other == origin);
+            let Some((_, numbers)) =
+                found.and_then(|(_, tail)| nested_function(tail)).filter(|found| found.0 == label)
+            else {
+                continue;
+            };
+            // The number of the enclosing member is in the function's name or else in its class's.
+            let class = type_name(metadata, owner);
+            let (member, own) = numbers.split_once('_').unwrap_or_else(|| {
+                let scope = class.trim_start_matches("<>c__DisplayClass");
+                (scope.split('_').next().unwrap_or(scope), numbers)
+            });
+            alike.push((member.parse::<u32>().ok(), own.parse::<u32>().ok(), candidate));
+        }
+    }
+    alike.sort_unstable();
+    alike.iter().position(|&(.., candidate)| candidate == method)
+}
