@@ -2,7 +2,7 @@
 //!
 //! An entry with a capture and no message is a sample of a running thread.
 
-use crate::{Code, Library, Method, Module};
+use crate::{Code, Library, Method, Module, SourceMap};
 use flarewalk_clr::names::TypeId;
 use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
@@ -76,6 +76,11 @@ pub enum Message<'a> {
     ModuleUnloaded(u64),
     AppDomain(String),
     Compiled(Code),
+    /// Where the code that starts here came from, which the runtime tells after announcing it.
+    CodeMapped {
+        start: u64,
+        map: SourceMap,
+    },
     /// The code that starts here was freed.
     CodeFreed(u64),
 

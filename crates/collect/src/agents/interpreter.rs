@@ -262,6 +262,7 @@ impl Interpreter {
             Message::Compiled(code) => {
                 _ = self.compiled.insert(thread, self.subject.space.add_code(out, code))
             }
+            Message::CodeMapped { start, map } => self.subject.space.map_code(start, map),
             Message::CodeFreed(start) => self.subject.space.free_code(start),
             Message::Event { id, payload, type_id, tracked } => {
                 let Some(event) = Event::parse(id, payload).filter(|_| self.events) else { return };
