@@ -2,15 +2,18 @@
 
 use crate::output::{IfFull, send, send_with_stack};
 use crate::providers::{self, Known};
-use crate::{code, os, runtime, survivors};
-use flarewalk_clr::bytes::Bytes;
+use crate::{awaits, code, heap, os, runtime, survivors};
+
 use flarewalk_clr::events::{Event, MethodCode, id};
+use flarewalk_clr::heap_walk;
 use flarewalk_clr::profiling::{Class, Info, Object, Provider};
 use flarewalk_protocol::Message;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// The event that samples allocations, or 0 for none.
 static ALLOCATION_EVENT: AtomicU32 = AtomicU32::new(0);
+/// Without it, throws are heard only for the sake of the sampler.
+static WITH_EVENTS: AtomicBool = AtomicBool::new(false);
 static TRACK_SURVIVORS: AtomicBool = AtomicBool::new(false);
 
 /// `sampled` is `None` for no allocations, and else says whether the unbiased event exists.
@@ -21,11 +24,16 @@ pub fn configure(sampled: Option<bool>, track_survivors: bool) {
     TRACK_SURVIVORS.store(track_survivors, Ordering::Relaxed);
 }
 
+pub fn record_throws(wanted: bool) {
+    WITH_EVENTS.store(wanted, Ordering::Relaxed);
+}
+
 pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
     let Some(info) = runtime::in_callback().filter(|_| os::is_recording()) else { return };
     match providers::identify(info, provider) {
         Known::Runtime => from_runtime(info, event, payload),
         Known::Private => code::private_event(info, event, payload),
+        Known::Tasks => awaits::delivered(event, payload),
         Known::Other => {}
     }
 }
@@ -39,10 +47,10 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
             allocation(info, event, payload);
         }
         id::EXCEPTION_THROWN => {
-            if Bytes(payload).utf16().is_some_and(|name| name == "System.NullReferenceException") {
-                os::fault_handled();
+            os::fault_handled();
+            if WITH_EVENTS.load(Ordering::Relaxed) {
+                send_with_stack(&plain, IfFull::Wait);
             }
-            send_with_stack(&plain, IfFull::Wait);
         }
         id::CONTENTION_START | id::WAIT_START => send_with_stack(&plain, IfFull::Drop),
         id::METHOD_LOAD => {
@@ -68,7 +76,9 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
         | id::RESTART_END
         | id::HEAP_STATS
         | id::HEAP_HISTORY => {
-            match Event::parse(event, payload) {
+            let parsed = Event::parse(event, payload);
+            parsed.iter().for_each(heap::collection_event);
+            match parsed {
                 Some(Event::GcStart { number, .. }) => survivors::collection_started(number),
                 Some(Event::GcEnd { number, generation }) => {
                     survivors::collection_ended(number, generation)
@@ -82,6 +92,9 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
             } else {
                 send(&plain);
             }
+        }
+        heap_walk::ROOTS..=heap_walk::REFERENCES | heap_walk::STATICS => {
+            heap::listed(info, event, payload)
         }
         _ => {}
     }

@@ -11,11 +11,13 @@
 
 #![allow(unsafe_code)]
 
+mod awaits;
 mod calls;
 mod code;
 mod com;
 mod counters;
 mod events;
+mod heap;
 mod lifecycle;
 mod modules;
 mod objects;
@@ -25,6 +27,7 @@ mod patterns;
 mod providers;
 mod runtime;
 mod session;
+mod statics;
 mod survivors;
 mod thread_names;
 mod threads;

@@ -2,20 +2,23 @@
 
 use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER};
 use flarewalk_clr::profiling::{Info, Provider};
+use flarewalk_clr::task_events;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Known {
     Runtime,
     Private,
+    Tasks,
     /// Such as EventPipe itself, which starts every session with an event about the process.
     Other,
 }
 
 /// Asking for a name is too slow to do for each event. These providers last as long as the runtime.
-static KNOWN: [(Known, &str, AtomicU64); 2] = [
+static KNOWN: [(Known, &str, AtomicU64); 3] = [
     (Known::Runtime, PROVIDER, AtomicU64::new(0)),
     (Known::Private, PRIVATE_PROVIDER, AtomicU64::new(0)),
+    (Known::Tasks, task_events::PROVIDER, AtomicU64::new(0)),
 ];
 
 pub fn identify(info: Info, provider: Provider) -> Known {

@@ -7,6 +7,7 @@ use crate::{calls, code, counters, events, lock, modules, objects, patterns, run
 use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{self, Info, mask};
+use flarewalk_clr::{heap_walk, task_events};
 use flarewalk_protocol::{Allocations, Channel, Greeting, Hello, Message, Request, Settings};
 use flarewalk_ring::os::now_ns;
 
@@ -42,6 +43,7 @@ pub fn refuse_old_runtime(channel: Channel) {
 pub struct Session {
     channel: Channel,
     live: bool,
+    heap: bool,
     from_start: bool,
     pub watcher: Watcher,
     /// Taken when the session finishes. Held during a round, so that the two never overlap.
@@ -68,7 +70,14 @@ impl Session {
             }
         };
         let running = Mutex::new(Some(Running::default()));
-        let session = Arc::new(Self { channel, live: settings.live, from_start, watcher, running });
+        let session = Arc::new(Self {
+            channel,
+            live: settings.live,
+            heap: settings.heap,
+            from_start,
+            watcher,
+            running,
+        });
         set_current(Some(session.clone()));
         let greeting = session.enable(&settings, from_start);
         if session.channel.send(&greeting, os::own_memory().as_ref()).is_err() || greeting.is_err()
@@ -105,15 +114,19 @@ impl Session {
         if traced {
             wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
         }
-        // The sampler needs to hear of null dereferences, even when they are not recorded.
+        // The sampler needs to hear of faults that became exceptions, even when they are not recorded.
         let mut keywords = keyword::JIT | keyword::EXCEPTION;
         if settings.events {
             keywords |= keyword::GC | keyword::CONTENTION | keyword::WAIT_HANDLE;
+        }
+        if settings.heap {
+            keywords |= keyword::GC | heap_walk::KEYWORD;
         }
         if sampled && unbiased {
             keywords |= keyword::ALLOCATION_SAMPLING;
         }
         events::configure(sampled.then_some(unbiased), settings.live && sampled);
+        events::record_throws(settings.events);
         objects::configure(exact, picking);
 
         runtime::with(|info| {
@@ -132,6 +145,9 @@ impl Session {
         let mut providers = vec![(PROVIDER, keywords)];
         if settings.inlines && from_start {
             providers.push((PRIVATE_PROVIDER, keyword::RICH_DEBUG_INFO));
+        }
+        if settings.awaits {
+            providers.push((task_events::PROVIDER, task_events::KEYWORDS));
         }
         let start = move |info: Info| info.start_events(&providers);
         let events =
@@ -219,10 +235,12 @@ impl Session {
         events::configure(None, false);
         objects::configure(false, false);
         calls::stop();
-        if self.live && !self.channel.closes_within(Duration::ZERO) {
-            survivors::collect_garbage();
-        }
+        // Threads' time ends here, so that the agent's own collection is not counted as the program's.
         self.report(&mut running, true, true);
+        if (self.live || self.heap) && !self.channel.closes_within(Duration::ZERO) {
+            survivors::collect_garbage(self.heap);
+            survivors::sweep();
+        }
         send(&Message::Finished);
         send(&Message::Round);
         // The collector may still meet code from before the session in the last samples.

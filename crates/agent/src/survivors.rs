@@ -1,7 +1,7 @@
 //! Follows the fate of sampled objects through weak handles.
 
 use crate::output::send;
-use crate::{lock, runtime};
+use crate::{heap, lock, runtime};
 use flarewalk_clr::profiling::{Handle, Info, Object};
 use flarewalk_protocol::Message;
 use std::sync::Mutex;
@@ -80,9 +80,12 @@ pub fn sweep() {
 }
 
 /// Only a full collection tells what is alive at the end from garbage that was not collected yet.
-pub fn collect_garbage() {
+/// With `snapshot`, it also lists the heap.
+pub fn collect_garbage(snapshot: bool) {
     COLLECTING.store(true, Ordering::Relaxed);
-    let collected = runtime::on_spare_thread(Info::collect);
+    let collected = runtime::on_spare_thread(move |info| {
+        if snapshot { heap::snapshot(info, || info.collect()) } else { info.collect() }
+    });
     COLLECTING.store(false, Ordering::Relaxed);
     if collected != Some(Ok(())) {
         let note = "The runtime refused a last collection, so what is shown as alive at the end may include garbage.";

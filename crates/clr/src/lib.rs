@@ -4,6 +4,7 @@
 pub mod bytes;
 pub mod diagnostics;
 pub mod events;
+pub mod heap_walk;
 pub mod hresult;
 pub mod image;
 pub mod metadata;
@@ -11,3 +12,4 @@ pub mod names;
 pub mod profiling;
 pub mod signature;
 pub mod spelling;
+pub mod task_events;

@@ -197,11 +197,15 @@ impl Info {
         Some(ModuleInfo { path, base, flat: flags & 0x20 != 0, dynamic: flags & 0x4 != 0 })
     }
 
-    /// The name of the app domain that holds a module.
-    pub fn app_domain(self, module: Module) -> Option<String> {
+    fn domain_of(self, module: Module) -> Option<u64> {
         let (mut domain, mut count) = (0, 0);
         call!(self.0, 69, module => Module, 1 => u32, &mut count => *mut u32, &mut domain => *mut u64).ok()?;
-        (count > 0).then_some(())?;
+        (count > 0).then_some(domain)
+    }
+
+    /// The name of the app domain that holds a module.
+    pub fn app_domain(self, module: Module) -> Option<String> {
+        let domain = self.domain_of(module)?;
         text(
             |capacity, len, name| call!(self.0, 25, domain => u64, capacity => u32, len => *mut u32, name => *mut u16, null_mut() => *mut u64),
         )

@@ -1,9 +1,10 @@
 //! The loop that polls the sources, writes a batch at a time, and decides when to stop.
 
+use crate::agents::Pieces;
 use crate::launch::Launched;
 use crate::os::{self, Signals};
 use crate::{Options, Problem, Target, attach, environment, launch};
-use flarewalk_recording::{Batch, Builder, End, Run};
+use flarewalk_recording::{Batch, Builder, End, ProcessId, Run, Snapshot};
 use flarewalk_stacks::Shelf;
 use std::io;
 use std::time::{Duration, Instant, SystemTime};
@@ -23,6 +24,9 @@ pub trait Sink {
 
     /// Something that the user should hear now. The recording has it too.
     fn warn(&mut self, _warning: &str) {}
+
+    /// Slow work has begun, after the last `progress`.
+    fn working(&mut self, _doing: &str) {}
 
     /// SIGUSR1 arrived.
     fn poked(&mut self) -> io::Result<()> {
@@ -65,6 +69,10 @@ pub(crate) struct Context {
     pub refusals: Vec<Problem>,
     /// The launched command's process id and exit code, once it has ended.
     pub exit: Option<(u32, i32)>,
+    /// Heap snapshots that are ready to be written, a piece at a time.
+    pub snapshots: Vec<(ProcessId, Pieces)>,
+    /// Part of a snapshot has come since this was last cleared.
+    pub taking_snapshot: bool,
 }
 
 impl Context {
@@ -106,6 +114,8 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
         warnings,
         refusals,
         exit: None,
+        snapshots: Vec::new(),
+        taking_snapshot: false,
     };
     let mut run = describe(target, options);
     let (sources, launched, signals) = match target {
@@ -134,10 +144,14 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
         joined: None,
         processes: 0,
         samples: 0,
+        snapshots: 0,
         told: Vec::new(),
         write_error: None,
     };
     recorder.run(&signals, options.duration);
+    if options.settings.heap && recorder.context.exit.is_none() {
+        recorder.sink.working("taking the heap snapshot");
+    }
     Ok(recorder.finish(&signals))
 }
 
@@ -172,6 +186,7 @@ struct Recorder<'a> {
     processes: usize,
     /// In the batches written so far.
     samples: u64,
+    snapshots: u32,
     told: Vec<String>,
     write_error: Option<io::Error>,
 }
@@ -181,6 +196,7 @@ impl Recorder<'_> {
         let mut flushed = Instant::now();
         loop {
             let busy = self.poll();
+            self.write_snapshots();
             let elapsed = self.joined.map_or(Duration::ZERO, |joined| joined.elapsed());
             let samples = self.samples + self.context.out.batch.samples.len() as u64;
             let mut go_on =
@@ -232,6 +248,18 @@ impl Recorder<'_> {
         }
         self.tell();
         busy
+    }
+
+    fn write_snapshots(&mut self) {
+        for (process, pieces) in std::mem::take(&mut self.context.snapshots) {
+            self.sink.working("writing the heap snapshot");
+            let id = self.snapshots;
+            for piece in pieces {
+                self.snapshots = id + 1;
+                self.context.out.batch.snapshots.push(Snapshot { id, process, ..piece });
+                self.write();
+            }
+        }
     }
 
     fn tell(&mut self) {
@@ -287,7 +315,7 @@ impl Recorder<'_> {
         let mut go_on = true;
         loop {
             let busy = self.poll();
-            if busy {
+            if busy | std::mem::take(&mut self.context.taking_snapshot) {
                 quiet_since = Instant::now();
             } else if !go_on
                 || quiet_since.elapsed() > STOP_PATIENCE
@@ -303,6 +331,7 @@ impl Recorder<'_> {
         self.sources.iter_mut().for_each(|source| source.finish(&mut self.context));
         self.tell();
         let time_us = self.context.time_us(os::now_ns());
+        self.write_snapshots();
         self.context.out.batch.end =
             Some(End { time_us, exit_code: self.context.exit.map(|(_, code)| code) });
         self.write();

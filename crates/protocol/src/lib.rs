@@ -8,10 +8,12 @@
 
 mod channel;
 mod code;
+mod heap;
 mod messages;
 
 pub use channel::{Channel, Listener};
 pub use code::*;
+pub use heap::*;
 pub use messages::*;
 
 use serde::{Deserialize, Serialize};
@@ -63,6 +65,8 @@ pub enum Sampler {
     CpuTimer,
     PerfEvents,
     Safepoint,
+    /// Each running thread is suspended in turn, as on Windows.
+    Suspend,
 }
 
 /// The session that the agent started. It comes with the descriptor of `/proc/self/mem`.

@@ -2,8 +2,9 @@
 //!
 //! An entry with a capture and no message is a sample of a running thread.
 
-use crate::{Code, Library, Method, Module, SourceMap};
+use crate::{Code, HeapPart, Library, Method, Module, SourceMap};
 use flarewalk_clr::names::TypeId;
+use flarewalk_clr::task_events::TaskEvent;
 use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 
@@ -117,6 +118,13 @@ pub enum Message<'a> {
     Traced {
         function: u64,
         method: Method,
+    },
+    Task(TaskEvent),
+    /// Parts are numbered from 0, so that a lost one shows.
+    Heap {
+        number: u64,
+        #[serde(borrow)]
+        part: HeapPart<'a>,
     },
     /// The call pattern with this index matched a method.
     PatternMatched(u32),

@@ -1,20 +1,21 @@
 //! Gives ids to names and stacks, and gathers the records of the next batch.
 
 use crate::*;
-use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
+use rustc_hash::FxBuildHasher;
 use std::hash::Hash;
+
+type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
 #[derive(Default)]
 pub struct Builder {
     /// The records since the last [`Builder::take`]. Push events here; tables have methods.
     pub batch: Batch,
-    modules: FxHashMap<Module, ModuleId>,
-    frames: FxHashMap<Frame, FrameId>,
-    stacks: FxHashMap<Stack, StackId>,
-    texts: FxHashMap<String, TextId>,
-    files: FxHashMap<SourceFile, FileId>,
-    locations: FxHashMap<Location, LocationId>,
+    modules: Table<Module>,
+    frames: Table<Frame>,
+    stacks: Table<Stack>,
+    texts: Table<String>,
+    files: Table<SourceFile>,
+    locations: Table<Location>,
     processes: u32,
     threads: u32,
     survivors: u32,
@@ -50,10 +51,23 @@ impl Builder {
     }
 
     pub fn text(&mut self, text: &str) -> TextId {
-        match self.texts.get(text) {
-            Some(&id) => id,
+        match self.texts.get_index_of(text) {
+            Some(id) => id as TextId,
             None => intern(&mut self.texts, &mut self.batch.texts, text.to_owned(), 0),
         }
+    }
+
+    pub fn frame_at(&self, id: FrameId) -> &Frame {
+        &self.frames[id as usize]
+    }
+
+    /// `None` for the empty stack.
+    pub fn stack_at(&self, id: StackId) -> Option<Stack> {
+        self.stacks.get_index(id.checked_sub(1)? as usize).copied()
+    }
+
+    pub fn text_at(&self, id: TextId) -> &str {
+        &self.texts[id as usize]
     }
 
     /// Adds a process and returns it with its id. To change it later, push it to the batch again.
@@ -94,17 +108,14 @@ fn next(counter: &mut u32) -> u32 {
 }
 
 fn intern<T: Clone + Eq + Hash>(
-    ids: &mut FxHashMap<T, u32>,
+    table: &mut Table<T>,
     fresh: &mut Vec<T>,
     value: T,
     first_id: u32,
 ) -> u32 {
-    let id = first_id + ids.len() as u32;
-    match ids.entry(value) {
-        Entry::Occupied(entry) => *entry.get(),
-        Entry::Vacant(entry) => {
-            fresh.push(entry.key().clone());
-            *entry.insert(id)
-        }
+    let (index, is_new) = table.insert_full(value);
+    if is_new {
+        fresh.push(table[index].clone());
     }
+    first_id + index as u32
 }

@@ -180,8 +180,8 @@ pub struct Wait {
 
 /// Awaits that ended since the last such record, in the async method at the leaf of `stack`.
 ///
-/// The stack holds async methods only. Time counts for the innermost of a chain of awaits, so a
-/// method's whole time awaiting is the sum over the stacks that hold it.
+/// What a directly awaited async method spends awaiting counts for that method alone, so a method's
+/// whole time awaiting is the sum over the stacks that hold it.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Awaits {
     #[prost(uint64, tag = "1")]

@@ -15,6 +15,7 @@ static class Program
         switch (args[0])
         {
             case "allocations": Allocations.Run(); break;
+            case "awaits": Awaiting.Run(args[1..]); break;
             case "blocking-calls": BlockingCalls.Run(); break;
             case "busy": Busy.Run(Number(1), Number(2)); break;
             case "call-loop": CallLoop.Run(Number(1)); break;
@@ -29,6 +30,7 @@ static class Program
             case "findings": Findings.Run(args[1..]); break;
             case "fork": Interop.Fork(); break;
             case "hello": Hello.Run(args.Length > 1 ? Number(1) : 0); break;
+            case "holders": Holders.Run(args.Length > 1 ? Number(1) : 0); break;
             case "interop": Interop.Run(args[1]); break;
             case "leak": Leak.Run(); break;
             case "lock-loop": Locks.Hammer(Number(1)); break;

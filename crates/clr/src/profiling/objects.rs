@@ -42,6 +42,23 @@ impl Info {
         let _ = call!(self.0, 109, handle => Handle);
     }
 
+    /// The class that defines a method, if the program has loaded it. This loads nothing.
+    pub fn loaded_class(self, module: Module, method: u32) -> Option<Class> {
+        let (mut function, mut class) = (Function(0), Class(0));
+        call!(self.0, 8, module => Module, method => u32, &mut function => *mut Function).ok()?;
+        (function.0 != 0).then_some(())?;
+        call!(self.0, 15, function => Function, &mut class => *mut Class, null_mut() => *mut u64, null_mut() => *mut u32).ok()?;
+        (class.0 != 0).then_some(class)
+    }
+
+    /// The address of a static field. Only a managed thread may ask.
+    pub fn static_place(self, module: Module, class: Class, field: u32) -> Option<u64> {
+        let (domain, mut place) = (self.domain_of(module)?, 0);
+        call!(self.0, 50, class => Class, field => u32, domain => u64, &mut place => *mut u64)
+            .ok()?;
+        Some(place)
+    }
+
     /// A full, blocking collection. It makes the calling thread a managed one.
     pub fn collect(self) -> Result<(), HResult> {
         call!(self.0, 28).map(drop)

@@ -4,8 +4,10 @@
 //! Native libraries are the exception: the agent lists them only at the end of each round. So
 //! entries wait for the end of their round.
 
+use super::awaits::Tasks;
 use super::connection::{Entries, Joined};
 use super::counts::Counts;
+use super::heap::HeapDump;
 use crate::Problem;
 use crate::account::remark;
 use crate::recorder::Context;
@@ -42,6 +44,10 @@ pub(super) struct Interpreter {
     events: bool,
     folder: Folder,
     counts: Counts,
+    /// Only with `--async`.
+    tasks: Option<Tasks>,
+    /// Only with `--heap`.
+    heap: Option<HeapDump>,
     /// Chunks, each with how many of its entries are done.
     waiting: VecDeque<(Entries, usize)>,
     /// The method that each thread compiled last.
@@ -71,6 +77,7 @@ impl Interpreter {
             Sampler::CpuTimer => Engine::CpuTimer,
             Sampler::PerfEvents => Engine::PerfEvents,
             Sampler::Safepoint => Engine::Safepoint,
+            Sampler::Suspend => Engine::Suspend,
         };
         let allocation_mode = match settings.allocations {
             Allocations::Off => AllocationMode::Off,
@@ -114,6 +121,8 @@ impl Interpreter {
             events: settings.events,
             folder,
             counts: Counts::new(allocation_mode == AllocationMode::Exact),
+            tasks: settings.awaits.then(Tasks::default),
+            heap: settings.heap.then(HeapDump::default),
             waiting: VecDeque::new(),
             compiled: FxHashMap::default(),
             own_thread: None,
@@ -131,6 +140,9 @@ impl Interpreter {
 
     pub fn take(&mut self, context: &mut Context, entries: Entries) {
         for &(loss, count) in &entries.losses {
+            if loss == Loss::Description {
+                self.tasks.iter_mut().for_each(Tasks::forget_turns);
+            }
             let what = match loss {
                 Loss::Sample => "samples",
                 Loss::Event => "events",
@@ -176,11 +188,34 @@ impl Interpreter {
 
     pub fn finish(mut self, context: &mut Context, crashed: bool) {
         self.folder.finish(&mut context.out, self.latest_us, crashed);
+        self.finish_tasks(context);
+        self.finish_heap(context);
         let seen_us = self.subject.finish(&mut context.out);
         let missed_ms = self.cpu_us().saturating_sub(seen_us + seen_us / 20) / 1000;
         if missed_ms >= 20 {
             let (pid, missed_ms) = (self.subject.process.pid, (self.cpu_us() - seen_us) / 1000);
             context.warnings.push(format!("Process {pid} used {missed_ms} ms of CPU time on threads that ended before they were seen."));
+        }
+    }
+
+    fn finish_tasks(&mut self, context: &mut Context) {
+        let Some(tasks) = &mut self.tasks else { return };
+        tasks.finish(&mut context.out, self.latest_us);
+        if tasks.overflowed {
+            let note =
+                "Over a million tasks were under way at once, so some lack their async callers.";
+            context.warnings.push(note.to_owned());
+        }
+    }
+
+    fn finish_heap(&mut self, context: &mut Context) {
+        let Some(heap) = self.heap.take() else { return };
+        let Process { id, pid, .. } = self.subject.process;
+        match heap.finish(&mut context.out, &mut self.subject.space) {
+            Some(pieces) => context.snapshots.push((id, pieces)),
+            None => context.warnings.push(format!(
+                "Process {pid} ended before it could list its heap. To take the snapshot earlier, end the recording with `-d`."
+            )),
         }
     }
 
@@ -206,6 +241,13 @@ impl Interpreter {
             code: &capture.code,
         };
         Some(self.subject.space.walk(out, start, leaf))
+    }
+
+    /// Puts a stack under its async callers.
+    fn mend(&mut self, out: &mut Builder, os_thread: u32, time_us: u64, stack: StackId) -> StackId {
+        let Some(tasks) = &mut self.tasks else { return stack };
+        let thread = self.subject.thread(out, os_thread, time_us);
+        tasks.mend(out, thread, stack)
     }
 
     fn site(&mut self, out: &mut Builder, entry: Entry, time_us: u64) -> Site {
@@ -239,17 +281,20 @@ impl Interpreter {
                 self.compiled.remove(&thread);
                 if let Some(id) = self.subject.thread_ended(out, thread, time_us, clocks) {
                     self.folder.end_thread(out, id, time_us);
+                    self.tasks.iter_mut().for_each(|tasks| tasks.thread_ended(id));
                 }
             }
             Message::Observed { clocks, blocked, snapshot } => {
                 self.observed(out, entry, time_us, clocks, blocked, snapshot)
             }
+            Message::Round if self.finished => {}
             Message::Round => {
                 self.subject.round(time_us);
                 self.counts.forget_ended();
             }
             Message::Reading { cpu_ns, resident_bytes } => {
                 self.cpu_ns = (self.cpu_ns.0.or(Some(cpu_ns)), cpu_ns);
+                self.tasks.iter_mut().for_each(|tasks| tasks.flush(out, time_us));
                 let reading = self.subject.reading(time_us, self.cpu_us(), resident_bytes);
                 out.batch
                     .readings
@@ -266,7 +311,8 @@ impl Interpreter {
             Message::CodeFreed(start) => self.subject.space.free_code(start),
             Message::Event { id, payload, type_id, tracked } => {
                 let Some(event) = Event::parse(id, payload).filter(|_| self.events) else { return };
-                let site = self.site(out, entry, time_us);
+                let mut site = self.site(out, entry, time_us);
+                site.stack = self.mend(out, thread, time_us, site.stack);
                 let method = match event {
                     Event::CatchStart { address, .. } => self.subject.space.frame_at(out, address),
                     Event::MethodLoad(_) => self.compiled.remove(&thread),
@@ -281,6 +327,18 @@ impl Interpreter {
                 );
                 if let Some((tracked, &allocation)) = tracked.zip(out.batch.allocations.last()) {
                     self.counts.track(tracked, allocation);
+                }
+            }
+            Message::Task(event) => {
+                let Site { thread, stack, .. } = self.site(out, entry, time_us);
+                self.tasks
+                    .iter_mut()
+                    .for_each(|tasks| tasks.take(out, time_us, thread, stack, event));
+            }
+            Message::Heap { number, part } => {
+                if let Some(heap) = &mut self.heap {
+                    heap.take(time_us, number, part);
+                    context.taking_snapshot = true;
                 }
             }
             Message::PatternMatched(index) => self.matched.push(index),
@@ -298,7 +356,11 @@ impl Interpreter {
             | Message::Counter { .. }
             | Message::Counts(_)
             | Message::Traced { .. }) => {
-                let site = self.site(out, entry, time_us);
+                let mut site = self.site(out, entry, time_us);
+                // A counter serves every later turn with the same stack, whoever awaits it.
+                if matches!(counted, Message::Picked { .. }) {
+                    site.stack = self.mend(out, thread, time_us, site.stack);
+                }
                 let bytes = self.counts.take(out, &mut self.subject.space, site, counted);
                 self.folder.count_allocated(bytes);
             }
@@ -324,6 +386,7 @@ impl Interpreter {
             _ => return None,
         };
         let stack = self.walk(out, entry.capture, Leaf::Actual)?;
+        let stack = self.mend(out, entry.thread, time_us, stack);
         self.subject.account(entry.thread)?.ran(out, time_us, capture.cpu_ns, stack, limit_us);
         Some(())
     }
@@ -343,7 +406,9 @@ impl Interpreter {
             _ if own => Some(remark(out, "[profiler]")),
             Some(addresses) if addresses.is_empty() => Some(remark(out, "[no managed frames]")),
             Some(addresses) => Some(self.subject.space.name_addresses(out, &addresses)),
-            None => self.walk(out, entry.capture, Leaf::Actual),
+            None => self
+                .walk(out, entry.capture, Leaf::Actual)
+                .map(|stack| self.mend(out, entry.thread, time_us, stack)),
         };
         if let Some((stack, account)) =
             stack.filter(|_| sampled).zip(self.subject.account(entry.thread))

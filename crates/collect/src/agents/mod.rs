@@ -1,13 +1,16 @@
 //! The source for .NET processes: one connection, and one ring, for each agent.
 
+mod awaits;
 mod connection;
 mod counts;
+mod heap;
 mod interpreter;
 
 use crate::recorder::{Context, Source};
 use crate::{Options, Problem};
 use connection::{Gate, Input};
 use flarewalk_protocol::{Channel, Listener, Settings};
+pub(crate) use heap::Pieces;
 use interpreter::Interpreter;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;

@@ -124,6 +124,14 @@ impl Args {
             bail!(
                 "`{flag}` needs the agent, which `--engine ptrace` does not load; leave one of them out"
             );
+        } else if self.awaits && self.engine == Engine::Safepoint {
+            bail!(
+                "`--async` needs to know the moment of each sample, which `--engine safepoint` does not tell; leave one of them out"
+            );
+        } else if let Some(flag) = self.continuous.flag().filter(|_| self.heap) {
+            bail!(
+                "`--heap` takes one snapshot at the end, which `{flag}` has no place for; take it with a recording of its own"
+            );
         } else if self.live && self.alloc == Alloc::Off {
             bail!(
                 "`--live` follows allocations, which `--alloc off` does not record; leave one of them out"

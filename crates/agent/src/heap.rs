@@ -1,0 +1,123 @@
+//! Takes the heap snapshot. A collection that a profiler forces ends with the runtime listing every
+//! object in events, while the program is still stopped.
+
+use crate::output::{IfFull, send, send_with_stack};
+use crate::{lock, statics};
+use flarewalk_clr::events::Event;
+use flarewalk_clr::heap_walk::{self, Root, Static};
+use flarewalk_clr::profiling::{Class, Function, Info};
+use flarewalk_protocol::{HeapObject, HeapPart, Holder, Message, encode};
+use flarewalk_ring::os::now_ns;
+use rustc_hash::FxHashMap;
+use std::sync::Mutex;
+
+const STATICS_PER_PART: usize = 1000;
+
+/// Present only while the agent's collection is wanted or under way. Another tool can force one too.
+static WALK: Mutex<Option<Walk>> = Mutex::new(None);
+
+#[derive(Default)]
+struct Walk {
+    /// When the full collection that is under way began. The runtime also lists the heap after any
+    /// other that slips in before it, with garbage and all.
+    began_ns: Option<u64>,
+    /// Known once the heap has been listed.
+    pause_ns: Option<u64>,
+    classes: FxHashMap<u64, u32>,
+    statics: Vec<Static>,
+    parts: u64,
+}
+
+impl Walk {
+    fn send(&mut self, part: HeapPart) {
+        send_with_stack(&Message::Heap { number: self.parts, part }, IfFull::Wait);
+        self.parts += 1;
+    }
+
+    fn objects(&mut self, info: Info, payload: &[u8]) {
+        let (mut new_classes, mut last) = (Vec::new(), 0);
+        let pack = |object: heap_walk::Object| {
+            let next = self.classes.len() as u32;
+            let class = *self.classes.entry(object.class).or_insert_with(|| {
+                // SAFETY: a live object keeps its class loaded.
+                new_classes.push(info.type_id(unsafe { Class::new(object.class) }));
+                next
+            });
+            let (bytes, references) = (object.bytes.next_multiple_of(8), object.references);
+            HeapObject { step: step(&mut last, object.address), bytes, class, references }
+        };
+        let packed = encode(&heap_walk::objects(payload).map(pack).collect::<Vec<_>>());
+        self.send(HeapPart::Objects { new_classes, packed: &packed });
+    }
+}
+
+fn step(last: &mut u64, address: u64) -> i64 {
+    address.wrapping_sub(std::mem::replace(last, address)).cast_signed()
+}
+
+fn holder(info: Info, root: Root) -> Holder {
+    match root {
+        Root::Stack(0) => Holder::Stack(None),
+        // SAFETY: the function has a frame on a stack that stands still.
+        Root::Stack(id) => Holder::Stack(info.method_id(unsafe { Function::new(id) }, |told| told)),
+        Root::Finalizer => Holder::Finalizer,
+        Root::Handle => Holder::Handle,
+        Root::PinnedHandle => Holder::PinnedHandle,
+        Root::Other => Holder::Other,
+    }
+}
+
+/// Sends the heap as `collect`, which forces a collection, leaves it.
+pub fn snapshot<T>(info: Info, collect: impl FnOnce() -> T) -> T {
+    *lock(&WALK) = Some(Walk::default());
+    let collected = collect();
+    let mut walk = lock(&WALK).take().unwrap_or_default();
+    if let Some(pause_ns) = walk.pause_ns {
+        for roots in statics::name(info, std::mem::take(&mut walk.statics)).chunks(STATICS_PER_PART)
+        {
+            walk.send(HeapPart::Roots(roots.to_vec()));
+        }
+        // With no wait, this has the whole ring, and gets through when other parts did not.
+        send(&Message::Heap { number: walk.parts, part: HeapPart::End { pause_ns } });
+    }
+    collected
+}
+
+pub fn collection_event(event: &Event) {
+    const INDUCED: u32 = 1;
+    let mut walk = lock(&WALK);
+    let Some(walk) = walk.as_mut().filter(|walk| walk.pause_ns.is_none()) else { return };
+    match event {
+        Event::GcStart { generation: 2, reason: INDUCED, kind: 0, .. } => {
+            walk.began_ns = Some(now_ns());
+        }
+        Event::RestartEnd => {
+            let listed = walk.began_ns.take().filter(|_| walk.parts > 0);
+            walk.pause_ns = listed.map(|began_ns| now_ns() - began_ns);
+        }
+        _ => {}
+    }
+}
+
+pub fn listed(info: Info, event: u32, payload: &[u8]) {
+    let mut walk = lock(&WALK);
+    let Some(walk) = walk.as_mut().filter(|walk| walk.began_ns.is_some()) else { return };
+    match event {
+        heap_walk::OBJECTS => walk.objects(info, payload),
+        heap_walk::REFERENCES => {
+            let mut last = 0;
+            let steps = heap_walk::references(payload).map(|address| step(&mut last, address));
+            walk.send(HeapPart::References(&encode(&steps.collect::<Vec<_>>())));
+        }
+        heap_walk::ROOTS => {
+            let roots =
+                heap_walk::roots(payload).map(|(address, root)| (address, holder(info, root)));
+            walk.send(HeapPart::Roots(roots.collect()));
+        }
+        heap_walk::DEPENDENTS => {
+            walk.send(HeapPart::Dependents(heap_walk::dependents(payload).collect()))
+        }
+        heap_walk::STATICS => walk.statics.extend(heap_walk::statics(payload)),
+        _ => {}
+    }
+}

@@ -1,0 +1,78 @@
+//! `--async` puts the work after an `await` under its callers, and times the awaits.
+
+use crate::support::*;
+
+const SPIN: &str = "Scenarios.Work.Spin(int)";
+
+fn method(name: &str) -> String {
+    format!("Scenarios.Awaiting.{name}")
+}
+
+#[track_caller]
+fn assert_callers(profile: &Profile) {
+    let cpu_under = |path: &[&str]| {
+        let path: Vec<_> = path.iter().map(|name| method(name)).chain([SPIN.to_owned()]).collect();
+        let path: Vec<_> = path.iter().map(String::as_str).collect();
+        profile.cpu_us(|sample| profile.has_in_order(sample.stack, &path))
+    };
+    // Each of the 200 spins gets its two samples, give or take one, so the deviation is under a point.
+    let all = cpu_under(&["Helper()"]);
+    let often = cpu_under(&["All()", "Often()", "Helper()"]);
+    let seldom = cpu_under(&["All()", "Seldom()", "Middle()", "Helper()"]);
+    assert_eq!(often + seldom, all, "{}", profile.heaviest(|_| true));
+    let share = often as f64 / all as f64;
+    assert!((share - 0.75).abs() <= 0.05, "{often} against {seldom}");
+    assert_share("Task.Run", cpu_under(&["All()", "Offload()", "Offloaded()"]), 100_000, 0.7);
+    let adopted = ["All()", "Adopting(System.Threading.Tasks.Task)", "Orphan()"];
+    assert_share("a task that another started", cpu_under(&adopted), 100_000, 0.7);
+}
+
+#[test]
+fn two_callers_of_one_helper_are_told_apart_and_awaits_are_timed() {
+    each_runtime(|dotnet, sandbox| {
+        let Recorded { profile, run } = sandbox.record("--async", &dotnet.scenario("awaits"));
+        assert_callers(&profile);
+        let resumed = profile.samples_in(SPIN).next().unwrap().stack;
+        let awaiting = |name: &str| {
+            let named = |frame: u32| profile.frames[frame as usize].name == method(name);
+            profile.walk(resumed).find(|entry| named(entry.frame)).unwrap().awaiting
+        };
+        assert_eq!((awaiting("All()"), awaiting("Helper()")), (true, false));
+
+        let leaf = |stack| profile.frames_of(stack).next().unwrap().name.clone();
+        let own = |name: &str| {
+            let own = profile.awaits.iter().filter(|awaits| leaf(awaits.stack) == method(name));
+            own.fold((0, 0), |(count, us), awaits| (count + awaits.count, us + awaits.duration_us))
+        };
+        let under = profile.awaits.iter().filter(|a| profile.has(a.stack, &method("Patient()")));
+        // The program's clock also covers the compiling of each method's first turn.
+        assert_near("all awaits", under.map(|a| a.duration_us).sum(), run.number("await_us"), 0.2);
+        assert!(own("Patient()").1 >= 90_000 && own("Slow()").1 >= 280_000);
+        assert!(own("Patient()").1 + 280_000 <= run.number("await_us"));
+        assert_eq!((own("Patient()").0, own("Slow()").0), (2, 1));
+
+        let relay = method("Relay(int)");
+        let depth = |stack| profile.frames_of(stack).filter(|frame| frame.name == relay).count();
+        let deepest = profile.awaits.iter().map(|awaits| depth(awaits.stack)).max().unwrap();
+        assert!((100..300).contains(&deepest), "{deepest}");
+        assert!(profile.frames.iter().any(|frame| frame.name == "[earlier async callers]"));
+    });
+}
+
+#[test]
+fn it_works_after_an_attach_and_is_off_by_default() {
+    each_runtime(|dotnet, sandbox| {
+        let mut program = sandbox.command(&dotnet.scenario("awaits service")).start();
+        let pid = program.ready();
+        let mut record = |flags| {
+            let recorder = sandbox.attach(flags, pid);
+            program.send("go");
+            program.expect("done=");
+            sandbox.detach(recorder)
+        };
+        assert_callers(&record("--async"));
+        let plain = record("");
+        assert!(plain.awaits.is_empty() && plain.stacks.iter().all(|entry| !entry.awaiting));
+        program.finish().success();
+    });
+}

@@ -1,0 +1,97 @@
+//! `--heap` lists every live object, what it refers to, and what holds it.
+
+use crate::support::*;
+use flarewalk_recording::{RootKind, Snapshot};
+
+const LINKS: usize = 300_000;
+
+struct Heap<'a> {
+    profile: &'a Profile,
+    snapshot: &'a Snapshot,
+}
+
+impl<'a> Heap<'a> {
+    #[track_caller]
+    fn of(profile: &'a Profile) -> Self {
+        let [snapshot] = &profile.snapshots[..] else { panic!("{:?}", profile.notes) };
+        assert_eq!(snapshot.why_partial(), None);
+        Self { profile, snapshot }
+    }
+
+    fn is(&self, object: u32, class: &str) -> bool {
+        let name = self.profile.text(self.snapshot.type_names[object as usize]);
+        name.strip_prefix("Scenarios.Holders.") == Some(class)
+    }
+
+    fn count(&self, class: &str) -> usize {
+        (0..self.snapshot.objects).filter(|&object| self.is(object, class)).count()
+    }
+
+    fn roots_of(&self, class: &str) -> Vec<(RootKind, &str)> {
+        let roots = self.snapshot.listed_roots().filter(|root| self.is(root.object, class));
+        roots.map(|root| (root.kind(), root.name.map_or("", |id| self.profile.text(id)))).collect()
+    }
+
+    fn references(&self, from: &str, to: &str) -> usize {
+        let sources = (0..).zip(self.snapshot.graph()).filter(|(object, _)| self.is(*object, from));
+        sources.flat_map(|(_, targets)| targets).filter(|&target| self.is(target, to)).count()
+    }
+
+    #[track_caller]
+    fn assert_statics_and_handles(&self, orders: usize) {
+        assert_eq!(["Order", "Link", "Weak", "Garbage"].map(|c| self.count(c)), [orders, LINKS, 0, 0]);
+        assert_eq!(self.references("Link", "Link"), LINKS - 1);
+        assert_eq!(self.references("First", "Attached"), 1);
+        assert_eq!(self.roots_of("Handled"), [(RootKind::Handle, "")]);
+        for (class, field) in [
+            ("First", "Left.Cache"),
+            ("Second", "Right.Cache"),
+            ("Link", "Chain"),
+        ] {
+            let field = format!("Scenarios.Holders.{field}");
+            assert_eq!(self.roots_of(class), [(RootKind::Static, field.as_str())]);
+        }
+        assert_eq!(self.roots_of("Third"), [(RootKind::Static, "Scenarios.Holders.Bare.Cache")]);
+        assert!(self.profile.texts.iter().any(|text| text == "Scenarios.Holders.Orders"));
+        assert!(self.snapshot.bytes.iter().filter(|&&bytes| bytes == 1000).count() >= orders);
+    }
+}
+
+#[test]
+fn a_launched_program_lists_its_heap_as_it_exits() {
+    each_runtime(|dotnet, sandbox| {
+        let Recorded { profile, run } =
+            sandbox.record("--heap", &dotnet.scenario(&format!("holders {LINKS}")));
+        Heap::of(&profile).assert_statics_and_handles(5000);
+        assert!(!profile.texts.iter().any(|text| text.contains("xxxxxxxx")));
+        assert!(profile.collections.iter().all(|gc| gc.reason != "induced"), "{}", run.stderr);
+    });
+}
+
+#[test]
+fn a_running_program_lists_its_heap_and_goes_on() {
+    each_runtime(|dotnet, sandbox| {
+        let mut command = sandbox.command(&dotnet.scenario(&format!("holders {LINKS}")));
+        let mut program = command.env("DOTNET_gcServer", "1").start();
+        let pid = program.ready();
+        for orders in [6000, 7000] {
+            let recorder = sandbox.attach("--heap --live", pid);
+            program.send("grow");
+            program.expect("orders=");
+            let profile = sandbox.detach(recorder);
+            let heap = Heap::of(&profile);
+            heap.assert_statics_and_handles(orders);
+            assert_eq!(heap.roots_of("Local"), [(RootKind::Stack, "Scenarios.Holders.Run(int)")]);
+        }
+        program.finish().success();
+    });
+}
+
+#[test]
+fn a_program_that_dies_has_no_snapshot_and_says_so() {
+    with_one_runtime(|dotnet, sandbox| {
+        let run = sandbox.recorder("--heap", &dotnet.scenario("ending fail-fast")).run();
+        assert_says(&run.stderr, "ended before it could list its heap");
+        assert_eq!(sandbox.profile().snapshots, []);
+    });
+}

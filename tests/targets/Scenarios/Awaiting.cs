@@ -1,0 +1,93 @@
+namespace Scenarios;
+
+static class Awaiting
+{
+    public static void Run(string[] args)
+    {
+        if (args is ["loop", var count]) Loop(int.Parse(count)).Wait();
+        else if (args is ["service"]) Serve();
+        else All().Wait();
+    }
+
+    static void Serve()
+    {
+        Truth.Say("ready", Environment.ProcessId);
+        while (Console.ReadLine() is not null)
+        {
+            All().Wait();
+            Truth.Say("done", 1);
+        }
+    }
+
+    static async Task All()
+    {
+        // Both run at once, so each thread of the pool serves both callers.
+        await Task.WhenAll(Often(), Seldom());
+        await Offload();
+        await Adopt(Orphan());
+        await Patient();
+        await Relay(300);
+    }
+
+    static async Task Often() { for (var i = 0; i < 75; i++) await Helper(); }
+    static async Task Seldom() { for (var i = 0; i < 25; i++) await Middle().ConfigureAwait(false); }
+    static async ValueTask Middle() => await Helper();
+
+    static async Task Helper()
+    {
+        await Task.Yield();
+        Work.Spin(8);
+        await Task.Delay(1);
+        Work.Spin(8);
+    }
+
+    static async Task Offload() => await Task.Run(Offloaded);
+    [MethodImpl(NoInlining)] static void Offloaded() => Work.Spin(100);
+
+    static readonly TaskCompletionSource Never = new();
+    static TaskCompletionSource Adopted = Never;
+
+    static async Task Orphan()
+    {
+        Adopted = new(TaskCreationOptions.RunContinuationsAsynchronously);
+        await Adopted.Task;
+        Work.Spin(100);
+    }
+
+    static Task Adopt(Task orphan)
+    {
+        var adopting = Adopting(orphan);
+        Adopted.SetResult();
+        return adopting;
+    }
+
+    static async Task Adopting(Task orphan) => await orphan;
+
+    static async Task Patient()
+    {
+        var clock = Stopwatch.StartNew();
+        await Task.Delay(100);
+        var own = clock.Elapsed;
+        await Slow();
+        Truth.Say("own_await_us", (long)own.TotalMicroseconds);
+        Truth.Say("await_us", (long)clock.Elapsed.TotalMicroseconds);
+    }
+
+    static async Task Slow() => await Task.Delay(300);
+
+    /// <summary>Each call is made after an await in the one before.</summary>
+    static async Task Relay(int left)
+    {
+        await Task.Yield();
+        if (left > 0) await Relay(left - 1);
+    }
+
+    static async Task Loop(int count)
+    {
+        var clock = Stopwatch.StartNew();
+        for (var i = 0; i < count; i += 2) await Brief();
+        Truth.Say("elapsed_us", (long)clock.Elapsed.TotalMicroseconds);
+    }
+
+    static async Task Brief() => await Task.Yield();
+}
