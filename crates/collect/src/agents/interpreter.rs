@@ -77,7 +77,7 @@ impl Interpreter {
             Sampler::CpuTimer => Engine::CpuTimer,
             Sampler::PerfEvents => Engine::PerfEvents,
             Sampler::Safepoint => Engine::Safepoint,
-            Sampler::Suspend => Engine::Suspend,
+            Sampler::Suspend => Engine::Unknown,
         };
         let allocation_mode = match settings.allocations {
             Allocations::Off => AllocationMode::Off,
