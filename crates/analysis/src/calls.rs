@@ -50,7 +50,7 @@ impl<'a> Selection<'a> {
         let mut planter = Planter::new(self.recording, &shape);
         let planted: Vec<_> =
             records.iter().map(|c| planter.plant(c.thread, c.stack, None, c.self_ns)).collect();
-        let (tree, places) = planter.draft.finish();
+        let (tree, places) = planter.finish();
 
         let mut path_counts = vec![0; tree.nodes.len()];
         let mut method_counts = FxHashMap::default();

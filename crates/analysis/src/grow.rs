@@ -1,8 +1,11 @@
 //! Turns weighted stacks into a tree.
 
-use crate::{Label, Metric, Node, Selection, Tree, Weight, add};
-use flarewalk_recording::{EMPTY_STACK, FrameId, Origin, Recording, StackId, TextId, ThreadId};
+use crate::{Label, Metric, Node, Selection, Tree, Weight, add, stacks_without_plumbing};
+use flarewalk_recording::{
+    EMPTY_STACK, FrameId, Origin, Recording, Stack, StackId, TextId, ThreadId,
+};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,6 +14,10 @@ pub struct Shape {
     pub by_thread: bool,
     /// A run of frames from modules of these origins becomes its first frame alone.
     pub fold: Vec<Origin>,
+    /// Leave out task plumbing, as [`stacks_without_plumbing`] does.
+    pub fold_tasks: bool,
+    /// Keep a method's lines apart, as [`Label::Line`]s.
+    pub by_line: bool,
 }
 
 impl Selection<'_> {
@@ -47,24 +54,61 @@ impl Selection<'_> {
                 planter.plant(0, stack, None, value);
             }
         }
-        planter.draft.finish().0
+        planter.finish().0
     }
 }
 
 /// Adds a recording's stacks to a draft, visiting each once if they come thread by thread.
 pub(crate) struct Planter<'a> {
-    pub(crate) draft: Draft,
+    draft: Draft,
     recording: &'a Recording,
+    stacks: Cow<'a, [Stack]>,
     shape: &'a Shape,
-    /// For each stack, the last heading under which it was placed, and its node there.
-    placed: Vec<(u32, u32)>,
+    /// For each stack, where it was last placed.
+    placed: Vec<Placement>,
     unplaced: Vec<StackId>,
+    /// Entry 0 stands for none.
+    marked: Vec<Marked>,
+    /// By frame, file and line, and whether it was inlined.
+    lines: FxHashMap<(FrameId, Option<(u32, u32)>, bool), StackId>,
+}
+
+#[derive(Clone, Copy)]
+struct Placement {
+    heading: u32,
+    node: u32,
+    /// The nearest inlined or awaiting entry from here to the root.
+    marked: u32,
+}
+
+/// An inlined or awaiting entry, which may share its node with entries that are not.
+#[derive(Clone, Copy, Default)]
+struct Marked {
+    above: u32,
+    node: u32,
+    value: u64,
+    inlined: bool,
+    awaiting: bool,
 }
 
 impl<'a> Planter<'a> {
     pub(crate) fn new(recording: &'a Recording, shape: &'a Shape) -> Self {
-        let placed = vec![(u32::MAX, 0); recording.stacks.len()];
-        Self { draft: Draft::new(Label::Root), recording, shape, placed, unplaced: Vec::new() }
+        Self {
+            draft: Draft::new(Label::Root),
+            recording,
+            stacks: match shape.fold_tasks {
+                true => stacks_without_plumbing(recording).into(),
+                false => recording.stacks.as_slice().into(),
+            },
+            shape,
+            placed: vec![
+                Placement { heading: u32::MAX, node: 0, marked: 0 };
+                recording.stacks.len()
+            ],
+            unplaced: Vec::new(),
+            marked: vec![Marked::default()],
+            lines: FxHashMap::default(),
+        }
     }
 
     /// Returns the draft's node that got the value.
@@ -75,22 +119,24 @@ impl<'a> Planter<'a> {
         type_name: Option<TextId>,
         value: u64,
     ) -> u32 {
-        let stacks = &self.recording.stacks;
         let top = if self.shape.by_thread { self.draft.child(0, Label::Thread(thread)) } else { 0 };
-        self.placed[EMPTY_STACK as usize] = (top, top);
-        while self.placed[stack as usize].0 != top {
+        self.placed[EMPTY_STACK as usize] = Placement { heading: top, node: top, marked: 0 };
+        while self.placed[stack as usize].heading != top {
             self.unplaced.push(stack);
-            stack = stacks[stack as usize].parent;
+            stack = self.stacks[stack as usize].parent;
         }
-        let mut node = self.placed[stack as usize].1;
+        let Placement { mut node, mut marked, .. } = self.placed[stack as usize];
         while let Some(stack) = self.unplaced.pop() {
-            let frame = stacks[stack as usize].frame;
-            let in_run = self.folds(frame)
-                && matches!(self.draft.label(node), Label::Frame(caller) if self.folds(caller));
-            if !in_run {
-                node = self.draft.child(node, Label::Frame(frame));
+            let Stack { frame, inlined, awaiting, .. } = self.stacks[stack as usize];
+            if !(self.folds(Label::Frame(frame)) && self.folds(self.draft.label(node))) {
+                let label = self.label(stack);
+                node = self.draft.child(node, label);
+                if inlined || awaiting {
+                    self.marked.push(Marked { above: marked, node, value: 0, inlined, awaiting });
+                    marked = self.marked.len() as u32 - 1;
+                }
             }
-            self.placed[stack as usize] = (top, node);
+            self.placed[stack as usize] = Placement { heading: top, node, marked };
         }
         if node == top {
             node = self.draft.child(node, Label::NoStack);
@@ -99,12 +145,34 @@ impl<'a> Planter<'a> {
             node = self.draft.child(node, Label::Type(type_name));
         }
         self.draft.add(node, value);
+        add(&mut self.marked[marked as usize].value, value);
         node
     }
 
-    fn folds(&self, frame: FrameId) -> bool {
+    /// The tree, and the index in it of each of the draft's nodes.
+    pub(crate) fn finish(mut self) -> (Tree, Vec<u32>) {
+        while let Some(Marked { above, node, value, inlined, awaiting }) = self.marked.pop() {
+            self.draft.mark(node, u64::from(inlined) * value, u64::from(awaiting) * value);
+            if let Some(above) = self.marked.get_mut(above as usize) {
+                add(&mut above.value, value);
+            }
+        }
+        self.draft.finish()
+    }
+
+    fn label(&mut self, id: StackId) -> Label {
+        let Stack { frame, inlined, location, .. } = self.recording.stacks[id as usize];
+        if !self.shape.by_line || (location.is_none() && !inlined) {
+            return Label::Frame(frame);
+        }
+        let location = location.map(|id| self.recording.locations[id as usize]);
+        let key = (frame, location.map(|at| (at.file, at.line)), inlined);
+        Label::Line(*self.lines.entry(key).or_insert(id))
+    }
+
+    fn folds(&self, label: Label) -> bool {
         !self.shape.fold.is_empty()
-            && Label::Frame(frame)
+            && label
                 .module(self.recording)
                 .is_some_and(|module| self.shape.fold.contains(&module.origin()))
     }
@@ -135,7 +203,7 @@ impl Draft {
     /// Adds a child that the parent is known not to have.
     pub(crate) fn push(&mut self, parent: u32, label: Label) -> u32 {
         let depth = self.nodes.get(parent as usize).map_or(0, |parent| parent.depth + 1);
-        self.nodes.push(Node { label, parent, depth, end: 0, self_value: 0, total_value: 0 });
+        self.nodes.push(Node { label, parent, depth, ..Node::default() });
         self.nodes.len() as u32 - 1
     }
 
@@ -146,6 +214,20 @@ impl Draft {
     pub(crate) fn add(&mut self, node: u32, value: u64) {
         add(&mut self.nodes[node as usize].self_value, value);
         self.add_pruned(node, value);
+    }
+
+    /// Adds another tree's node, without what is below it.
+    pub(crate) fn merge(&mut self, parent: u32, node: Node) -> u32 {
+        let child = self.child(parent, node.label);
+        self.add(child, node.self_value);
+        self.mark(child, node.inlined_value, node.awaiting_value);
+        child
+    }
+
+    pub(crate) fn mark(&mut self, node: u32, inlined_value: u64, awaiting_value: u64) {
+        let node = &mut self.nodes[node as usize];
+        add(&mut node.inlined_value, inlined_value);
+        add(&mut node.awaiting_value, awaiting_value);
     }
 
     /// Counts the value of a child that is left out.

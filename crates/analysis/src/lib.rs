@@ -14,10 +14,13 @@ mod filter;
 mod functions;
 mod gc;
 mod grow;
+mod heap;
 mod jit;
+mod lines;
 mod locks;
 mod metric;
 mod names;
+mod plumbing;
 mod reshape;
 mod series;
 mod summary;
@@ -33,15 +36,21 @@ pub use filter::{Filter, Pattern, Selection};
 pub use functions::{Function, Neighbour, Neighbours};
 pub use gc::{CollectionRow, Gc, GenerationTotal};
 pub use grow::Shape;
+pub use heap::{
+    ComparedType, HeapComparison, HeapType, Holder, NO_SNAPSHOT, Retention, RootPath, Step,
+    compare_heaps,
+};
 pub use jit::{CompiledMethod, Jit, JitTotal};
+pub use lines::{FileTotal, Line, LineValues, Lines, TierTotal, missing_lines};
 pub use locks::{Locks, WaitSite, Waits};
 pub use metric::{Metric, Unit, Weight};
 pub use names::{Chain, Label, process_name, thread_name};
+pub use plumbing::stacks_without_plumbing;
 pub use series::{ReadingRow, Series};
 pub use summary::{LossTotal, ProcessRow, Summary};
 pub use threads::ThreadRow;
 pub use timeline::{Stretch, Timeline};
-pub use tree::{Node, Tree};
+pub use tree::{Mark, Node, Tree};
 
 /// Sums figures from a file, which may be large enough to overflow.
 fn sum(values: impl IntoIterator<Item = u64>) -> u64 {

@@ -24,6 +24,8 @@ pub enum Metric {
     Objects,
     Exceptions,
     Calls,
+    /// Time for which async methods were suspended, counted when they went on.
+    Await,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -72,7 +74,7 @@ impl Unit {
 }
 
 impl Metric {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Cpu,
         Self::Wall,
         Self::Lock,
@@ -82,6 +84,7 @@ impl Metric {
         Self::Objects,
         Self::Exceptions,
         Self::Calls,
+        Self::Await,
     ];
 
     /// The name on the command line and in JSON.
@@ -96,6 +99,7 @@ impl Metric {
             Self::Objects => "objects",
             Self::Exceptions => "exceptions",
             Self::Calls => "calls",
+            Self::Await => "await",
         }
     }
 
@@ -114,12 +118,13 @@ impl Metric {
             Self::Objects => "Allocated objects",
             Self::Exceptions => "Exceptions",
             Self::Calls => "Traced calls",
+            Self::Await => "Time awaiting",
         }
     }
 
     pub fn unit(self) -> Unit {
         match self {
-            Self::Cpu | Self::Wall | Self::Lock | Self::Wait => Unit::Microseconds,
+            Self::Cpu | Self::Wall | Self::Lock | Self::Wait | Self::Await => Unit::Microseconds,
             Self::Alloc | Self::Live => Unit::Bytes,
             Self::Objects | Self::Exceptions | Self::Calls => Unit::Count,
         }
@@ -142,6 +147,7 @@ impl Metric {
             Self::Live => !recording.survivors.is_empty(),
             Self::Exceptions => !recording.exceptions.is_empty(),
             Self::Calls => !recording.calls.is_empty(),
+            Self::Await => !recording.awaits.is_empty(),
         };
         let mut processes = recording.processes.iter();
         (!present).then(|| match self {
@@ -167,6 +173,8 @@ impl Metric {
                 "calls were not traced; record with `--calls 'Namespace.Type.*'`"
             }
             Self::Calls => "no method that matches `--calls` was called",
+            Self::Await if recording.run.awaits => "no async method had to wait",
+            Self::Await => "awaits were not followed; record with `--async`",
         })
     }
 
@@ -182,6 +190,7 @@ impl Metric {
                 }
                 Self::Live => recording.run.live,
                 Self::Calls => !recording.run.call_patterns.is_empty(),
+                Self::Await => recording.run.awaits,
             }
     }
 
@@ -293,6 +302,8 @@ impl Selection<'_> {
                 .for_each(|e| offer(point(e.time_us, e.thread, e.stack, Some(e.type_name), 1))),
             Metric::Calls => (recording.calls.iter())
                 .for_each(|c| offer(point(c.time_us, c.thread, c.stack, None, c.count))),
+            Metric::Await => (recording.awaits.iter())
+                .for_each(|a| offer(point(a.time_us, a.thread, a.stack, None, a.duration_us))),
         }
     }
 

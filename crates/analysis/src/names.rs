@@ -1,6 +1,8 @@
 //! What things are called in results. Names are the target's own text: escape them on output.
 
-use flarewalk_recording::{FrameId, Module, Process, Recording, StackId, TextId, Thread, ThreadId};
+use flarewalk_recording::{
+    FrameId, Location, Module, Process, Recording, StackId, TextId, Thread, ThreadId,
+};
 use serde::{Deserialize, Serialize, Serializer};
 use std::borrow::Cow;
 
@@ -18,6 +20,8 @@ pub enum Label {
     Type(TextId),
     /// Stands in for a stack without frames.
     NoStack,
+    /// In a tree by line, a frame at a line: the first stack that ends there, inlined or not as this is.
+    Line(StackId),
 }
 
 impl Label {
@@ -26,14 +30,28 @@ impl Label {
             Self::Root => "all".into(),
             Self::Thread(id) => thread_name(&recording.threads[id as usize]),
             Self::Frame(id) => recording.frames[id as usize].name.as_str().into(),
+            Self::Line(id) => Self::Frame(recording.stacks[id as usize].frame).name(recording),
             Self::Type(id) => recording.texts[id as usize].as_str().into(),
             Self::NoStack => "[no stack]".into(),
         }
     }
 
     pub fn module(self, recording: &Recording) -> Option<&Module> {
-        let Self::Frame(id) = self else { return None };
+        let Self::Frame(id) = self.without_line(recording) else { return None };
         Some(&recording.modules[recording.frames[id as usize].module? as usize])
+    }
+
+    pub fn without_line(self, recording: &Recording) -> Self {
+        match self {
+            Self::Line(id) => Self::Frame(recording.stacks[id as usize].frame),
+            _ => self,
+        }
+    }
+
+    /// The file and line, in a tree by line.
+    pub fn location(self, recording: &Recording) -> Option<Location> {
+        let Self::Line(id) = self else { return None };
+        Some(recording.locations[recording.stacks[id as usize].location? as usize])
     }
 
     /// Whether this is part of a stack, rather than a heading over stacks.

@@ -52,8 +52,7 @@ impl Tree {
             draft.add(0, self.nodes[top].self_value);
             for at in top + 1..self.nodes[top].end as usize {
                 let node = &self.nodes[at];
-                places[at] = draft.child(places[node.parent as usize], node.label);
-                draft.add(places[at], node.self_value);
+                places[at] = draft.merge(places[node.parent as usize], *node);
             }
         }
         draft.finish().0
@@ -76,8 +75,8 @@ impl Tree {
         let mut draft = Draft::new(self.nodes[0].label);
         let mut places = vec![0; self.nodes.len()];
         for (at, node) in self.nodes.iter().enumerate().skip(1) {
-            places[at] = draft.child(places[node.parent as usize], relabel(node.label));
-            draft.add(places[at], node.self_value);
+            let label = relabel(node.label);
+            places[at] = draft.merge(places[node.parent as usize], Node { label, ..*node });
         }
         draft.finish().0
     }
@@ -101,7 +100,20 @@ impl Tree {
                     draft.add_pruned(parent, value);
                 } else {
                     let callers = group.iter().map(|climber| (node(climber).parent, climber.1));
-                    pending.push((draft.push(parent, label), callers.collect()));
+                    let child = draft.push(parent, label);
+                    for climber in group {
+                        // A node does not know which of its stacks were marked, so each gets its share.
+                        let Node { total_value, inlined_value, awaiting_value, .. } =
+                            *node(climber);
+                        let share = |part: u64| {
+                            (u128::from(part) * u128::from(climber.1)
+                                / u128::from(total_value.max(1))) as u64
+                        };
+                        if inlined_value > 0 || awaiting_value > 0 {
+                            draft.mark(child, share(inlined_value), share(awaiting_value));
+                        }
+                    }
+                    pending.push((child, callers.collect()));
                 }
             }
         }

@@ -52,7 +52,7 @@ impl Selection<'_> {
             *node =
                 planter.plant(weight.thread, weight.stack, weight.type_name, weight.value) as usize;
         }
-        let (tree, places) = planter.draft.finish();
+        let (tree, places) = planter.finish();
         stretches.iter_mut().for_each(|stretch| stretch.node = places[stretch.node] as usize);
         Timeline { tree, stretches }
     }

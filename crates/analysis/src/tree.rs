@@ -15,6 +15,35 @@ pub struct Node {
     pub end: u32,
     pub self_value: u64,
     pub total_value: u64,
+    /// The part of the total in which the frame was inlined into its caller.
+    pub inlined_value: u64,
+    /// The part of the total in which the frame was suspended, and awaited its callee.
+    pub awaiting_value: u64,
+}
+
+/// How a frame differs from one that was called and is on the thread's stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    Inlined,
+    Awaiting,
+}
+
+impl Mark {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inlined => "inlined",
+            Self::Awaiting => "awaiting",
+        }
+    }
+}
+
+impl Node {
+    /// What holds for most of the node's total. A method that is inlined once it is hot is one node.
+    pub fn mark(&self) -> Option<Mark> {
+        let parts = [(Mark::Awaiting, self.awaiting_value), (Mark::Inlined, self.inlined_value)];
+        parts.into_iter().find(|&(_, value)| value > self.total_value / 2).map(|(mark, _)| mark)
+    }
 }
 
 /// Nodes in depth-first order from the root at index 0, siblings heaviest first.

@@ -9,6 +9,7 @@ pub mod folded;
 mod marks;
 pub mod nettrace;
 pub mod pprof;
+pub mod source;
 pub mod speedscope;
 pub mod svg;
 mod text;

@@ -19,12 +19,20 @@ pub struct StackArgs {
     /// Fold each run of framework, runtime and library frames into its first
     #[arg(long)]
     pub own_code: bool,
+    /// Leave out the frames through which tasks start and resume
+    #[arg(long)]
+    pub fold_tasks: bool,
 }
 
 impl StackArgs {
     pub fn shape(&self) -> Shape {
         let others = [Origin::Framework, Origin::Runtime, Origin::Native];
-        Shape { by_thread: self.threads, fold: if self.own_code { others.into() } else { vec![] } }
+        Shape {
+            by_thread: self.threads,
+            fold: if self.own_code { others.into() } else { vec![] },
+            fold_tasks: self.fold_tasks,
+            by_line: false,
+        }
     }
 }
 

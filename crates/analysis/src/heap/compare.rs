@@ -1,0 +1,50 @@
+//! Two heaps side by side, matched by the names of their types.
+
+use super::Retention;
+use crate::{Change, Selection, add};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// A snapshot counts every object, so no change has noise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ComparedType<'a> {
+    pub name: &'a str,
+    pub objects: Change,
+    pub bytes: Change,
+    pub retained_bytes: Change,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeapComparison<'a> {
+    pub objects: Change,
+    pub bytes: Change,
+    /// The largest change of own size first, then that of retained size.
+    pub types: Vec<ComparedType<'a>>,
+}
+
+/// Each side is the sum of the last snapshot of each of its processes.
+pub fn compare_heaps<'a>(before: &Selection<'a>, after: &Selection<'a>) -> HeapComparison<'a> {
+    let mut whole = HeapComparison::default();
+    let mut types = FxHashMap::default();
+    for (selection, is_after) in [(before, false), (after, true)] {
+        let count = |change: &mut Change, value| {
+            add(if is_after { &mut change.after } else { &mut change.before }, value);
+        };
+        let last: BTreeMap<_, _> = selection.snapshots().map(|s| (s.process, s)).collect();
+        for row in last.into_values().flat_map(|snapshot| Retention::new(snapshot).types) {
+            let name = selection.text(row.type_name);
+            let compared = types.entry(name).or_insert(ComparedType { name, ..Default::default() });
+            count(&mut compared.objects, row.objects);
+            count(&mut compared.bytes, row.bytes);
+            count(&mut compared.retained_bytes, row.retained_bytes);
+            count(&mut whole.objects, row.objects);
+            count(&mut whole.bytes, row.bytes);
+        }
+    }
+    whole.types = types.into_values().collect();
+    whole.types.sort_unstable_by_key(|row| {
+        (Reverse([row.bytes, row.retained_bytes].map(|change| change.delta().abs())), row.name)
+    });
+    whole
+}

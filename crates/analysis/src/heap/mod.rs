@@ -1,0 +1,201 @@
+//! Who holds the memory in a heap snapshot.
+//!
+//! An object retains itself and all that would be freed with it: the objects that it dominates.
+
+mod compare;
+mod dominators;
+mod paths;
+
+pub use compare::{ComparedType, HeapComparison, compare_heaps};
+pub use paths::{RootPath, Step};
+
+use crate::{Selection, add, sum};
+use dominators::Dominators;
+use flarewalk_recording::{ObjectId, Snapshot, TextId};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Why there is no snapshot, and how to get one.
+pub const NO_SNAPSHOT: &str =
+    "the recording has no heap snapshot; record a .NET program with `--heap`";
+
+/// In place of an object: the roots.
+const ROOTS: ObjectId = u32::MAX;
+/// In place of an object: nothing that the snapshot knows of.
+const UNROOTED: ObjectId = u32::MAX - 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HeapType {
+    pub type_name: TextId,
+    pub objects: u64,
+    pub bytes: u64,
+    /// An object that another of its type retains counts once.
+    pub retained_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub object: ObjectId,
+    pub type_name: TextId,
+    pub bytes: u64,
+    pub retained_bytes: u64,
+}
+
+/// What one snapshot's objects retain. Its methods take that same snapshot.
+pub struct Retention {
+    pub objects: u64,
+    pub bytes: u64,
+    /// Objects that no listed root reaches. Each is taken to retain only itself.
+    pub unrooted_objects: u64,
+    pub unrooted_bytes: u64,
+    /// By retained size.
+    pub types: Vec<HeapType>,
+    /// This and the following are by object.
+    retained_bytes: Vec<u64>,
+    dominators: Vec<ObjectId>,
+    /// Whether another object of its type retains it.
+    nested: Vec<bool>,
+    /// The object before it on a shortest path from a root.
+    referrers: Vec<ObjectId>,
+}
+
+impl<'a> Selection<'a> {
+    /// The snapshots of the selected processes, whenever they were taken.
+    pub fn snapshots(&self) -> impl Iterator<Item = &'a Snapshot> {
+        self.recording.snapshots.iter().filter(|snapshot| self.has_process(snapshot.process))
+    }
+}
+
+impl Retention {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let graph = Graph::new(snapshot);
+        let roots: Vec<_> = paths::best_roots(snapshot).iter().map(|root| root.object).collect();
+        let found = dominators::find(&graph, &roots);
+        let referrers = paths::shortest(&graph, &roots);
+        drop(graph);
+
+        let nested = nested(snapshot, &found);
+        let mut retained_bytes = snapshot.bytes.clone();
+        let mut dominators = vec![UNROOTED; retained_bytes.len()];
+        for (&object, &place) in found.objects.iter().zip(&found.dominators).skip(1).rev() {
+            let dominator = if place == 0 { ROOTS } else { found.objects[place as usize] };
+            dominators[object as usize] = dominator;
+            if dominator != ROOTS {
+                let bytes = retained_bytes[object as usize];
+                add(&mut retained_bytes[dominator as usize], bytes);
+            }
+        }
+        let unrooted = || snapshot.bytes.iter().zip(&dominators).filter(|(_, d)| **d == UNROOTED);
+        Self {
+            objects: snapshot.bytes.len() as u64,
+            bytes: sum(snapshot.bytes.iter().copied()),
+            unrooted_objects: unrooted().count() as u64,
+            unrooted_bytes: sum(unrooted().map(|(bytes, _)| *bytes)),
+            types: types(snapshot, &retained_bytes, &nested),
+            retained_bytes,
+            dominators,
+            nested,
+            referrers,
+        }
+    }
+
+    /// The objects that `under` retains directly, or for `None` those that no other object retains,
+    /// by retained size. No byte counts for two of them.
+    pub fn holders(
+        &self,
+        snapshot: &Snapshot,
+        under: Option<ObjectId>,
+        limit: usize,
+    ) -> Vec<Holder> {
+        let mut largest = BinaryHeap::new();
+        for (object, &dominator) in (0..).zip(&self.dominators) {
+            if Some(dominator).filter(|&dominator| dominator < UNROOTED) == under {
+                let rank: (_, ObjectId) = (Reverse(self.retained_bytes[object as usize]), object);
+                if largest.len() < limit {
+                    largest.push(rank);
+                } else if let Some(mut least) = largest.peek_mut().filter(|least| rank < **least) {
+                    *least = rank;
+                }
+            }
+        }
+        let holder = |(Reverse(retained_bytes), object): (_, ObjectId)| Holder {
+            object,
+            type_name: snapshot.type_names[object as usize],
+            bytes: snapshot.bytes[object as usize],
+            retained_bytes,
+        };
+        largest.into_sorted_vec().into_iter().map(holder).collect()
+    }
+}
+
+/// Finds an object's references without a search. They may name objects that are not listed.
+struct Graph<'a> {
+    starts: Vec<u32>,
+    references: &'a [ObjectId],
+}
+
+impl<'a> Graph<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        let mut starts = [snapshot.reference_counts.as_slice(), &[0]].concat();
+        starts_from_counts(&mut starts);
+        Self { starts, references: &snapshot.references }
+    }
+
+    fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    fn references(&self, object: ObjectId) -> &'a [ObjectId] {
+        let [start, end] = [0, 1].map(|next| self.starts[object as usize + next] as usize);
+        &self.references[start..end]
+    }
+}
+
+/// Replaces each count by the sum of those before it, and returns the sum of all.
+fn starts_from_counts(counts: &mut [u32]) -> u32 {
+    counts.iter_mut().fold(0, |start, count| start.saturating_add(std::mem::replace(count, start)))
+}
+
+fn type_count(snapshot: &Snapshot) -> usize {
+    snapshot.type_names.iter().max().map_or(0, |&last| last as usize + 1)
+}
+
+fn nested(snapshot: &Snapshot, found: &Dominators) -> Vec<bool> {
+    // Lay the dominator tree out depth first, so that a subtree is a range.
+    let dominators = &found.dominators;
+    let (mut sizes, mut starts) = (vec![1u32; dominators.len()], vec![0; dominators.len()]);
+    for (place, &dominator) in dominators.iter().enumerate().skip(1).rev() {
+        starts[place] = sizes[dominator as usize];
+        sizes[dominator as usize] += sizes[place];
+    }
+    let mut order = vec![0; dominators.len()];
+    for (place, &dominator) in dominators.iter().enumerate().skip(1) {
+        starts[place] += starts[dominator as usize];
+        order[starts[place] as usize] = place as u32;
+    }
+
+    let mut covered_to = vec![0; type_count(snapshot)];
+    let mut nested = vec![false; snapshot.type_names.len()];
+    for (start, &place) in (0..).zip(&order).skip(1) {
+        let object = found.objects[place as usize] as usize;
+        let covered_to = &mut covered_to[snapshot.type_names[object] as usize];
+        nested[object] = start < *covered_to;
+        *covered_to = (start + sizes[place as usize]).max(*covered_to);
+    }
+    nested
+}
+
+fn types(snapshot: &Snapshot, retained_bytes: &[u64], nested: &[bool]) -> Vec<HeapType> {
+    let mut types = vec![HeapType::default(); type_count(snapshot)];
+    for (object, &type_name) in snapshot.type_names.iter().enumerate() {
+        let row = &mut types[type_name as usize];
+        (row.type_name, row.objects) = (type_name, row.objects + 1);
+        add(&mut row.bytes, snapshot.bytes[object]);
+        if !nested[object] {
+            add(&mut row.retained_bytes, retained_bytes[object]);
+        }
+    }
+    types.retain(|row| row.objects > 0);
+    types.sort_unstable_by_key(|row| (Reverse((row.retained_bytes, row.bytes)), row.type_name));
+    types
+}
