@@ -145,7 +145,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Stacks with the same frames give the same chain.
-    pub(crate) fn chain(&self, stack: StackId) -> Chain<'a> {
+    pub fn chain(&self, stack: StackId) -> Chain<'a> {
         let same_frames = self.same_frames.get_or_init(|| {
             let mut first = FxHashMap::default();
             let mut ids = vec![0];

@@ -1,7 +1,8 @@
 //! Two heaps side by side, matched by the names of their types.
 
-use super::Retention;
+use super::{HeapType, Retention};
 use crate::{Change, Selection, add};
+use flarewalk_recording::Recording;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -25,26 +26,37 @@ pub struct HeapComparison<'a> {
 
 /// Each side is the sum of the last snapshot of each of its processes.
 pub fn compare_heaps<'a>(before: &Selection<'a>, after: &Selection<'a>) -> HeapComparison<'a> {
-    let mut whole = HeapComparison::default();
-    let mut types = FxHashMap::default();
-    for (selection, is_after) in [(before, false), (after, true)] {
-        let count = |change: &mut Change, value| {
-            add(if is_after { &mut change.after } else { &mut change.before }, value);
-        };
+    let [types_before, types_after] = [before, after].map(|selection| {
         let last: BTreeMap<_, _> = selection.snapshots().map(|s| (s.process, s)).collect();
-        for row in last.into_values().flat_map(|snapshot| Retention::new(snapshot).types) {
-            let name = selection.text(row.type_name);
-            let compared = types.entry(name).or_insert(ComparedType { name, ..Default::default() });
-            count(&mut compared.objects, row.objects);
-            count(&mut compared.bytes, row.bytes);
-            count(&mut compared.retained_bytes, row.retained_bytes);
-            count(&mut whole.objects, row.objects);
-            count(&mut whole.bytes, row.bytes);
-        }
-    }
-    whole.types = types.into_values().collect();
-    whole.types.sort_unstable_by_key(|row| {
-        (Reverse([row.bytes, row.retained_bytes].map(|change| change.delta().abs())), row.name)
+        last.into_values().flat_map(|snapshot| Retention::new(snapshot).types).collect::<Vec<_>>()
     });
-    whole
+    HeapComparison::new((before.recording, &types_before), (after.recording, &types_after))
+}
+
+impl<'a> HeapComparison<'a> {
+    /// Each side is a recording, and the types of any number of its snapshots.
+    pub fn new(before: (&'a Recording, &[HeapType]), after: (&'a Recording, &[HeapType])) -> Self {
+        let mut whole = Self::default();
+        let mut types = FxHashMap::default();
+        for ((recording, rows), is_after) in [(before, false), (after, true)] {
+            let count = |change: &mut Change, value| {
+                add(if is_after { &mut change.after } else { &mut change.before }, value);
+            };
+            for row in rows {
+                let name = recording.texts[row.type_name as usize].as_str();
+                let compared =
+                    types.entry(name).or_insert(ComparedType { name, ..Default::default() });
+                count(&mut compared.objects, row.objects);
+                count(&mut compared.bytes, row.bytes);
+                count(&mut compared.retained_bytes, row.retained_bytes);
+                count(&mut whole.objects, row.objects);
+                count(&mut whole.bytes, row.bytes);
+            }
+        }
+        whole.types = types.into_values().collect();
+        whole.types.sort_unstable_by_key(|row| {
+            (Reverse([row.bytes, row.retained_bytes].map(|change| change.delta().abs())), row.name)
+        });
+        whole
+    }
 }
