@@ -187,6 +187,7 @@ impl<'a> Selection<'a> {
                 Engine::PerfEvents => "perf_events",
                 Engine::Safepoint => "safepoint",
                 Engine::Ptrace => "ptrace",
+                _ => "suspend",
             },
             rate_hz: process.rate_hz,
             allocation_mode: match process.allocation_mode() {
