@@ -1,6 +1,6 @@
 //! Finds the runtimes and the built targets, and shares the cores between tests.
 
-use super::Sandbox;
+use super::{Sandbox, os};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -27,6 +27,12 @@ impl Dotnet {
         let mut line = self.app("Scenarios");
         line.extend(words.split(' ').map(String::from));
         line
+    }
+
+    /// The command line of a scenario in `tests/targets/Legacy`, which runs on .NET Core 3.1 too.
+    pub fn legacy_scenario(host: &str, words: &str) -> Vec<String> {
+        let program = [host, &target("Legacy", "Legacy.dll")].map(String::from);
+        program.into_iter().chain(words.split(' ').map(String::from)).collect()
     }
 
     /// The command line of a project in `tests/targets`.
@@ -57,7 +63,7 @@ impl Dotnet {
 pub fn runtimes() -> &'static [Dotnet] {
     static RUNTIMES: std::sync::OnceLock<Vec<Dotnet>> = std::sync::OnceLock::new();
     RUNTIMES.get_or_init(|| {
-        std::env::split_paths(&variable("FLAREWALK_TEST_DOTNETS")).map(Dotnet::ask).collect()
+        std::env::split_paths(&variable(os::HOSTS_VARIABLE)).map(Dotnet::ask).collect()
     })
 }
 
@@ -65,10 +71,15 @@ pub fn runtimes() -> &'static [Dotnet] {
 pub fn target(project: &str, file: &str) -> String {
     let path = format!("{}/bin/{project}/release/{file}", variable("FLAREWALK_TEST_TARGETS"));
     assert!(Path::new(&path).exists(), "{path} is not built; {CURE}");
-    path
+    absolute(&path)
 }
 
-fn variable(name: &str) -> String {
+/// Gives a path from the machine that built the tests its drive and separators under Wine.
+pub(super) fn absolute(path: &str) -> String {
+    std::path::absolute(path).unwrap().display().to_string()
+}
+
+pub fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; {CURE}"))
 }
 
@@ -93,7 +104,9 @@ fn take_turns(
     lock: fn(&File) -> std::io::Result<()>,
     test: impl Fn(&Dotnet, &Sandbox),
 ) {
-    let open = |name| File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)).unwrap();
+    let folder =
+        std::env::var_os("FLAREWALK_TEST_LOCKS").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+    let open = |name| File::create(Path::new(&folder).join(name)).unwrap();
     // Whoever waits for the cores holds the queue, so that later tests cannot overtake for ever.
     let (queue, cores) = (open("queue.lock"), open("cores.lock"));
     queue.lock().unwrap();

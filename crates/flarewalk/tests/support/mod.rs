@@ -4,14 +4,20 @@
 #![allow(dead_code, unused_imports)]
 
 mod dotnet;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
 mod process;
 mod profile;
 mod sandbox;
 
-pub use dotnet::{Dotnet, each_runtime, each_runtime_alone, runtimes, target, with_one_runtime};
+pub use dotnet::{
+    Dotnet, each_runtime, each_runtime_alone, runtimes, target, variable, with_one_runtime,
+};
+pub use os::exit;
 pub use process::{Finished, Launch, Running, eventually};
 pub use profile::Profile;
-pub use sandbox::{FLAREWALK, Recorded, Sandbox};
+pub use sandbox::{FLAREWALK, Recorded, Sandbox, binary};
 
 /// Asserts that a figure is within a fraction of the truth.
 #[track_caller]

@@ -1,9 +1,7 @@
 //! Child processes that cannot hang a test or outlive it.
 
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
+use super::os::{self, Group};
 use std::io::{Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -31,7 +29,7 @@ fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
 
 /// Starts a [`Command`] under a guard.
 pub trait Launch {
-    /// Starts it in a process group of its own, with pipes for all three streams.
+    /// Starts it in a group of its own, with pipes for all three streams.
     fn start(&mut self) -> Running;
 
     /// Runs it to its end, with empty input.
@@ -43,11 +41,12 @@ pub trait Launch {
 
 impl Launch for Command {
     fn start(&mut self) -> Running {
-        self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        let mut child = self.spawn().unwrap_or_else(|error| panic!("{self:?}: {error}"));
+        self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, group) =
+            Group::spawn(self).unwrap_or_else(|error| panic!("{self:?}: {error}"));
         let stdout = Stream::drain(child.stdout.take().unwrap());
         let stderr = Stream::drain(child.stderr.take().unwrap());
-        Running { child, stdout, stderr }
+        Running { child, group, stdout, stderr }
     }
 }
 
@@ -80,7 +79,7 @@ impl Stream {
                 let line = String::from_utf8_lossy(&bytes[self.cursor..][..length]);
                 self.cursor += length + 1;
                 if let Some(rest) = line.strip_prefix(prefix) {
-                    return Some(Some(rest.to_owned()));
+                    return Some(Some(rest.trim_end_matches('\r').to_owned()));
                 }
             }
             ended.then_some(None)
@@ -95,6 +94,7 @@ impl Stream {
 /// Dropping this kills the process and its group.
 pub struct Running {
     child: Child,
+    group: Group,
     stdout: Stream,
     stderr: Stream,
 }
@@ -134,13 +134,9 @@ impl Running {
         self.expect("done=");
     }
 
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
-    }
-
-    /// Signals the whole group, as a terminal does for Ctrl-C.
-    pub fn signal_group(&self, signal: Signal) {
-        killpg(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    /// Kills the process, and leaves its descendants.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -163,7 +159,7 @@ impl Running {
         // A descendant may hold the pipes open for good.
         let drained = || self.stdout.reader.is_finished() && self.stderr.reader.is_finished();
         poll(Duration::from_secs(1), || drained().then_some(()));
-        let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap());
+        let code = os::exit_code(status);
         Finished { code, stdout: self.stdout.text(), stderr: self.stderr.text() }
     }
 
@@ -176,7 +172,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = killpg(Pid::from_raw(self.pid() as i32), Signal::SIGKILL);
+        self.group.kill();
         let _ = self.child.wait();
     }
 }

@@ -1,21 +1,33 @@
 //! A working folder and temp folder for one test, and the commands that run in it.
 
-use super::{Dotnet, Finished, Launch, Profile, Running};
-use nix::sys::signal::Signal;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use super::{Dotnet, Finished, Launch, Profile, Running, os};
 use std::path::PathBuf;
 use std::process::Command;
 
 pub const FLAREWALK: &str = env!("CARGO_BIN_EXE_flarewalk");
 
-/// A `TMPDIR` of its own keeps a test's sockets and agents apart from every other process's.
+/// The binary under test, which `FLAREWALK_TEST_BINARY` names if it is not where it was built.
+pub fn binary() -> String {
+    let path = std::env::var("FLAREWALK_TEST_BINARY").unwrap_or(FLAREWALK.to_owned());
+    super::dotnet::absolute(&path)
+}
+
+/// A temp folder of its own keeps a test's sockets and agents apart from every other process's.
 pub struct Sandbox(tempfile::TempDir);
 
 /// A finished `flarewalk record`.
 pub struct Recorded {
     pub run: Finished,
     pub profile: Profile,
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() && std::env::var_os("FLAREWALK_TEST_KEEP").is_some() {
+            self.0.disable_cleanup(true);
+            println!("kept {}", self.0.path().display());
+        }
+    }
 }
 
 impl Sandbox {
@@ -35,16 +47,16 @@ impl Sandbox {
     /// Makes a folder in which, as in `/tmp`, any user can make files.
     pub fn folder(&self, name: &str) -> PathBuf {
         let path = self.path(name);
-        fs::create_dir_all(&path).unwrap();
-        fs::set_permissions(&path, Permissions::from_mode(0o1777)).unwrap();
+        os::make_public_folder(&path);
         path
     }
 
     pub fn command(&self, line: &[impl AsRef<str>]) -> Command {
         let mut command = Command::new(line[0].as_ref());
         command.args(line[1..].iter().map(AsRef::as_ref)).current_dir(self.0.path());
-        command.env("TMPDIR", self.path("tmp")).env("DOTNET_CLI_HOME", self.0.path());
-        command.env("XDG_DATA_HOME", self.path("data"));
+        command.envs(os::TEMP_VARIABLES.iter().map(|name| (name, self.path("tmp"))));
+        command.env("DOTNET_CLI_HOME", self.0.path());
+        command.env("XDG_DATA_HOME", self.path("data")).env("LOCALAPPDATA", self.path("data"));
         command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").env("DOTNET_NOLOGO", "1");
         command.env("DOTNET_CLI_TELEMETRY_OPTOUT", "1").env_remove("DOTNET_ROOT");
         command
@@ -57,8 +69,7 @@ impl Sandbox {
 
     /// `flarewalk` with arguments that are split at spaces.
     pub fn flarewalk(&self, words: &str) -> Command {
-        // A shell's background job ignores SIGINT, and would pass that on to the Ctrl-C tests.
-        let mut command = self.command(&["env", "--default-signal=INT", FLAREWALK]);
+        let mut command = self.command(&[os::HEARING_CTRL_C, &[&binary()]].concat());
         command.args(words.split_whitespace());
         command
     }
@@ -102,7 +113,7 @@ impl Sandbox {
     /// Ends a recording as Ctrl-C does, and opens it.
     #[track_caller]
     pub fn detach(&self, mut recorder: Running) -> Profile {
-        recorder.signal(Signal::SIGINT);
+        recorder.press_ctrl_c();
         recorder.finish().success();
         self.profile()
     }
