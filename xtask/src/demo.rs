@@ -1,15 +1,22 @@
 //! `cargo xtask demo`.
 
 use crate::dotnet::{Choice, QUIET};
-use crate::programs::{Run, build_flarewalk};
+use crate::programs::{Run, chosen_or_built};
 use crate::targets;
 use anyhow::Result;
 use std::process::Command;
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Use this build instead of making one
+    #[arg(long, value_name = "PATH")]
+    binary: Option<std::path::PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
     let dotnet = &Choice::default().find()?[0];
     targets::build_project(dotnet, "Shop")?;
-    let binary = build_flarewalk("dev")?;
+    let binary = chosen_or_built(args.binary.as_deref(), "dev")?;
     let folder = crate::root().join("target/demo");
     std::fs::create_dir_all(&folder)?;
     let flarewalk = |words: &str, program: &[&std::path::Path]| {

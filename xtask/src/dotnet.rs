@@ -1,11 +1,11 @@
 //! Finds or installs .NET.
 
 use crate::programs::{Run, micromamba, on_path};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 use std::process::Command;
 
-/// Names the `dotnet` hosts to use, oldest first, with `:` between them.
+/// Names the `dotnet` hosts to use, oldest first, separated as in PATH.
 pub const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_DOTNETS";
 
 pub const QUIET: [(&str, &str); 3] = [
@@ -14,7 +14,7 @@ pub const QUIET: [(&str, &str); 3] = [
     ("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1"),
 ];
 
-const SUPPORTED: [u32; 3] = [8, 9, 10];
+pub const SUPPORTED: [u32; 3] = [8, 9, 10];
 
 #[derive(clap::Args, Default)]
 pub struct Choice {
@@ -52,6 +52,7 @@ impl Dotnet {
 
     /// Installs a version under `target/`, unless it is there already.
     pub fn install(major: u32) -> Result<Self> {
+        ensure!(cfg!(unix), "this needs the .NET SDK's `dotnet` on PATH");
         let packages: &[&str] = match major {
             6 => &["dotnet-runtime=6.0"],
             8 => &["dotnet-sdk=8.0", "dotnet-aspnetcore=8.0"],

@@ -1,10 +1,15 @@
 //! The project's chores: `cargo xtask --help` lists them.
 
+// The other tasks need Linux, so Windows leaves part of what they share unused.
+#![cfg_attr(windows, allow(dead_code))]
+
+#[cfg(unix)]
 mod bench;
 mod demo;
 mod dist;
 mod dotnet;
 mod programs;
+#[cfg(unix)]
 mod soak;
 mod targets;
 mod test;
@@ -21,15 +26,20 @@ enum Task {
     Test(test::Args),
     /// Build the test targets, and print the variables that a plain `cargo test` needs
     Env(dotnet::Choice),
+    /// Run the tests of .NET programs for Windows: natively there, and under Wine on Debian
+    TestWindows(windows::test::Args),
     /// Install the cross toolchain, Wine and .NET for Windows, and print the variables that use them
+    #[cfg(unix)]
     WindowsEnv,
     /// Record a sample C# app, print its report and write its flame graph
-    Demo,
+    Demo(demo::Args),
     /// Measure what profiling costs, beside other profilers, and print Markdown tables
+    #[cfg(unix)]
     Bench(bench::Args),
     /// Profile busy programs for a long time, and check that no harm comes to them
+    #[cfg(unix)]
     Soak(soak::Args),
-    /// Build the release archive and the .NET tool package in target/dist
+    /// Build the release archives and the .NET tool package in target/dist
     Dist(dist::Args),
     /// Install the archive, the tool package and a Git clone, and record a program with each
     CheckInstall(dist::Args),
@@ -39,11 +49,15 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test(args) => test::run(&args),
         Task::Env(choice) => test::print_environment(&choice),
+        Task::TestWindows(args) => windows::test::run(&args),
+        #[cfg(unix)]
         Task::WindowsEnv => windows::print_environment(),
-        Task::Demo => demo::run(),
+        Task::Demo(args) => demo::run(&args),
+        #[cfg(unix)]
         Task::Bench(args) => bench::run(&args),
+        #[cfg(unix)]
         Task::Soak(args) => soak::run(&args),
-        Task::Dist(args) => dist::build(&args).map(drop),
+        Task::Dist(args) => dist::run(&args),
         Task::CheckInstall(args) => dist::check_install(&args),
     };
     match outcome {

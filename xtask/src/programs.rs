@@ -43,7 +43,7 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
 }
 
 pub fn require(program: &str, package: &str) -> Result<()> {
-    ensure!(on_path(program).is_some(), "this needs {program}; run `apt-get install {package}`");
+    ensure!(on_path(program).is_some(), "this needs {program} on PATH; Debian has it in {package}");
     Ok(())
 }
 
@@ -74,14 +74,25 @@ pub fn build_flarewalk(profile: &str) -> Result<PathBuf> {
     build(&["build", "--package", "flarewalk", "--profile", profile])
 }
 
+/// The binary that the user chose, or else a new build in the given profile.
+pub fn chosen_or_built(chosen: Option<&Path>, profile: &str) -> Result<PathBuf> {
+    match chosen {
+        Some(path) => Ok(std::path::absolute(path)?),
+        None => build_flarewalk(profile),
+    }
+}
+
 /// Runs a Cargo command that builds the binary, and returns the binary's path.
 pub fn build(arguments: &[&str]) -> Result<PathBuf> {
-    let messages =
-        cargo().args(arguments).arg("--message-format=json-render-diagnostics").read()?;
+    built_binary(cargo().args(arguments))
+}
+
+pub fn built_binary(cargo: &mut Command) -> Result<PathBuf> {
+    let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
     let executable = |line: &str| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let path = PathBuf::from(message["executable"].as_str()?);
-        path.ends_with("flarewalk").then_some(path)
+        (path.file_stem()? == "flarewalk").then_some(path)
     };
     messages.lines().find_map(executable).context("Cargo built no flarewalk binary")
 }

@@ -6,6 +6,9 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::process::Command;
 
+/// Tells the tests the [`folder`].
+pub const VARIABLE: &str = "FLAREWALK_TEST_TARGETS";
+
 /// Where `tests/targets/Directory.Build.props` puts the output.
 pub fn folder() -> PathBuf {
     crate::root().join("target/dotnet/targets")
@@ -27,15 +30,8 @@ pub fn build_project(dotnet: &Dotnet, project: &str) -> Result<()> {
 pub fn build_all(dotnet: &Dotnet) -> Result<()> {
     build_project(dotnet, "Targets.proj")?;
     let out = assembly("Scenarios").with_file_name("");
-    let compile = |output: &str, arguments: &[&str]| {
-        Command::new("cc")
-            .args(["-std=gnu2x", "-O2", "-g", "-Wall", "-fPIC", "-fomit-frame-pointer"])
-            .args(["-fno-optimize-sibling-calls", "-o"])
-            .arg(out.join(output))
-            .args(arguments)
-            .current_dir(crate::root().join("tests/targets/interop"))
-            .run()
-    };
+    let compile =
+        |output: &str, arguments: &[&str]| compile_c(Command::new("cc"), output, arguments).run();
     compile("libinterop.so", &["-shared", "-DSPIN=interop_spin", "interop.c", "spin.c"])?;
     compile("libfirst.so", &["-shared", "-DSPIN=first_spin", "spin.c"])?;
     compile("libsecond.so", &["-shared", "-DSPIN=second_spin", "spin.c"])?;
@@ -52,4 +48,15 @@ pub fn build_all(dotnet: &Dotnet) -> Result<()> {
         "libsplit.so",
     ])?;
     objcopy(&["--strip-all", "libinterop.so", "libstripped.so"])
+}
+
+/// Has a compiler build a file beside `Scenarios` from those in `tests/targets/interop`.
+pub fn compile_c(mut compiler: Command, output: &str, arguments: &[&str]) -> Command {
+    compiler
+        .args(["-std=gnu2x", "-O2", "-g", "-Wall", "-fPIC", "-fomit-frame-pointer"])
+        .args(["-fno-optimize-sibling-calls", "-o"])
+        .arg(assembly("Scenarios").with_file_name(output))
+        .args(arguments)
+        .current_dir(crate::root().join("tests/targets/interop"));
+    compiler
 }

@@ -5,7 +5,7 @@ use crate::programs::{self, Run, cargo};
 use crate::targets;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -34,7 +34,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
 
     let mut outcomes = vec![rust_tests(&[]).run()];
-    let root = std::fs::metadata("/proc/self")?.uid() == 0;
+    let root = Command::new("id").arg("-u").read()?.trim() == "0";
     let conditional = [
         ("dotnet", "as_root::", root, "root"),
         ("native_unnoticed", "a_set_uid_", root, "root"),
@@ -48,7 +48,11 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     outcomes.push(browser_tests(&flarewalk, &environment));
+    conclude(outcomes)
+}
 
+/// Repeats the failures, which a long log hides.
+pub fn conclude(outcomes: Vec<Result<()>>) -> Result<()> {
     let failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
     failures.iter().for_each(|failure| eprintln!("xtask: {failure:#}"));
     if !failures.is_empty() {
@@ -73,7 +77,7 @@ pub fn prepare(choice: &Choice) -> Result<Environment> {
     targets::build_all(&runtimes[0])?;
     let mut environment = vec![
         (HOSTS_VARIABLE, std::env::join_paths(runtimes.iter().map(|dotnet| &dotnet.host))?),
-        ("FLAREWALK_TEST_TARGETS", targets::folder().into()),
+        (targets::VARIABLE, targets::folder().into()),
     ];
     if choice.all_runtimes {
         environment.push(("FLAREWALK_TEST_OLD_DOTNET", Dotnet::install(6)?.host.into()));

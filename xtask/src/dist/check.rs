@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub fn check_install(args: &Args) -> Result<()> {
-    let built = super::build(args)?;
+    let built = super::build_for_linux(args)?;
     targets::build_project(&built.dotnet, "Shop")?;
     let check = |way: &str, install: &dyn Fn(&Path) -> Result<PathBuf>| {
         let home = tempfile::tempdir()?;
@@ -52,8 +52,10 @@ fn install_clone(profile: &str, home: &Path) -> Result<PathBuf> {
     Command::new("git").args(["clone", "--quiet"]).arg(crate::root()).arg(&clone).run()?;
     cargo()
         .args(["install", "--git", &format!("file://{}", clone.display()), "flarewalk", "--locked"])
-        .args(["--profile", profile, "--target-dir", "target", "--root"])
+        .args(["--profile", profile, "--root"])
         .arg(home)
+        .arg("--target-dir")
+        .arg(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
         // Cargo's own Git client cannot fetch from the shallow clones that CI services make.
         .env("CARGO_NET_GIT_FETCH_WITH_CLI", "true")
         .run()?;

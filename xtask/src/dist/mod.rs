@@ -3,11 +3,13 @@
 mod archive;
 mod check;
 mod tool_package;
+pub mod windows_archive;
 
 pub use check::check_install;
 
 use crate::dotnet::Dotnet;
-use crate::programs::build_flarewalk;
+use crate::programs::{chosen_or_built, on_path};
+use crate::windows;
 use anyhow::{Context, Result};
 use std::fs;
 use std::path::PathBuf;
@@ -19,18 +21,33 @@ pub struct Args {
     /// The Cargo profile to build with
     #[arg(long, default_value = "release")]
     profile: String,
+    /// Package this Linux build instead of making one
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
 }
 
-pub struct Built {
+struct Built {
+    binary: PathBuf,
     archive: PathBuf,
     /// Holds the archive, and is the NuGet source.
     folder: PathBuf,
     dotnet: Dotnet,
 }
 
-pub fn build(args: &Args) -> Result<Built> {
+pub fn run(args: &Args) -> Result<()> {
+    let linux = build_for_linux(args)?;
+    if on_path(windows::COMPILER).is_none() {
+        eprintln!("Not built: the Windows archive, which needs {}.", windows::COMPILER);
+        return Ok(());
+    }
+    let binary = windows::build(&["build", "--profile", &args.profile])?;
+    println!("{}", windows_archive::write(&binary, &linux.binary, &linux.folder)?.display());
+    Ok(())
+}
+
+fn build_for_linux(args: &Args) -> Result<Built> {
     let dotnet = Dotnet::with_sdk(10)?;
-    let binary = build_flarewalk(&args.profile)?;
+    let binary = chosen_or_built(args.binary.as_deref(), &args.profile)?;
     let folder = crate::root().join("target/dist");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
@@ -42,9 +59,9 @@ pub fn build(args: &Args) -> Result<Built> {
     for entry in fs::read_dir(&folder)? {
         println!("{}", entry?.path().display());
     }
-    let minor = needed_glibc(&fs::read(binary)?).context("the binary names no glibc version")?;
+    let minor = needed_glibc(&fs::read(&binary)?).context("the binary names no glibc version")?;
     println!("This build needs glibc 2.{minor} or newer.");
-    Ok(Built { archive, folder, dotnet })
+    Ok(Built { binary, archive, folder, dotnet })
 }
 
 /// The highest N of the `GLIBC_2.N` symbol versions. Searching the bytes, and not the binary's own

@@ -1,22 +1,35 @@
 //! Builds for Windows and runs Windows programs: natively there, and under Wine on Debian.
 
 mod cache;
+#[cfg(unix)]
+mod exchange;
+mod libraries;
 mod runtimes;
+pub mod test;
 mod toolchain;
+#[cfg(unix)]
 mod wine;
 
-use crate::test::{Environment, print_exports};
+use crate::programs::{self, cargo};
 use anyhow::Result;
-use wine::Wine;
+use std::path::PathBuf;
 
-pub const TARGET: &str = "x86_64-pc-windows-gnu";
+const TARGET: &str = "x86_64-pc-windows-gnu";
+pub const COMPILER: &str = "x86_64-w64-mingw32-gcc";
 
 /// `cargo xtask windows-env`. No name clashes with those of `cargo xtask env`.
+#[cfg(unix)]
 pub fn print_environment() -> Result<()> {
-    let mut environment: Environment = toolchain::install()?;
-    let wine = Wine::install()?;
-    environment.extend(wine.environment());
-    environment.extend(runtimes::install()?);
-    print_exports(&environment);
+    let mut environment = toolchain::install()?;
+    environment.extend(wine::Wine::install()?.environment());
+    environment.extend(runtimes::install(&crate::dotnet::SUPPORTED)?);
+    crate::test::print_exports(&environment);
     Ok(())
+}
+
+/// Runs a Cargo command that builds `flarewalk.exe`, and returns the path of that.
+pub fn build(arguments: &[&str]) -> Result<PathBuf> {
+    let mut command = cargo();
+    command.args(arguments).args(["--package", "flarewalk", "--target", TARGET]);
+    programs::built_binary(command.envs(toolchain::install()?))
 }

@@ -11,15 +11,15 @@ const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_DOTNETS";
 /// Names the host of .NET Core 3.1, which has no EventPipe for profilers.
 const CORE_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_CORE_3";
 
-pub fn install() -> Result<Environment> {
+pub fn install(majors: &[u32]) -> Result<Environment> {
     let mut hosts = Vec::new();
-    for version in ["8.0", "9.0", "10.0"] {
-        hosts.push(host(version)?.into_os_string());
+    for major in majors {
+        hosts.push(host(&format!("{major}.0"))?.into_os_string());
     }
     Ok(vec![(HOSTS_VARIABLE, hosts.join(";".as_ref())), (CORE_VARIABLE, host("3.1")?.into())])
 }
 
-fn host(version: &str) -> Result<PathBuf> {
+pub fn host(version: &str) -> Result<PathBuf> {
     let folder = cache::once(&format!("dotnet-{version}"), |folder| {
         let mut create = micromamba(&folder.join("prefix"))?;
         create.args(["--platform", "win-64", "--no-deps", &format!("dotnet-runtime={version}")]);

@@ -1,6 +1,6 @@
 //! The linker and the standard library for the Windows target.
 
-use super::{TARGET, cache};
+use super::{COMPILER, TARGET, cache};
 use crate::programs::{Run, cargo, micromamba, require};
 use crate::test::Environment;
 use anyhow::{Context, Result};
@@ -10,7 +10,7 @@ use std::process::Command;
 
 /// Returns the variables with which `cargo --target` then works.
 pub fn install() -> Result<Environment> {
-    require("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64-win32")?;
+    require(COMPILER, "gcc-mingw-w64-x86-64-win32")?;
     let libraries = rustc().args(["--print", "target-libdir", "--target", TARGET]).read()?;
     if Path::new(libraries.trim()).exists() {
         return Ok(Vec::new());

@@ -48,11 +48,27 @@ impl Wine {
             ("WINESERVER", self.root.join(SERVER).into()),
             ("WINEPREFIX", self.prefix.clone().into()),
             ("WINEDEBUG", "-all".into()),
-            // Wine's own stand-ins for .NET and Internet Explorer would ask for a download.
+            // Wine's stand-in for Internet Explorer would ask for a download.
             ("WINEDLLOVERRIDES", "mshtml=".into()),
             // Wine takes the encoding of file names and arguments from this.
             ("LC_ALL", "C.UTF-8".into()),
         ]
+    }
+
+    /// Starts the machine, which then stays up between programs.
+    pub fn start(&self) -> Result<Session<'_>> {
+        let session = Session(self);
+        // This fails if the server is up already, which serves as well.
+        self.tool(SERVER).arg("--persistent").status()?;
+        self.tool(LOADER).arg("wineboot").run()?;
+        Ok(session)
+    }
+
+    /// Runs a Windows program.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.root.join(LOADER));
+        command.arg(program).envs(self.environment());
+        command
     }
 
     /// Wine's services outlive the program that starts them, and would hold its pipes open.
@@ -61,6 +77,15 @@ impl Wine {
         command.envs(self.environment()).env("WINEDLLOVERRIDES", "mscoree,mshtml=");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
+    }
+}
+
+/// Dropping this ends every program in the checkout's prefix.
+pub struct Session<'a>(&'a Wine);
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.tool(SERVER).arg("--kill").status();
     }
 }
 

@@ -45,6 +45,7 @@ fn diagnostics_off() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_musl_target() {
     with_one_runtime(|dotnet, sandbox| {
         // No musl build of .NET is at hand, so the process maps a library with the loader's name.
@@ -57,6 +58,7 @@ fn a_musl_target() {
 }
 
 #[test]
+#[cfg(unix)]
 fn perf_events_or_ptrace_denied() {
     let sandbox = Sandbox::new();
     let usual = sandbox.flarewalk("doctor").run().stdout;

@@ -1,7 +1,7 @@
 //! `flarewalk env` loads the agent into programs that something else starts.
 
 use crate::attach::assert_service_seen;
-use crate::footprint::Footprint;
+
 use crate::support::*;
 use std::process::Command;
 
@@ -10,6 +10,7 @@ fn printed(sandbox: &Sandbox, format: &str) -> String {
 }
 
 /// Runs a command line from a shell that has taken the variables in.
+#[cfg(unix)]
 fn with_agent(sandbox: &Sandbox, line: &[String]) -> Command {
     let script = format!("{}\nexec \"$@\"", printed(sandbox, "shell"));
     let mut command = sandbox.command(&["sh", "-c", &script, "sh"]);
@@ -17,7 +18,18 @@ fn with_agent(sandbox: &Sandbox, line: &[String]) -> Command {
     command
 }
 
+#[cfg(windows)]
+fn with_agent(sandbox: &Sandbox, line: &[String]) -> Command {
+    let script = format!("@echo off\n{}%*\n", printed(sandbox, "cmd"));
+    std::fs::write(sandbox.path("with-agent.cmd"), script.lines().collect::<Vec<_>>().join("\r\n"))
+        .unwrap();
+    let mut command = sandbox.command(&["cmd", "/d", "/c", "with-agent.cmd"]);
+    command.args(line);
+    command
+}
+
 #[test]
+#[cfg(unix)]
 fn every_format_sets_the_same_variables() {
     let sandbox = Sandbox::new();
     let variables = |format, prefix| -> Vec<String> {
@@ -46,7 +58,8 @@ fn record_picks_such_a_process_up() {
     each_runtime(|dotnet, sandbox| {
         let mut service = with_agent(sandbox, &dotnet.scenario("service")).start();
         let pid = service.ready();
-        assert_eq!(Footprint::of(pid).timers, 0, "it samples for nobody");
+        #[cfg(unix)]
+        assert_eq!(crate::footprint::Footprint::of(pid).timers, 0, "it samples for nobody");
         for _ in 0..2 {
             let recorder = sandbox.attach("", pid);
             service.ask("work");

@@ -56,7 +56,10 @@ fn null_dereferences_are_there_too() {
 #[test]
 fn an_unhandled_exception_is_marked() {
     each_runtime(|dotnet, sandbox| {
-        sandbox.recorder("", &dotnet.scenario("ending unhandled")).run().exited_with(134);
+        sandbox
+            .recorder("", &dotnet.scenario("ending unhandled"))
+            .run()
+            .exited_with(exit::UNHANDLED);
         let profile = sandbox.profile();
         let thrown = of_type(&profile, "System.InvalidOperationException");
         let [exception] = thrown[..] else { panic!("{thrown:?}") };

@@ -1,5 +1,6 @@
 //! `ps`, `stacks` and `top`.
 
+#[cfg(unix)]
 use crate::footprint::await_quiet;
 use crate::support::*;
 
@@ -7,7 +8,7 @@ use crate::support::*;
 fn ps_lists_dotnet_processes_and_no_others() {
     each_runtime(|dotnet, sandbox| {
         let service = sandbox.service(dotnet);
-        let native = sandbox.command(&["cat"]).start();
+        let native = sandbox.command(&[if cfg!(windows) { "cmd" } else { "cat" }]).start();
         let listed = sandbox.flarewalk("ps --json").run().success().json();
         let find = |pid: u32| listed.as_array().unwrap().iter().find(|entry| entry["pid"] == pid);
         assert_eq!(find(native.pid()), None);
@@ -35,12 +36,14 @@ fn stacks_prints_every_thread_with_equal_stacks_grouped() {
         }
         assert_says(&text, "Sleeper");
         assert_says(&text, "Service worker with a long name");
+        #[cfg(unix)]
         await_quiet(service.pid());
         service.finish().exited_with(3);
     });
 }
 
 #[test]
+#[cfg(unix)]
 fn top_shows_methods_threads_allocations_and_gc() {
     each_runtime(|dotnet, sandbox| {
         let mut service = sandbox.service(dotnet);

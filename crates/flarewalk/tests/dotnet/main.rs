@@ -4,29 +4,44 @@
 mod support;
 
 mod allocations;
-mod as_root;
 mod attach;
+mod awaits;
 mod bad_input;
 mod calls;
-mod children;
 mod doctor;
 mod endings;
 mod environment;
 mod exceptions;
-mod faults;
 mod findings;
-mod footprint;
 mod gc;
-mod harmless;
+mod heap;
 mod inspect;
 mod jit;
-mod layouts;
 mod locks;
 mod names;
-mod old_runtime;
-mod other_profiler;
 mod outputs;
-mod real_programs;
 mod sampling;
 mod source;
 mod stacks;
+
+#[cfg(unix)]
+mod as_root;
+#[cfg(unix)]
+mod children;
+#[cfg(unix)]
+mod faults;
+#[cfg(unix)]
+mod footprint;
+#[cfg(unix)]
+mod harmless;
+#[cfg(unix)]
+mod layouts;
+#[cfg(unix)]
+mod old_runtime;
+#[cfg(unix)]
+mod other_profiler;
+#[cfg(unix)]
+mod real_programs;
+
+#[cfg(windows)]
+mod windows;

@@ -1,9 +1,7 @@
 //! CPU and wall time go to the right methods and threads.
 
-use crate::footprint::status;
 use crate::support::*;
 use flarewalk_recording::{Engine, Sample};
-use nix::time::{ClockId, clock_getres};
 
 const CALLER: &str = "Scenarios.Split.Caller()";
 
@@ -12,9 +10,16 @@ fn samples_per_cpu_second(profile: &Profile, frame: &str) -> u64 {
 }
 
 /// A CPU timer fires at most once a tick, which is also the coarse clock's step.
+#[cfg(unix)]
 fn timer_rate() -> u64 {
+    use nix::time::{ClockId, clock_getres};
     let tick = clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).unwrap();
     (1_000_000_000 / tick.tv_nsec() as u64).min(250)
+}
+
+#[cfg(windows)]
+fn timer_rate() -> u64 {
+    250
 }
 
 #[track_caller]
@@ -117,6 +122,7 @@ fn the_runtimes_own_threads_are_sampled() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_high_rate_uses_perf_events() {
     each_runtime_alone(|dotnet, sandbox| {
         let Recorded { run, profile } =
@@ -124,7 +130,7 @@ fn a_high_rate_uses_perf_events() {
         if profile.processes[0].engine() != Engine::PerfEvents {
             let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
             let forbidden = !paranoia.is_ok_and(|level| level.trim().parse::<i32>().unwrap() <= 2);
-            let filtered = status(std::process::id(), "Seccomp:") != "0";
+            let filtered = crate::footprint::status(std::process::id(), "Seccomp:") != "0";
             assert!(forbidden || filtered, "this machine allows perf events: {}", run.stderr);
             return assert_says(&run.stderr, "perf");
         }
@@ -135,6 +141,7 @@ fn a_high_rate_uses_perf_events() {
 }
 
 #[test]
+#[cfg(unix)]
 fn without_perf_events_a_high_rate_falls_back_and_says_so() {
     each_runtime(|dotnet, sandbox| {
         let deny = target("Scenarios", "deny");
@@ -162,8 +169,10 @@ fn a_low_rate_keeps_the_total() {
 fn a_duration_ends_the_recording_and_not_the_program() {
     each_runtime(|dotnet, sandbox| {
         let mut recorder = sandbox.recorder("-d 1s", &dotnet.scenario("service")).start();
+        #[cfg_attr(windows, expect(unused_variables))]
         let pid = recorder.ready();
         eventually("the recording ends", || Profile::peek(&sandbox.path(Sandbox::FILE))?.end);
+        #[cfg(unix)]
         crate::footprint::await_quiet(pid);
         recorder.ask("work");
         recorder.finish().exited_with(3);

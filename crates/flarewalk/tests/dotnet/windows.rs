@@ -1,0 +1,174 @@
+//! What only Windows has, or does in a way of its own.
+
+use crate::support::*;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+const SIXTY: &str = "Scenarios.Split.Sixty(double)";
+const AWKWARD: &str = "Größe & 商店 (x64)";
+
+#[test]
+fn paths_may_have_spaces_and_other_scripts() {
+    with_one_runtime(|dotnet, sandbox| {
+        let folder = sandbox.folder(AWKWARD);
+        for file in ["Scenarios.dll", "Scenarios.runtimeconfig.json"] {
+            fs::copy(target("Scenarios", file), folder.join(file)).unwrap();
+        }
+        let flarewalk = folder.join("flarewalk.exe").display().to_string();
+        fs::copy(binary(), &flarewalk).unwrap();
+        let run = |arguments: &[&str]| {
+            let mut command = sandbox.command(&[&[flarewalk.as_str()], arguments].concat());
+            // The agent is unpacked under one of these, as it is for a user with such a name.
+            command.envs(["TMP", "TEMP", "LOCALAPPDATA"].map(|name| (name, &folder)));
+            command.run().success()
+        };
+
+        let (file, app) = (format!(r"{AWKWARD}\запись 1.flare"), folder.join("Scenarios.dll"));
+        let line = [dotnet.host.to_str().unwrap(), app.to_str().unwrap(), "split", "500"];
+        let recorded = run(&[&["record", "-o", &file, "--"][..], &line].concat());
+        // The next command is printed ready to paste, and neither shell takes single quotes as cmd does.
+        assert_says(&recorded.stderr, &format!("\"{file}\""));
+        let profile = Profile::open(&sandbox.path(&file));
+        profile.assert_ran(&["Scenarios.Split.Caller()", SIXTY], 150);
+        assert_eq!(profile.run.command, line);
+        assert!(
+            profile.modules.iter().any(|module| module.path == line[1]),
+            "{:#?}",
+            profile.modules
+        );
+
+        assert_says(&run(&["report", &file]).stdout, SIXTY);
+        let graph = format!("{AWKWARD}/火焰 图.svg");
+        run(&["export", &file, "--format", "svg", "-o", &graph]);
+        assert_says(&fs::read_to_string(sandbox.path(&graph)).unwrap(), "Split.Sixty");
+    });
+}
+
+#[test]
+fn arguments_reach_the_program_as_they_were() {
+    let arguments = [
+        "",
+        "a b",
+        r#"say "hi""#,
+        r"C:\my files\",
+        r#"\\""#,
+        "%PATH%",
+        "^&|<>",
+        "*",
+        "--",
+        AWKWARD,
+    ];
+    with_one_runtime(|dotnet, sandbox| {
+        let mut line = dotnet.app("Terminal");
+        line.extend(["arguments"].iter().chain(&arguments).map(|word| word.to_string()));
+        let Recorded { run, profile } = sandbox.record("", &line);
+        assert_eq!(run.json(), serde_json::json!(arguments));
+        assert_eq!(profile.run.command, line);
+    });
+}
+
+#[test]
+fn a_program_is_found_on_the_path_without_its_extension() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut line = dotnet.scenario("hello");
+        line[0] = "dotnet".into();
+        let mut recorder = sandbox.recorder("", &line);
+        recorder.env("PATH", dotnet.host.parent().unwrap());
+        let Recorded { profile, .. } = sandbox.recorded(&mut recorder);
+        assert_eq!(profile.processes[0].runtime_version.as_ref(), Some(&dotnet.version));
+    });
+}
+
+#[test]
+fn exit_codes_keep_all_their_bits() {
+    with_one_runtime(|dotnet, sandbox| {
+        // 259 is also what Windows answers for a process that still runs.
+        for code in [7, 256, 259, -2] {
+            let line = dotnet.scenario(&format!("hello {code}"));
+            sandbox.recorder("", &line).run().exited_with(code);
+            assert_eq!(sandbox.profile().end.unwrap().exit_code, Some(code));
+        }
+    });
+}
+
+#[test]
+fn a_program_that_a_batch_file_starts_is_recorded() {
+    with_one_runtime(|dotnet, sandbox| {
+        fs::write(sandbox.path("start app.cmd"), "@%*\r\n@exit /b 4\r\n").unwrap();
+        let line = [vec![r".\start app.cmd".to_owned()], dotnet.scenario("split 500")].concat();
+        sandbox.recorder("", &line).run().exited_with(4);
+        sandbox.profile().assert_ran(&[SIXTY], 150);
+    });
+}
+
+#[test]
+fn cmd_and_powershell_get_the_same_variables() {
+    let sandbox = Sandbox::new();
+    let folder = sandbox.folder("O'Brien & $Co");
+    let variables = |format: &str, parse: fn(&str) -> Option<String>| -> Vec<String> {
+        let mut env = sandbox.flarewalk(&format!("env --format {format}"));
+        env.envs(["TMP", "TEMP", "LOCALAPPDATA"].map(|name| (name, &folder)));
+        env.run().success().stdout.lines().map(|line| parse(line).expect(line)).collect()
+    };
+    let cmd = variables("cmd", |line| Some(line.strip_prefix("set \"")?.strip_suffix('"')?.into()));
+    let powershell = variables("powershell", |line| {
+        let (name, value) = line.strip_prefix("$env:")?.strip_suffix('\'')?.split_once(" = '")?;
+        let lone_quote = value.replace("''", "").contains('\'');
+        (!lone_quote).then(|| format!("{name}={}", value.replace("''", "'")))
+    });
+    assert_eq!(cmd, powershell);
+    let agent = cmd.iter().find_map(|variable| variable.strip_prefix("CORECLR_PROFILER_PATH="));
+    assert!(fs::read(agent.unwrap()).unwrap().starts_with(b"MZ"));
+}
+
+#[test]
+fn a_launch_sets_the_variables_of_dotnet_framework_too() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.recorder("", &["cmd", "/d", "/c", "set", "COR"]).run();
+    assert_eq!(run.text("COR_ENABLE_PROFILING"), "1");
+    assert_eq!(run.text("COR_PROFILER"), run.text("CORECLR_PROFILER"));
+    assert_eq!(run.text("COR_PROFILER_PATH"), run.text("CORECLR_PROFILER_PATH"));
+}
+
+#[test]
+fn diff_and_view_read_a_recording() {
+    with_one_runtime(|dotnet, sandbox| {
+        sandbox.record("", &dotnet.scenario("hello"));
+        fs::rename(sandbox.path(Sandbox::FILE), sandbox.path("before.flare")).unwrap();
+        sandbox.record("", &dotnet.scenario("split 500"));
+        let diff = sandbox.flarewalk("diff before.flare test.flare").run().success();
+        assert_says(&diff.stdout, SIXTY);
+
+        let mut viewer = sandbox.flarewalk("view test.flare --no-open").start();
+        let url = viewer.expect("http://");
+        let (host, path) = url.split_once('/').unwrap();
+        let mut connection = TcpStream::connect(host).unwrap();
+        let body = r#"{"file": "", "query": {"kind": "overview"}}"#;
+        let request = format!(
+            "POST /{path}api/query HTTP/1.0\r\nHost: {host}\r\nOrigin: http://{host}\r\n\
+             Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        connection.write_all(request.as_bytes()).unwrap();
+        let mut answer = String::new();
+        connection.read_to_string(&mut answer).unwrap();
+        assert_says(&answer, "200 OK");
+        assert_says(&answer, "Scenarios.dll");
+        viewer.press_ctrl_c();
+        viewer.wait().success();
+    });
+}
+
+#[test]
+fn what_needs_linux_is_refused_by_name() {
+    with_one_runtime(|dotnet, sandbox| {
+        for (words, name) in [("record --engine ptrace --", "ptrace"), ("order --", "order")] {
+            let run = sandbox.flarewalk(words).args(dotnet.scenario("hello")).run();
+            assert_eq!(run.stdout, "");
+            let message = run.refusal();
+            assert_says(&message, name);
+            assert_says(&message, "Linux");
+        }
+    });
+}
