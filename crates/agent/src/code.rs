@@ -3,6 +3,10 @@
 //! Code compiled during the session is described as it is made. Older code is looked up when the
 //! collector first meets it, so that attaching to a large process costs nothing up front.
 
+mod source;
+
+pub use source::private_event;
+
 use crate::output::send;
 use crate::{lock, os, runtime};
 use flarewalk_clr::bytes::Bytes;
@@ -34,6 +38,7 @@ pub fn hold_unloads() -> MutexGuard<'static, Unloads> {
 
 pub fn module_unloading() {
     hold_unloads().last_module = Some(Instant::now());
+    source::forget_modules();
 }
 
 pub fn dynamic_method_unloaded(function: Function) {
@@ -46,6 +51,7 @@ pub fn dynamic_method_compiled(function: Function) {
 
 pub fn forget() {
     hold_unloads().dynamic_methods.clear();
+    source::forget();
 }
 
 pub fn compiled(info: Info, event: &MethodCode) {
@@ -55,11 +61,10 @@ pub fn compiled(info: Info, event: &MethodCode) {
         Some(id) => Method::Defined(id),
         None => Method::Named { module: event.module_id, name: event.display_name() },
     };
-    send(&Message::Compiled(describe(function, method, event.start, event.len)));
+    let map = source::of_new_code(info, function, &method, event.start);
+    let code = describe(function, method, event.start, event.len);
+    send(&Message::Compiled(Code { tier: Some(event.tier().to_owned()), map, ..code }));
 }
-
-/// An event of the runtime's private provider.
-pub fn private_event(_info: Info, _event: u32, _payload: &[u8]) {}
 
 pub fn locate(address: u64) -> Option<Code> {
     runtime::with(|info| {
@@ -71,12 +76,9 @@ pub fn locate(address: u64) -> Option<Code> {
         (!unloads.dynamic_methods.contains(&function.get())).then_some(())?;
         let body =
             info.bodies(function, version).into_iter().find(|body| body.contains(&address))?;
-        Some(describe(
-            function,
-            method(info, function)?,
-            body.start,
-            (body.end - body.start) as u32,
-        ))
+        let method = method(info, function)?;
+        let map = source::ask(info, &method, body.start).unwrap_or_default();
+        Some(Code { map, ..describe(function, method, body.start, (body.end - body.start) as u32) })
     })?
 }
 

@@ -20,6 +20,7 @@ pub struct Headers {
     /// The length of the image when loaded.
     pub loaded_len: u32,
     cli_header: u32,
+    debug_directory: Range<u32>,
     sections: Vec<Section>,
 }
 
@@ -28,6 +29,15 @@ pub struct Directories {
     pub metadata: Range<u32>,
     /// Empty if the image has no precompiled code.
     pub ready_to_run: Range<u32>,
+}
+
+/// What an image says of its PDB.
+pub struct PdbReference {
+    /// A Portable PDB has the same 20 bytes.
+    pub id: Vec<u8>,
+    pub file_name: String,
+    /// Where the image has a compressed copy.
+    pub embedded: Option<Range<u32>>,
 }
 
 impl Headers {
@@ -50,6 +60,8 @@ impl Headers {
             time_stamp,
             loaded_len: Bytes::at(optional, 56)?.u32()?,
             cli_header: Bytes::at(optional, directories + 14 * 8)?.u32()?,
+            debug_directory: directory(&mut Bytes::at(optional, directories + 6 * 8)?)
+                .unwrap_or_default(),
             sections: sections.collect::<Option<_>>()?,
         })
     }
@@ -65,6 +77,37 @@ impl Headers {
         } else {
             rva.into()
         })
+    }
+
+    /// `read` gives the bytes of a range of RVAs.
+    pub fn pdb(&self, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<PdbReference> {
+        const CODE_VIEW: u32 = 2;
+        const EMBEDDED: u32 = 17;
+        const PORTABLE: u16 = 0x504D;
+        let read_small = |range: Range<u32>| (range.len() <= 1 << 16).then(|| read(range))?;
+        let (mut code_view, mut embedded) = (None, None);
+        for entry in read_small(self.debug_directory.clone())?.chunks(28) {
+            let mut entry = Bytes::at(entry, 4)?;
+            let (stamp, _major, minor, kind) =
+                (entry.u32()?, entry.u16()?, entry.u16()?, entry.u32()?);
+            let (len, rva) = (entry.u32()?, entry.u32()?);
+            let data = rva..rva.checked_add(len)?;
+            match kind {
+                // Precompiling adds an entry, for a PDB of the native code.
+                CODE_VIEW if minor == PORTABLE || code_view.is_none() => {
+                    code_view = Some((stamp, data))
+                }
+                EMBEDDED => embedded = Some(data),
+                _ => {}
+            }
+        }
+        let (stamp, data) = code_view?;
+        let data = read_small(data)?;
+        let mut data = Bytes(data.strip_prefix(b"RSDS")?);
+        let (guid, _age) = (data.take(16)?, data.u32()?);
+        let path = String::from_utf8_lossy(data.0.split(|&byte| byte == 0).next()?);
+        let file_name = path.rsplit(['/', '\\']).next()?.to_owned();
+        Some(PdbReference { id: [guid, &stamp.to_le_bytes()].concat(), file_name, embedded })
     }
 
     /// `read` gives the bytes of a range of RVAs.

@@ -3,7 +3,7 @@
 mod native_programs;
 mod support;
 
-use flarewalk_recording::{Engine, Sample};
+use flarewalk_recording::{ChecksumKind, Engine, Sample};
 use native_programs::{build, serve};
 use support::{Launch, Profile, Sandbox, assert_near, assert_says, assert_share, with_one_runtime};
 
@@ -38,6 +38,45 @@ fn cpu_and_wall_time_go_where_they_were_spent() {
         profile.wall_us(|s| s.blocked && profile.has_in_order(s.stack, &["sleeper", "read"]));
     assert_near("the sleeper's wall time", asleep, run.number("sleeper_us"), 0.05);
     assert!(profile.cpu_us(on_thread(&profile, "sleeper")) < 20_000);
+}
+
+#[test]
+fn lines_come_from_dwarf_and_only_the_compiled_text_is_embedded() {
+    const SOURCE: &str = include_str!("../../../tests/targets/native/split.c");
+    let line_of = |text| SOURCE.lines().position(|line| line.contains(text)).unwrap() as u32 + 1;
+    // Of the two, only clang notes a checksum.
+    for (compiler, kind) in [("gcc", ChecksumKind::Sha256), ("clang", ChecksumKind::Md5)] {
+        let sandbox = Sandbox::new();
+        std::fs::write(sandbox.path("split.c"), SOURCE).unwrap();
+        sandbox
+            .run(&[compiler, "-O2", "-gdwarf-5", "-pthread", "-o", "split", "split.c"])
+            .success();
+        let record = || sandbox.record("--embed-source", &["./split", "300"]).profile;
+        let source = |profile: &Profile| {
+            profile.files.iter().find(|file| file.path.ends_with("split.c")).unwrap().clone()
+        };
+
+        let profile = record();
+        let truth =
+            ["volatile long step", "void sixty(", "  sixty();"].map(|text| Some(line_of(text)));
+        let lines = |sample: &Sample| {
+            profile
+                .walk(sample.stack)
+                .take(3)
+                .map(|entry| Some(profile.locations[entry.location? as usize].line))
+                .eq(truth)
+        };
+        assert_share("the lines of sixty", profile.cpu_us(lines), profile.cpu_in("sixty"), 0.9);
+        assert_eq!(
+            (source(&profile).checksum_kind(), source(&profile).text.as_deref()),
+            (kind, Some(SOURCE))
+        );
+
+        std::fs::write(sandbox.path("split.c"), format!("\n{SOURCE}")).unwrap();
+        let profile = record();
+        assert_eq!(source(&profile).text, None);
+        assert_eq!(profile.notes.iter().filter(|note| note.contains("split.c")).count(), 1);
+    }
 }
 
 #[test]

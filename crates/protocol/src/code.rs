@@ -67,6 +67,21 @@ pub struct Mapping {
     pub inlinee: u32,
 }
 
+impl Mapping {
+    /// From an IL offset as the runtime gives it. A prologue belongs to the first statement, and an
+    /// epilogue to whichever it follows.
+    pub fn from_runtime(offset: u32, il: u32, inlinee: u32) -> Option<Self> {
+        const PROLOGUE: i32 = -2;
+        const EPILOGUE: i32 = -3;
+        let il = match il.cast_signed() {
+            EPILOGUE => return None,
+            PROLOGUE => Some(0),
+            il => u32::try_from(il).ok(),
+        };
+        Some(Self { offset, il, inlinee })
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SourceMap {
     pub inlinees: Vec<Inlinee>,
@@ -85,4 +100,12 @@ pub struct Code {
     pub tier: Option<String>,
     /// Empty if it is of no use, or if it follows in a message of its own.
     pub map: SourceMap,
+}
+
+impl Code {
+    pub fn funclet_at(&self, offset: u32) -> Option<&Funclet> {
+        self.funclets.iter().find(|funclet| {
+            offset.checked_sub(funclet.offset).is_some_and(|into| into < funclet.len)
+        })
+    }
 }

@@ -16,11 +16,13 @@ pub(crate) struct Access {
     pid: u32,
     pub root: PathBuf,
     pub memory: Option<Memory>,
+    /// The path of the program, once it is known.
+    pub program: PathBuf,
 }
 
 impl Access {
     pub fn new(pid: u32, memory: Option<Memory>) -> Self {
-        Self { pid, root: os::root_of(pid), memory }
+        Self { pid, root: os::root_of(pid), memory, program: PathBuf::new() }
     }
 
     /// Opens a path as the process sees it or, once the process has gone, as this one does.

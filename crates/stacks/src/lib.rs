@@ -8,6 +8,7 @@ mod libraries;
 mod managed;
 pub mod native;
 mod os;
+mod sources;
 mod space;
 pub mod unwind;
 mod walk;

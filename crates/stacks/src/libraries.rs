@@ -1,12 +1,15 @@
 //! Opens the file behind a native library, once for all processes.
 
 use crate::access::{Access, recorded_path};
-use crate::native::Elf;
+use crate::native::{Elf, Function, Line};
 use crate::os;
-use crate::space::hex;
+use crate::sources::Sources;
+use crate::space::{Exit, Place, Site, hex};
 use flarewalk_protocol::Library;
-use flarewalk_recording::{Builder, Module, ModuleId, Origin};
-use rustc_hash::FxHashMap;
+use flarewalk_recording::{
+    Builder, FileId, FrameKind, Location, LocationId, Module, ModuleId, Origin, SourceFile,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
 
 use std::path::Path;
@@ -18,6 +21,7 @@ type SharedElf = Rc<RefCell<Elf>>;
 #[derive(Clone, Default)]
 pub struct Shelf {
     libraries: Rc<RefCell<FxHashMap<Vec<u8>, SharedElf>>>,
+    notes: Rc<RefCell<FxHashSet<String>>>,
     /// Whether the text of source files goes into the recording.
     pub embed_source: bool,
 }
@@ -25,6 +29,10 @@ pub struct Shelf {
 impl Shelf {
     pub fn new(embed_source: bool) -> Self {
         Self { embed_source, ..Self::default() }
+    }
+
+    pub(crate) fn is_news(&self, note: &str) -> bool {
+        self.notes.borrow_mut().insert(note.to_owned())
     }
 }
 
@@ -34,6 +42,7 @@ pub(crate) struct Mapped {
     pub record: ModuleId,
     /// `None` if the file is gone, or is no longer the one that was loaded.
     pub elf: Option<SharedElf>,
+    files: RefCell<FxHashMap<String, FileId>>,
 }
 
 impl Mapped {
@@ -58,7 +67,46 @@ impl Mapped {
             path: recorded_path(&library.path),
             build_id: hex(&library.build_id),
         });
-        Self { library: library.clone(), name, record, elf }
+        Self { library: library.clone(), name, record, elf, files: RefCell::default() }
+    }
+
+    /// The function at an address of the process, then those inlined there, and how to leave it.
+    pub fn place(&self, address: u64, sources: &mut Sources) -> Place {
+        let address = address.wrapping_sub(self.library.bias);
+        let mut functions =
+            self.elf.as_ref().map(|elf| elf.borrow_mut().functions(address)).unwrap_or_default();
+        if functions.is_empty() {
+            let start = self.elf.as_ref().and_then(|elf| elf.borrow_mut().function_start(address));
+            functions.push(Function::named(format!(
+                "{}+{:#x}",
+                self.name,
+                start.unwrap_or(address)
+            )));
+        }
+        let site = |function: Function| Site {
+            frame: sources.out.frame(&function.name, Some(self.record), FrameKind::Native),
+            location: function.line.map(|line| self.location(line, sources)),
+        };
+        Place {
+            sites: functions.into_iter().map(site).collect(),
+            exit: self.elf.clone().map_or(Exit::Unknown, |elf| Exit::Native { elf, address }),
+            program_code: false,
+        }
+    }
+
+    fn location(&self, Line { path, number, checksum }: Line, sources: &mut Sources) -> LocationId {
+        let add = |path: &String| match checksum {
+            Some((kind, checksum)) => sources.checked(
+                SourceFile { path: path.clone(), checksum_kind: kind.into(), checksum, text: None },
+                || None,
+            ),
+            None => sources.unchecked(
+                path,
+                self.elf.as_ref().and_then(|elf| elf.borrow().file_facts()).as_ref(),
+            ),
+        };
+        let file = *self.files.borrow_mut().entry(path).or_insert_with_key(add);
+        sources.out.location(Location { file, line: number, tier: None })
     }
 }
 

@@ -5,9 +5,9 @@ pub use system::*;
 #[cfg(unix)]
 mod system {
     use std::ffi::OsStr;
-    use std::fs::File;
+    use std::fs::{File, Metadata};
     use std::os::unix::ffi::OsStrExt;
-    use std::os::unix::fs::{FileExt, OpenOptionsExt};
+    use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
     use std::path::{Path, PathBuf};
 
     /// Fills `bytes`, or fails.
@@ -22,6 +22,11 @@ mod system {
         path.is_file().then_some(())?;
         let file = File::options().read(true).custom_flags(NONBLOCK).open(path).ok()?;
         file.metadata().ok()?.is_file().then_some(file)
+    }
+
+    /// Whether whoever owns `other` can read `file`, as far as its own mode tells.
+    pub fn is_open_to_owner_of(file: &Metadata, other: &Metadata) -> bool {
+        file.uid() == other.uid() || file.mode() & 0o004 != 0
     }
 
     pub fn path_of(bytes: &[u8]) -> PathBuf {
@@ -51,7 +56,7 @@ mod system {
 
 #[cfg(windows)]
 mod system {
-    use std::fs::File;
+    use std::fs::{File, Metadata};
     use std::os::windows::fs::FileExt;
     use std::path::{Path, PathBuf};
 
@@ -63,6 +68,11 @@ mod system {
     pub fn open_regular(path: &Path) -> Option<File> {
         path.is_file().then_some(())?;
         File::open(path).ok()
+    }
+
+    /// Here a recording is made with the rights of the target's own user.
+    pub fn is_open_to_owner_of(_file: &Metadata, _other: &Metadata) -> bool {
+        true
     }
 
     pub fn path_of(bytes: &[u8]) -> PathBuf {

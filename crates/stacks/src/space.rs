@@ -4,9 +4,10 @@ use crate::access::{Access, Memory, file_reader};
 use crate::libraries::{Mapped, Shelf};
 use crate::managed::{Assemblies, Rule};
 use crate::native::Elf;
+use crate::sources::Sources;
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
-use flarewalk_recording::{Builder, FrameId, FrameKind, ModuleId, TextId};
+use flarewalk_recording::{Builder, FrameId, FrameKind, LocationId, ModuleId, TextId};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -35,9 +36,22 @@ pub(crate) enum Exit {
     Unknown,
 }
 
+/// A function, and the line that it is at.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub frame: FrameId,
+    pub location: Option<LocationId>,
+}
+
+impl Site {
+    pub fn bare(frame: FrameId) -> Self {
+        Self { frame, location: None }
+    }
+}
+
 pub(crate) struct Place {
     /// The function, then those inlined into it.
-    pub frames: Vec<FrameId>,
+    pub sites: Vec<Site>,
     pub exit: Exit,
     /// It is managed code, and not part of how the runtime raises an event.
     pub program_code: bool,
@@ -132,6 +146,9 @@ impl Space {
     }
 
     fn add_libraries(&mut self, out: &mut Builder, libraries: &[Library], avoid: &[Library]) {
+        if let Some(program) = libraries.first() {
+            self.access.program = program.path.as_str().into();
+        }
         for (index, library) in libraries.iter().enumerate() {
             if !self.libraries.contains_key(&library.start)
                 && !avoid.iter().any(|old| overlap(old, library))
@@ -229,7 +246,7 @@ impl Space {
 
     /// The function at an address.
     pub fn frame_at(&mut self, out: &mut Builder, address: u64) -> Option<FrameId> {
-        self.place(out, address)?.frames.first().copied()
+        self.place(out, address)?.sites.first().map(|site| site.frame)
     }
 
     fn library_at(&self, address: u64) -> Option<&Mapped> {
@@ -276,13 +293,11 @@ impl Space {
         if let Some(known) = self.places.get(&address) {
             return Some(known.clone());
         }
+        let mut sources = Sources { out, access: &self.access, shelf: &self.shelf };
         let place = Rc::new(if let Some(mapped) = self.library_at(address) {
-            native_place(out, mapped, address)
-        } else if let Some((frame, name, rule, function)) =
-            self.assemblies.precompiled(out, address)
-        {
-            let exit = rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function });
-            Place { frames: vec![frame], exit, program_code: is_program_code(&name) }
+            mapped.place(address, &mut sources)
+        } else if let Some(place) = self.assemblies.precompiled(address, &mut sources) {
+            place
         } else {
             if self.compiled_at(address).is_none() {
                 let code = self.locate(address)?;
@@ -292,7 +307,10 @@ impl Space {
             let compiled = self.compiled.get_mut(&start)?;
             compiled.cached.push(address);
             let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
-            Place { frames: vec![compiled.frame], exit, program_code: compiled.program_code }
+            let mut sources = Sources { out, access: &self.access, shelf: &self.shelf };
+            let offset = (address - start) as u32;
+            let sites = self.assemblies.sites(&compiled.code, compiled.frame, offset, &mut sources);
+            Place { sites, exit, program_code: compiled.program_code }
         });
         self.places.insert(address, place.clone());
         Some(place)
@@ -309,35 +327,15 @@ fn overlap(one: &Library, other: &Library) -> bool {
 
 fn jit_exit(code: &Code, address: u64) -> Option<Exit> {
     let offset = (address - code.start) as u32;
-    let funclet = code.funclets.iter().find(|funclet| {
-        offset.checked_sub(funclet.offset).is_some_and(|into| into < funclet.len)
-    })?;
+    let funclet = code.funclet_at(offset)?;
     Some(Exit::Managed {
         rule: Rule::parse(&funclet.unwind_info, offset - funclet.offset)?,
         function: code.start..end(code),
     })
 }
 
-fn native_place(out: &mut Builder, mapped: &Mapped, address: u64) -> Place {
-    let address = address.wrapping_sub(mapped.library.bias);
-    let mut names =
-        mapped.elf.as_ref().map(|elf| elf.borrow_mut().names(address)).unwrap_or_default();
-    if names.is_empty() {
-        let start = mapped.elf.as_ref().and_then(|elf| elf.borrow_mut().function_start(address));
-        names.push(format!("{}+{:#x}", mapped.name, start.unwrap_or(address)));
-    }
-    Place {
-        frames: names
-            .iter()
-            .map(|name| out.frame(name, Some(mapped.record), FrameKind::Native))
-            .collect(),
-        exit: mapped.elf.clone().map_or(Exit::Unknown, |elf| Exit::Native { elf, address }),
-        program_code: false,
-    }
-}
-
 /// Newer runtimes throw, allocate and raise events partly in managed code of their own.
-fn is_program_code(name: &str) -> bool {
+pub(crate) fn is_program_code(name: &str) -> bool {
     const PLUMBING: [&str; 4] = [
         "System.Runtime.EH.",
         "System.Runtime.ExceptionServices.InternalCalls.",

@@ -1,7 +1,7 @@
 //! Walks a copied stack from its leaf to its root, through managed and native frames alike.
 
 use crate::managed::leave_epilogue;
-use crate::space::{Exit, Place, Space};
+use crate::space::{Exit, Place, Site, Space};
 use crate::unwind::{Registers, StackCopy, Step};
 use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
 use std::rc::Rc;
@@ -134,16 +134,16 @@ fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step 
 
 fn remark(out: &mut Builder, name: &str) -> Rc<Place> {
     Rc::new(Place {
-        frames: vec![out.frame(name, None, FrameKind::Remark)],
+        sites: vec![Site::bare(out.frame(name, None, FrameKind::Remark))],
         exit: Exit::Unknown,
         program_code: false,
     })
 }
 
 fn intern(out: &mut Builder, root: Option<FrameId>, places: &[Rc<Place>]) -> StackId {
-    let frames = places.iter().rev().flat_map(|place| place.frames.iter().enumerate());
+    let sites = places.iter().rev().flat_map(|place| place.sites.iter().enumerate());
     let root = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
-    frames.fold(root, |parent, (depth, &frame)| {
-        out.stack(Stack { parent, frame, inlined: depth > 0, ..Stack::default() })
+    sites.fold(root, |parent, (depth, &Site { frame, location })| {
+        out.stack(Stack { parent, frame, inlined: depth > 0, location, ..Stack::default() })
     })
 }

@@ -8,11 +8,13 @@ static class Source
         switch (args[0])
         {
             case "written": Shop.Till<long>.Run(); break;
-            case "inlines": Inlines(int.Parse(args[1])); break;
+            case "inlines": Repeat(Host, int.Parse(args[1])); break;
+            case "twice": Repeat(Twice, int.Parse(args[1])); break;
             case "lines": Lines(); break;
+            case "precompiled": Precompiled(args[1]); break;
             case "attach":
                 Lines();
-                Truth.Say("ready", 1);
+                Truth.Ready();
                 Console.ReadLine();
                 Lines();
                 Fresh();
@@ -24,10 +26,10 @@ static class Source
     }
 
     [MethodImpl(NoInlining)]
-    static void Inlines(int milliseconds)
+    static void Repeat(Action work, int milliseconds)
     {
         var end = Truth.ThreadCpuUs + milliseconds * 1000L;
-        while (Truth.ThreadCpuUs < end) Host();
+        while (Truth.ThreadCpuUs < end) work();
     }
 
     [MethodImpl(NoInlining | AggressiveOptimization)]
@@ -61,11 +63,33 @@ static class Source
         return x;
     }
 
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    static void Twice()
+    {
+        var x = Work.Sink;
+        x = Roots(x, 10); // few
+        x = Roots(x, 50_000); // many
+        Work.Sink = x;
+    }
+
+    [MethodImpl(AggressiveInlining)]
+    static double Roots(double x, int count)
+    {
+        for (var i = 0; i < count; i++) x = Math.Sqrt(x + i);
+        return x;
+    }
+
     [MethodImpl(NoInlining)]
-    static void Lines()
+    static void Calls()
     {
         Work.Spin(90); // first call
         Work.Spin(30); // second call
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Lines()
+    {
+        Calls();
         Optimized();
         Looping();
         Later().Wait();
@@ -117,5 +141,26 @@ static class Source
     {
         Work.Sink++;
         Work.Spin(40); // fresh
+    }
+
+    /// <summary>
+    /// FSharp.Core is precompiled and has its PDB. Works in two of its callbacks, and prints the
+    /// lines that the runtime itself gives for them.
+    /// </summary>
+    static void Precompiled(string path)
+    {
+        var core = System.Reflection.Assembly.LoadFrom(path);
+        var convert = core.GetType("Microsoft.FSharp.Core.FuncConvert")!.GetMethods().First(
+            method => method.Name == "FromFunc" && method.GetGenericArguments().Length == 2);
+        var strings = core.GetType("Microsoft.FSharp.Core.StringModule")!;
+        object Callback<T, U>(U result) => convert.MakeGenericMethod(typeof(T), typeof(U)).Invoke(null, [(Func<T, U>)(_ =>
+        {
+            Work.Spin(60);
+            var frame = new StackTrace(true).GetFrames().First(frame => frame.GetMethod()!.DeclaringType == strings);
+            Truth.Say(frame.GetMethod()!.Name, frame.GetFileLineNumber());
+            return result;
+        })])!;
+        strings.GetMethod("Initialize")!.Invoke(null, [1, Callback<int, string>("")]);
+        strings.GetMethod("Filter")!.Invoke(null, [Callback<char, bool>(true), "a"]);
     }
 }

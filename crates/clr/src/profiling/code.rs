@@ -36,6 +36,13 @@ impl Info {
         starts.into_iter().flatten().filter(|&start| start != 0).filter_map(body).collect()
     }
 
+    /// For the code that starts at an address: each IL offset, and where its code starts and ends.
+    pub fn il_map(self, start: u64) -> Option<Vec<[u32; 3]>> {
+        list(
+            |capacity, len, entries| call!(self.0, 91, start => u64, capacity => u32, len => *mut u32, entries => *mut [u32; 3]),
+        )
+    }
+
     /// The module of a `DynamicMethod` or an IL stub, its name, and where its signature is.
     pub fn dynamic_name(self, function: Function) -> Option<(u64, (String, Range<u64>))> {
         let (mut module, mut signature, mut bytes) = (0, 0, 0);

@@ -55,6 +55,44 @@ fn fully_optimized_methods_read_the_same() {
 }
 
 #[test]
+fn what_the_compiler_made_reads_as_it_was_written() {
+    each_runtime(|dotnet, sandbox| {
+        let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("source written"));
+        for method in [
+            "Pay(int)",
+            "Pay(string)",
+            "Convert<double>(double)",
+            "Lines(int)",
+            "System.Collections.Generic.IEnumerable<System.Int32>.GetEnumerator()",
+            "Total.lambda#1()",
+            "Total.lambda#2(int)",
+            "Total.lambda#3()",
+            "Total.lambda#4()",
+            "Fold.Round<double>(long)",
+            "Fold.Later<double>()",
+            "Fold<double>.lambda#1()",
+        ] {
+            profile.assert_ran(&[&format!("Shop.Till<long>.{method}"), BURN], 20);
+        }
+    });
+}
+
+#[test]
+fn a_glob_matches_either_name_and_steps_are_not_counted_as_calls() {
+    with_one_runtime(|dotnet, sandbox| {
+        let flags = "--calls Shop.Till.Pay --calls Shop.Till.Total.lambda#2 --calls Shop.Till.<Fold>g__Round*";
+        sandbox.record(flags, &dotnet.scenario("source written"));
+        let folded = sandbox.folded("--metric calls");
+        let calls = |name: &str| -> u64 {
+            folded.iter().filter(|(stack, _)| stack.ends_with(name)).map(|line| line.1).sum()
+        };
+        let names =
+            [".Pay(int)", ".Pay(int) [step]", ".Total.lambda#2(int)", ".Fold.Round<double>(long)"];
+        assert_eq!(names.map(calls), [1, 2, 1, 1], "{folded:#?}");
+    });
+}
+
+#[test]
 fn a_self_contained_app_is_named() {
     each_runtime(|dotnet, sandbox| {
         let app = layouts::self_contained(dotnet, sandbox);

@@ -1,76 +1,40 @@
 //! The managed modules that a process has loaded.
 
 use super::Rule;
-use super::ready_to_run::ReadyToRun;
-use crate::access::{Access, Memory, file_reader, recorded_path};
-use crate::os;
-use crate::space::hex;
-use flarewalk_clr::image::{Directories, HEADER_BYTES, Headers};
-use flarewalk_clr::metadata::Metadata;
-use flarewalk_clr::names::Modules;
-use flarewalk_recording::{Builder, FrameId, FrameKind, Module, ModuleId, Origin};
+use super::il::{self, Call};
+use super::image::Image;
+use super::lines::Lines;
+use super::ready_to_run::{Owner, ReadyToRun};
+use crate::access::{Access, recorded_path};
+use crate::sources::Sources;
+use crate::space::{Exit, Place, Site, hex, is_program_code};
+use flarewalk_clr::metadata::{Metadata, split_token, table};
+use flarewalk_clr::names::{MethodId, Modules};
+use flarewalk_recording::{Builder, FrameKind, Module, ModuleId, Origin};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::ops::Range;
 use std::path::Path;
 
-/// The largest table or heap that is read. Real ones stay far below it.
-const MAX_READ_BYTES: usize = 512 << 20;
-
-/// An image in its file or, where the file is missing or has changed, in the process.
-struct Image {
-    source: Memory,
-    start: u64,
-    flat: bool,
-    headers: Headers,
-}
-
-impl Image {
-    fn open(loaded: &flarewalk_protocol::Module, access: &Access) -> Option<Self> {
-        let headers = Headers::parse(loaded.headers)?;
-        let same = |file: &File| {
-            let mut start = [0; HEADER_BYTES];
-            os::read_at(file, 0, &mut start) && Headers::parse(&start).as_ref() == Some(&headers)
-        };
-        Some(match access.open(&loaded.path).filter(same) {
-            Some(file) => Self { source: file_reader(file), start: 0, flat: true, headers },
-            None => Self {
-                source: access.memory.clone()?,
-                start: loaded.base,
-                flat: loaded.flat,
-                headers,
-            },
-        })
-    }
-
-    fn read(&self, range: Range<u32>) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; Some(range.len()).filter(|&len| len <= MAX_READ_BYTES)?];
-        let offset = self.start.checked_add(self.headers.offset(range.start, self.flat)?)?;
-        (self.source)(offset, &mut bytes).then_some(bytes)
-    }
-
-    fn directories(&self) -> Option<Directories> {
-        self.headers.directories(|range| self.read(range))
-    }
-
-    fn metadata(&self) -> Option<Metadata> {
-        Metadata::parse(self.read(self.directories()?.metadata)?)
-    }
-}
-
 struct Assembly {
+    path: String,
     name: String,
     record: ModuleId,
     image: Option<Image>,
     metadata: OnceCell<Option<Metadata>>,
     ready_to_run: OnceCell<Option<ReadyToRun>>,
+    lines: OnceCell<Option<Lines>>,
 }
 
 impl Assembly {
     fn metadata(&self) -> Option<&Metadata> {
         self.metadata.get_or_init(|| self.image.as_ref()?.metadata()).as_ref()
+    }
+
+    fn lines(&self, sources: &mut Sources) -> Option<&Lines> {
+        self.lines
+            .get_or_init(|| Lines::open(self.image.as_ref()?, &self.name, &self.path, sources))
+            .as_ref()
     }
 }
 
@@ -117,11 +81,19 @@ impl Assemblies {
             );
         }
         // Most modules are never sampled, so metadata that can be read again is not kept.
-        let in_file = image.as_ref().is_some_and(|image| image.start == 0);
+        let in_file = image.as_ref().is_some_and(Image::is_in_file);
         let metadata = if in_file { OnceCell::new() } else { metadata.into() };
         self.by_id.insert(
             loaded.id,
-            Assembly { name, record, image, metadata, ready_to_run: OnceCell::new() },
+            Assembly {
+                path: recorded_path(&loaded.path),
+                name,
+                record,
+                image,
+                metadata,
+                ready_to_run: OnceCell::new(),
+                lines: OnceCell::new(),
+            },
         );
         record
     }
@@ -134,6 +106,15 @@ impl Assemblies {
 
     pub fn record(&self, module: u64) -> Option<ModuleId> {
         self.by_id.get(&module).map(|assembly| assembly.record)
+    }
+
+    pub(super) fn lines(&self, module: u64, sources: &mut Sources) -> Option<&Lines> {
+        self.by_id.get(&module)?.lines(sources)
+    }
+
+    pub(super) fn calls(&self, method: &MethodId) -> Option<Vec<Call>> {
+        let assembly = self.by_id.get(&method.module)?;
+        il::calls(assembly.image.as_ref()?, assembly.metadata()?, split_token(method.token).1)
     }
 
     fn named(&self, name: &str) -> Option<&Assembly> {
@@ -151,39 +132,47 @@ impl Assemblies {
         self.image_at(address).is_some()
     }
 
-    /// The precompiled method at an address, its name, how to leave it, and the addresses of its function.
-    pub fn precompiled(
-        &self,
-        out: &mut Builder,
-        address: u64,
-    ) -> Option<(FrameId, String, Option<Rule>, Range<u64>)> {
+    /// The precompiled method at an address.
+    pub fn precompiled(&self, address: u64, sources: &mut Sources) -> Option<Place> {
         let (assembly, rva) = self.image_at(address)?;
         let image = assembly.image.as_ref()?;
         let parse =
             || ReadyToRun::parse(image.directories()?.ready_to_run, |range| image.read(range));
         let tables = assembly.ready_to_run.get_or_init(parse).as_ref()?;
         let (index, function) = tables.function_at(rva)?;
-        let named = assembly
+        let owner = assembly
             .metadata()
-            .and_then(|own| tables.name(index, own, &|name| self.named(name)?.metadata()));
-        let (name, definer) = match named {
-            Some((name, definer)) => {
-                (name.to_string(), self.named(&definer).filter(|_| definer != assembly.name))
+            .and_then(|own| tables.owner(index, own, &|name| self.named(name)?.metadata()));
+        let definer = owner.as_ref().and_then(|owner| {
+            if owner.assembly == assembly.name {
+                Some(assembly)
+            } else {
+                self.named(&owner.assembly)
             }
-            None => (format!("{}+{:#x}", assembly.name, function.code.start), None),
+        });
+        let location = definer.zip(owner.as_ref()).and_then(|(definer, owner)| {
+            let (table::METHOD_DEF, row) = split_token(owner.token) else { return None };
+            let lines = definer.lines(sources)?;
+            let line = lines.pdb.line(row, tables.il_at(rva, |range| image.read(range))?)?;
+            lines.location(line, Some("precompiled"), sources)
+        });
+        let name = match owner {
+            Some(Owner { name, .. }) => name.to_string(),
+            None => format!("{}+{:#x}", assembly.name, function.code.start),
         };
-        let frame = out.frame(&name, Some(definer.unwrap_or(assembly).record), FrameKind::Managed);
-        let read =
-            |len: u32| image.read(function.unwind_info..function.unwind_info.checked_add(len)?);
+        let frame =
+            sources.out.frame(&name, Some(definer.unwrap_or(assembly).record), FrameKind::Managed);
+        let read = |len| image.read_from(function.unwind_info, len);
         let unwind_info = read(4).and_then(|header| read(4 + 2 * u32::from(header[2])));
         let offset = rva - function.code.start;
         let start = address - u64::from(offset);
-        Some((
-            frame,
-            name,
-            unwind_info.and_then(|info| Rule::parse(&info, offset)),
-            start..start + function.code.len() as u64,
-        ))
+        let function = start..start.saturating_add(function.code.len() as u64);
+        let rule = unwind_info.and_then(|info| Rule::parse(&info, offset));
+        Some(Place {
+            sites: vec![Site { frame, location }],
+            exit: rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function }),
+            program_code: is_program_code(&name),
+        })
     }
 }
 

@@ -37,6 +37,13 @@ pub fn array(section: &[u8]) -> impl Iterator<Item = (u32, Bytes<'_>)> {
     (0..len).filter_map(move |index| Some((index, element(body.0, header & 3, index)?)))
 }
 
+/// One element of a sparse array.
+pub fn array_element(section: &[u8], index: u32) -> Option<Bytes<'_>> {
+    let mut body = Bytes(section);
+    let header = unsigned(&mut body).filter(|header| index < header >> 2)?;
+    element(body.0, header & 3, index)
+}
+
 /// Each block is a binary tree over the low four bits of the index.
 fn element(body: &[u8], width_code: u32, index: u32) -> Option<Bytes<'_>> {
     let mut node = Bytes::at(body, offset_at(body, index as usize / 16, width_code)?)?;

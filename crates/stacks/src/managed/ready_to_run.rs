@@ -2,17 +2,21 @@
 //!
 //! All of it comes from the image's own tables, so the names outlive a process that was killed.
 
+use super::bounds;
+use super::inlining::mapping_at;
 use super::native_format::{array, hashed_values, unsigned};
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::directory;
 use flarewalk_clr::metadata::{Metadata, table, token};
 use flarewalk_clr::names::{MethodName, member_path, method_name};
 use flarewalk_clr::signature::{Generics, NamedType, SignatureReader};
+use std::cell::OnceCell;
 use std::ops::Range;
 
 mod section {
     pub const FUNCTIONS: u32 = 102;
     pub const METHODS: u32 = 103;
+    pub const DEBUG_INFO: u32 = 105;
     pub const INSTANCES: u32 = 109;
     pub const MANIFEST: u32 = 112;
 }
@@ -47,6 +51,17 @@ pub struct ReadyToRun {
     instances: Vec<u8>,
     /// Names the assemblies and types that the code uses but the IL does not mention.
     manifest: Option<Metadata>,
+    version: u16,
+    /// Where the debug info is, and its bytes once a line was wanted.
+    debug_info: (Range<u32>, OnceCell<Option<Vec<u8>>>),
+}
+
+/// The method that a function belongs to.
+pub struct Owner {
+    pub name: MethodName,
+    /// The name of the assembly whose metadata `token` is of.
+    pub assembly: String,
+    pub token: u32,
 }
 
 struct Instance<'a> {
@@ -61,10 +76,11 @@ impl ReadyToRun {
     pub fn parse(header: Range<u32>, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<Self> {
         let header = read(header)?;
         let mut header = Bytes(&header);
-        (header.take(12)?.starts_with(b"RTR\0")).then_some(())?;
+        let version = Bytes(header.take(12)?.strip_prefix(b"RTR\0")?).u16()?;
         let sections: Vec<_> =
             (0..header.u32()?).map_while(|_| header.u32().zip(directory(&mut header))).collect();
-        let content = |wanted| read(sections.iter().find(|(kind, _)| *kind == wanted)?.1.clone());
+        let place = |wanted| Some(sections.iter().find(|(kind, _)| *kind == wanted)?.1.clone());
+        let content = |wanted| read(place(wanted)?);
 
         let function = |entry: &[u8]| {
             let mut entry = Bytes(entry);
@@ -89,6 +105,8 @@ impl ReadyToRun {
             entries,
             instances,
             manifest: content(section::MANIFEST).and_then(Metadata::parse),
+            version,
+            debug_info: (place(section::DEBUG_INFO).unwrap_or_default(), OnceCell::new()),
         })
     }
 
@@ -99,19 +117,35 @@ impl ReadyToRun {
         self.functions[index].code.contains(&rva).then(|| (index as u32, &self.functions[index]))
     }
 
-    /// The name of a function's method, and the metadata that defines it.
+    /// The first function of a function's method, and how to name that.
+    fn entry_of(&self, function: u32) -> Option<(u32, Entry)> {
+        self.entries[..self.entries.partition_point(|&(first, _)| first <= function)]
+            .last()
+            .copied()
+    }
+
+    /// The IL offset for an RVA.
+    pub fn il_at(&self, rva: u32, read: impl FnOnce(Range<u32>) -> Option<Vec<u8>>) -> Option<u32> {
+        let (index, function) = self.function_at(rva)?;
+        let (first, _) = self.entry_of(index)?;
+        let section = self.debug_info.1.get_or_init(|| read(self.debug_info.0.clone())).as_ref()?;
+        let mappings = bounds::mappings(section, self.version, first)?;
+        let offset = |rva: u32| rva.checked_sub(self.functions[first as usize].code.start);
+        mapping_at(&mappings, offset(function.code.start)?, offset(rva)?)?.il
+    }
+
     /// `loaded` finds another assembly by its name.
-    pub fn name<'a>(
+    pub fn owner<'a>(
         &'a self,
         function: u32,
         own: &'a Metadata,
         loaded: &dyn Fn(&str) -> Option<&'a Metadata>,
-    ) -> Option<(MethodName, String)> {
-        let entry = self.entries.partition_point(|&(first, _)| first <= function).checked_sub(1)?;
-        let offset = match self.entries[entry].1 {
+    ) -> Option<Owner> {
+        let offset = match self.entry_of(function)?.1 {
             Entry::Plain(row) => {
-                let name = method_name(own, token(table::METHOD_DEF, row), Generics::default())?;
-                return Some((name, own.assembly_name()?.into_owned()));
+                let token = token(table::METHOD_DEF, row);
+                let name = method_name(own, token, Generics::default())?;
+                return Some(Owner { name, assembly: own.assembly_name()?.into_owned(), token });
             }
             Entry::Instance(offset) => offset,
         };
@@ -133,7 +167,11 @@ impl ReadyToRun {
             (table::MEMBER_REF, row) => referenced_name(metadata?, row, owner, generics),
             _ => method_name(metadata?, token, generics),
         };
-        Some((name?, metadata?.assembly_name().unwrap_or_default().into_owned()))
+        Some(Owner {
+            name: name?,
+            assembly: metadata?.assembly_name().unwrap_or_default().into_owned(),
+            token,
+        })
     }
 }
 

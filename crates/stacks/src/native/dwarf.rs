@@ -1,8 +1,10 @@
-//! Inlined frames from DWARF.
+//! Inlined frames and lines from DWARF.
 
 use super::debug_file;
 use super::demangle::demangle;
 use super::image::{Image, Reader, reader};
+use super::{Function, Line};
+use flarewalk_recording::ChecksumKind;
 use gimli::SectionId;
 use std::convert::Infallible;
 use std::path::Path;
@@ -19,17 +21,46 @@ impl Dwarf {
         addr2line::Context::from_dwarf(dwarf).ok().map(Self)
     }
 
-    /// Outermost first.
-    pub fn names(&self, address: u64) -> Vec<String> {
+    /// Outermost first. Assembly code has lines, but an empty name.
+    pub fn functions(&self, address: u64) -> Vec<Function> {
         let Ok(mut frames) = self.0.find_frames(address).skip_all_loads() else {
             return Vec::new();
         };
-        let mut names = Vec::new();
+        let mut functions = Vec::new();
         while let Ok(Some(frame)) = frames.next() {
-            names.extend(frame.function.map(|function| demangle(function.name.bytes())));
+            let line = frame.location.and_then(|location| {
+                let (path, number) = (location.file?, location.line.filter(|&line| line > 0)?);
+                let checksum = self.md5(address, path).map(|md5| (ChecksumKind::Md5, md5.to_vec()));
+                Some(Line { path: path.to_owned(), number, checksum })
+            });
+            let name = frame.function.map(|function| demangle(function.name.bytes()));
+            functions.push(Function { name: name.unwrap_or_default(), line });
         }
-        names.reverse();
-        names
+        functions.reverse();
+        functions
+    }
+
+    /// The checksum that the unit at an address has for a file. DWARF 5 has a place for it.
+    fn md5(&self, address: u64, path: &str) -> Option<[u8; 16]> {
+        let unit = self.0.find_dwarf_and_unit(address).skip_all_loads()?;
+        let header =
+            Some(unit.line_program.as_ref()?.header()).filter(|header| header.file_has_md5())?;
+        let is_it = |file: &&gimli::FileEntry<Reader>| {
+            let name = unit.attr_string(file.path_name());
+            let Ok(name) = name.as_ref().map(|name| crate::os::path_of(name.bytes())) else {
+                return false;
+            };
+            let folder = file.directory(header).and_then(|folder| unit.attr_string(folder).ok());
+            let folder =
+                folder.map(|folder| crate::os::path_of(folder.bytes())).unwrap_or_default();
+            let base = unit
+                .comp_dir
+                .as_ref()
+                .map(|base| crate::os::path_of(base.bytes()))
+                .unwrap_or_default();
+            base.join(folder).join(name) == Path::new(path)
+        };
+        header.file_names().iter().find(is_it).map(|file| *file.md5())
     }
 }
 

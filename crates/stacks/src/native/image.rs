@@ -122,6 +122,13 @@ impl Image {
         }
     }
 
+    pub fn file_facts(&self) -> Option<std::fs::Metadata> {
+        match &self.source {
+            Source::File(file) => file.metadata().ok(),
+            Source::Bytes(_) => None,
+        }
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }

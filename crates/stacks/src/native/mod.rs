@@ -19,6 +19,7 @@ mod tests;
 use crate::unwind::{Registers, StackCopy, Step};
 use cfi::Cfi;
 use dwarf::Dwarf;
+use flarewalk_recording::ChecksumKind;
 use frame_size::FrameSize;
 use image::{Image, PAGE, Source};
 use rule::Rule;
@@ -34,6 +35,25 @@ pub enum ElfError {
     Malformed(#[from] object::Error),
     #[error("an ELF file for another processor than x86-64")]
     OtherMachine,
+}
+
+/// A function, and where in its source an address is.
+pub(crate) struct Function {
+    pub name: String,
+    pub line: Option<Line>,
+}
+
+impl Function {
+    pub fn named(name: String) -> Self {
+        Self { name, line: None }
+    }
+}
+
+pub(crate) struct Line {
+    pub path: String,
+    pub number: u32,
+    /// Of the file, if the compiler noted one.
+    pub checksum: Option<(ChecksumKind, Vec<u8>)>,
 }
 
 pub struct Elf {
@@ -129,27 +149,37 @@ impl Elf {
     /// The function at `address`, then the functions inlined there, outermost first.
     /// Empty if nothing names it.
     pub fn names(&mut self, address: u64) -> Vec<String> {
+        self.functions(address).into_iter().map(|function| function.name).collect()
+    }
+
+    pub(crate) fn file_facts(&self) -> Option<std::fs::Metadata> {
+        self.image.file_facts()
+    }
+
+    pub(crate) fn functions(&mut self, address: u64) -> Vec<Function> {
         let debug_file = self.debug_file();
         let dwarf = self.dwarf.get_or_init(|| match debug_file {
             Some(debug) => Dwarf::load(&debug.image, &debug.path, &self.root),
             None => Dwarf::load(&self.image, &self.path, &self.root),
         });
-        let mut names = dwarf.as_ref().map(|dwarf| dwarf.names(address)).unwrap_or_default();
+        let mut functions =
+            dwarf.as_ref().map(|dwarf| dwarf.functions(address)).unwrap_or_default();
         let symbols = self
             .symbols
             .get_or_init(|| Symbols::load(&self.image, debug_file.map(|debug| &debug.image)));
         // DWARF has only the last part of a C++ static function's name, and glibc's inner aliases.
         if let Some(symbol) = symbols.name(address, || self.function_range_start(address)) {
-            match names.first_mut() {
-                Some(outermost) => *outermost = symbol,
-                None => names.push(symbol),
+            match functions.first_mut() {
+                Some(outermost) => outermost.name = symbol,
+                None => functions.push(Function::named(symbol)),
             }
         }
+        functions.retain(|function| !function.name.is_empty());
         // The byte before a signal's return address belongs to no symbol.
-        if names.is_empty() && bare::is_sigreturn(&self.image, address.wrapping_add(1)) {
-            names.push("__restore_rt".to_owned());
+        if functions.is_empty() && bare::is_sigreturn(&self.image, address.wrapping_add(1)) {
+            functions.push(Function::named("__restore_rt".to_owned()));
         }
-        names
+        functions
     }
 
     /// Where the function around `address` starts, which is known even in a stripped file.

@@ -1,0 +1,52 @@
+//! Finds an assembly's PDB, and turns its lines into those of the recording.
+
+use super::image::{Image, MAX_READ_BYTES};
+use super::pdb::{Line, Pdb};
+use crate::sources::{Sources, read_file};
+use flarewalk_recording::{FileId, Location, LocationId};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::path::Path;
+
+pub struct Lines {
+    pub pdb: Pdb,
+    files: RefCell<FxHashMap<u32, Option<FileId>>>,
+}
+
+impl Lines {
+    /// `path` is the assembly's, and is empty for one within a single-file app.
+    pub fn open(image: &Image, name: &str, path: &str, sources: &mut Sources) -> Option<Self> {
+        let wanted = image.headers.pdb(|range| image.read(range))?;
+        let is_wanted = |pdb: &Pdb| pdb.id() == Some(&wanted.id);
+        let embedded = wanted.embedded.clone().and_then(|range| Pdb::unpack(&image.read(range)?));
+        let pdb = embedded.filter(is_wanted).or_else(|| {
+            let neighbour = if path.is_empty() { &sources.access.program } else { Path::new(path) };
+            let place = neighbour.with_file_name(&wanted.file_name);
+            let bytes = read_file(sources.access.open(&place)?, MAX_READ_BYTES as u64);
+            let (place, found) = (place.display(), bytes.and_then(Pdb::parse));
+            if found.is_none() {
+                sources.note(format!("{place} is not a readable Portable PDB, so {name} has no source lines. Build with DebugType=portable."));
+            } else if !found.as_ref().is_some_and(is_wanted) {
+                sources.note(format!("{place} is from another build of {name}, which therefore has no source lines."));
+            }
+            found.filter(is_wanted)
+        })?;
+        Some(Self { pdb, files: RefCell::default() })
+    }
+
+    pub fn location(
+        &self,
+        line: Line,
+        tier: Option<&str>,
+        sources: &mut Sources,
+    ) -> Option<LocationId> {
+        let add = || {
+            Some(sources.checked(self.pdb.document(line.document)?, || {
+                self.pdb.embedded_source(line.document)
+            }))
+        };
+        let file = (*self.files.borrow_mut().entry(line.document).or_insert_with(add))?;
+        let tier = tier.map(|tier| sources.out.text(tier));
+        Some(sources.out.location(Location { file, line: line.number, tier }))
+    }
+}
