@@ -24,7 +24,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     for thread in selection.threads() {
         trace.name("thread_name", (thread.pid, thread.os_id), &printable(&thread.name))?;
     }
-    let timeline = profile.timeline();
+    let timeline = profile.timeline(false);
     for stretches in timeline.threads() {
         trace.flame_chart(&timeline.tree, stretches)?;
     }

@@ -3,6 +3,7 @@
 use crate::marks::{Kind, Mark, marks};
 use crate::{Code, Profile, printable};
 use flarewalk_analysis::{Label, Metric, Stretch, ThreadRow, Tree, Unit, process_name};
+use flarewalk_recording::FileId;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -26,7 +27,7 @@ const CATEGORIES: [(&str, &str); 10] = [
 const FIRST_MARK_CATEGORY: usize = Code::Other as usize + 1;
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let timeline = profile.timeline();
+    let timeline = profile.timeline(true);
     let stretches: FxHashMap<_, _> = timeline.threads().map(|s| (s[0].weight.thread, s)).collect();
     let mut thread_marks = FxHashMap::<_, Vec<_>>::default();
     for mark in marks(profile.selection) {
@@ -147,12 +148,28 @@ fn thread(
 
     let Tables { stacks, frames, .. } = &tables;
     let category = |label: &Label| Code::of(*label, recording) as usize;
+    // A frame is a function at a line.
+    let mut function_ids = FxHashMap::default();
+    let mut functions: Vec<(Label, Option<FileId>)> = Vec::new();
+    let function_of_frame = column(frames, |frame| {
+        let label = frame.without_line(recording);
+        let id = *function_ids.entry(label).or_insert_with(|| {
+            functions.push((label, None));
+            functions.len() - 1
+        });
+        functions[id].1 = functions[id].1.or(frame.location(recording).map(|at| at.file));
+        id
+    });
     let mut strings: Vec<_> =
-        frames.iter().map(|l| printable(&l.name(recording)).into_owned()).collect();
+        functions.iter().map(|(l, _)| printable(&l.name(recording)).into_owned()).collect();
     strings.extend(CATEGORIES[FIRST_MARK_CATEGORY..].iter().map(|(name, _)| name.to_string()));
-    let indices: Vec<_> = (0..frames.len()).collect();
+    let file_names = column(&functions, |&(_, file)| {
+        strings.push(printable(&recording.files[file? as usize].path).into_owned());
+        Some(strings.len() - 1)
+    });
+    let each_function = |value: Value| vec![value; functions.len()];
     let each_frame = |value: Value| vec![value; frames.len()];
-    let (none, no) = (each_frame(Value::Null), each_frame(false.into()));
+    let (none, no) = (each_frame(Value::Null), each_function(false.into()));
     json!({
         "name": printable(&row.name),
         "tid": row.os_id,
@@ -169,7 +186,7 @@ fn thread(
         "samples": samples,
         "markers": {
             "length": marks.len(),
-            "name": column(marks, |mark| frames.len() + mark.kind as usize),
+            "name": column(marks, |mark| functions.len() + mark.kind as usize),
             "category": column(marks, |mark| FIRST_MARK_CATEGORY + mark.kind as usize),
             "phase": column(marks, |mark| u8::from(mark.duration_us.is_some())),
             "startTime": column(marks, |mark| ms(mark.time_us)),
@@ -185,20 +202,22 @@ fn thread(
         },
         "frameTable": {
             "length": frames.len(),
-            "func": indices,
+            "func": function_of_frame,
             "category": column(frames, category),
             "subcategory": each_frame(0.into()),
             "address": each_frame((-1).into()),
             "inlineDepth": each_frame(0.into()),
             "nativeSymbol": none, "innerWindowID": none, "implementation": none,
-            "line": none, "column": none,
+            "line": column(frames, |frame| frame.location(recording).map(|at| at.line)),
+            "column": none,
         },
         "funcTable": {
-            "length": frames.len(),
-            "name": indices,
+            "length": functions.len(),
+            "name": (0..functions.len()).collect::<Value>(),
             "isJS": no, "relevantForJS": no,
-            "resource": each_frame((-1).into()),
-            "fileName": none, "lineNumber": none, "columnNumber": none,
+            "resource": each_function((-1).into()),
+            "fileName": file_names,
+            "lineNumber": each_function(Value::Null), "columnNumber": each_function(Value::Null),
         },
         "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
         "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },

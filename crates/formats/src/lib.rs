@@ -32,8 +32,9 @@ impl Profile<'_> {
     }
 
     /// Its tree has no nodes for threads, since the timeline keeps them apart already.
-    fn timeline(&self) -> Timeline {
-        self.selection.timeline(self.metric, &Shape { by_thread: false, ..self.shape.clone() })
+    fn timeline(&self, by_line: bool) -> Timeline {
+        self.selection
+            .timeline(self.metric, &Shape { by_thread: false, by_line, ..self.shape.clone() })
     }
 
     fn thread_name(&self, thread: ThreadId) -> String {
@@ -68,7 +69,7 @@ enum Code {
 impl Code {
     fn of(label: Label, recording: &Recording) -> Self {
         let origin = label.module(recording).map(|module| module.origin());
-        match label {
+        match label.without_line(recording) {
             Label::Type(_) => Self::Type,
             Label::Frame(id) => match (recording.frames[id as usize].kind(), origin) {
                 (FrameKind::Remark | FrameKind::Broken, _) => Self::Other,

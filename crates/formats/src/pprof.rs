@@ -2,7 +2,7 @@
 
 use crate::{Profile, printable};
 use flarewalk_analysis::{Label, Metric, Selection, Shape, Unit, process_name};
-use flarewalk_recording::{Recording, ThreadId};
+use flarewalk_recording::{FileId, Recording, ThreadId};
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -70,14 +70,17 @@ mod proto {
     pub struct Location {
         #[prost(uint64, tag = "1")]
         pub id: u64,
-        #[prost(message, required, tag = "4")]
-        pub line: Line,
+        /// From the innermost inlined function to the one that holds them.
+        #[prost(message, repeated, tag = "4")]
+        pub lines: Vec<Line>,
     }
 
     #[derive(Message)]
     pub struct Line {
         #[prost(uint64, tag = "1")]
         pub function: u64,
+        #[prost(uint64, tag = "2")]
+        pub line: u64,
     }
 
     /// With a system name, pprof would take the name for C++ and cut off its arguments.
@@ -106,22 +109,28 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         recording,
         proto: proto::Profile::default(),
         strings: FxHashMap::default(),
+        functions: FxHashMap::default(),
         locations: FxHashMap::default(),
     };
     encoder.string("");
 
     let mut metrics = Metric::ALL.to_vec();
     metrics.retain(|&metric| metric == profile.metric || metric.is_recorded(recording));
+    let is_inlined =
+        |label| matches!(label, Label::Line(id) if recording.stacks[id as usize].inlined);
     let mut samples = BTreeMap::new();
     for (column, &metric) in metrics.iter().enumerate() {
         let value_type = encoder.value_type(metric);
         encoder.proto.sample_types.push(value_type);
-        let tree = selection.tree(metric, &Shape { by_thread: true, ..profile.shape.clone() });
+        let tree = selection
+            .tree(metric, &Shape { by_thread: true, by_line: true, ..profile.shape.clone() });
         for node in tree.stacks() {
             let mut labels: Vec<_> = tree.path(node).collect();
             let Some(Label::Thread(thread)) = labels.pop() else { continue };
-            let locations: Vec<_> =
-                labels.into_iter().map(|label| encoder.location(label)).collect();
+            let locations: Vec<_> = labels
+                .chunk_by(|&callee, _| is_inlined(callee))
+                .map(|labels| encoder.location(labels))
+                .collect();
             let values =
                 samples.entry((thread, locations)).or_insert_with(|| vec![0; metrics.len()]);
             values[column] = tree.nodes[node].self_value;
@@ -155,7 +164,8 @@ struct Encoder<'a> {
     recording: &'a Recording,
     proto: proto::Profile,
     strings: FxHashMap<String, u64>,
-    locations: FxHashMap<Label, u64>,
+    functions: FxHashMap<(Label, Option<FileId>), u64>,
+    locations: FxHashMap<Vec<(u64, u64)>, u64>,
 }
 
 impl Encoder<'_> {
@@ -175,16 +185,35 @@ impl Encoder<'_> {
         proto::ValueType { name: self.string(metric.name()), unit: self.string(unit) }
     }
 
-    fn location(&mut self, label: Label) -> u64 {
-        if let Some(&id) = self.locations.get(&label) {
+    /// `labels` are any inlined frames and then the frame that they were inlined into.
+    fn location(&mut self, labels: &[Label]) -> u64 {
+        let lines = labels.iter().map(|&label| {
+            let location = label.location(self.recording);
+            let function =
+                self.function(label.without_line(self.recording), location.map(|at| at.file));
+            (function, location.map_or(0, |at| at.line.into()))
+        });
+        let lines = lines.collect();
+        *self.locations.entry(lines).or_insert_with_key(|lines| {
+            let id = self.proto.locations.len() as u64 + 1;
+            let lines =
+                lines.iter().map(|&(function, line)| proto::Line { function, line }).collect();
+            self.proto.locations.push(proto::Location { id, lines });
+            id
+        })
+    }
+
+    /// Without a source file, the module stands in for it.
+    fn function(&mut self, label: Label, source: Option<FileId>) -> u64 {
+        if let Some(&id) = self.functions.get(&(label, source)) {
             return id;
         }
-        let id = self.locations.len() as u64 + 1;
-        let name = self.string(&label.name(self.recording));
-        let file = self.string(label.module(self.recording).map_or("", |module| &module.name));
+        let (recording, id) = (self.recording, self.functions.len() as u64 + 1);
+        let name = self.string(&label.name(recording));
+        let module = label.module(recording).map_or("", |module| &module.name);
+        let file = self.string(source.map_or(module, |file| &recording.files[file as usize].path));
         self.proto.functions.push(proto::Function { id, name, file });
-        self.proto.locations.push(proto::Location { id, line: proto::Line { function: id } });
-        self.locations.insert(label, id);
+        self.functions.insert((label, source), id);
         id
     }
 

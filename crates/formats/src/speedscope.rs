@@ -46,12 +46,19 @@ impl Serialize for Stack<'_> {
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let recording = profile.selection.recording();
     let (tree, lanes) = lanes(profile);
+    // Speedscope tells frames apart by line, so a method gets one: its hottest.
+    let lines = profile.selection.lines(profile.metric).lines;
+    let places: FxHashMap<_, _> =
+        lines.iter().rev().map(|line| (Label::Frame(line.frame), line)).collect();
     let mut frames = FxHashMap::default();
     let mut frame_list = Vec::new();
     for label in tree.nodes[1..].iter().map(|node| node.label) {
         frames.entry(label).or_insert_with(|| {
             let mut frame = json!({ "name": printable(&label.name(recording)) });
-            if let Some(module) = label.module(recording) {
+            if let Some(line) = places.get(&label) {
+                frame["file"] = printable(&recording.files[line.file as usize].path).into();
+                frame["line"] = line.line.into();
+            } else if let Some(module) = label.module(recording) {
                 frame["file"] = printable(&module.name).into();
             }
             frame_list.push(frame);
@@ -97,7 +104,7 @@ fn lanes(profile: &Profile) -> (Tree, Vec<Lane>) {
         let lane = (profile.title(), samples.filter(|sample| sample.1 > 0).collect());
         return (tree, vec![lane]);
     }
-    let timeline = profile.timeline();
+    let timeline = profile.timeline(false);
     let lanes = timeline.threads().map(|stretches| {
         let runs = stretches.chunk_by(|a, b| a.node == b.node).map(|run| {
             (run[0].node, run.iter().map(|s| s.weight.value).fold(0, u64::saturating_add))

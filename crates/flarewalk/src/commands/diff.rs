@@ -1,15 +1,25 @@
 //! `flarewalk diff`.
 
 use crate::input;
-use crate::report::{self, Diff, FilterArgs, StackArgs};
+use crate::report::{self, Diff, FilterArgs, HeapDiff, StackArgs};
 use anyhow::{Context, bail};
-use flarewalk_analysis::{Change, Comparison, Selection};
+use flarewalk_analysis::{Change, Comparison, NO_SNAPSHOT, Selection};
+use flarewalk_formats::write_json;
+use flarewalk_recording::Recording;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Apart from 1, which is any error, and 2, which is a wrong command line.
 const GREW_TOO_MUCH: u8 = 3;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum View {
+    /// Methods by the metric, and the heaps too if both files have a snapshot
+    Top,
+    /// Only the heap snapshots, by type
+    Heap,
+}
 
 #[derive(clap::Args)]
 #[command(mut_arg("threads", |arg| arg.hide(true)))]
@@ -18,12 +28,15 @@ pub struct Args {
     before: PathBuf,
     /// The later one
     after: PathBuf,
+    /// What to compare
+    #[arg(long, value_enum, default_value_t = View::Top)]
+    view: View,
     #[command(flatten)]
     stacks: StackArgs,
     /// Compare methods with all that they call, not by themselves
     #[arg(long)]
     total: bool,
-    /// Exit with code 3 if the metric's total grew by more than this, such as 5%
+    /// Exit with code 3 if the metric's total, or with `--view heap` the heap, grew by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = report::percentage)]
     fail_above: Option<f64>,
     /// The most rows in each table; 0 for all [default: 15, or all with --json]
@@ -33,7 +46,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Show a differential flame graph in the browser instead
-    #[arg(long, conflicts_with_all = ["json", "fail_above", "limit", "total", "metric", "own_code", "FilterArgs"])]
+    #[arg(long, conflicts_with_all = ["json", "fail_above", "limit", "total", "metric", "own_code", "fold_tasks", "view", "FilterArgs"])]
     open: bool,
     #[command(flatten)]
     filter: FilterArgs,
@@ -49,44 +62,59 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let paths = [args.before.as_path(), &args.after];
     let recordings = input::open_pair(paths)?;
     let [before, after] = [0, 1].map(|side| {
-        let recording = &recordings[side];
-        let filter = match metric.missing(recording) {
-            Some(why) if !metric.is_recorded(recording) => Err(anyhow::anyhow!(why)),
-            _ => args.filter.resolve(recording),
-        };
-        let selection = filter.map(|filter| Selection::new(recording, &filter));
+        let selection = select(&args, &recordings[side]);
         selection.with_context(|| format!("cannot compare {}", paths[side].display()))
     });
-    let (before, after) = (before?, after?);
-    let comparison = Comparison::new(&before, &after, metric, &args.stacks.shape());
-    let total = comparison.total;
-    if total.before == 0 && total.after == 0 && args.filter != FilterArgs::default() {
-        eprintln!("flarewalk: warning: nothing passes the filters in either file");
-    }
-
-    let diff = Diff {
-        comparison,
-        sides: [&before, &after],
-        metric,
-        by_total: args.total,
-        limit: match args.limit {
-            None if !args.json => 15,
-            None | Some(0) => usize::MAX,
-            Some(rows) => rows,
-        },
+    let sides = [&before?, &after?];
+    let limit = match args.limit {
+        None if !args.json => 15,
+        None | Some(0) => usize::MAX,
+        Some(rows) => rows,
     };
+    let heap = || HeapDiff::new(sides, args.filter.type_name(), limit);
+
     let mut out = BufWriter::new(io::stdout().lock());
-    let printed = if args.json { diff.write_json(&mut out) } else { diff.write_text(&mut out) };
+    let (what, total, printed) = if args.view == View::Heap {
+        let heap = heap();
+        let printed =
+            if args.json { write_json(&heap.json(), &mut out) } else { heap.write_text(&mut out) };
+        ("the heap", heap.bytes(), printed)
+    } else {
+        let comparison = Comparison::new(sides[0], sides[1], metric, &args.stacks.shape());
+        let total = comparison.total;
+        if total.before == 0 && total.after == 0 && args.filter != FilterArgs::default() {
+            eprintln!("flarewalk: warning: nothing passes the filters in either file");
+        }
+        let heap = sides.iter().all(|side| side.snapshots().next().is_some()).then(heap);
+        let diff = Diff { comparison, sides, metric, by_total: args.total, limit, heap };
+        let printed = if args.json { diff.write_json(&mut out) } else { diff.write_text(&mut out) };
+        (metric.name(), total, printed)
+    };
     let printed = printed.and_then(|()| out.flush());
 
     // The verdict comes first, so that a pipe closed by `head` cannot hide it.
     if let Some(limit) = args.fail_above.filter(|&limit| exceeds(total, limit)) {
         let growth = total.percent().map_or("from nothing".to_owned(), |p| format!("by {p:.1}%"));
-        eprintln!("flarewalk: {metric} grew {growth}, which is above {limit}%");
+        eprintln!("flarewalk: {what} grew {growth}, which is above {limit}%");
         return Ok(ExitCode::from(GREW_TOO_MUCH));
     }
     printed?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn select<'a>(args: &Args, recording: &'a Recording) -> anyhow::Result<Selection<'a>> {
+    let metric = args.stacks.metric;
+    if args.view == View::Top
+        && !metric.is_recorded(recording)
+        && let Some(why) = metric.missing(recording)
+    {
+        bail!(why);
+    }
+    let selection = Selection::new(recording, &args.filter.resolve(recording)?);
+    if args.view == View::Heap && selection.snapshots().next().is_none() {
+        bail!(NO_SNAPSHOT);
+    }
+    Ok(selection)
 }
 
 fn exceeds(total: Change, limit_percent: f64) -> bool {

@@ -63,12 +63,16 @@ pub struct FilterArgs {
     /// No stacks with a frame that contains this; repeatable
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
-    /// Only allocations and exceptions of the type with this whole name
+    /// Only allocations, exceptions and heap objects of the type with this whole name
     #[arg(long = "type", value_name = "NAME")]
     type_name: Option<String>,
 }
 
 impl FilterArgs {
+    pub fn type_name(&self) -> Option<&str> {
+        self.type_name.as_deref()
+    }
+
     pub fn resolve(&self, recording: &Recording) -> anyhow::Result<Filter> {
         let from_us = self.from.unwrap_or(0);
         if self.to.is_some_and(|to_us| to_us <= from_us) {

@@ -1,6 +1,6 @@
 //! What `diff` prints.
 
-use super::text;
+use super::{HeapDiff, text};
 use flarewalk_analysis::{Change, Compared, Comparison, Metric, Selection, Unit};
 use flarewalk_formats::write_json;
 use serde_json::{Value, json};
@@ -13,6 +13,8 @@ pub struct Diff<'a> {
     /// Whether methods are ranked by their totals.
     pub by_total: bool,
     pub limit: usize,
+    /// If both recordings have a snapshot.
+    pub heap: Option<HeapDiff<'a>>,
 }
 
 impl Diff<'_> {
@@ -78,21 +80,15 @@ impl Diff<'_> {
                 out,
             )?;
         }
+        if let Some(heap) = &self.heap {
+            writeln!(out)?;
+            heap.write_text(out)?;
+        }
         text::notes(&self.notes(), out)
     }
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        let unit = self.metric.unit().suffix();
-        let change = |change: Change| {
-            json!({
-                format!("before_{unit}"): change.before,
-                format!("after_{unit}"): change.after,
-                format!("change_{unit}"): change.delta().clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-                format!("noise_{unit}"): change.noise,
-                "change_percent": change.percent(),
-                "within_noise": change.is_noise(),
-            })
-        };
+        let change = |change| change_json(change, self.metric.unit());
         let methods = self.rows().into_iter().take(self.limit).map(|row| {
             json!({
                 "name": row.name,
@@ -101,22 +97,37 @@ impl Diff<'_> {
                 "total": change(row.total_change),
             })
         });
-        let document = json!({
+        let mut document = json!({
             "metric": self.metric,
             "total": change(self.comparison.total),
             "methods": methods.collect::<Value>(),
             "notes": self.notes(),
         });
+        if let Some(heap) = &self.heap {
+            document["heap"] = heap.json();
+        }
         write_json(&document, out)
     }
 }
 
-fn signed(change: Change, unit: Unit) -> String {
+pub(super) fn change_json(change: Change, unit: Unit) -> Value {
+    let unit = unit.suffix();
+    json!({
+        format!("before_{unit}"): change.before,
+        format!("after_{unit}"): change.after,
+        format!("change_{unit}"): change.delta().clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+        format!("noise_{unit}"): change.noise,
+        "change_percent": change.percent(),
+        "within_noise": change.is_noise(),
+    })
+}
+
+pub(super) fn signed(change: Change, unit: Unit) -> String {
     let sign = if change.delta() < 0 { '-' } else { '+' };
     format!("{sign}{}", unit.show(change.before.abs_diff(change.after)))
 }
 
-fn relative(change: Change) -> String {
+pub(super) fn relative(change: Change) -> String {
     match change.percent() {
         None => "new".to_owned(),
         Some(_) if change.after == 0 => "gone".to_owned(),

@@ -3,7 +3,11 @@
 mod args;
 mod diff;
 mod events;
+mod findings;
+mod heap;
+mod heap_diff;
 mod json;
+mod lines;
 mod overview;
 mod profile;
 mod summary;
@@ -12,6 +16,7 @@ mod tree;
 
 pub use args::{FilterArgs, StackArgs, percentage};
 pub use diff::Diff;
+pub use heap_diff::HeapDiff;
 
 use flarewalk_analysis::{Filter, Label, Metric, Selection, Shape};
 use flarewalk_recording::{Origin, Recording};
@@ -20,7 +25,7 @@ use std::io::{self, Write};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum View {
-    /// The run, a line for each kind of event, and the hottest methods
+    /// Findings, the run, a line for each kind of event, and the hottest methods
     #[default]
     Summary,
     /// Methods by self and total
@@ -47,6 +52,10 @@ enum View {
     Calls,
     /// CPU use, resident memory, heap size and thread-pool size over time
     Resources,
+    /// The hottest lines of source
+    Lines,
+    /// Who holds the memory, from `record --heap`; --type asks about one type
+    Heap,
 }
 
 #[derive(Default, clap::Args)]
@@ -98,6 +107,8 @@ pub fn write(
         View::Locks => report.locks(out),
         View::Calls => report.calls(out),
         View::Resources => report.resources(out),
+        View::Lines => report.lines(out),
+        View::Heap => report.heap(out),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::text::{self, count, counted, notes, size, time};
-use flarewalk_analysis::{Label, Metric, ProcessRow, Shape, Summary};
+use flarewalk_analysis::{Finding, Label, Metric, ProcessRow, Shape, Summary};
 use flarewalk_formats::{printable, write_json};
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
@@ -17,8 +17,15 @@ impl Report<'_> {
     pub(super) fn summary(&self, out: &mut impl Write) -> io::Result<()> {
         let summary = self.selection.summary();
         if self.options.json {
-            return write_json(&summary, out);
+            #[derive(serde::Serialize)]
+            struct Json<'a> {
+                findings: Vec<Finding<'a>>,
+                #[serde(flatten)]
+                summary: Summary<'a>,
+            }
+            return write_json(&Json { findings: self.selection.findings(), summary }, out);
         }
+        self.findings(self.limit(6), out)?;
         if !summary.command.is_empty() {
             field("Command", &summary.command.join(" "), out)?;
         }
@@ -30,7 +37,7 @@ impl Report<'_> {
         field("Samples", &samples(&summary), out)?;
         field("Lost", &losses(&summary), out)?;
         writeln!(out)?;
-        for (_, name, words) in self.lines(&summary) {
+        for (_, name, words) in self.kinds(&summary) {
             field(name, &words, out)?;
         }
         self.hottest(self.limit(10), out)?;
@@ -39,6 +46,7 @@ impl Report<'_> {
 
     pub(super) fn brief(&self, out: &mut impl Write) -> io::Result<()> {
         let summary = self.selection.summary();
+        self.findings(3, out)?;
         let mut parts = vec![time(summary.duration_us), counted(summary.samples, "sample")];
         if summary.processes.len() > 1 {
             parts.push(counted(summary.processes.len() as u64, "process"));
@@ -51,7 +59,7 @@ impl Report<'_> {
         if summary.lost > 0 {
             field("Lost", &losses(&summary), out)?;
         }
-        for (_, name, words) in self.lines(&summary).into_iter().filter(|line| line.0) {
+        for (_, name, words) in self.kinds(&summary).into_iter().filter(|line| line.0) {
             field(name, &words, out)?;
         }
         self.hottest(8, out)?;
@@ -77,7 +85,7 @@ impl Report<'_> {
         self.function_table(&functions, name, tree.total(), limit, out)
     }
 
-    fn lines(&self, s: &Summary) -> Vec<Line> {
+    fn kinds(&self, s: &Summary) -> Vec<Line> {
         let line = |name, metric: Metric, value: u64, words: String| match value {
             0 if metric.is_recorded(self.recording) => (false, name, "none seen".to_owned()),
             0 => (false, name, format!("not recorded{}", flag(metric))),
@@ -130,6 +138,24 @@ impl Report<'_> {
             ),
             line("Calls", Metric::Calls, s.calls, count(s.calls) + " traced"),
         ];
+        if Metric::Await.is_recorded(self.recording) {
+            lines.push(line(
+                "Awaiting",
+                Metric::Await,
+                s.await_us,
+                time(s.await_us) + " over all async methods",
+            ));
+        }
+        for snapshot in self.selection.snapshots() {
+            let bytes = snapshot.bytes.iter().copied().fold(0, u64::saturating_add);
+            let objects = counted(snapshot.bytes.len() as u64, "object");
+            let partial = snapshot.why_partial().map_or("", |_| ", partial");
+            lines.push((
+                true,
+                "Heap snapshot",
+                format!("{} in {objects}{partial} (`report --view heap`)", size(bytes)),
+            ));
+        }
         if s.processes.iter().all(|p| p.runtime_version.is_none() && !p.runtime_events) {
             lines.retain(|line| line.0 || line.1 == "CPU");
         }
@@ -190,6 +216,7 @@ fn describe(process: &ProcessRow, with_cpu: bool) -> String {
         "perf_events" => ", perf events engine",
         "safepoint" => ", safepoint engine (biased)",
         "ptrace" => ", ptrace engine",
+        "suspend" => ", thread suspension engine",
         _ => "",
     };
     if process.rate_hz > 0 {

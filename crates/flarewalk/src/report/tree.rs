@@ -1,5 +1,6 @@
 //! The `tree` view.
 
+use super::json::Measure;
 use super::profile::FunctionJson;
 use super::{Report, text};
 use flarewalk_analysis::{Function, Node, Tree};
@@ -16,6 +17,10 @@ struct NodeJson<'a> {
     function: FunctionJson<'a>,
     depth: u32,
     parent: Option<u32>,
+    #[serde(flatten)]
+    inlined: Measure,
+    #[serde(flatten)]
+    awaiting: Measure,
 }
 
 impl Report<'_> {
@@ -32,6 +37,8 @@ impl Report<'_> {
                     function: self.function_json(function, tree.total()),
                     depth: node.depth - 1,
                     parent: node.parent.checked_sub(1),
+                    inlined: Measure("inlined", self.metric().unit(), node.inlined_value),
+                    awaiting: Measure("awaiting", self.metric().unit(), node.awaiting_value),
                 }
             });
             nodes.collect::<Vec<_>>()
@@ -65,19 +72,23 @@ impl Report<'_> {
             }
             let name = self.short_name(node.label);
             let recursions = (at + 1..node.end as usize).take_while(|&next| {
-                is_only_child(next) && self.short_name(tree.nodes[next].label) == name
+                let other = &tree.nodes[next];
+                is_only_child(next)
+                    && self.short_name(other.label) == name
+                    && other.mark() == node.mark()
             });
             let run = &tree.nodes[at..=at + recursions.count()];
             let self_value = run.iter().map(|node| node.self_value).fold(0, u64::saturating_add);
             let self_value = if self.options.invert { 0 } else { self_value };
             writeln!(
                 out,
-                "  {:>6}  {:>9}  {:>6}  {guides}{}{}",
+                "  {:>6}  {:>9}  {:>6}  {guides}{}{}{}",
                 text::share(node.total_value, tree.total()),
                 self.metric().unit().show(node.total_value),
                 text::unless_zero(self_value, |value| text::share(value, tree.total())),
                 printable(&name),
                 text::repeats(run.len()),
+                node.mark().map(|mark| format!("  [{}]", mark.name())).unwrap_or_default(),
             )?;
             at += run.len();
         }

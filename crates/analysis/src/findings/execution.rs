@@ -1,0 +1,89 @@
+//! CPU time that goes to the runtime's machinery instead of the program's work.
+
+use super::{Case, FindingKind, Inquiry, SECOND_US, count, fold_stacks, time};
+use crate::{Label, Metric, percent};
+
+const MIN_THROWS: u64 = 1000;
+const MIN_THROWS_PER_SECOND: f64 = 50.0;
+/// At least one throw for each so much of the process's CPU time.
+const MAX_CPU_PER_THROW_US: u64 = 5000;
+/// Only for ranking: about what a throw and its catch take.
+const THROW_US: u64 = 10;
+
+const STARTUP_US: u64 = 5 * SECOND_US;
+const MIN_JIT_CPU_US: u64 = 300_000;
+const MIN_JIT_PERCENT: f64 = 40.0;
+const MIN_COMPILATIONS: u64 = 200;
+
+impl Inquiry<'_, '_> {
+    pub(super) fn exception_flow(&self) -> Vec<Case> {
+        let caught = self.selection.throws().filter(|throw| !throw.unhandled);
+        let blames = self.blame(caught.map(|e| (e.thread, e.stack, Some(e.type_name), 1)));
+        let cases = blames.into_iter().filter_map(|(process, blame)| {
+            let (throws, cpu_us) = (blame.suspect.events, self.cpu_us[process as usize]);
+            let rate = self.per_second(process, throws);
+            let is_flow = throws >= MIN_THROWS.max(cpu_us / MAX_CPU_PER_THROW_US);
+            (is_flow && rate >= MIN_THROWS_PER_SECOND).then(|| Case {
+                kind: FindingKind::ExceptionFlow,
+                process,
+                cost_us: throws * THROW_US,
+                evidence: format!(
+                    "{} was thrown here and caught {} times, {} a second.",
+                    self.type_of(blame.suspect),
+                    count(throws),
+                    count(rate as u64),
+                ),
+                metric: Metric::Exceptions,
+                suspect: Some(blame.suspect),
+            })
+        });
+        cases.collect()
+    }
+
+    /// Only compiling that managed code waits for counts: tiering's own thread holds nothing up.
+    pub(super) fn jit_startup(&self) -> Vec<Case> {
+        let (recording, selection) = (self.recording, self.selection);
+        if recording.run.attached {
+            return Vec::new();
+        }
+        let is_early = |thread, time_us: u64| {
+            let start_us = recording.processes[self.process_of(thread) as usize].start_us;
+            selection.has_time(time_us) && time_us.saturating_sub(start_us) < STARTUP_US
+        };
+        let is_awaited = |stack| self.culprits[stack as usize].is_some();
+        let is_jit = |frame| {
+            Label::Frame(frame).module(recording).is_some_and(|m| m.name.contains("clrjit"))
+        };
+        let in_jit = fold_stacks(recording, is_jit, |above: bool, own| above || own);
+        let early = || recording.samples.iter().filter(|s| is_early(s.thread, s.time_us));
+        let early_us = self.cpu_by_process(early());
+        let jit_us = self
+            .cpu_by_process(early().filter(|s| in_jit[s.stack as usize] && is_awaited(s.stack)));
+
+        let compilations = selection.compilations();
+        let compilations =
+            compilations.filter(|c| is_early(c.thread, c.time_us) && is_awaited(c.stack));
+        let blames = self.blame(compilations.map(|c| (c.thread, c.stack, None, c.duration_us)));
+        let cases = blames.into_iter().filter_map(|(process, blame)| {
+            let jit_us = jit_us[process as usize];
+            let share = percent(jit_us, early_us[process as usize]);
+            let is_bound = jit_us >= MIN_JIT_CPU_US && share >= MIN_JIT_PERCENT;
+            (is_bound && blame.events >= MIN_COMPILATIONS).then(|| Case {
+                kind: FindingKind::JitStartup,
+                process,
+                cost_us: jit_us,
+                evidence: format!(
+                    "In its first {}, the program waited for {} methods to be compiled, which took \
+                     {} of CPU time ({share:.0}% of all). This code set off {} of them.",
+                    time(self.lifetime_us(process).min(STARTUP_US)),
+                    count(blame.events),
+                    time(jit_us),
+                    count(blame.suspect.events),
+                ),
+                metric: Metric::Cpu,
+                suspect: Some(blame.suspect),
+            })
+        });
+        cases.collect()
+    }
+}
