@@ -55,18 +55,24 @@ static class Findings
         catch (FormatException) { return 0; }
     }
 
-    sealed record Node(Node? Next);
+    sealed class Node
+    {
+        public Node? Next;
+    }
 
     /// <summary>Each node lives long enough for a collection to have to move it.</summary>
     [MethodImpl(NoInlining)]
     static void ReplaceNodes()
     {
-        var lists = new Node?[2000];
-        for (var i = 0; GC.CollectionCount(0) < 8 || GC.GetTotalPauseDuration().TotalSeconds < 0.3; i++)
+        var lists = new Node?[10_000];
+        var endUs = Truth.ThreadCpuUs + 600_000;
+        while (Truth.ThreadCpuUs < endUs || GC.CollectionCount(0) < 8)
         {
-            Node? list = null;
-            for (var length = 0; length < 100; length++) list = new Node(list);
-            lists[i % lists.Length] = list;
+            for (var i = 0; i < lists.Length; i++)
+            {
+                lists[i] = null;
+                for (var length = 0; length < 100; length++) lists[i] = new Node { Next = lists[i] };
+            }
         }
     }
 

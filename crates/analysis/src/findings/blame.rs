@@ -90,6 +90,20 @@ impl<'a> Inquiry<'_, 'a> {
         self.blame(allocations.map(|a| (a.thread, a.stack, Some(a.type_name), a.bytes)))
     }
 
+    /// For events that each have a stack of their own: the deepest caller of a third of them, or
+    /// else the caller of the most.
+    pub(super) fn common_caller(&self, stacks: impl Iterator<Item = StackId>) -> Suspect {
+        let mut counts = vec![0u64; self.recording.stacks.len()];
+        stacks.for_each(|stack| counts[stack as usize] += 1);
+        for (id, stack) in self.recording.stacks.iter().enumerate().skip(1).rev() {
+            counts[stack.parent as usize] += counts[id];
+        }
+        // A callee has a higher id than its caller.
+        let callers = (0..counts.len()).filter(|&id| self.culprits[id].is_some());
+        let id = callers.max_by_key(|&id| counts[id].min(counts[0].div_ceil(3))).unwrap_or(0);
+        Suspect { stack: id as StackId, events: counts[id], ..Suspect::default() }
+    }
+
     pub(super) fn allocations(&self) -> impl Iterator<Item = &'a Allocation> {
         let selection = self.selection;
         (self.recording.allocations.iter()).filter(move |a| {

@@ -2,6 +2,7 @@
 
 use super::{Case, FindingKind, Inquiry, SECOND_US, count, fold_stacks, time};
 use crate::{Label, Metric, percent};
+use flarewalk_recording::ProcessId;
 
 const MIN_THROWS: u64 = 1000;
 const MIN_THROWS_PER_SECOND: f64 = 50.0;
@@ -60,30 +61,40 @@ impl Inquiry<'_, '_> {
         let jit_us = self
             .cpu_by_process(early().filter(|s| in_jit[s.stack as usize] && is_awaited(s.stack)));
 
-        let compilations = selection.compilations();
-        let compilations =
-            compilations.filter(|c| is_early(c.thread, c.time_us) && is_awaited(c.stack));
-        let blames = self.blame(compilations.map(|c| (c.thread, c.stack, None, c.duration_us)));
-        let cases = blames.into_iter().filter_map(|(process, blame)| {
-            let jit_us = jit_us[process as usize];
-            let share = percent(jit_us, early_us[process as usize]);
-            let is_bound = jit_us >= MIN_JIT_CPU_US && share >= MIN_JIT_PERCENT;
-            (is_bound && blame.events >= MIN_COMPILATIONS).then(|| Case {
+        let compilations = || {
+            selection
+                .compilations()
+                .filter(|c| is_early(c.thread, c.time_us) && is_awaited(c.stack))
+        };
+        let mut counts = vec![0; recording.processes.len()];
+        compilations().for_each(|c| counts[self.process_of(c.thread) as usize] += 1);
+        let share = |at: usize| percent(jit_us[at], early_us[at]);
+        let is_bound = |&at: &usize| {
+            jit_us[at] >= MIN_JIT_CPU_US
+                && share(at) >= MIN_JIT_PERCENT
+                && counts[at] >= MIN_COMPILATIONS
+        };
+        let worst = (0..counts.len()).filter(is_bound).max_by_key(|&at| jit_us[at]);
+        Vec::from_iter(worst.map(|at| {
+            let process = at as ProcessId;
+            let own = compilations().filter(|c| self.process_of(c.thread) == process);
+            let suspect = self.common_caller(own.map(|c| c.stack));
+            Case {
                 kind: FindingKind::JitStartup,
                 process,
-                cost_us: jit_us,
+                cost_us: jit_us[at],
                 evidence: format!(
                     "In its first {}, the program waited for {} methods to be compiled, which took \
-                     {} of CPU time ({share:.0}% of all). This code set off {} of them.",
+                     {} of CPU time ({:.0}% of all). This code needed {} of them.",
                     time(self.lifetime_us(process).min(STARTUP_US)),
-                    count(blame.events),
-                    time(jit_us),
-                    count(blame.suspect.events),
+                    count(counts[at]),
+                    time(jit_us[at]),
+                    share(at),
+                    count(suspect.events),
                 ),
                 metric: Metric::Cpu,
-                suspect: Some(blame.suspect),
-            })
-        });
-        cases.collect()
+                suspect: Some(suspect),
+            }
+        }))
     }
 }

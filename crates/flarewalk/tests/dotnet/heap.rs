@@ -39,15 +39,16 @@ impl<'a> Heap<'a> {
 
     #[track_caller]
     fn assert_statics_and_handles(&self, orders: usize) {
-        assert_eq!(["Order", "Link", "Weak", "Garbage"].map(|c| self.count(c)), [orders, LINKS, 0, 0]);
+        assert_eq!(
+            ["Order", "Link", "Weak", "Garbage"].map(|c| self.count(c)),
+            [orders, LINKS, 0, 0]
+        );
         assert_eq!(self.references("Link", "Link"), LINKS - 1);
         assert_eq!(self.references("First", "Attached"), 1);
         assert_eq!(self.roots_of("Handled"), [(RootKind::Handle, "")]);
-        for (class, field) in [
-            ("First", "Left.Cache"),
-            ("Second", "Right.Cache"),
-            ("Link", "Chain"),
-        ] {
+        for (class, field) in
+            [("First", "Left.Cache"), ("Second", "Right.Cache"), ("Link", "Chain")]
+        {
             let field = format!("Scenarios.Holders.{field}");
             assert_eq!(self.roots_of(class), [(RootKind::Static, field.as_str())]);
         }
