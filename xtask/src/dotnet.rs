@@ -8,6 +8,9 @@ use std::process::Command;
 /// Names the `dotnet` hosts to use, oldest first, separated as in PATH.
 pub const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_DOTNETS";
 
+/// Names, in the same way, hosts whose runtime has no EventPipe for profilers.
+pub const OLD_HOSTS_VARIABLE: &str = "FLAREWALK_TEST_OLD_DOTNET";
+
 pub const QUIET: [(&str, &str); 3] = [
     ("DOTNET_CLI_TELEMETRY_OPTOUT", "1"),
     ("DOTNET_NOLOGO", "1"),
@@ -54,6 +57,7 @@ impl Dotnet {
     pub fn install(major: u32) -> Result<Self> {
         ensure!(cfg!(unix), "this needs the .NET SDK's `dotnet` on PATH");
         let packages: &[&str] = match major {
+            3 => &["dotnet-runtime=3.1"],
             6 => &["dotnet-runtime=6.0"],
             8 => &["dotnet-sdk=8.0", "dotnet-aspnetcore=8.0"],
             9 => &["dotnet-runtime=9.0", "dotnet-aspnetcore=9.0"],

@@ -1,6 +1,6 @@
 //! `cargo xtask test` and `cargo xtask env`.
 
-use crate::dotnet::{Choice, Dotnet, HOSTS_VARIABLE};
+use crate::dotnet::{Choice, Dotnet, HOSTS_VARIABLE, OLD_HOSTS_VARIABLE};
 use crate::programs::{self, Run, cargo};
 use crate::targets;
 use anyhow::{Result, bail};
@@ -80,7 +80,8 @@ pub fn prepare(choice: &Choice) -> Result<Environment> {
         (targets::VARIABLE, targets::folder().into()),
     ];
     if choice.all_runtimes {
-        environment.push(("FLAREWALK_TEST_OLD_DOTNET", Dotnet::install(6)?.host.into()));
+        let old = [Dotnet::install(3)?.host, Dotnet::install(6)?.host];
+        environment.push((OLD_HOSTS_VARIABLE, std::env::join_paths(old)?));
     }
     Ok(environment)
 }

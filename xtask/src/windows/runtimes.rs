@@ -8,15 +8,13 @@ use std::path::PathBuf;
 
 /// Names the `dotnet.exe` hosts to use, oldest first, with `;` between them.
 const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_DOTNETS";
-/// Names the host of .NET Core 3.1, which has no EventPipe for profilers.
-const CORE_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_CORE_3";
 
 pub fn install(majors: &[u32]) -> Result<Environment> {
     let mut hosts = Vec::new();
     for major in majors {
         hosts.push(host(&format!("{major}.0"))?.into_os_string());
     }
-    Ok(vec![(HOSTS_VARIABLE, hosts.join(";".as_ref())), (CORE_VARIABLE, host("3.1")?.into())])
+    Ok(vec![(HOSTS_VARIABLE, hosts.join(";".as_ref()))])
 }
 
 pub fn host(version: &str) -> Result<PathBuf> {

@@ -1,7 +1,7 @@
 //! `cargo xtask test-windows`.
 
 use super::{TARGET, libraries, runtimes, toolchain};
-use crate::dotnet::{Choice, SUPPORTED};
+use crate::dotnet::{Choice, OLD_HOSTS_VARIABLE, SUPPORTED};
 use crate::programs::{Run, cargo};
 use crate::targets;
 use crate::test::conclude;
@@ -44,6 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
     #[cfg(unix)]
     environment.extend(wine.environment());
     runtimes::install(&SUPPORTED)?;
+    environment.push((OLD_HOSTS_VARIABLE, runtimes::host("3.1")?.into()));
     #[cfg_attr(windows, expect(unused_variables))]
     let binary = super::build(&["test", "--test", "dotnet", "--no-run"])?;
     if args.no_run {
@@ -60,7 +61,8 @@ pub fn run(args: &Args) -> Result<()> {
     let test = |majors: &[u32], filter: &[&str]| {
         let mut command = cargo();
         command.args(["test", "--test", "dotnet", "--package", "flarewalk", "--target", TARGET]);
-        command.arg("--").args(filter).envs(environment.clone());
+        // The tests of old runtimes are marked as ignored, since a plain `cargo test` lacks those.
+        command.args(["--", "--include-ignored"]).args(filter).envs(environment.clone());
         command.envs(runtimes::install(majors)?).run()
     };
     let [older @ .., newest] = SUPPORTED;
