@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// The crates that become shared libraries.
+/// The crates that become shared libraries. Windows has only the first.
 const LIBRARIES: [&str; 2] = ["agent", "order-hook"];
 /// The crates of this workspace that those depend on.
 const DEPENDENCIES: [&str; 3] = ["clr", "protocol", "ring"];
@@ -18,19 +18,31 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = out.join("embedded");
     let target = env::var("TARGET")?;
 
+    let windows = env::var_os("CARGO_CFG_WINDOWS").is_some();
+    let libraries = if windows { &LIBRARIES[..1] } else { &LIBRARIES };
+
+    // Clippy links nothing, so it needs only files to include.
+    if cfg!(clippy) {
+        for name in ["libagent.so", "liborder_hook.so", "agent.dll"] {
+            write(&root.join(name), "")?;
+        }
+        println!("cargo::rustc-env=EMBEDDED_DIR={}", root.display());
+        return Ok(());
+    }
+
     let mut manifest = format!(
-        "[workspace]\nresolver = \"3\"\nmembers = {LIBRARIES:?}\n\
+        "[workspace]\nresolver = \"3\"\nmembers = {libraries:?}\n\
          [profile.release]\nlto = true\ncodegen-units = 1\nstrip = \"debuginfo\"\n\
          [patch.crates-io]\n"
     );
-    for name in LIBRARIES.into_iter().chain(DEPENDENCIES) {
+    for name in libraries.iter().copied().chain(DEPENDENCIES) {
         let source = source(name)?;
         println!("cargo::rerun-if-changed={source}/src");
         println!("cargo::rerun-if-changed={source}/Cargo.toml");
         manifest += &format!("flarewalk-{name} = {{ path = {source:?} }}\n");
     }
     write(&root.join("Cargo.toml"), &manifest)?;
-    for name in LIBRARIES {
+    for name in libraries {
         let manifest = format!(
             "[package]\nname = \"{name}\"\nedition = \"2024\"\n\
              [lib]\ncrate-type = [\"cdylib\"]\npath = \"lib.rs\"\n\
@@ -45,13 +57,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         fs::copy(lock, root.join("Cargo.lock"))?;
     }
 
-    // Frame pointers let the agent walk out of its own callbacks. `nodelete` keeps the code mapped
-    // after a detach, so that a late signal or a thread-local destructor still finds it.
-    let flags = "-Cforce-frame-pointers=yes\x1f-Clink-arg=-Wl,-z,nodelete";
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--release", "--offline", "--target", &target, "--target-dir", "target"])
         .current_dir(&root)
-        .env("CARGO_ENCODED_RUSTFLAGS", flags)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags(windows))
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")
         .status()?;
@@ -61,6 +70,22 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let built = root.join("target").join(target).join("release");
     println!("cargo::rustc-env=EMBEDDED_DIR={}", built.display());
     Ok(())
+}
+
+/// The outer build's flags are for a program, so only its choice of a standard library carries over.
+fn flags(windows: bool) -> String {
+    let outer = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    let mut flags: Vec<_> =
+        outer.split('\x1f').filter(|flag| flag.starts_with("--sysroot=")).collect();
+    if !windows {
+        // Frame pointers let the agent walk out of its own callbacks. `nodelete` keeps the code
+        // mapped after a detach, so that a late signal or a thread-local destructor still finds it.
+        flags.extend(["-Cforce-frame-pointers=yes", "-Clink-arg=-Wl,-z,nodelete"]);
+    } else if env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|toolchain| toolchain == "msvc") {
+        // The target's machine may lack the Visual C++ runtime.
+        flags.push("-Ctarget-feature=+crt-static");
+    }
+    flags.join("\x1f")
 }
 
 fn source(name: &str) -> Result<String, env::VarError> {

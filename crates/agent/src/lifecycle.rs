@@ -8,7 +8,7 @@ use crate::session::{self, Session};
 use crate::{lock, os, runtime};
 use flarewalk_clr::hresult::{CANCEL_ACTIVATION, HResult, OK};
 use flarewalk_clr::profiling::Info;
-use flarewalk_protocol::{Channel, Listener, RESIDENT_VARIABLE, SOCKET_VARIABLE, listener_name};
+use flarewalk_protocol::{Channel, Listener, RESIDENT_VARIABLE, SOCKET_VARIABLE};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -33,7 +33,7 @@ fn prepare(info: Option<Info>) -> Option<()> {
 
 pub fn launched(info: Option<Info>) -> HResult {
     let channel =
-        std::env::var_os(SOCKET_VARIABLE).and_then(|path| Channel::connect(path.as_ref()).ok());
+        std::env::var_os(SOCKET_VARIABLE).and_then(|path| os::reach_collector(path.as_ref()));
     if prepare(info).is_none() {
         channel.into_iter().for_each(session::refuse_old_runtime);
         return CANCEL_ACTIVATION;
@@ -69,7 +69,7 @@ pub fn shutdown() {
     }
     runtime::close_if(|_| true);
     if let Some(path) = lock(&LISTENING).take() {
-        let _ = std::fs::remove_file(path);
+        Listener::remove(&path);
     }
 }
 
@@ -93,13 +93,11 @@ fn serve(mut session: Option<Arc<Session>>, stay: bool) {
 
 fn listen(patience: Duration) -> Option<Channel> {
     let listener = runtime::with(|_| {
-        let path =
-            std::path::absolute(std::env::temp_dir().join(listener_name(std::process::id())))
-                .ok()?;
+        let path = os::listening_path()?;
         let listener = Listener::bind(&path).ok()?;
         *lock(&LISTENING) = Some(path);
         Some(listener)
     })??;
-    let trusted = |channel: &Channel| channel.peer().is_ok_and(|(_, user)| os::may_profile(user));
-    std::iter::from_fn(|| listener.accept(patience)).find(trusted)
+
+    std::iter::from_fn(|| listener.accept(patience)).find(os::may_profile)
 }

@@ -36,7 +36,7 @@ pub fn describe_loaded(info: Info) {
 
 fn describe(info: Info, module: Module) {
     let Some(found) = info.module_info(module) else { return };
-    let on_disk = found.path.starts_with('/') && Path::new(&found.path).exists();
+    let on_disk = Path::new(&found.path).is_absolute() && Path::new(&found.path).exists();
     let metadata = if on_disk { None } else { metadata_of(&found, MAX_COPIED_METADATA) };
     send(&Message::ModuleLoaded(flarewalk_protocol::Module {
         id: module.get(),

@@ -1,7 +1,7 @@
 //! Sees every allocation, to count them exactly or to pick some without bias.
 //!
 //! A real stack walk costs microseconds, so each thread remembers the stacks that it has seen.
-//! The chain of frame pointers is quick to follow but skips frames, so it serves only as a hash.
+//! A glance at the stack is quick but skips frames, so it serves only as a hash.
 //! What proves two stacks equal is that every return address, whose place one real walk has found,
 //! is still in that place.
 
@@ -112,7 +112,7 @@ impl Allocator {
             Some(site) => site,
             None => {
                 let mut hash = class.get();
-                self.stack.follow_frame_pointers(|place, address| {
+                self.stack.glance(|place, address| {
                     hash = hash.rotate_left(7) ^ address.wrapping_add(place << 20)
                 });
                 let site =
@@ -132,7 +132,7 @@ impl Allocator {
         (self.generation, self.remembered) = (GENERATION.load(Ordering::Relaxed), 0);
     }
 
-    /// The runtime's walk finds every managed method but dynamic ones. The chain of frame pointers
+    /// The runtime's walk finds every managed method but dynamic ones. The system's walk
     /// adds those, and the runtime's own frames.
     #[cold]
     #[inline(never)]
@@ -148,7 +148,7 @@ impl Allocator {
         let frames = info.snapshot(None).unwrap_or_default();
         let mut places: Vec<_> =
             frames.iter().map(|frame| (frame.sp.wrapping_sub(8), frame.pc)).collect();
-        self.stack.follow_frame_pointers(|place, address| places.push((place, address)));
+        self.stack.walk(|place, address| places.push((place, address)));
         let returns = self.stack.returns(sp, places);
         self.remembered += returns.len() + 8;
         let pinned = info.is_on_pinned_heap(object);

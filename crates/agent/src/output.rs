@@ -2,7 +2,7 @@
 
 use crate::os;
 use flarewalk_protocol::{Message, encode};
-use flarewalk_ring::linux::{self, SAMPLE_BACKLOG, current_thread, now_ns};
+use flarewalk_ring::os::{SAMPLE_BACKLOG, current_thread, now_ns};
 use flarewalk_ring::{Capture, Loss, Ring, Slot};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -28,7 +28,7 @@ pub fn send(message: &Message) {
 }
 
 pub fn send_about(thread: u32, message: &Message) {
-    let Some(ring) = linux::ring() else { return };
+    let Some(ring) = os::ring() else { return };
     let bytes = encode(message);
     match ring.claim(bytes.len(), Ring::CAPACITY) {
         Some(mut slot) => {
@@ -42,7 +42,7 @@ pub fn send_about(thread: u32, message: &Message) {
 /// Sends a message with the stack of the calling thread.
 #[inline(never)]
 pub fn send_with_stack(message: &Message, if_full: IfFull) {
-    let Some(ring) = linux::ring() else { return };
+    let Some(ring) = os::ring() else { return };
     let time_ns = now_ns();
     let bytes = encode(message);
     let capture = os::capture_here();
@@ -57,33 +57,6 @@ pub fn send_with_stack(message: &Message, if_full: IfFull) {
     head.copy_from_slice(&bytes);
     let written = stack.write(&capture, rest);
     slot.commit(stack.thread, time_ns, bytes.len(), written);
-}
-
-/// Sends a message with the stack of a blocked thread, if `still_blocked` after the copy.
-pub fn send_with_stack_of(
-    thread: u32,
-    message: &Message,
-    capture: &Capture,
-    top: u64,
-    still_blocked: impl FnOnce() -> bool,
-) -> bool {
-    let Some(ring) = linux::ring() else { return false };
-    let bytes = encode(message);
-    let len = bytes.len() + Capture::BYTES + linux::stack_bytes(capture, top);
-    let Some(mut slot) = ring.claim(len, SAMPLE_BACKLOG) else {
-        ring.count_loss(Loss::Sample);
-        return false;
-    };
-    let (head, rest) = slot.bytes()[..len].split_at_mut(bytes.len());
-    head.copy_from_slice(&bytes);
-    let written = linux::write_capture(capture, rest);
-    let whole = still_blocked();
-    if whole {
-        slot.commit(thread, now_ns(), bytes.len(), written)
-    } else {
-        slot.abandon()
-    }
-    whole
 }
 
 fn claim_patiently(ring: &Ring, len: usize) -> Option<Slot<'_>> {

@@ -1,14 +1,13 @@
 //! Finds the full names of managed threads that were named before the agent came.
 //!
-//! The OS keeps only 15 bytes of a name, and the runtime has no call that gives the rest. But the
+//! Linux keeps only 15 bytes of a name, and the runtime has no call that gives the rest. But the
 //! runtime's record of a thread holds a handle to its `Thread` object, which points back at the
 //! record and at the name. Offsets differ between versions, so this searches with reads that cannot
 //! fault, and believes only a string that starts as the OS's name does.
 
-use crate::os::read_memory;
+use crate::os::{THREAD_NAME_BYTES, read_memory};
 use flarewalk_clr::bytes::Bytes;
 
-const OS_NAME_BYTES: usize = 15;
 const RECORD_WORDS: usize = 192;
 const OBJECT_WORDS: usize = 10;
 const MAX_NAME_UNITS: u32 = 4096;
@@ -35,7 +34,8 @@ fn string_at(object: u64) -> Option<String> {
 
 /// The whole name of the thread with this runtime id, if the OS has cut it short.
 pub fn recover(record: u64, os_name: &str) -> Option<String> {
-    let start = (os_name.len() >= OS_NAME_BYTES)
+    let start = THREAD_NAME_BYTES
+        .is_some_and(|limit| os_name.len() >= limit)
         .then(|| os_name.trim_end_matches(char::REPLACEMENT_CHARACTER))?;
     let objects = words(record, RECORD_WORDS).into_iter().flat_map(|handle| words(handle, 1));
     let object = objects

@@ -1,14 +1,11 @@
 //! Follows every thread of the process: starts its sampler, and looks at it while it is blocked.
-//!
-//! A blocked thread is never signalled, because a signal makes many system calls fail. Its stack
-//! is copied once from outside, and is good until the thread's CPU clock moves.
 
-use crate::os::{self, Sampling, Tasks, ThreadSampler};
-use crate::output::{send, send_about, send_with_stack_of};
+use crate::os::{self, Sampling, Task, Tasks, ThreadSampler};
+use crate::output::{send, send_about};
 use crate::{lock, runtime, session, thread_names};
 use flarewalk_clr::profiling::{Info, Thread};
 use flarewalk_protocol::{Clocks, Message, Sampler, Settings};
-use flarewalk_ring::os::{current_thread, now_ns, stack_top};
+use flarewalk_ring::os::{current_thread, now_ns};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -17,7 +14,7 @@ use std::time::Duration;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(10);
 /// Stopping every thread more often than this would leave the program no time to run.
-const MAX_SAFEPOINT_HZ: u32 = 1000;
+pub const MAX_ROUND_HZ: u32 = 1000;
 /// A thread often names itself just after it starts, and seldom later.
 const EARLY_LOOKS: u32 = 3;
 
@@ -35,6 +32,7 @@ struct Exit;
 impl Drop for Exit {
     fn drop(&mut self) {
         if os::is_recording()
+            && !os::other_threads_were_killed()
             && let Some(session) = session::current()
         {
             session.watcher.leave(current_thread());
@@ -82,9 +80,7 @@ pub fn forget_names() {
 struct Watched {
     id: u32,
     sampler: Option<ThreadSampler>,
-    stack_top: u64,
-    /// The CPU clock when the thread was last seen blocked.
-    blocked_at: Option<u64>,
+    task: Task,
     os_name: String,
     looks: u32,
     /// It has reported its own end, but the kernel may list it a little longer.
@@ -107,11 +103,9 @@ impl Watcher {
     pub fn new(settings: &Settings, from_start: bool) -> Result<Self, String> {
         Ok(Self {
             sampling: (!settings.safepoint).then(|| Sampling::new(settings.rate_hz)).transpose()?,
-            rate_hz: settings.rate_hz.clamp(1, MAX_SAFEPOINT_HZ),
+            rate_hz: settings.rate_hz.clamp(1, MAX_ROUND_HZ),
             from_start,
-            tasks: Tasks::open().map_err(|error| {
-                format!("it cannot read /proc/self/task ({error}); mount /proc")
-            })?,
+            tasks: Tasks::open()?,
             watched: Mutex::default(),
             own_thread: AtomicU32::new(if from_start { 0 } else { current_thread() }),
             first_look: AtomicBool::new(true),
@@ -141,11 +135,12 @@ impl Watcher {
 
     pub fn adopt_this_thread(&self) {
         self.own_thread.store(current_thread(), Ordering::Relaxed);
+        os::prepare_to_watch();
     }
 
     /// Jittered, so that the looks cannot keep step with a periodic program.
     pub fn next_interval(&self) -> Duration {
-        let mean = if self.sampling.is_some() {
+        let mean = if self.sampling.is_some() && !os::ROUNDS_SAMPLE {
             ROUND_INTERVAL
         } else {
             Duration::from_secs(1) / self.rate_hz
@@ -158,19 +153,11 @@ impl Watcher {
         if watched.contains_key(&id) || self.stopped.load(Ordering::Relaxed) {
             return;
         }
-        let Some(clocks) = self.tasks.clocks(id) else { return };
+        let Some((task, clocks)) = self.tasks.find(id) else { return };
         let own = id == self.own_thread.load(Ordering::Relaxed);
         send_about(id, &Message::ThreadStarted { clocks, earlier, own });
         let sampler = self.sampling.as_ref().filter(|_| !own).map(|sampling| sampling.start(id));
-        let thread = Watched {
-            id,
-            sampler,
-            stack_top: 0,
-            blocked_at: None,
-            os_name: String::new(),
-            looks: 0,
-            left: false,
-        };
+        let thread = Watched { id, sampler, task, os_name: String::new(), looks: 0, left: false };
         watched.insert(id, Arc::new(Mutex::new(thread)));
     }
 
@@ -180,7 +167,7 @@ impl Watcher {
         thread.sampler = None;
         self.send_os_name(&mut thread);
         thread.left = true;
-        send(&Message::ThreadEnded(self.tasks.clocks(id)));
+        send(&Message::ThreadEnded(thread.task.clocks(&self.tasks)));
     }
 
     fn all(&self) -> Vec<Arc<Mutex<Watched>>> {
@@ -197,7 +184,7 @@ impl Watcher {
     pub fn look(&self, thorough: bool, last: bool) {
         let first = self.first_look.swap(false, Ordering::Relaxed);
         let known = lock(&self.watched).len();
-        if self.tasks.count() != Some(known) {
+        if self.tasks.may_have_new(known, thorough) {
             self.tasks.list().into_iter().for_each(|id| self.join(id, first && !self.from_start));
         }
         if first {
@@ -235,42 +222,27 @@ impl Watcher {
         unwalked: &mut FxHashMap<u32, (Clocks, bool)>,
     ) -> bool {
         let id = thread.id;
-        let Some(cpu_ns) = os::cpu_ns(id) else {
+        let Some(cpu_ns) = thread.task.cpu_ns() else {
             if !thread.left {
                 send_about(id, &Message::ThreadEnded(None));
             }
             return false;
         };
         let own = id == self.own_thread.load(Ordering::Relaxed);
-        if thread.left || thread.blocked_at == Some(cpu_ns) || own && !thorough {
+        if thread.left || own && !thorough || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
             return true;
         }
         thread.looks = thread.looks.saturating_add(1);
         if thorough || thread.looks <= EARLY_LOOKS {
             self.send_os_name(thread);
         }
-        thread.blocked_at = None;
-        let capture = if own { None } else { self.tasks.blocked_at(id) };
-        let Some(clocks) = self.tasks.clocks(id) else { return true };
-        if self.sampling.is_none() && !own && !last {
-            thread.blocked_at = capture.map(|_| clocks.cpu_ns);
-            unwalked.insert(id, (clocks, capture.is_some()));
-            return true;
+        if !own && self.sampling.is_some() {
+            thread.task.observe(&self.tasks, cpu_ns);
+        } else if !own && !last {
+            unwalked.extend(thread.task.state(&self.tasks).map(|state| (id, state)));
+        } else if let Some(clocks) = thread.task.clocks(&self.tasks) {
+            send_about(id, &Message::Observed { clocks, blocked: false, snapshot: None });
         }
-        if let Some(capture) =
-            capture.filter(|_| self.sampling.is_some() && clocks.cpu_ns == cpu_ns)
-        {
-            if thread.stack_top == 0 {
-                thread.stack_top = stack_top(id);
-            }
-            let message = Message::Observed { clocks, blocked: true, snapshot: None };
-            let unmoved = || os::cpu_ns(id) == Some(cpu_ns);
-            if send_with_stack_of(id, &message, &capture, thread.stack_top, unmoved) {
-                thread.blocked_at = Some(cpu_ns);
-                return true;
-            }
-        }
-        send_about(id, &Message::Observed { clocks, blocked: false, snapshot: None });
         true
     }
 

@@ -20,6 +20,9 @@ pub(crate) fn start(
     signals: &Signals,
 ) -> Result<Box<dyn Source>, Problem> {
     os::raise_file_limit();
+    if options.ptrace {
+        os::ptrace_exists()?;
+    }
     if options.settings.allocations == Allocations::Exact {
         return Err(Problem::LaunchOnly("`--alloc exact`"));
     } else if !options.settings.call_patterns.is_empty() {

@@ -1,8 +1,7 @@
 //! What recording needs. `record` and `doctor` run the same checks, and so say the same words.
 
-use crate::os::{self, Process};
+use crate::os::{self, Process, RuntimeStream};
 use crate::{Problem, unpack};
-use std::os::unix::net::UnixStream;
 
 pub struct Check {
     /// What was checked, such as `temp folder`.
@@ -20,32 +19,16 @@ fn check(topic: &'static str, result: Result<String, Problem>) -> Check {
 /// The checks of this machine and environment.
 pub fn of_machine(agent: &[u8]) -> Vec<Check> {
     let library = unpack::library("agent", agent).map_err(Problem::from);
-    vec![
+    let mut checks = vec![
         check("temp folder", library.map(|path| format!("the agent is at {}", path.display()))),
         check(
             "diagnostics",
             profilers_allowed(|name| std::env::var(name).ok())
                 .map(|()| "on for launched programs".into()),
         ),
-        Check {
-            optional: true,
-            ..check(
-                "perf events",
-                os::try_perf_events()
-                    .map(|()| "allowed, so --rate can exceed the kernel's tick".into())
-                    .map_err(Problem::PerfDenied),
-            )
-        },
-        Check {
-            optional: true,
-            ..check(
-                "ptrace",
-                os::may_ptrace()
-                    .then(|| "allowed, so native programs can be attached to".into())
-                    .ok_or(Problem::PtraceDenied),
-            )
-        },
-    ]
+    ];
+    checks.extend(os::optional_checks());
+    checks
 }
 
 /// The checks of attaching to one process.
@@ -56,8 +39,7 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
     };
     let mut checks = vec![check("process", Ok(process.command().join(" ")))];
     if !process.is_dotnet() {
-        let allowed = os::may_ptrace().then(|| "none, so it is sampled with ptrace".into());
-        checks.push(check("runtime", allowed.ok_or(Problem::PtraceDenied)));
+        checks.push(check("runtime", os::native_check()));
         return checks;
     }
     let version = || {
@@ -108,11 +90,7 @@ pub(crate) fn profilers_allowed(variable: impl Fn(&str) -> Option<String>) -> Re
 }
 
 pub(crate) fn agent_fits(process: &Process) -> Result<(), Problem> {
-    if process.uses_musl() {
-        return Err(Problem::Musl);
-    } else if process.is_stopped() {
-        return Err(Problem::Stopped(process.pid));
-    }
+    process.obstacle().map_or(Ok(()), Err)?;
     let too_old = |version: &String| {
         version
             .split('.')
@@ -126,10 +104,10 @@ pub(crate) fn agent_fits(process: &Process) -> Result<(), Problem> {
         .map_or(Ok(()), |version| Err(Problem::RuntimeTooOld(version)))
 }
 
-pub(crate) fn diagnostics_socket(process: &Process) -> Result<UnixStream, Problem> {
+pub(crate) fn diagnostics_socket(process: &Process) -> Result<RuntimeStream, Problem> {
     profilers_allowed(|name| process.variable(name))?;
     switched_off(&["EnableDiagnostics_IPC"], |name| process.variable(name))?;
     process
         .connect_to_runtime()
-        .ok_or_else(|| Problem::NoDiagnosticsSocket(process.pid, process.temp_folder()))
+        .ok_or_else(|| Problem::NoDiagnosticsSocket(process.pid, process.diagnostics_folder()))
 }

@@ -1,6 +1,6 @@
 //! The environment variables that make a starting runtime load the agent.
 
-use crate::{Problem, unpack};
+use crate::{Problem, os, unpack};
 use flarewalk_protocol::{PROFILER_ID, RESIDENT_VARIABLE, SOCKET_VARIABLE, Settings};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,12 @@ pub type Variables = Vec<(&'static str, OsString)>;
 
 /// Whether this environment gives the runtime's main profiler slot to something else, such as an APM.
 pub fn has_other_profiler() -> bool {
-    std::env::var("CORECLR_ENABLE_PROFILING").is_ok_and(|on| on == "1")
-        && std::env::var("CORECLR_PROFILER").is_ok_and(|id| !id.is_empty() && id != PROFILER_ID)
+    is_taken("CORECLR_ENABLE_PROFILING", "CORECLR_PROFILER")
+}
+
+fn is_taken(switch: &str, profiler: &str) -> bool {
+    std::env::var(switch).is_ok_and(|on| on == "1")
+        && std::env::var(profiler).is_ok_and(|id| !id.is_empty() && id != PROFILER_ID)
 }
 
 fn loading(library: &Path, socket: &Path, beside: bool) -> Variables {
@@ -32,6 +36,14 @@ fn loading(library: &Path, socket: &Path, beside: bool) -> Variables {
             .chain(paths)
             .collect()
     };
+    // .NET Framework has names of its own, and one slot, which stays with whoever has it.
+    if cfg!(windows) && !is_taken("COR_ENABLE_PROFILING", "COR_PROFILER") {
+        variables
+            .extend([("COR_ENABLE_PROFILING", "1".into()), ("COR_PROFILER", PROFILER_ID.into())]);
+        variables.extend(
+            ["COR_PROFILER_PATH", "COR_PROFILER_PATH_64"].map(|name| (name, library.into())),
+        );
+    }
     variables.push((SOCKET_VARIABLE, socket.into()));
     variables
 }
@@ -61,15 +73,10 @@ pub fn resident(agent: &[u8], beside: bool) -> Result<(PathBuf, Variables), Prob
 
 /// Where `record --wait` listens.
 pub(crate) fn waiting_socket() -> Result<PathBuf, Problem> {
-    Ok(lasting_folder()?.join("wait.sock"))
+    Ok(os::socket_path(&lasting_folder()?, "wait"))
 }
 
 fn lasting_folder() -> Result<PathBuf, Problem> {
-    let data =
-        std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|data| data.is_absolute());
-    let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-    let folder = data
-        .map(|data| data.join("flarewalk"))
-        .filter(|folder| std::fs::create_dir_all(folder).is_ok());
+    let folder = os::data_folder().filter(|folder| std::fs::create_dir_all(folder).is_ok());
     folder.map_or_else(|| Ok(unpack::private_folder()?), Ok)
 }

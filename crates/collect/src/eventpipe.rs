@@ -1,14 +1,12 @@
 //! Has a runtime trace itself through EventPipe, which needs no profiler slot.
 
-use crate::os::{Process, Signals};
+use crate::os::{Process, RuntimeStream, Signals};
 use crate::{Problem, Progress, Sink, checks};
 use flarewalk_clr::diagnostics::{command, text};
 use flarewalk_clr::events::{PROVIDER, keyword};
 use flarewalk_clr::hresult;
 use std::collections::HashMap;
-use std::fs;
 use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 const COLLECT_TRACING_2: [u8; 2] = [2, 3];
@@ -41,7 +39,7 @@ pub fn trace(pid: u32, duration: Option<Duration>, sink: &mut dyn Sink) -> Resul
     (stream.set_read_timeout(Some(Duration::from_millis(20))))
         .map_err(Problem::doing("read the trace"))?;
 
-    let mut trace = Trace { bytes: Vec::new(), thread_names: thread_names(pid) };
+    let mut trace = Trace { bytes: Vec::new(), thread_names: process.thread_names() };
     let interrupted = || signals.wait(Duration::ZERO).is_some_and(|heard| heard.asks_to_end());
     let started = Instant::now();
     loop {
@@ -59,7 +57,7 @@ pub fn trace(pid: u32, duration: Option<Duration>, sink: &mut dyn Sink) -> Resul
             break;
         }
     }
-    trace.thread_names.extend(thread_names(pid));
+    trace.thread_names.extend(process.thread_names());
 
     // The runtime answers only once it has listed its methods, and those must be read meanwhile.
     if let Some(mut control) = process.connect_to_runtime() {
@@ -102,7 +100,7 @@ fn request() -> Vec<u8> {
 }
 
 /// How many bytes came, or `None` at the end of the stream.
-fn receive(stream: &mut UnixStream, bytes: &mut Vec<u8>) -> Option<usize> {
+fn receive(stream: &mut RuntimeStream, bytes: &mut Vec<u8>) -> Option<usize> {
     let mut buffer = [0; 64 << 10];
     match stream.read(&mut buffer).map_err(|error| error.kind()) {
         Ok(count @ 1..) => {
@@ -112,16 +110,4 @@ fn receive(stream: &mut UnixStream, bytes: &mut Vec<u8>) -> Option<usize> {
         Err(io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Some(0),
         Ok(0) | Err(_) => None,
     }
-}
-
-fn thread_names(pid: u32) -> HashMap<u32, String> {
-    let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let named = tasks.filter_map(|task| {
-        let status = fs::read(task.path().join("status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
-        let id = field("NSpid:")?.split_whitespace().next_back()?.parse().ok()?;
-        Some((id, field("Name:")?.trim().to_owned()))
-    });
-    named.collect()
 }

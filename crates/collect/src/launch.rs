@@ -3,11 +3,11 @@
 use crate::agents::Agents;
 use crate::os::{self, Heard, Signals};
 use crate::recorder::Source;
-use crate::{Options, Problem, checks, environment, native, ptrace, unpack};
+use crate::{Options, Problem, checks, environment, native, unpack};
 use flarewalk_protocol::Listener;
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -23,13 +23,14 @@ pub(crate) fn start(
     options: &Options,
 ) -> Result<(Vec<Box<dyn Source>>, Launched), Problem> {
     if options.ptrace {
+        os::ptrace_exists()?;
         let launched = spawn(words, |_| {})?;
         return Ok((vec![native::follow(launched.child.id(), options)?], launched));
     }
     let library = unpack::library("agent", options.agent)?;
     // The time keeps a process that outlives this recording away from a later one with the same id.
-    let socket =
-        unpack::private_folder()?.join(format!("{}-{}.sock", std::process::id(), os::now_ns()));
+    let name = format!("{}-{}", std::process::id(), os::now_ns());
+    let socket = os::socket_path(&unpack::private_folder()?, &name);
     let listener =
         Listener::bind(&socket).map_err(Problem::doing("make a socket in the temp folder"))?;
     let variables = environment::launched(&library, &socket, &options.settings);
@@ -46,15 +47,14 @@ pub(crate) fn start(
 fn spawn(words: &[OsString], prepare: impl FnOnce(&mut Command)) -> Result<Launched, Problem> {
     let (program, arguments) =
         words.split_first().ok_or_else(|| Problem::NoSuchCommand(String::new()))?;
-    let mut command = Command::new(program);
-    prepare(command.args(arguments));
+
     let name = || program.to_string_lossy().into_owned();
-    let child = command.spawn().map_err(|error| match error.kind() {
+    let spawned = os::spawn(program, |command| prepare(command.args(arguments)))?;
+    let (child, signals) = spawned.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Problem::NoSuchCommand(name()),
         _ => Problem::CannotRun(name(), error),
     })?;
-    // Only now, so that the command inherits neither the signal mask nor the raised limit.
-    let signals = Signals::listen()?;
+    // Only now, so that the command does not inherit the raised limit.
     os::raise_file_limit();
     Ok(Launched { child, signals, exit_code: None })
 }
@@ -74,15 +74,7 @@ impl Launched {
     pub(crate) fn relay(&mut self, heard: Option<Heard>) -> Option<(u32, i32)> {
         if self.exit_code.is_none() {
             heard.into_iter().for_each(|heard| heard.pass_on(self.child.id()));
-        }
-        if self.exit_code.is_none() && ptrace::has_exited(self.child.id()) {
-            self.exit_code = match self.child.try_wait() {
-                Ok(status) => {
-                    status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
-                }
-                // With SIGCHLD ignored, the kernel keeps no status.
-                Err(_) => Some(0),
-            };
+            self.exit_code = os::exit_code(&mut self.child);
         }
         Some((self.child.id(), self.exit_code?))
     }

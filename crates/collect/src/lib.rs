@@ -11,9 +11,11 @@ pub mod checks;
 pub mod environment;
 pub mod eventpipe;
 mod launch;
+#[cfg(target_os = "linux")]
 mod native;
 mod os;
 mod problem;
+#[cfg(target_os = "linux")]
 mod ptrace;
 mod recorder;
 mod subject;
@@ -25,6 +27,8 @@ pub use os::{DotnetProcess, command_of, dotnet_processes, release_signals};
 pub use problem::Problem;
 pub use recorder::{Outcome, Progress, Sink, record};
 
+#[cfg(windows)]
+use os::native;
 use std::ffi::OsString;
 use std::time::Duration;
 

@@ -4,6 +4,13 @@ use crate::unpack::UnpackError;
 use flarewalk_clr::hresult;
 use std::io;
 
+const AS_ROOT: &str = if cfg!(windows) { "as an administrator" } else { "with sudo" };
+const NO_AGENT_CAUSES: &str = if cfg!(windows) {
+    "is 64-bit, and is not started by a service as with IIS. Native programs can be recorded only on Linux"
+} else {
+    "does not clear the environment as `sudo` does, and is not started by a daemon as with `docker run`"
+};
+
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error("cannot run `{0}`: there is no such command; check its spelling and your PATH")]
@@ -12,7 +19,7 @@ pub enum Problem {
     CannotRun(String, io::Error),
     #[error("there is no process {0}; `flarewalk ps` lists the .NET processes")]
     NoSuchProcess(u32),
-    #[error("no permission to inspect process {0}; run as the user who owns it, or with sudo")]
+    #[error("no permission to inspect process {0}; run as the user who owns it, or {AS_ROOT}")]
     NoPermission(u32),
     #[error("diagnostics are off because {0}=0; unset it, and start the program again")]
     DiagnosticsOff(String),
@@ -49,8 +56,7 @@ pub enum Problem {
     #[error(
         "the agent did not load, so nothing was recorded: no .NET 8 or later runtime started with \
          its variables. Check that the command gets as far as running .NET code, does not set \
-         DOTNET_EnableDiagnostics=0, does not clear the \
-         environment as `sudo` does, and is not started by a daemon as with `docker run`"
+         DOTNET_EnableDiagnostics=0, {NO_AGENT_CAUSES}"
     )]
     AgentDidNotLoad,
     #[error("no program started with the variables from `flarewalk env`, so nothing was recorded")]
@@ -67,6 +73,18 @@ pub enum Problem {
          `sysctl kernel.yama.ptrace_scope=0` or, in a container, add CAP_SYS_PTRACE"
     )]
     PtraceDenied,
+    #[error("`--engine ptrace` works only on Linux; leave it out, or use `--engine safepoint`")]
+    NoPtrace,
+    #[error(
+        "the process has no .NET runtime, and native programs can be recorded only on Linux; `flarewalk ps` lists the .NET processes"
+    )]
+    NotDotnet,
+    #[error("process {0} is 32-bit, and the agent is 64-bit; build or start the program for x64")]
+    Not64Bit(u32),
+    #[error(
+        "process {0} runs on .NET Framework, which cannot be attached to; launch it with `flarewalk record --`"
+    )]
+    Framework(u32),
     #[error(transparent)]
     Unpack(#[from] UnpackError),
     #[error("cannot {0} ({1}); `flarewalk doctor` checks what recording needs")]

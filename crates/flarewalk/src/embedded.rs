@@ -1,4 +1,8 @@
 //! The shared libraries that `build.rs` made.
 
+#[cfg(target_os = "linux")]
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/libagent.so"));
+#[cfg(windows)]
+pub static AGENT: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/agent.dll"));
+#[cfg(target_os = "linux")]
 pub static ORDER_HOOK: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/liborder_hook.so"));

@@ -18,6 +18,8 @@ pub fn record(
     let settings = &options.settings;
     let unavailable = continuous
         .or(settings.live.then_some("--live"))
+        .or(settings.heap.then_some("--heap"))
+        .or(settings.awaits.then_some("--async"))
         .or((settings.rate_hz != DEFAULT_RATE_HZ).then_some("--rate"));
     if let Some(flag) = unavailable {
         bail!(

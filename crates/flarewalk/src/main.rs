@@ -78,6 +78,11 @@ fn main() -> ExitCode {
     })
 }
 
+/// A launched command's exit code as this program's. Windows has 32 bits of it, and `ExitCode` only 8.
+fn exit_code(code: i32) -> ExitCode {
+    u8::try_from(code).map_or_else(|_| std::process::exit(code), ExitCode::from)
+}
+
 /// `flarewalk report | head` is not a failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());

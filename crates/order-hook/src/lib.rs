@@ -6,6 +6,7 @@
 //! `errno`.
 
 #![no_std]
+#![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 mod layout;

@@ -3,6 +3,8 @@
 //! A [`Capture`] runs the program with the hook preloaded. The hook logs each function's first
 //! call, as a file and an offset, in shared memory. Those become names here, a list for each file.
 
+#![cfg(target_os = "linux")]
+
 mod binary;
 mod capture;
 mod format;

@@ -8,10 +8,17 @@
 #![allow(unsafe_code)]
 
 mod capture;
+#[cfg(target_os = "linux")]
 pub mod linux;
 mod ring;
+#[cfg(windows)]
+pub mod windows;
 
 pub use capture::{Capture, RED_ZONE, Source};
 /// The module of the system that this is built for.
+#[cfg(target_os = "linux")]
 pub use linux as os;
 pub use ring::{Entry, Loss, Reader, Ring, Slot};
+/// The module of the system that this is built for.
+#[cfg(windows)]
+pub use windows as os;

@@ -2,6 +2,26 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+mod stack;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(target_os = "linux")]
-pub use linux::*;
+use linux as system;
+#[cfg(windows)]
+use windows as system;
+
+pub use stack::{OwnStack, Returns, capture_here};
+pub use system::*;
+
+#[inline(always)]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+pub fn loaded_beside_another_profiler() -> bool {
+    ["CORECLR_NOTIFICATION_PROFILERS", "CORECLR_NOTIFICATION_PROFILERS_64"].iter().any(|name| {
+        std::env::var(name).is_ok_and(|list| list.contains(flarewalk_protocol::PROFILER_ID))
+    })
+}

@@ -4,7 +4,7 @@
 //! symbols are read, and so that nothing is parsed that the target can still change.
 
 use crate::os::{self, SharedRing};
-use flarewalk_protocol::{Channel, Greeting, Hello, Request, Settings};
+use flarewalk_protocol::{Channel, Greeting, Hello, Listener, Request, Settings};
 use flarewalk_ring::{Entry, Loss};
 use std::fs::File;
 use std::io;
@@ -94,7 +94,7 @@ impl Gate {
         let mut connections = self.lock();
         connections.closed = true;
         if let Some(socket) = connections.socket.take() {
-            let _ = std::fs::remove_file(socket);
+            Listener::remove(&socket);
         }
         for channel in &connections.open {
             let _ = channel.send(&Request::Stop, None);
@@ -120,7 +120,7 @@ pub(super) fn serve(
     let (channel, settings, gate, inputs) =
         (Arc::new(channel), settings.clone(), gate.clone(), inputs.clone());
     let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-    let Ok((pid, _)) = channel.peer() else { return };
+    let Ok(pid) = channel.peer_process() else { return };
     let (ready, registered) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
         let command = os::command_of(pid);

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub struct Args {
     /// What will read the lines
-    #[arg(long, value_enum, default_value_t = Format::Shell)]
+    #[arg(long, value_enum, default_value_t = if cfg!(windows) { Format::Powershell } else { Format::Shell })]
     format: Format,
     /// Load beside another profiler, such as an APM's [default: if this environment has one]
     #[arg(long)]
@@ -20,6 +20,8 @@ enum Format {
     Shell,
     Systemd,
     Dockerfile,
+    Powershell,
+    Cmd,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -30,6 +32,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let value = value.to_string_lossy();
         match args.format {
             Format::Shell => writeln!(out, "export {name}={}", quoting::shell(&value))?,
+            Format::Powershell => writeln!(out, "$env:{name} = {}", quoting::powershell(&value))?,
+            Format::Cmd => writeln!(out, "set \"{name}={}\"", quoting::batch(&value))?,
             Format::Systemd => {
                 writeln!(out, "Environment=\"{name}={}\"", quoting::systemd(&value))?
             }

@@ -1,14 +1,14 @@
 //! `flarewalk order`.
 
-use crate::embedded;
-use anyhow::{Context, ensure};
-use flarewalk_order::{Capture, End, Limits, Order};
+#[cfg(target_os = "linux")]
+mod capture;
+
+#[cfg(target_os = "linux")]
+pub use capture::run;
+
 use std::ffi::OsString;
-use std::fs::{self, OpenOptions};
 use std::num::NonZeroU64;
-use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -38,58 +38,7 @@ enum Format {
     Gold,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    check_writable(&args.output)?;
-    let hook = flarewalk_collect::unpack::library("order", embedded::ORDER_HOOK)?;
-    let limits = Limits { duration: args.duration, max_calls: args.max_calls };
-    let mut capture = Capture::start(&args.command[0], &args.command[1..], &hook, limits)?;
-    let end = capture.wait()?;
-
-    // A failure is told at once, but the program keeps its terminal and its parent to the end.
-    let written = capture.order().map_err(Into::into).and_then(|order| write(&order, &args));
-    if let Err(error) = &written {
-        eprintln!("flarewalk: {error:#}");
-    }
-    if end == End::Limit {
-        eprintln!("flarewalk: the capture has ended; the program goes on");
-    }
-    let status = capture.finish()?;
-    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-    Ok(if written.is_ok() { ExitCode::from(code as u8) } else { ExitCode::FAILURE })
-}
-
-/// Finds a bad path before the run rather than after it, and leaves an earlier file as it is.
-fn check_writable(output: &Path) -> anyhow::Result<()> {
-    ensure!(!output.is_dir(), "{output:?} is a folder; give -o the name of a file");
-    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let probe = match output.exists() {
-        true if !output.is_file() => return Ok(()),
-        true => OpenOptions::new().append(true).open(output),
-        false => tempfile::tempfile_in(folder.unwrap_or(Path::new("."))),
-    };
-    probe.map(drop).with_context(|| format!("cannot write {output:?}; give -o another path"))
-}
-
-fn write(order: &Order, args: &Args) -> anyhow::Result<()> {
-    let format = match args.format {
-        Format::Lld => flarewalk_order::Format::Lld,
-        Format::Gold => flarewalk_order::Format::Gold,
-    };
-    for (module, file) in order.modules.iter().zip(order.file_names(&args.output)) {
-        fs::write(&file, module.render(format))
-            .with_context(|| format!("cannot write {file:?}"))?;
-        let count = module.function_count();
-        let noun = if count == 1 { "function" } else { "functions" };
-        eprintln!("flarewalk: wrote {count} {noun} of {:?} to {file:?}", module.path);
-    }
-    for reason in &order.skipped {
-        eprintln!("flarewalk: warning: {reason}");
-    }
-    if order.lost > 0 {
-        eprintln!(
-            "flarewalk: warning: left out {} first calls that had no symbol, no file or no room in the log",
-            order.lost
-        );
-    }
-    Ok(())
+#[cfg(windows)]
+pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`order` works only on Linux, for ELF programs; run it there, or under WSL")
 }

@@ -9,12 +9,6 @@ use std::arch::{asm, naked_asm};
 
 pub const HOOKS: [Hook; 3] = [enter, leave, leave];
 
-#[inline(always)]
-pub fn ticks() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() }
-}
-
 /// A hook that saves the given registers around a call of `$target`.
 macro_rules! hook {
     ($name:ident, $target:path, $function:literal, [$($general:literal at $slot:literal),*], [$($vector:literal),*]) => {

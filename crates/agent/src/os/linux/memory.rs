@@ -65,6 +65,10 @@ pub fn unmap_ring() {
     }
 }
 
+pub fn ring() -> Option<Ring> {
+    linux::ring()
+}
+
 pub fn is_recording() -> bool {
     linux::ring().is_some()
 }

@@ -1,22 +1,29 @@
 //! All that is particular to Linux on x86-64.
 
+mod frames;
 mod hooks;
 mod libraries;
 mod memory;
 mod sampling;
-mod stack;
+
 mod tasks;
 
-pub use hooks::{HOOKS, call_hooks, ticks};
+pub use frames::{glance_at_frames, own_stack, walk_frames};
+pub use hooks::{HOOKS, call_hooks};
 pub use libraries::Libraries;
-pub use memory::{is_recording, map_ring, read_memory, unmap_ring};
+pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
-pub use stack::{OwnStack, Returns, capture_here};
-pub use tasks::{Tasks, cpu_ns, reading};
+pub use tasks::{Task, Tasks, reading};
 
-use flarewalk_protocol::PROFILER_ID;
+use flarewalk_protocol::{Channel, listener_name};
 use nix::sys::signal::{SigSet, SigmaskHow};
+use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
+
+/// The kernel cuts a thread's name to this length.
+pub const THREAD_NAME_BYTES: Option<usize> = Some(15);
+/// Signals take the samples, and the rounds of looks find only the blocked threads.
+pub const ROUNDS_SAMPLE: bool = false;
 
 /// Starts a thread that takes none of the program's signals.
 pub fn spawn<T: Send + 'static>(
@@ -28,17 +35,26 @@ pub fn spawn<T: Send + 'static>(
     thread
 }
 
+pub fn prepare_to_watch() {}
+
+/// `exit` runs destructors while the other threads still run.
+pub fn other_threads_were_killed() -> bool {
+    false
+}
+
 /// The collector reads images that have no file through this.
 pub fn own_memory() -> Option<std::fs::File> {
     std::fs::File::open("/proc/self/mem").ok()
 }
 
-pub fn may_profile(user: u32) -> bool {
-    user == 0 || user == nix::unistd::geteuid().as_raw()
+pub fn listening_path() -> Option<PathBuf> {
+    std::path::absolute(std::env::temp_dir().join(listener_name(std::process::id()))).ok()
 }
 
-pub fn loaded_beside_another_profiler() -> bool {
-    ["CORECLR_NOTIFICATION_PROFILERS", "CORECLR_NOTIFICATION_PROFILERS_64"]
-        .iter()
-        .any(|name| std::env::var(name).is_ok_and(|list| list.contains(PROFILER_ID)))
+pub fn reach_collector(path: &Path) -> Option<Channel> {
+    Channel::connect(path).ok()
+}
+
+pub fn may_profile(channel: &Channel) -> bool {
+    channel.peer().is_ok_and(|(_, user)| user == 0 || user == nix::unistd::geteuid().as_raw())
 }

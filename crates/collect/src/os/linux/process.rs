@@ -7,6 +7,7 @@ use flarewalk_protocol::{Channel, PROFILER_ID, listener_name};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
+use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -15,30 +16,8 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// A row of `flarewalk ps`.
-#[derive(serde::Serialize)]
-pub struct DotnetProcess {
-    pub pid: u32,
-    pub runtime_version: Option<String>,
-    pub command: Vec<String>,
-}
-
-/// Those that this user may inspect, by id.
-pub fn dotnet_processes() -> Vec<DotnetProcess> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let mut pids: Vec<u32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    pids.sort_unstable();
-    let found =
-        pids.into_iter().filter_map(|pid| Process::inspect(pid).ok()).filter(Process::is_dotnet);
-    found
-        .map(|process| DotnetProcess {
-            pid: process.pid,
-            runtime_version: process.runtime_version(),
-            command: process.command(),
-        })
-        .collect()
-}
+/// A connection to a runtime's diagnostics server.
+pub(crate) type RuntimeStream = UnixStream;
 
 fn read(pid: u32, name: &str) -> io::Result<String> {
     fs::read(format!("/proc/{pid}/{name}"))
@@ -73,6 +52,11 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    pub fn ids() -> Vec<u32> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
     pub fn inspect(pid: u32) -> Result<Self, Problem> {
         let read = |name| {
             read(pid, name).map_err(|error| match error.kind() {
@@ -106,12 +90,25 @@ impl Process {
         self.maps.contains("/libcoreclr.so") || self.maps.contains("/memfd:doublemapper")
     }
 
-    pub fn uses_musl(&self) -> bool {
-        self.maps.contains("/ld-musl-")
+    /// What keeps the agent out, whatever the runtime's version.
+    pub fn obstacle(&self) -> Option<Problem> {
+        let stopped = field(&self.status, "State").is_some_and(|state| state.starts_with('T'));
+        let musl = self.maps.contains("/ld-musl-") || self.maps.contains("-linux-musl/libc.so");
+        musl.then_some(Problem::Musl).or(stopped.then_some(Problem::Stopped(self.pid)))
     }
 
-    pub fn is_stopped(&self) -> bool {
-        field(&self.status, "State").is_some_and(|state| state.starts_with('T'))
+    /// By the ids that the process knows its threads by.
+    pub fn thread_names(&self) -> HashMap<u32, String> {
+        let tasks =
+            fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let named = tasks.filter_map(|task| {
+            let status = fs::read(task.path().join("status")).ok()?;
+            let status = String::from_utf8_lossy(&status);
+            let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
+            let id = field("NSpid:")?.split_whitespace().next_back()?.parse().ok()?;
+            Some((id, field("Name:")?.trim().to_owned()))
+        });
+        named.collect()
     }
 
     pub fn has_agent(&self) -> bool {
@@ -153,10 +150,14 @@ impl Process {
     }
 
     /// As the process sees it.
-    pub fn temp_folder(&self) -> String {
+    fn temp_folder(&self) -> String {
         self.variable("TMPDIR")
             .filter(|folder| !folder.is_empty())
             .unwrap_or_else(|| "/tmp".to_owned())
+    }
+
+    pub fn diagnostics_folder(&self) -> String {
+        self.temp_folder()
     }
 
     /// Links are followed within the process's own root, and never out of it.

@@ -1,14 +1,15 @@
 //! The registers and the stack of the calling thread.
 
-use flarewalk_ring::{Capture, linux};
+use super::system;
+use flarewalk_ring::{Capture, os};
 use std::arch::asm;
-use std::cell::OnceCell;
+use std::ffi::c_void;
+
 use std::marker::PhantomData;
 use std::ops::Range;
 
-thread_local! {
-    /// The thread's id, and the addresses of its stack.
-    static BOUNDS: OnceCell<(u32, Range<u64>)> = const { OnceCell::new() };
+unsafe extern "C" {
+    fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
 }
 
 /// Good only while the function that it is inlined into has not returned.
@@ -24,19 +25,6 @@ pub fn capture_here() -> Capture {
     capture
 }
 
-fn bounds() -> Range<u64> {
-    let (mut start, mut len) = (std::ptr::null_mut(), 0);
-    // SAFETY: the attributes are read only after they were filled, and are then destroyed.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut start, &mut len);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-    }
-    start as u64..start as u64 + len as u64
-}
-
 /// Must stay on the thread that made it.
 pub struct OwnStack {
     pub thread: u32,
@@ -46,14 +34,8 @@ pub struct OwnStack {
 
 impl OwnStack {
     pub fn above(capture: &Capture) -> Self {
-        let (thread, bounds) = BOUNDS.with(|cell| {
-            let find = || {
-                let (thread, bounds) = (linux::current_thread(), bounds());
-                (thread, bounds.start..bounds.end.min(linux::stack_top(thread)))
-            };
-            cell.get_or_init(find).clone()
-        });
-        Self { thread, len: linux::stack_bytes(capture, bounds.end), bounds }
+        let (thread, bounds) = system::own_stack();
+        Self { thread, len: os::stack_bytes(capture, bounds.end), bounds }
     }
 
     pub fn len(&self) -> usize {
@@ -69,12 +51,12 @@ impl OwnStack {
                     && start + stack.len() as u64 <= self.bounds.end =>
             {
                 capture.encode(head);
-                // SAFETY: this is the live part of the calling thread's stack. libc does the copy,
-                // because much of it is uninitialized as far as Rust knows.
-                unsafe { libc::memmove(stack.as_mut_ptr().cast(), start as *const _, stack.len()) };
+                // SAFETY: this is the live part of the calling thread's stack. The C library does the
+                // copy, because much of it is uninitialized as far as Rust knows.
+                unsafe { memmove(stack.as_mut_ptr().cast(), start as *const _, stack.len()) };
                 out.len()
             }
-            _ => linux::write_capture(capture, out),
+            _ => os::write_capture(capture, out),
         }
     }
 
@@ -85,17 +67,18 @@ impl OwnStack {
         if self.bounds.contains(&sp) { sp..self.bounds.end - 16 } else { 0..0 }
     }
 
-    /// Visits the place and the value of each return address along the chain of frame pointers.
+    /// Visits places and values that are quick to find, and that mostly tell one stack from another.
     #[inline(always)]
-    pub fn follow_frame_pointers(&self, mut visit: impl FnMut(u64, u64)) {
-        let mut live = self.live();
-        let mut frame = capture_here().registers[Capture::FRAME_POINTER];
-        while live.contains(&frame) {
-            // SAFETY: both words are within the live stack.
-            let [next, address] = unsafe { (frame as *const [u64; 2]).read_unaligned() };
-            visit(frame + 8, address);
-            (live.start, frame) = (frame + 16, next);
-        }
+    pub fn glance(&self, visit: impl FnMut(u64, u64)) {
+        // SAFETY: the range is the one that it asks for.
+        unsafe { system::glance_at_frames(self.live(), visit) }
+    }
+
+    /// Visits the place and the value of each return address that the system's convention leads to.
+    #[inline(always)]
+    pub fn walk(&self, visit: impl FnMut(u64, u64)) {
+        // SAFETY: the range is the one that it asks for.
+        unsafe { system::walk_frames(self.live(), visit) }
     }
 
     /// Those of `places` that are in the live stack from `sp` up, and hold their value.

@@ -1,0 +1,31 @@
+//! Windows has no signal to send, so there is nothing to start: each look at a thread is a sample.
+
+use flarewalk_protocol::Sampler;
+
+pub struct Sampling {
+    rate_hz: u32,
+}
+
+pub struct ThreadSampler;
+
+impl Sampling {
+    pub fn new(wanted_hz: u32) -> Result<Self, String> {
+        Ok(Self { rate_hz: wanted_hz.clamp(1, crate::threads::MAX_ROUND_HZ) })
+    }
+
+    pub fn method(&self) -> (Sampler, u32, Option<i32>) {
+        (Sampler::Suspend, self.rate_hz, None)
+    }
+
+    pub fn start(&self, _thread: u32) -> ThreadSampler {
+        ThreadSampler
+    }
+
+    pub fn leave_a_taken_signal(&self) -> bool {
+        false
+    }
+
+    pub fn stop(&self) {}
+}
+
+pub fn fault_handled() {}

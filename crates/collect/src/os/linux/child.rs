@@ -1,0 +1,39 @@
+//! The start and the end of a launched command.
+
+use super::Signals;
+use crate::{Problem, ptrace};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+
+/// The outer error is the collector's own, and the inner one the command's.
+pub(crate) fn spawn(
+    program: &OsStr,
+    prepare: impl FnOnce(&mut Command),
+) -> Result<io::Result<(Child, Signals)>, Problem> {
+    let mut command = Command::new(program);
+    prepare(&mut command);
+    Ok(match command.spawn() {
+        // Only now, so that the command does not inherit the signal mask.
+        Ok(child) => Ok((child, Signals::listen()?)),
+        Err(error) => Err(error),
+    })
+}
+
+/// Its exit code, or 128 plus the signal that killed it. `None` while it runs.
+pub(crate) fn exit_code(child: &mut Child) -> Option<i32> {
+    ptrace::has_exited(child.id()).then_some(())?;
+    match child.try_wait() {
+        Ok(status) => {
+            status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+        }
+        // With SIGCHLD ignored, the kernel keeps no status.
+        Err(_) => Some(0),
+    }
+}
+
+/// Whether it is the code of a runtime that gave up, as after an unhandled exception.
+pub(crate) fn is_crash(exit_code: i32) -> bool {
+    exit_code == 128 + nix::libc::SIGABRT
+}

@@ -1,0 +1,72 @@
+//! All that is particular to Windows.
+
+#![allow(unsafe_code)]
+
+mod child;
+mod command_line;
+mod diagnostics_pipe;
+mod memory;
+pub(crate) mod native;
+mod process;
+mod shared_ring;
+mod signals;
+
+pub(crate) use child::{exit_code, is_crash, spawn};
+pub(crate) use diagnostics_pipe::RuntimeStream;
+pub(crate) use native::{native_check, ptrace_exists};
+pub(crate) use process::Process;
+pub use process::command_of;
+pub(crate) use shared_ring::SharedRing;
+pub use signals::release_signals;
+pub(crate) use signals::{Heard, Signals};
+
+use crate::checks::Check;
+use flarewalk_stacks::{Locator, Memory, Shelf, Space};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::{FromRawHandle, OwnedHandle};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
+
+/// Windows has no low limit on open files.
+pub(crate) fn raise_file_limit() {}
+
+/// The private folder is not a temporary one here, so there is no need for another.
+pub(crate) fn data_folder() -> Option<PathBuf> {
+    None
+}
+
+/// Where to listen, under a name that is unique in a folder of this user's. All users' pipes are
+/// in one place, so the folder becomes part of the name.
+pub(crate) fn socket_path(folder: &Path, name: &str) -> PathBuf {
+    let folder = crc32fast::hash(folder.as_os_str().as_encoded_bytes());
+    format!(r"\\.\pipe\flarewalk-{folder:08x}-{name}").into()
+}
+
+/// The code of a process. Its agent hands over nothing, since the collector can open it.
+pub(crate) fn space(pid: u32, _: Option<File>, shelf: Shelf, locator: Option<Locator>) -> Space {
+    let memory = memory::Memory::open(pid).ok();
+    let read = memory.map(|memory| -> Memory { Rc::new(move |at, out| memory.read(at, out)) });
+    Space::with_memory(pid, read, shelf, locator)
+}
+
+pub(crate) fn optional_checks() -> Vec<Check> {
+    Vec::new()
+}
+
+fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
+    text.as_ref().encode_wide().chain([0]).collect()
+}
+
+/// # Safety
+/// `handle` is the result of the last call, which makes a handle or fails.
+unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
+    if handle.is_null() || handle == INVALID_HANDLE_VALUE {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: as the caller promises.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}

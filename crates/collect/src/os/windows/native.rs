@@ -1,0 +1,21 @@
+//! Programs without a .NET runtime are sampled with ptrace, which Windows lacks.
+
+use super::Process;
+use crate::recorder::Source;
+use crate::{Options, Problem};
+
+pub(crate) fn ptrace_exists() -> Result<(), Problem> {
+    Err(Problem::NoPtrace)
+}
+
+pub(crate) fn native_check() -> Result<String, Problem> {
+    Err(Problem::NotDotnet)
+}
+
+pub(crate) fn attach(process: &Process, _: &Options) -> Result<Box<dyn Source>, Problem> {
+    Err(process.obstacle().unwrap_or(Problem::NotDotnet))
+}
+
+pub(crate) fn follow(_pid: u32, _: &Options) -> Result<Box<dyn Source>, Problem> {
+    Err(Problem::NoPtrace)
+}
