@@ -101,7 +101,7 @@ pub fn stacks_without_plumbing(recording: &Recording) -> Vec<Stack> {
         let is_body = may_be_stub
             && caller.frame == stack.frame
             && is_async[frame]
-            && (role(stack.parent) == Role::Start || stack.parent == anchor);
+            && (role(stack.parent) == Role::Start || (stack.parent == anchor && !caller.awaiting));
         if is_body {
             folded[id as usize] =
                 Stack { parent: caller.parent, inlined: caller.inlined, ..*stack };
@@ -109,7 +109,7 @@ pub fn stacks_without_plumbing(recording: &Recording) -> Vec<Stack> {
             folded[id as usize].parent = anchor;
         }
         anchors.push(match role(id) {
-            Role::Work => (id, !is_body && !stack.awaiting && role(stack.parent) != Role::Resume),
+            Role::Work => (id, !is_body && role(stack.parent) != Role::Resume),
             Role::Start => (anchor, may_be_stub),
             Role::Plumbing | Role::Resume => (anchor, false),
         });

@@ -2,29 +2,52 @@
 
 use flarewalk_analysis::*;
 use flarewalk_recording::{
-    Allocation, Builder, FrameKind, Process, Recording, Sample, Survivor, Thread, Wait,
+    Allocation, Awaits, Builder, FrameKind, Location, Process, Recording, Sample, SourceFile,
+    Stack, Survivor, Thread, Wait,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use std::collections::BTreeMap;
 
-const NAMES: [&str; 4] = ["a", "b", "c", "d"];
-const METRICS: [Metric; 5] = [Metric::Cpu, Metric::Wall, Metric::Lock, Metric::Alloc, Metric::Live];
+const NAMES: [&str; 6] = [
+    "a",
+    "b",
+    "c",
+    "d",
+    "System.Threading.ExecutionContext.Run()",
+    "System.Runtime.CompilerServices.AsyncMethodBuilderCore.Start<T>(ref T)",
+];
+const METRICS: [Metric; 6] =
+    [Metric::Cpu, Metric::Wall, Metric::Lock, Metric::Alloc, Metric::Live, Metric::Await];
+/// Two files, with two lines each, in two tiers.
+const LOCATIONS: u32 = 8;
 
-/// So few names make for much recursion.
+/// So few names and lines make for much recursion. The events are in no order of time.
 fn recordings() -> impl Strategy<Value = Recording> {
-    let event = (vec(0..4u32, 0..7), 0..3u32, 0..1000u64, 0..300u32, 0..300u32);
+    let rare = || prop::bool::weighted(0.2);
+    let entry = (0..NAMES.len() as u32, prop::option::of(0..LOCATIONS), rare(), rare());
+    let event = (vec(entry, 0..7), 0..3u32, 0..1000u64, 0..300u32, 0..300u32);
     vec(event, 0..30).prop_map(|events| {
         let mut builder = Builder::default();
         for name in NAMES {
             builder.frame(name, None, FrameKind::Managed);
         }
-        let process = builder.process(Process::default()).id;
+        for id in 0..LOCATIONS {
+            let file =
+                builder.file(SourceFile { path: (id / 4).to_string(), ..SourceFile::default() });
+            let tier = Some(builder.text(["tier 0", "tier 1"][id as usize % 2]));
+            builder.location(Location { file, line: 1 + id / 2 % 2, tier });
+        }
+        let process = builder.process(Process { runtime_events: true, ..Process::default() }).id;
         for os_id in 0..3 {
             builder.thread(Thread { process, os_id, ..Thread::default() });
         }
         for (frames, thread, time_us, cpu_us, wall_us) in events {
-            let stack = builder.stack_of(frames);
+            let stack =
+                frames.into_iter().fold(0, |parent, (frame, location, inlined, awaiting)| {
+                    builder.stack(Stack { parent, frame, location, inlined, awaiting })
+                });
             let type_name = builder.text(["T", "U"][cpu_us as usize % 2]);
             let allocation = Allocation {
                 time_us,
@@ -40,6 +63,13 @@ fn recordings() -> impl Strategy<Value = Recording> {
             let batch = &mut builder.batch;
             batch.survivors.push(Survivor { freed_us, ..survivor });
             batch.allocations.push(allocation);
+            batch.awaits.push(Awaits {
+                time_us,
+                thread,
+                stack,
+                count: 1,
+                duration_us: wall_us.into(),
+            });
             batch.samples.push(Sample { time_us, thread, stack, cpu_us, wall_us, blocked: false });
             batch.waits.push(Wait { time_us, thread, stack, duration_us: wall_us.into(), kind: 0 });
         }
@@ -78,6 +108,39 @@ fn weight_where(stacks: &Stacks, wanted: impl Fn(&[Label]) -> bool) -> u64 {
     stacks.iter().filter(|(stack, _)| wanted(stack)).map(|(_, value)| value).sum()
 }
 
+/// The weight of the events whose stack, leaf first, is wanted.
+fn weight_of_entries(
+    selection: &Selection,
+    metric: Metric,
+    wanted: impl Fn(&[Stack]) -> bool,
+) -> u64 {
+    let mut sum = 0;
+    selection.weigh(metric, |weight| {
+        let entries: Vec<_> = selection.recording().walk(weight.stack).copied().collect();
+        sum += if wanted(&entries) { weight.value } else { 0 };
+    });
+    sum
+}
+
+fn values_where(
+    selection: &Selection,
+    metric: Metric,
+    wanted: impl Fn(Location) -> bool,
+) -> LineValues {
+    let is_it = |entry: &Stack| {
+        entry.location.is_some_and(|id| wanted(selection.recording().locations[id as usize]))
+    };
+    let innermost =
+        |entries: &[Stack]| entries.iter().find(|e| e.location.is_some()).is_some_and(is_it);
+    LineValues {
+        self_value: weight_of_entries(selection, metric, |entries| {
+            entries.first().is_some_and(is_it)
+        }),
+        innermost_value: weight_of_entries(selection, metric, innermost),
+        total_value: weight_of_entries(selection, metric, |entries| entries.iter().any(is_it)),
+    }
+}
+
 fn assert_well_formed(tree: &Tree) {
     for (at, node) in tree.nodes.iter().enumerate() {
         let children: Vec<_> = tree.children(at).map(|child| tree.nodes[child]).collect();
@@ -85,25 +148,29 @@ fn assert_well_formed(tree: &Tree) {
         assert!(children.is_sorted_by(|a, b| a.total_value >= b.total_value));
         let below: u64 = children.iter().map(|child| child.total_value).sum();
         assert_eq!(node.total_value, node.self_value + below);
+        assert!(node.inlined_value.max(node.awaiting_value) <= node.total_value);
     }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn every_query_has_the_same_total(recording in recordings(), metric in metrics(), from_us in 0..700u64, length in 1..900u64, steps in 1..40usize) {
         let filter = Filter { from_us, to_us: Some(from_us + length), ..Filter::default() };
         let selection = Selection::new(&recording, &filter);
         let total = selection.total(metric);
-        for by_thread in [false, true] {
-            let shape = Shape { by_thread, ..Shape::default() };
+        for (by_thread, fold_tasks, by_line) in [(false, false, false), (true, false, true), (true, true, false), (false, true, true)] {
+            let shape = Shape { by_thread, fold_tasks, by_line, ..Shape::default() };
             let tree = selection.tree(metric, &shape);
             for tree in [tree.inverted(0), selection.timeline(metric, &shape).tree, tree] {
                 assert_well_formed(&tree);
                 prop_assert_eq!(tree.total(), total);
             }
         }
+        prop_assert_eq!(selection.lines(metric).total, total);
+        prop_assert_eq!(selection.summary().await_us, selection.total(Metric::Await));
+        prop_assert!(selection.findings().is_empty());
         prop_assert_eq!(selection.thread_totals(metric).iter().sum::<u64>(), total);
         let values = selection.series(metric, steps).values;
         prop_assert!(values.len() <= steps);
@@ -156,6 +223,53 @@ proptest! {
             prop_assert!(callers.iter().all(|row| row.total_value == holding([label, row.label])));
             prop_assert!(callees.iter().all(|row| row.total_value == holding([row.label, label])));
         }
+    }
+
+    #[test]
+    fn a_line_counts_each_stack_once(recording in recordings(), metric in metrics(), from_us in 0..500u64) {
+        let selection = Selection::new(&recording, &Filter { from_us, ..Filter::default() });
+        let lines = selection.lines(metric);
+        for row in &lines.files {
+            prop_assert_eq!(row.values, values_where(&selection, metric, |at| at.file == row.file));
+        }
+        for row in &lines.lines {
+            let is_it = |at: Location| (at.file, at.line) == (row.file, row.line);
+            prop_assert_eq!(row.values, values_where(&selection, metric, is_it));
+            for TierTotal { tier, values } in &row.tiers {
+                let in_tier = |at: Location| is_it(at) && recording.texts[at.tier.unwrap() as usize] == *tier;
+                prop_assert_eq!(*values, values_where(&selection, metric, in_tier));
+            }
+        }
+        let innermost = |lines: Lines| lines.lines.iter().map(|row| row.values.innermost_value).sum::<u64>();
+        let by_method: u64 = (0..NAMES.len() as u32).map(|frame| innermost(selection.lines_of(metric, frame))).sum();
+        let located = values_where(&selection, metric, |_| true).total_value;
+        prop_assert_eq!([lines.located_value, by_method, innermost(lines)], [located; 3]);
+    }
+
+    #[test]
+    fn a_node_knows_how_much_of_it_was_inlined_or_awaiting(recording in recordings()) {
+        let selection = Selection::all(&recording);
+        let tree = selection.tree(Metric::Cpu, &Shape::default()).relabelled(|label| label);
+        for (at, node) in tree.nodes.iter().enumerate().filter(|(_, node)| matches!(node.label, Label::Frame(_))) {
+            let marked = |is_marked: fn(&Stack) -> bool| weight_of_entries(&selection, Metric::Cpu, |entries| {
+                let upper = &entries[entries.len().saturating_sub(node.depth as usize)..];
+                upper.iter().map(|entry| Label::Frame(entry.frame)).eq(tree.path(at)) && is_marked(&upper[0])
+            });
+            prop_assert_eq!([node.inlined_value, node.awaiting_value], [marked(|e| e.inlined), marked(|e| e.awaiting)]);
+        }
+    }
+
+    #[test]
+    fn folding_tasks_moves_no_time_to_another_method(recording in recordings(), metric in metrics()) {
+        let [whole, folded] = [false, true].map(|fold_tasks| {
+            let tree = Selection::all(&recording).tree(metric, &Shape { fold_tasks, ..Shape::default() });
+            let figures = tree.functions().into_iter().map(|f| match f.label.name(&recording).starts_with("System.") {
+                true => (f.label, (f.self_value, 0)),
+                false => (f.label, (f.self_value, f.total_value)),
+            });
+            figures.filter(|(_, figures)| *figures != (0, 0)).collect::<BTreeMap<_, _>>()
+        });
+        prop_assert_eq!(folded, whole);
     }
 
     #[test]

@@ -87,7 +87,32 @@ fn opening_the_viewer_takes_no_flag_that_it_would_ignore() {
 fn hostile_names_stay_text() {
     let sandbox = pair();
     save(&sandbox, "hostile", hostile());
-    for flags in ["", "--json"] {
-        assert_inert(&diff(&sandbox, &format!("before hostile {flags}")).success().stdout, "diff");
+    save(&sandbox, "heap", cache(1));
+    for words in [
+        "before hostile",
+        "before hostile --json",
+        "heap hostile --view heap",
+        "hostile heap --json",
+    ] {
+        assert_inert(&diff(&sandbox, words).success().stdout, words);
     }
+}
+
+#[test]
+fn heap_snapshots_compare_by_type() {
+    let sandbox = pair();
+    save(&sandbox, "small", cache(1000));
+    save(&sandbox, "large", cache(3000));
+    let text = diff(&sandbox, "small large --view heap").success().stdout;
+    insta::assert_snapshot!("heap", text);
+    assert_says(&diff(&sandbox, "small large").success().stdout, &text);
+    let heap = diff(&sandbox, "small large --view heap --json").json();
+    assert_eq!(heap["types"][0]["type"], "byte[]");
+    assert_eq!(heap["types"][0]["own"]["change_bytes"], 2_000_000);
+    assert_eq!(diff(&sandbox, "small large --json").json()["heap"], heap);
+    let failed = diff(&sandbox, "small large --view heap --fail-above 50%").exited_with(3);
+    assert_says(&failed.stderr, "the heap grew");
+    let refusal = diff(&sandbox, "small after --view heap").refusal();
+    assert_says(&refusal, "after: the recording has no heap snapshot");
+    assert_says(&refusal, "--heap");
 }

@@ -159,3 +159,42 @@ fn a_metric_that_was_recorded_but_is_zero_exports_as_empty() {
         export(&sandbox, &format!("{format} --metric exceptions --threads")).success();
     }
 }
+
+#[test]
+fn lines_go_where_a_format_has_a_place_for_them() {
+    let sandbox = holding(checkout(embedded()));
+    let plain = ("Shop.Main();Shop.Cart.Checkout(int);Shop.Cart.Price(int)".to_owned(), 600_000);
+    assert_eq!(sandbox.folded("--fold-tasks")[1], plain);
+
+    let speedscope = export(&sandbox, "speedscope").json();
+    let frame =
+        items(&speedscope["shared"]["frames"]).find(|f| f["name"] == "Shop.Cart.Price(int)");
+    assert_eq!(frame.unwrap()["file"], "/src/Cart.cs");
+    assert_eq!(frame.unwrap()["line"], 5);
+
+    let firefox = export(&sandbox, "firefox").json();
+    let thread = &firefox["threads"][0];
+    let (frames, functions) = (&thread["frameTable"], &thread["funcTable"]);
+    let places =
+        items(&frames["func"]).zip(items(&frames["line"])).filter_map(|(function, line)| {
+            let text = |key: &str| {
+                let id = functions[key][function.as_u64()? as usize].as_u64()?;
+                thread["stringArray"][id as usize].as_str()
+            };
+            Some((text("name")?, text("fileName")?, line.as_u64()?))
+        });
+    let places: Vec<_> = places.collect();
+    assert!(places.contains(&("Shop.Cart.Price(int)", "/src/Cart.cs", 5)), "{places:?}");
+    assert!(places.contains(&("Shop.Cart.Checkout(int)", "/src/Cart.cs", 3)), "{places:?}");
+}
+
+#[test]
+fn time_awaiting_is_exported_if_it_was_recorded() {
+    let sandbox = holding(checkout(embedded()));
+    assert_eq!(sandbox.folded_weight("--metric await", "Checkout"), 250_000);
+    for format in TEXT_FORMATS.into_iter().filter(|&format| format != "chrome") {
+        let text = export(&sandbox, &format!("{format} --metric await")).success().stdout;
+        assert!(text.contains("Checkout") && !text.contains("Price"), "{format}");
+    }
+    assert_says(&export(&holding(shop()), "folded --metric await").refusal(), "--async");
+}

@@ -3,12 +3,12 @@
 mod report_fixtures;
 mod support;
 
-use flarewalk_recording::{AllocationMode, Builder, Engine, Process};
+use flarewalk_recording::{AllocationMode, Builder, Engine, Process, SourceFile};
 use report_fixtures::*;
 use serde_json::{Value, json};
 use support::{Launch, Sandbox, assert_says};
 
-const VIEWS: [&str; 13] = [
+const VIEWS: [&str; 15] = [
     "summary",
     "top",
     "tree",
@@ -22,6 +22,8 @@ const VIEWS: [&str; 13] = [
     "locks",
     "calls",
     "resources",
+    "lines",
+    "heap",
 ];
 
 fn json_of(sandbox: &Sandbox, flags: &str) -> Value {
@@ -117,6 +119,10 @@ fn a_view_without_data_names_the_flag_that_records_it() {
         ("--view tree --metric live", "--live"),
         ("--view calls", "--calls"),
         ("--view gc", ".NET programs"),
+        ("--view heap", "--heap"),
+        ("--view lines", "PDB"),
+        ("--view top --metric await", "--async"),
+        ("--view lines --metric await", "--async"),
     ] {
         assert_says(&sandbox.report(flags).stdout, phrase);
         assert_says(json_of(&sandbox, flags)["note"].as_str().unwrap(), phrase);
@@ -176,6 +182,11 @@ fn hostile_names_stay_text() {
             assert_inert(&sandbox.report(&format!("--view {view} {flags}")).stdout, view);
         }
     }
+    for (view, phrase) in
+        [("summary", "1. Exceptions are"), ("lines", "購物車.加入:1"), ("heap", "static 購物車")]
+    {
+        assert_says(&sandbox.report(&format!("--view {view}")).stdout, phrase);
+    }
     let top = json_of(&sandbox, "--view top");
     let names: Vec<_> = top["methods"].as_array().unwrap().iter().map(|row| &row["name"]).collect();
     assert_eq!(names, HOSTILE_NAMES);
@@ -190,4 +201,96 @@ fn a_stack_of_twenty_thousand_frames_gives_output_in_proportion() {
     }
     assert_eq!(json_of(&sandbox, "--view tree")["nodes"][19_999]["depth"], 19_999);
     assert_eq!(json_of(&sandbox, "--view top")["methods"][1]["total_us"], 4000);
+}
+
+#[test]
+fn lines_heap_and_findings_read_as_they_did() {
+    let (source, heap) = (holding(checkout(embedded())), holding(cache(1000)));
+    let mut throwing = shop();
+    throwing.batch.exceptions.extend(vec![throwing.batch.exceptions[0]; 2000]);
+    let throwing = holding(throwing);
+    let (mut texts, mut jsons) = (Vec::new(), Vec::new());
+    for (sandbox, flags) in [
+        (&source, "--view lines"),
+        (&source, "--view lines --metric await"),
+        (&source, "--view tree"),
+        (&source, "--view tree --fold-tasks"),
+        (&source, "--view tree --fold-tasks --invert"),
+        (&heap, "--view heap"),
+        (&heap, "--view heap --type order"),
+        (&heap, "--view heap --type nothing"),
+        (&throwing, "--view summary -n 2"),
+    ] {
+        texts.push(format!("$ report {flags}\n{}", sandbox.report(flags).stdout));
+    }
+    for (sandbox, view) in [(&source, "lines"), (&heap, "heap")] {
+        jsons.push(json_of(sandbox, &format!("--view {view} -n 1")).to_string());
+    }
+    jsons.push(json_of(&throwing, "")["findings"].to_string());
+    insta::assert_snapshot!("answers", [texts.join("\n"), jsons.join("\n\n")].join("\n"));
+}
+
+#[test]
+fn only_the_file_that_was_compiled_is_quoted() {
+    let folder = Sandbox::new();
+    let path = |name| folder.path(name).display().to_string();
+    std::fs::write(path("Same.cs"), CART_SOURCE.replace('\n', "\r\n")).unwrap();
+    std::fs::write(path("Edited.cs"), format!("// secret\n{CART_SOURCE}")).unwrap();
+    std::fs::File::create(path("Huge.cs")).unwrap().set_len(SourceFile::MAX_BYTES + 1).unwrap();
+    let mut cases = vec![
+        (on_disk(path("Same.cs")), None),
+        (on_disk(path("Edited.cs")), Some("differs from the file that was compiled")),
+        (on_disk(path("Gone.cs")), Some("--embed-source")),
+        (on_disk(path("Huge.cs")), Some("cannot be read")),
+        (on_disk(path("tmp")), Some("not on this machine")),
+        (SourceFile { path: path("Same.cs"), ..SourceFile::default() }, Some("no checksum")),
+    ];
+    if cfg!(unix) {
+        // Opening it would wait for a writer.
+        folder.run(&["mkfifo", "Pipe.cs"]).success();
+        cases.push((on_disk(path("Pipe.cs")), Some("not on this machine")));
+    }
+    for (file, problem) in cases {
+        let sandbox = holding(checkout(file));
+        let (text, json) =
+            (sandbox.report("--view lines").stdout, json_of(&sandbox, "--view lines"));
+        assert_eq!(text.contains("price * count"), problem.is_none(), "{text}");
+        assert_eq!(json["lines"][0]["text"].is_string(), problem.is_none(), "{json}");
+        if let Some(problem) = problem {
+            assert_says(&text, problem);
+            assert_says(json["files"][0]["why_no_text"].as_str().unwrap(), problem);
+        }
+    }
+}
+
+#[test]
+fn folding_tasks_joins_a_stub_to_its_body_and_keeps_recursion() {
+    const START: &str =
+        "System.Runtime.CompilerServices.AsyncMethodBuilderCore.Start<A.<A>d__1>(ref T)";
+    const RUN: &str = "System.Threading.ExecutionContext.RunInternal(object)";
+    const BOX: &str = "System.Runtime.CompilerServices.AsyncTaskMethodBuilder<int>.AsyncStateMachineBox<T>.MoveNext()";
+    let cases = [
+        (format!("One() > A() > {START} > A() > A() > {START} > A()"), "One();A();A()".to_owned()),
+        ("Two() > A() > A() > B() > B()".to_owned(), "Two();A();B();B()".to_owned()),
+        (format!("Three() > {RUN} > {BOX} > A() > A()"), "Three();A();A()".to_owned()),
+        (format!("Four() > {BOX} > {RUN} > memcpy"), format!("Four();{RUN};memcpy")),
+    ];
+    let mut builder = Builder::default();
+    let process = managed_process(&mut builder, 1, "app").id;
+    let thread = thread(&mut builder, process, 1, "Main");
+    for (names, _) in &cases {
+        let stack = stack(&mut builder, names);
+        run(&mut builder, thread, stack, 0..4);
+    }
+    assert_eq!(holding(builder).folded("--fold-tasks"), cases.map(|(_, folded)| (folded, 4000)));
+}
+
+#[test]
+fn a_snapshot_that_was_cut_says_so() {
+    let mut builder = cache(10);
+    builder.batch.snapshots[0].objects += 1;
+    let sandbox = holding(builder);
+    assert_says(&sandbox.report("--view heap").stdout, "partial, because the recording was cut");
+    assert_says(&sandbox.report("").stdout, "objects, partial");
+    assert_eq!(json_of(&sandbox, "--view heap")["snapshots"][0]["partial"], true);
 }

@@ -6,6 +6,7 @@ use crate::{Metric, add};
 use flarewalk_recording::{FrameId, ProcessId, Recording, WaitKind};
 use std::collections::BTreeMap;
 
+const POOL_THREAD: &str = ".NET TP Worker";
 const MIN_STARVED_US: u64 = 250_000;
 const MIN_LOCK_WAIT_US: u64 = 250_000;
 
@@ -66,12 +67,14 @@ impl Inquiry<'_, '_> {
         };
         let states = fold_stacks(recording, |frame| part(recording, frame), step);
 
-        let mut is_pool_thread = vec![false; recording.threads.len()];
+        let mut is_pool_thread: Vec<_> =
+            recording.threads.iter().map(|thread| thread.name == POOL_THREAD).collect();
         let mut turns = BTreeMap::<ProcessId, Vec<Turn>>::new();
         let blames = self.blame(recording.samples.iter().filter_map(|s| {
             let state = states[s.stack as usize];
-            is_pool_thread[s.thread as usize] |= state.on_pool;
-            let is_stuck = s.blocked && state.on_pool && state.waits_for_task;
+            // With async callers, a stack's root may be another thread's.
+            is_pool_thread[s.thread as usize] |= state.on_pool && !recording.run.awaits;
+            let is_stuck = s.blocked && is_pool_thread[s.thread as usize] && state.waits_for_task;
             let is_stuck = is_stuck && selection.has_site(s.thread, s.stack, None);
             let span = is_stuck.then(|| selection.clip(s.time_us, s.wall_us.into()))??;
             let turns = turns.entry(self.process_of(s.thread)).or_default();

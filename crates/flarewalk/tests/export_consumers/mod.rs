@@ -1,7 +1,7 @@
 //! Exports, opened by the programs that they are for. These tests need `npm`, `chromium`, and `go` or
 //! `micromamba` on PATH, and install the rest under `target/`.
 
-use crate::report_fixtures::{HOSTILE_NAMES, holding, hostile, shop};
+use crate::report_fixtures::{HOSTILE_NAMES, checkout, embedded, holding, hostile, shop};
 use crate::support::{Sandbox, assert_says};
 use crate::{TOTALS, export};
 use serde_json::{Value, json};
@@ -78,6 +78,18 @@ fn go_reads_every_metric_and_the_thread_labels() {
     assert_says(&text, "Type: wall");
     assert_says(&text, "accounting for 1000ms");
     assert_says(&text, "System.Threading.Monitor.Enter(object)");
+}
+
+#[test]
+fn go_reads_lines_inlined_frames_and_awaits() {
+    let sandbox = holding(checkout(embedded()));
+    export(&sandbox, "pprof -o out.pb.gz").success();
+    let pprof = |metric: &str| {
+        let flags = ["tool", "pprof", "-top", "-lines", "-unit=ms", "-sample_index", metric];
+        output(Command::new(&*GO).args(flags).arg(sandbox.path("out.pb.gz")))
+    };
+    assert_says(&pprof("cpu"), "Shop.Cart.Price(int) /src/Cart.cs:5 (partial-inline)");
+    assert_says(&pprof("await"), "250ms   100%  Shop.Cart.Checkout(int) /src/Cart.cs:2");
 }
 
 #[test]

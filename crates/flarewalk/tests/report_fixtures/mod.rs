@@ -3,6 +3,11 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
 
+mod answers;
+
+#[allow(unused_imports)]
+pub use answers::*;
+
 use crate::support::Sandbox;
 use flarewalk_recording::*;
 use std::fs::File;
@@ -256,7 +261,17 @@ pub fn hostile() -> Builder {
         let thread = thread(b, process, id, name);
         let module = b.module(Module { name: name.into(), ..Module::default() });
         let method = b.frame(name, Some(module), FrameKind::Managed);
-        let (stack, text) = (b.stack_of([method, method]), b.text(name));
+        let text = b.text(name);
+        let file = b.file(SourceFile {
+            path: name.into(),
+            text: Some(name.into()),
+            ..SourceFile::default()
+        });
+        let lost = b.file(SourceFile { path: name.into(), ..SourceFile::default() });
+        let stack = [lost, file].into_iter().fold(EMPTY_STACK, |parent, file| {
+            let location = Some(b.location(Location { file, line: 1, tier: Some(text) }));
+            b.stack(Stack { parent, frame: method, location, ..Stack::default() })
+        });
         run(b, thread, stack, 0..4);
         let batch = &mut b.batch;
         batch.allocations.push(Allocation {
@@ -267,13 +282,21 @@ pub fn hostile() -> Builder {
             objects: 1,
             ..Allocation::default()
         });
-        batch.exceptions.push(Exception {
-            thread,
-            stack,
-            type_name: text,
-            message: Some(text),
-            catcher: Some(method),
-            ..Exception::default()
+        // Enough for a finding.
+        let (message, catcher) = (Some(text), Some(method));
+        let thrown =
+            Exception { thread, stack, type_name: text, message, catcher, ..Exception::default() };
+        batch.exceptions.extend(vec![thrown; if id == 1 { 1000 } else { 1 }]);
+        batch.snapshots.push(Snapshot {
+            id: process,
+            process,
+            objects: 1,
+            missing: Some(name.into()),
+            roots: vec![Root { object: 0, kind: RootKind::Static.into(), name: Some(text) }],
+            type_names: vec![text],
+            bytes: vec![8],
+            reference_counts: vec![0],
+            ..Snapshot::default()
         });
         batch.collections.push(Collection { thread, reason: name.into(), ..Collection::default() });
         batch.compilations.push(Compilation {
