@@ -164,7 +164,7 @@ fn a_metric_that_was_recorded_but_is_zero_exports_as_empty() {
 fn lines_go_where_a_format_has_a_place_for_them() {
     let sandbox = holding(checkout(embedded()));
     let plain = ("Shop.Main();Shop.Cart.Checkout(int);Shop.Cart.Price(int)".to_owned(), 600_000);
-    assert_eq!(sandbox.folded("--fold-tasks")[1], plain);
+    assert_eq!(sandbox.folded("--fold-tasks")[0], plain);
 
     let speedscope = export(&sandbox, "speedscope").json();
     let frame =

@@ -30,7 +30,7 @@ static class Findings
         Task.WhenAll(requests.Select(_ => Task.Run(FetchBlocking))).Wait();
     }
 
-    [MethodImpl(NoInlining)] static int FetchBlocking() => Fetch(500).Result;
+    [MethodImpl(NoInlining)] static int FetchBlocking() => Fetch(900).Result;
 
     static async Task<int> Fetch(int milliseconds)
     {

@@ -2,7 +2,8 @@
 
 use super::{Case, FindingKind, Inquiry, SECOND_US, count, fold_stacks, time};
 use crate::{Label, Metric, percent};
-use flarewalk_recording::ProcessId;
+use flarewalk_recording::{ProcessId, ThreadId};
+use std::collections::BTreeMap;
 
 const MIN_THROWS: u64 = 1000;
 const MIN_THROWS_PER_SECOND: f64 = 50.0;
@@ -11,7 +12,10 @@ const MAX_CPU_PER_THROW_US: u64 = 5000;
 /// Only for ranking: about what a throw and its catch take.
 const THROW_US: u64 = 10;
 
-const STARTUP_US: u64 = 5 * SECOND_US;
+/// Start-up lasts until so much CPU time is used, which is the same on a crowded machine.
+const STARTUP_CPU_US: u64 = 2 * SECOND_US;
+const STARTUP_STEP_US: u64 = 100_000;
+const MAX_STARTUP_STEPS: u64 = 300;
 const MIN_JIT_CPU_US: u64 = 300_000;
 const MIN_JIT_PERCENT: f64 = 40.0;
 const MIN_COMPILATIONS: u64 = 200;
@@ -41,15 +45,39 @@ impl Inquiry<'_, '_> {
         cases.collect()
     }
 
+    fn age_us(&self, thread: ThreadId, time_us: u64) -> u64 {
+        time_us.saturating_sub(self.recording.processes[self.process_of(thread) as usize].start_us)
+    }
+
+    /// By process, how long its start-up lasted.
+    fn startup_us(&self) -> Vec<u64> {
+        let mut steps = BTreeMap::<(ProcessId, u64), u64>::new();
+        for s in self.recording.samples.iter().filter(|s| s.cpu_us > 0) {
+            let step = self.age_us(s.thread, s.time_us) / STARTUP_STEP_US;
+            if step < MAX_STARTUP_STEPS {
+                *steps.entry((self.process_of(s.thread), step)).or_default() += u64::from(s.cpu_us);
+            }
+        }
+        let mut spent = vec![(0, 0); self.recording.processes.len()];
+        for ((process, step), step_cpu_us) in steps {
+            let (end_us, cpu_us) = &mut spent[process as usize];
+            if *cpu_us < STARTUP_CPU_US {
+                (*end_us, *cpu_us) = ((step + 1) * STARTUP_STEP_US, *cpu_us + step_cpu_us);
+            }
+        }
+        spent.into_iter().map(|(end_us, _)| end_us).collect()
+    }
+
     /// Only compiling that managed code waits for counts: tiering's own thread holds nothing up.
     pub(super) fn jit_startup(&self) -> Vec<Case> {
         let (recording, selection) = (self.recording, self.selection);
         if recording.run.attached {
             return Vec::new();
         }
+        let startup_us = self.startup_us();
         let is_early = |thread, time_us: u64| {
-            let start_us = recording.processes[self.process_of(thread) as usize].start_us;
-            selection.has_time(time_us) && time_us.saturating_sub(start_us) < STARTUP_US
+            selection.has_time(time_us)
+                && self.age_us(thread, time_us) < startup_us[self.process_of(thread) as usize]
         };
         let is_awaited = |stack| self.culprits[stack as usize].is_some();
         let is_jit = |frame| {
@@ -86,7 +114,7 @@ impl Inquiry<'_, '_> {
                 evidence: format!(
                     "In its first {}, the program waited for {} methods to be compiled, which took \
                      {} of CPU time ({:.0}% of all). This code needed {} of them.",
-                    time(self.lifetime_us(process).min(STARTUP_US)),
+                    time(self.lifetime_us(process).min(startup_us[at])),
                     count(counts[at]),
                     time(jit_us[at]),
                     share(at),

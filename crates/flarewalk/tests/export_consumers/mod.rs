@@ -84,12 +84,12 @@ fn go_reads_every_metric_and_the_thread_labels() {
 fn go_reads_lines_inlined_frames_and_awaits() {
     let sandbox = holding(checkout(embedded()));
     export(&sandbox, "pprof -o out.pb.gz").success();
-    let pprof = |metric: &str| {
-        let flags = ["tool", "pprof", "-top", "-lines", "-unit=ms", "-sample_index", metric];
+    let pprof = |view: &str, metric: &str| {
+        let flags = ["tool", "pprof", view, "-lines", "-unit=ms", "-sample_index", metric];
         output(Command::new(&*GO).args(flags).arg(sandbox.path("out.pb.gz")))
     };
-    assert_says(&pprof("cpu"), "Shop.Cart.Price(int) /src/Cart.cs:5 (partial-inline)");
-    assert_says(&pprof("await"), "250ms   100%  Shop.Cart.Checkout(int) /src/Cart.cs:2");
+    assert_says(&pprof("-traces", "cpu"), "480ms   Shop.Cart.Price(int) /src/Cart.cs:5 (inline)");
+    assert_says(&pprof("-top", "await"), "250ms   100%  Shop.Cart.Checkout(int) /src/Cart.cs:2");
 }
 
 #[test]
