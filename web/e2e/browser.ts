@@ -88,3 +88,14 @@ export function pixels(canvas: Locator, colour = ""): Promise<number> {
     return count;
   }, colour);
 }
+
+/** The cells of the source view's selected line, which must be in view. */
+export async function currentLine(page: Page): Promise<string[]> {
+  await settled(page);
+  return page.locator('.listing [aria-current="true"]').evaluate((row) => {
+    const { left, top, height } = row.getBoundingClientRect();
+    const seen = row.contains(document.elementFromPoint(left + 5, top + height / 2));
+    if (!seen) throw new Error("the selected line is out of view");
+    return [...row.children].map((cell) => cell.textContent);
+  });
+}

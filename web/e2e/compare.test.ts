@@ -1,6 +1,6 @@
-// The differential flame graph.
+// The differential flame graph, and two heaps side by side.
 import { expect, test } from "vitest";
-import { cells, openTab, press } from "./browser";
+import { cells, openTab, press, settled } from "./browser";
 import { dotnet } from "./programs";
 import { suite } from "./suite";
 
@@ -31,4 +31,22 @@ test("a baseline adds a tab that shows what grew, and what did not", async () =>
   await page.getByText("Both recordings need it").waitFor();
   await openTab(page, "Exceptions");
   expect((await cells(page, "Exception types"))[0][1]).toBe("400");
+});
+
+test("heap snapshots are compared, and a type that grew leads to what holds it", async () => {
+  for (const links of ["100", "5000"]) {
+    sandbox.run("record", "-o", links, "--heap", "--", ...dotnet("Scenarios", "holders", links));
+  }
+  const page = await open(await sandbox.view("5000", "--baseline", "100"));
+  await page.getByRole("button", { name: "Heap snapshots" }).click();
+  await settled(page);
+  const [type, before, after, , objects] = (await cells(page, "Heap changes"))[0];
+  expect([type, before, after]).toEqual(["Scenarios.Holders.Link", "2.40 kB", "120 kB"]);
+  expect(objects).toMatch(/^\+4,900 /);
+
+  await page.getByRole("row", { name: type }).click();
+  await settled(page);
+  expect(await cells(page, "Heap types")).toEqual([[type, "5,000", "120 kB", "120 kB"]]);
+  const paths = page.getByRole("region", { name: "Paths from roots" });
+  expect(await paths.innerText()).toMatch(/static Scenarios\.Holders\.Chain\s+5,000 objects/);
 });

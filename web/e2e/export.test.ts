@@ -18,6 +18,7 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
     search,
     limit: 50,
   });
+  const fold_tasks = filter.threads === null;
   yield { kind: "activity", filter, buckets: 240 };
   yield { kind: "lanes", filter, buckets: 333 };
   for (const sorted of [page("name", false), page("count", true, "s*e"), page("bytes")]) {
@@ -38,7 +39,7 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
       [false, false],
       [false, true],
     ]) {
-      yield { kind: "chart", filter, thread, exact, own_code, buckets: 150 };
+      yield { kind: "chart", filter, thread, exact, own_code, fold_tasks, buckets: 150 };
     }
   }
   for (const metric of Object.keys(METRICS) as Metric[]) {
@@ -47,6 +48,7 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
         filter,
         metric,
         own_code,
+        fold_tasks,
         type_name: own_code && metric === "alloc" ? "string" : null,
       };
       const methods = {
@@ -61,6 +63,17 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
         selection,
         label: offline.methods(methods).rows.at(3)?.label.id ?? 1,
       };
+      const hottest = offline
+        .lines({ kind: "lines", selection, label: null, file: null, page: page("") })
+        .rows.at(0);
+      const [label, file] = own_code ? [hottest?.label.id ?? 1, 0] : [null, null];
+      yield {
+        kind: "lines",
+        selection,
+        label,
+        file,
+        page: page("own", true, own_code ? "" : ".cs"),
+      };
       for (const inverted of [false, true]) {
         const view = { inverted, zooms: [], min_share: 0, search: "system.*(" };
         const { labels, label, depth } = offline.tree({ kind: "tree", selection, view });
@@ -71,9 +84,26 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
   }
 }
 
+/** The queries that have no filter. */
+function* unfiltered({ snapshots, sources }: Embedded): Generator<Query> {
+  yield { kind: "findings" };
+  for (const [file, { text }] of sources.entries())
+    if (text !== null) yield { kind: "source", file };
+  for (const [snapshot, { heap }] of snapshots.entries()) {
+    yield {
+      kind: "heap",
+      snapshot,
+      page: { sort: "objects", descending: true, search: "s", limit: 50 },
+    };
+    for (const { id } of heap.rows.slice(0, 5)) yield { kind: "paths", snapshot, type_id: id };
+  }
+}
+
+const TWO = ["sh", "-c", '"$@" collections; "$@" source lines', "sh", ...dotnet("Scenarios")];
+
 test.each([
-  ["shop", ["--live", "--calls", "Shop.Checkout.*", "--", ...dotnet("Shop", "2")]],
-  ["children", ["--", "sh", "-c", '"$@"; "$@"', "sh", ...dotnet("Scenarios", "collections")]],
+  ["shop", ["--live", "--heap", "--calls", "Shop.Checkout.*", "--", ...dotnet("Shop", "2")]],
+  ["children", ["--async", "--embed-source", "--", ...TWO]],
 ])("the export of %s answers every query as the server does", async (name, flags) => {
   sandbox.run("record", "-o", name, ...flags);
   sandbox.run("export", name, "--format", "html", "-o", `${name}.html`);
@@ -84,6 +114,7 @@ test.each([
   expect(data.samples.length * data.collections.length * data.compilations.length).toBeGreaterThan(
     0,
   );
+  expect(data.locations.length * (data.snapshots.length + data.awaits.length)).toBeGreaterThan(0);
   const offline = answersFrom(data);
   const url = await sandbox.view(name);
 
@@ -95,7 +126,8 @@ test.each([
     { from_us, to_us: from_us + 37, threads: null },
     { from_us: duration_us + 5, to_us: duration_us + 9, threads: [] },
   ];
-  for (const query of filters.flatMap((filter) => [...queries(data, filter)])) {
+  const filtered = filters.flatMap((filter) => [...queries(data, filter)]);
+  for (const query of [...filtered, ...unfiltered(data)]) {
     const body = JSON.stringify({ file: "", query });
     const headers = { "Content-Type": "application/json" };
     const response = await fetch(`${url}api/query`, { method: "POST", headers, body });

@@ -103,7 +103,7 @@ test("markup in a name is shown as text, served and exported", async () => {
   ]) {
     const page = await open(`${url}#tab=methods`);
     expect((await cells(page, "Methods"))[0][0]).toBe(MARKUP);
-    for (const key of "1234567890") await press(page, key);
+    for (const key of "1234567890sh") await press(page, key);
     await openTab(page, "Flame graph");
     await page.locator("main canvas").hover({ position: { x: 5, y: 50 } });
     expect(await page.getByRole("tooltip").innerText()).toContain(MARKUP);

@@ -24,10 +24,12 @@ async function launch(page: Page, command: string): Promise<void> {
 test("launches a command with chosen modes, shows it as it runs, stops it and explores it", async () => {
   const page = await open(await sandbox.view());
   await page.getByLabel("Track survivors").check();
+  await page.getByLabel("Source text").check();
   await page.getByLabel("Trace calls").fill("Shop.Ledger.* Shop.Checkout.ServeCustomer");
   await page.getByLabel("Sample rate").fill("50");
   await launch(page, commandLine(dotnet("Shop", "600")));
   await headline(page).toBe("Recording");
+  expect(await page.locator(".progress code").innerText()).toContain("--live --embed-source");
   await topMethods(page).toContain("EditDistance");
 
   await click(page, "Explore so far");

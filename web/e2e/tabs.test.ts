@@ -1,7 +1,17 @@
 // Every tab, on recordings of programs whose answers are known.
 import { beforeAll, expect, test } from "vitest";
 import { THEMES } from "../src/palette";
-import { card, cells, figure, openTab, params, pixels, press, settled } from "./browser";
+import {
+  card,
+  cells,
+  currentLine,
+  figure,
+  openTab,
+  params,
+  pixels,
+  press,
+  settled,
+} from "./browser";
 import { dotnet } from "./programs";
 import { suite } from "./suite";
 
@@ -279,4 +289,18 @@ test("settings change the page, and are remembered by the next server", async ()
   await openTab(later, "GC");
   expect(await later.locator(".long").count()).toBe((await cells(later, "Collections")).length);
   await stored(() => page.getByRole("button", { name: "Restore defaults" }).click());
+});
+
+test("the summary opens with a finding, which leads to its line and its tab", async () => {
+  const page = await open(await record([], dotnet("Scenarios", "findings", "induced-collections")));
+  const finding = page.getByRole("article", { name: "induces garbage collections" });
+  expect(await finding.innerText()).toMatch(/20 .*Findings\.Tidy.*Remove the call/s);
+  await finding.getByRole("link", { name: /^Findings\.cs:\d+$/ }).click();
+  expect((await currentLine(page))[5]).toContain("GC.Collect(");
+  await page.goBack();
+  await finding.getByRole("link", { name: "GC" }).click();
+  await settled(page);
+  expect(await cells(page, "Collections")).toHaveLength(20);
+  await openTab(page, "Heap");
+  expect(await page.locator("main").innerText()).toContain("flarewalk record --heap");
 });

@@ -15,10 +15,12 @@ import { Compare } from "./tabs/Compare";
 import { Exceptions } from "./tabs/Exceptions";
 import { Flame } from "./tabs/Flame";
 import { Gc } from "./tabs/Gc";
+import { Heap } from "./tabs/Heap";
 import { Jit } from "./tabs/Jit";
 import { Locks } from "./tabs/Locks";
 import { Methods } from "./tabs/Methods";
 import { SettingsTab } from "./tabs/SettingsTab";
+import { Source } from "./tabs/Source";
 import { Summary } from "./tabs/Summary";
 import { Timeline } from "./tabs/Timeline";
 import type { Overview } from "./wire";
@@ -38,8 +40,10 @@ const TABS: Tab[] = [
   { id: "summary", title: "Summary", key: "1", Body: Summary },
   { id: "flame", title: "Flame graph", key: "2", Body: Flame },
   { id: "methods", title: "Methods", key: "3", Body: Methods },
+  { id: "source", title: "Source", key: "s", Body: Source, filled: (o) => o.no_lines === null },
   { id: "timeline", title: "Timeline", key: "4", Body: Timeline },
   { id: "allocations", title: "Allocations", key: "5", Body: Allocations, filled: (o) => o.metrics.includes("alloc") },
+  { id: "heap", title: "Heap", key: "h", Body: Heap, filled: (o) => o.snapshots.length > 0 },
   { id: "exceptions", title: "Exceptions", key: "6", Body: Exceptions, filled: (o) => o.metrics.includes("exceptions") },
   { id: "gc", title: "GC", key: "7", Body: Gc, filled: (o) => o.collections > 0 },
   { id: "jit", title: "JIT", key: "8", Body: Jit, filled: (o) => o.compilations > 0 },
@@ -50,11 +54,12 @@ const TABS: Tab[] = [
 export function Workspace() {
   const { route, backend } = useApp();
   const { data: overview, error } = useQuery({ kind: "overview" });
+  const located = useMemo(() => new Set(overview?.located), [overview]);
   const profile = useMemo(() => {
     if (!overview) return null;
     const whole = { from: 0, to: Math.max(overview.duration_us, 1) };
-    return { overview, filter: filterOf(route), whole, range: route.range ?? whole };
-  }, [overview, route]);
+    return { overview, filter: filterOf(route), whole, range: route.range ?? whole, located };
+  }, [overview, route, located]);
 
   if (!profile) {
     return (
@@ -80,8 +85,10 @@ export function Workspace() {
 
 function Header() {
   const { overview } = useProfile();
+  const windows = overview.platform.startsWith("windows");
   const command = commandLine(
-    overview.command.map((word) => (word.startsWith("/") && baseName(word)) || word),
+    overview.command.map((word) => (/^(\/|\w:\\)/.test(word) && baseName(word)) || word),
+    windows,
   );
   useEffect(() => {
     document.title = `${overview.name || command || "Recording"} · Flarewalk`;
@@ -89,7 +96,7 @@ function Header() {
   return (
     <header class="top">
       <Brand />
-      <h1 title={commandLine(overview.command)}>
+      <h1 title={commandLine(overview.command, windows)}>
         {overview.name && <strong>{overview.name}</strong>}
         <code>{command}</code>
       </h1>
@@ -110,7 +117,8 @@ function Tabs() {
   useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent) => {
       const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
-      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (typing || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey)
+        return;
       const tab = tabs.find((tab) => tab.key === event.key);
       if (tab) go(toTab(tab.id));
       else if (event.key === "/")

@@ -62,12 +62,21 @@ export function formats({ timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "siz
 export type Formats = ReturnType<typeof formats>;
 
 /** The words of a command, quoted so that it can be pasted into a shell. */
-export function commandLine(words: string[]): string {
-  const quote = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
-  return words.map((word) => (/^[\p{L}\d_@%+=:,./-]+$/u.test(word) ? word : quote(word))).join(" ");
+export function commandLine(words: string[], windows = false): string {
+  const plain = windows ? /^[\p{L}\d_@+=:,./\\-]+$/u : /^[\p{L}\d_@%+=:,./-]+$/u;
+  const quote = (word: string) =>
+    windows
+      ? `"${word.replace(/(\\*)("|$)/g, (_, slashes: string, end: string) => slashes + slashes + (end && '\\"'))}"`
+      : `'${word.replaceAll("'", "'\\''")}'`;
+  return words.map((word) => (plain.test(word) ? word : quote(word))).join(" ");
 }
 
-export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
+/** A recording may come from either system, so either slash ends a folder. */
+export const baseName = (path: string) =>
+  path.slice(Math.max(path.lastIndexOf("/"), path.lastIndexOf("\\")) + 1);
+
+export const sentence = (text: string) =>
+  text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
 export const threadName = (thread: ThreadInfo) => thread.name || "Thread";
 

@@ -32,6 +32,12 @@ export const METRICS: Record<Metric, MetricInfo> = {
     absent: "Waits on wait handles are recorded with no flag, from .NET 9 on.",
     command: RECORD,
   },
+  await: {
+    title: "Time awaiting",
+    unit: "time",
+    absent: "The time that async methods spend at each await is recorded with --async.",
+    command: "flarewalk record --async -- COMMAND",
+  },
   alloc: { title: "Allocated bytes", unit: "bytes", absent: NO_ALLOCATIONS, command: ALLOC },
   objects: { title: "Allocated objects", unit: "count", absent: NO_ALLOCATIONS, command: ALLOC },
   live: {

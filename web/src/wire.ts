@@ -1,10 +1,10 @@
 // Generated from crates/viewer/src/wire; do not edit.
 
-export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time";
+export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time" | "await";
 
 export type Filter = { from_us: number | null, to_us: number | null, threads: Array<number> | null, };
 
-export type Selection = { filter: Filter, metric: Metric, own_code: boolean, type_name: string | null, };
+export type Selection = { filter: Filter, metric: Metric, own_code: boolean, fold_tasks: boolean, type_name: string | null, };
 
 export type Page = {
 /**
@@ -18,23 +18,47 @@ export type TreeView = { inverted: boolean,
  */
 zooms: Array<Array<number>>, min_share: number, search: string, };
 
-export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, buckets: number, };
+export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, fold_tasks: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "findings" };
 
 export type AllocationMode = "off" | "sampled" | "exact";
 
 export type Target = { "command": { line: string, folder: string, } } | { "pid": number };
 
-export type Launch = { target: Target, alloc: AllocationMode, live: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
+export type Launch = { target: Target, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
 
 export type Category = "own" | "framework" | "runtime" | "native" | "type" | "remark";
 
 export type Label = { id: number, name: string, module: string, category: Category, };
 
+export type Mark = "inlined" | "awaiting";
+
+export type Site = {
+/**
+ * File and line.
+ */
+place: [number, number] | null, mark: Mark | null, plumbing: boolean,
+/**
+ * Its mark once the plumbing is gone, which may have held its caller.
+ */
+folded_mark: Mark | null, };
+
 export type Trace = {
 /**
  * The innermost frames, leaf first.
  */
-frames: Array<Label>, depth: number, };
+frames: Array<Label>, sites: Array<Site>, depth: number, };
+
+export type Finding = { kind: string, title: string, evidence: string, remedy: string, pid: number,
+/**
+ * Whose flame graph shows it.
+ */
+metric: Metric, type_name: string | null, trace: Trace | null,
+/**
+ * An index into the trace's frames.
+ */
+blamed: number | null, };
+
+export type Findings = { rows: Array<Finding>, };
 
 export type ProcessInfo = { pid: number, name: string, runtime_version: string | null, engine: string, rate_hz: number, allocation_mode: string, runtime_events: boolean, };
 
@@ -44,13 +68,29 @@ export type Baseline = { name: string,
 /**
  * Those that both recordings measured.
  */
-metrics: Array<Metric>, };
+metrics: Array<Metric>, snapshots: Array<SnapshotInfo>, };
 
 export type Overview = { name: string, baseline: Baseline | null, command: Array<string>, recorder: string, platform: string, cores: number, attached: boolean, live: boolean, messages_withheld: boolean, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
 /**
  * Those that the recording has anything for.
  */
-metrics: Array<Metric>, caveats: Array<[Metric, string]>, samples: number, broken_samples: number, collections: number, compilations: number, losses: Array<[string, number]>, notes: Array<string>, };
+metrics: Array<Metric>, caveats: Array<[Metric, string]>, samples: number, broken_samples: number, collections: number, compilations: number, losses: Array<[string, number]>, notes: Array<string>,
+/**
+ * The paths of the source files, as they were compiled.
+ */
+files: Array<string>,
+/**
+ * The label ids of the methods that have lines.
+ */
+located: Array<number>,
+/**
+ * Why none has.
+ */
+no_lines: string | null,
+/**
+ * Whether there is task plumbing to fold.
+ */
+plumbing: boolean, snapshots: Array<SnapshotInfo>, };
 
 export type Activity = { from_us: number,
 /**
@@ -68,6 +108,11 @@ export type Tree = { labels: Array<Label>,
  */
 label: Array<number>, depth: Array<number>, start: Array<number>, total: Array<number>, own: Array<number>,
 /**
+ * The parts of the total in which the frame had each mark. In an inverted tree they are
+ * good only for telling which holds in most.
+ */
+inlined: Array<number>, awaiting: Array<number>,
+/**
  * The value of the stacks that hold a match for the search.
  */
 matched: number, };
@@ -84,13 +129,21 @@ export type Change = { before: number, after: number,
  */
 noise: number, };
 
-export type ChangeRow = { label: Label, own: Change, total: Change, };
+export type ChangeRow = { label: Label,
+/**
+ * Its label id in the recording itself, if it has lines there.
+ */
+method: number | null, own: Change, total: Change, };
 
 export type Changes = { tree: Tree,
 /**
  * For each of the tree's nodes, the change of its self value and of its total.
  */
-nodes: Array<[Change, Change]>, rows: Array<ChangeRow>, count: number, };
+nodes: Array<[Change, Change]>,
+/**
+ * For each of the tree's labels, as in a row.
+ */
+methods: Array<number | null>, rows: Array<ChangeRow>, count: number, };
 
 export type TypeRow = { name: string, bytes: number, objects: number, large_bytes: number, live_bytes: number, };
 
@@ -142,9 +195,87 @@ export type Chart = { labels: Array<Label>, label: Array<number>, depth: Array<n
 /**
  * Whether this stands for a run of calls too short to draw apart.
  */
-merged: Array<boolean>, too_deep: boolean, };
+merged: Array<boolean>,
+/**
+ * What holds all through the box.
+ */
+mark: Array<Mark | null>, too_deep: boolean, };
 
-export type Hello = { start_page: boolean, settings: string | null, };
+export type LineRow = { file: number, line: number,
+/**
+ * The heaviest of the methods on the line.
+ */
+label: Label, own: number,
+/**
+ * Its own value, and that of callees without source.
+ */
+innermost: number, total: number,
+/**
+ * Each with its total.
+ */
+tiers: Array<[string, number]>, };
+
+export type Lines = { rows: Array<LineRow>, count: number,
+/**
+ * Of all selected stacks.
+ */
+total: number,
+/**
+ * Of those that have a line.
+ */
+located: number, method: Label | null,
+/**
+ * File and line, whatever the page's search and order.
+ */
+hottest: [number, number] | null,
+/**
+ * File, its hottest line, its innermost value.
+ */
+files: Array<[number, number, number]>, };
+
+export type SourceText = { text: string | null,
+/**
+ * Absent if the text was embedded.
+ */
+read_from: string | null,
+/**
+ * Why there is no text, and what to do about it.
+ */
+problem: string, cure: string,
+/**
+ * Whether a checkout in another folder could help.
+ */
+findable: boolean, };
+
+export type SnapshotInfo = { pid: number, time_us: number, pause_us: number, objects: number,
+/**
+ * Why objects are missing, in words that follow "because".
+ */
+partial: string | null, };
+
+export type HeapType = { id: number, name: string, objects: number, bytes: number, retained_bytes: number, };
+
+export type Heap = { rows: Array<HeapType>, count: number, types: number, objects: number, bytes: number, unrooted_bytes: number, };
+
+export type Step = { name: string, objects: number,
+/**
+ * Steps before this one are left out.
+ */
+after_gap: boolean, };
+
+export type RootPath = { root: string, steps: Array<Step>, objects: number, retained_bytes: number, };
+
+export type RootPaths = {
+/**
+ * Absent if an exported file does not have them.
+ */
+paths: Array<RootPath> | null, more: boolean, };
+
+export type HeapChangeRow = { name: string, objects: Change, bytes: Change, retained_bytes: Change, };
+
+export type HeapChanges = { rows: Array<HeapChangeRow>, count: number, bytes: Change, };
+
+export type Hello = { start_page: boolean, windows: boolean, settings: string | null, };
 
 export type Entry = { name: string, path: string,
 /**
@@ -176,9 +307,21 @@ output: string, preview: Preview | null, };
 
 export type Embedded = { overview: Overview, frames: Array<Label>, texts: Array<string>,
 /**
- * Parent, frame.
+ * Parent, frame, mark, location.
  */
-stacks: Array<[number, number]>,
+stacks: Array<[number, number, Mark | null, number | null]>,
+/**
+ * The stacks that differ without task plumbing: id, parent, mark.
+ */
+folded: Array<[number, number, Mark | null]>,
+/**
+ * File, line, tier.
+ */
+locations: Array<[number, number, number | null]>, sources: Array<SourceText>, snapshots: Array<EmbeddedSnapshot>, findings: Findings,
+/**
+ * Time, thread, stack, duration.
+ */
+awaits: Array<[number, number, number, number]>,
 /**
  * Time, thread, stack, blocked, CPU time, wall time.
  */
@@ -215,6 +358,12 @@ heap: Array<[number, number, number]>, collections: Array<EmbeddedCollection>,
  * With the thread.
  */
 compilations: Array<[CompilationRow, number]>, };
+
+export type EmbeddedSnapshot = { heap: Heap,
+/**
+ * For the first of its rows.
+ */
+paths: Array<RootPaths>, };
 
 export type EmbeddedCollection = { row: CollectionRow, thread: number,
 /**

@@ -1,17 +1,21 @@
 //! The viewer and a recording as one HTML file.
 
+use crate::checkouts;
 use crate::page::{BODY, HEAD, SCRIPT, STYLE};
-use crate::query;
-use crate::wire::{Embedded, EmbeddedCollection};
+use crate::query::{self, Analysed, Tracer};
+use crate::wire::{Embedded, EmbeddedCollection, EmbeddedSnapshot, Page};
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
-use flarewalk_analysis::{Label, Unit};
-use flarewalk_recording::{Heap, Recording, StackId, ThreadId, WaitKind};
+use flarewalk_analysis::{Label, Retention, Unit, stacks_without_plumbing};
+use flarewalk_recording::{Heap, Recording, Snapshot, StackId, ThreadId, WaitKind};
 use flate2::{Compression, write::GzEncoder};
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
 
-/// The most samples, allocations, call counts or traced calls that a file holds one by one.
+/// The most samples, allocations, call counts, awaits or traced calls that a file holds one by one.
 const MAX_EVENTS: usize = 500_000;
+
+/// Finding the paths to one type reads every object. This bounds the objects read in all.
+const MAX_OBJECT_VISITS: usize = 200_000_000;
 
 const POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
@@ -54,7 +58,21 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
     let calls = (recording.calls.iter())
         .map(|c| event((c.thread, c.stack, 0, false), c.time_us, [c.count, c.self_ns]));
 
-    let mut overview = query::overview("", recording);
+    let awaits = (recording.awaits.iter())
+        .map(|a| event((a.thread, a.stack, 0, false), a.time_us, [a.duration_us, 0]));
+
+    let mut tables = Recording {
+        modules: recording.modules.clone(),
+        frames: recording.frames.clone(),
+        stacks: recording.stacks.clone(),
+        locations: recording.locations.clone(),
+        ..Recording::default()
+    };
+    query::gather_unnamed(&mut tables);
+    let folded = stacks_without_plumbing(&tables);
+    let tracer = Tracer { recording: &tables, folded: &folded };
+
+    let mut overview = query::overview("", recording, tracer);
     let mut fit = |what: &str, mut events: Vec<Event>| {
         let step_us = (events.len() > most).then(|| coarsen(&mut events, most));
         overview.notes.extend(step_us.map(|step_us| {
@@ -76,6 +94,7 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
     }
     let (allocations, _) = fit("allocations", allocations.collect());
     let (calls, _) = fit("call counts", calls.collect());
+    let (awaits, _) = fit("awaits", awaits.collect());
 
     let mut spans: Vec<_> = recording.call_spans.iter().collect();
     if spans.len() > most {
@@ -88,19 +107,23 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
         ));
     }
 
-    let mut tables = Recording {
-        modules: recording.modules.clone(),
-        frames: recording.frames.clone(),
-        stacks: recording.stacks.clone(),
-        ..Recording::default()
-    };
-    query::gather_unnamed(&mut tables);
     let frames = 0..tables.frames.len() as u32;
     Embedded {
         overview,
         frames: frames.map(|id| query::label(&tables, Label::Frame(id))).collect(),
         texts: recording.texts.clone(),
-        stacks: tables.stacks.iter().map(|stack| (stack.parent, stack.frame)).collect(),
+        stacks: (tables.stacks.iter())
+            .map(|stack| (stack.parent, stack.frame, query::mark(stack), stack.location))
+            .collect(),
+        folded: ((0..).zip(&folded).zip(&tables.stacks))
+            .filter(|((_, folded), stack)| folded != stack)
+            .map(|((id, folded), _)| (id, folded.parent, query::mark(folded)))
+            .collect(),
+        locations: recording.locations.iter().map(|at| (at.file, at.line, at.tier)).collect(),
+        sources: recording.files.iter().map(checkouts::embedded).collect(),
+        snapshots: recording.snapshots.iter().map(|s| embed_snapshot(recording, s)).collect(),
+        findings: query::findings(recording, tracer),
+        awaits: awaits.into_iter().map(|a| (a.time_us, a.site.0, a.site.1, a.values[0])).collect(),
         samples: (samples.into_iter())
             .map(|Event { site: s, time_us, values: v }| (time_us, s.0, s.1, s.3, v[0], v[1]))
             .collect(),
@@ -133,6 +156,16 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
             .map(|c| (query::compilation_row(recording, c), c.thread))
             .collect(),
     }
+}
+
+fn embed_snapshot(recording: &Recording, snapshot: &Snapshot) -> EmbeddedSnapshot {
+    let analysed = Analysed { recording, snapshot, retention: &Retention::new(snapshot) };
+    let all =
+        Page { sort: String::new(), descending: false, search: String::new(), limit: usize::MAX };
+    let heap = analysed.types(&all);
+    let types = (MAX_OBJECT_VISITS / snapshot.type_names.len().max(1)).clamp(20, 500);
+    let paths = heap.rows.iter().take(types).map(|row| analysed.paths(row.id)).collect();
+    EmbeddedSnapshot { heap, paths }
 }
 
 /// Merges the events of each site within the shortest round step of time that leaves at most `most`,

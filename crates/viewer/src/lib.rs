@@ -5,6 +5,7 @@
 //!
 //! Invariant: text from a recording reaches the page only as JSON, never as markup.
 
+mod checkouts;
 mod export;
 mod os;
 mod page;

@@ -16,6 +16,12 @@ export interface Answers {
   changes: wire.Changes;
   lanes: wire.Lanes;
   chart: wire.Chart;
+  lines: wire.Lines;
+  source: wire.SourceText;
+  heap: wire.Heap;
+  paths: wire.RootPaths;
+  heap_changes: wire.HeapChanges;
+  findings: wire.Findings;
 }
 
 export type Kind = wire.Query["kind"];
@@ -24,6 +30,8 @@ export type QueryOf<K extends Kind> = Extract<wire.Query, { kind: K }>;
 export interface Backend {
   /** Whether there is a start page, from which `file` is chosen. */
   hasStartPage: boolean;
+  /** Whether the start page runs its commands on Windows. */
+  onWindows: boolean;
   ask<K extends Kind>(file: string, query: QueryOf<K>): Promise<Answers[K]>;
   storedSettings: string | null;
   storeSettings(json: string): Promise<void>;

@@ -19,6 +19,7 @@ export async function connect(): Promise<Backend> {
   let stored = Promise.resolve();
   return {
     hasStartPage: hello.start_page,
+    onWindows: hello.windows,
     ask: (file, query) => post("query", { file, query }),
     storedSettings: hello.settings,
     // One after another, so that the last change is the one that is kept.
@@ -26,6 +27,9 @@ export async function connect(): Promise<Backend> {
       (stored = stored.catch(() => undefined).then(() => post("settings", json))),
   };
 }
+
+/** From now on, source files are looked for in this folder too. */
+export const addCheckout = (folder: string) => post<null>("checkout", folder);
 
 export const startPage = {
   folder: (path: string) => post<wire.Folder>("folder", path),

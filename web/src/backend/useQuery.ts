@@ -20,8 +20,14 @@ function wait(change: number): void {
   document.body.setAttribute("aria-busy", String(waiting > 0));
 }
 
-/** One query is under way at a time: those that a drag or typing overtakes are never sent. */
-export function useQuery<K extends Kind>(query: (QueryOf<K> & { kind: K }) | null): Asked<K> {
+/**
+ * One query is under way at a time: those that a drag or typing overtakes are never sent.
+ * A new `attempt` asks the same again.
+ */
+export function useQuery<K extends Kind>(
+  query: (QueryOf<K> & { kind: K }) | null,
+  attempt = 0,
+): Asked<K> {
   const { backend, route } = useApp();
   const [asked, setAsked] = useState<Asked<K>>({});
   const queue = useRef(Promise.resolve());
@@ -43,6 +49,6 @@ export function useQuery<K extends Kind>(query: (QueryOf<K> & { kind: K }) | nul
       setTimeout(() => wait(-1));
     });
     return () => (wanted = false);
-  }, [backend, route.file, json]);
+  }, [backend, route.file, json, attempt]);
   return asked;
 }

@@ -3,7 +3,12 @@ import { Dialog } from "./Dialog";
 import { Facts } from "./Tooltip";
 
 const GROUPS: Record<string, Record<string, string>> = {
-  Anywhere: { "1 … 9 0": "Open a tab", "/": "Search", "Alt+←": "Undo the last step" },
+  Anywhere: {
+    "1 … 9 0": "Open a tab",
+    "s h": "Open Source or Heap",
+    "/": "Search",
+    "Alt+←": "Undo the last step",
+  },
   "Overview strip and charts": {
     "+ -": "Zoom the time range, as does Ctrl and the wheel",
     "← →": "Move it, as does Shift and the wheel",
@@ -15,6 +20,7 @@ const GROUPS: Record<string, Record<string, string>> = {
     Enter: "Zoom to the frame",
     Esc: "Zoom out",
     m: "Show the frame in Methods",
+    s: "Show its source",
     "Ctrl+C": "Copy its name",
   },
   "Tables and lanes": {

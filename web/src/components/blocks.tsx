@@ -1,9 +1,11 @@
 // The pieces that tabs are laid out from.
 import type { ComponentChildren } from "preact";
 import { percent, splitName } from "../format";
+import { MARKS } from "../marks";
 import { CATEGORIES, categoryColour } from "../palette";
+import { SourceIcon } from "../source/link";
 import { useApp } from "../state/context";
-import type { Label } from "../wire";
+import type { Label, Mark } from "../wire";
 
 interface PanelProps {
   title: ComponentChildren;
@@ -40,7 +42,13 @@ export function Swatch({ colour }: { colour: string }) {
   return <i class="swatch" style={{ background: colour }} />;
 }
 
-export function Legend({ items }: { items: [title: string, colour: string][] }) {
+export function Legend({
+  items,
+  marks = [],
+}: {
+  items: [title: string, colour: string][];
+  marks?: Mark[];
+}) {
   return (
     <div class="legend">
       {items.map(([title, colour]) => (
@@ -49,12 +57,25 @@ export function Legend({ items }: { items: [title: string, colour: string][] }) 
           {title}
         </span>
       ))}
+      {marks.map((mark) => (
+        <span key={mark} title={MARKS[mark].hint}>
+          <i class={`swatch ${mark}`} />
+          {MARKS[mark].title}
+        </span>
+      ))}
     </div>
   );
 }
 
+interface NameProps {
+  label: Label;
+  mark?: Mark | null;
+  /** The method whose source it offers, if that is not the label's own id; null for none. */
+  method?: number | null;
+}
+
 /** A frame's name. Where room is short, its scope and parameters give way first. */
-export function Name({ label }: { label: Label }) {
+export function Name({ label, mark, method = label.id }: NameProps) {
   const { theme } = useApp();
   const plain = label.category === "remark" || label.category === "type";
   const [scope, core, parameters] = plain ? ["", label.name, ""] : splitName(label.name);
@@ -64,6 +85,12 @@ export function Name({ label }: { label: Label }) {
       {scope && <span class="scope">{scope}</span>}
       <span class="core">{core}</span>
       <span class="parameters">{parameters}</span>
+      {mark && (
+        <i class={`mark ${mark}`} title={MARKS[mark].hint}>
+          {mark}
+        </i>
+      )}
+      {method !== null && <SourceIcon method={method} />}
     </span>
   );
 }

@@ -50,16 +50,29 @@ export function Switch({ on, onChange, hint, children }: SwitchProps) {
   );
 }
 
-export function OwnCodeSwitch() {
+/** The ways to leave frames out of stacks. */
+export function FoldSwitches() {
   const { route } = useApp();
+  const { overview } = useProfile();
   return (
-    <Switch
-      on={route.ownCode}
-      onChange={(ownCode) => go({ ownCode, zoom: [] })}
-      hint="Fold each run of framework, runtime and native frames into its first frame"
-    >
-      Own code only
-    </Switch>
+    <>
+      <Switch
+        on={route.ownCode}
+        onChange={(ownCode) => go({ ownCode, zoom: [] })}
+        hint="Fold each run of framework, runtime and native frames into its first frame"
+      >
+        Own code only
+      </Switch>
+      {overview.plumbing && (
+        <Switch
+          on={route.plumbing}
+          onChange={(plumbing) => go({ plumbing, zoom: [] })}
+          hint="Show the frames with which the framework starts and resumes tasks"
+        >
+          Task plumbing
+        </Switch>
+      )}
+    </>
   );
 }
 
@@ -98,7 +111,7 @@ export function useSelection(metric?: Metric, type_name: string | null = null): 
   const { route } = useApp();
   const { overview, filter } = useProfile();
   metric ??= route.metric ?? overview.metrics.at(0) ?? "cpu";
-  return { filter, metric, own_code: route.ownCode, type_name };
+  return { filter, metric, own_code: route.ownCode, fold_tasks: !route.plumbing, type_name };
 }
 
 export function MetricPicker() {

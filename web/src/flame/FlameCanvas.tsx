@@ -7,7 +7,7 @@ import { matcher } from "../format";
 import { frameColour } from "../palette";
 import { useApp } from "../state/context";
 import type { Range } from "../state/route";
-import type { Label } from "../wire";
+import type { Label, Mark } from "../wire";
 import { boxAt, neighbour, ROW, rowsOf, type Boxes } from "./boxes";
 import { drawBoxes } from "./draw";
 
@@ -20,10 +20,12 @@ interface Props {
   /** The box that fills the width. Those above it are only its context. */
   focus?: number;
   colour: (box: number) => string;
+  mark?: (box: number) => Mark | null;
   describe: (box: number) => ComponentChildren;
   onZoom: (box: number) => void;
   onZoomOut: () => void;
   onInspect: (label: Label) => void;
+  onSource: (label: Label) => void;
   onWheel?: (event: WheelEvent, anchor: number) => void;
   /** Shown under the canvas while no box is picked. */
   footer: ComponentChildren;
@@ -79,7 +81,7 @@ export function FlameCanvas(props: Props) {
       const context = prepare(canvas.current, size);
       const marked = left ? [] : [hovered, picked];
       const scene = { ...size, boxes, rows, view: state.shown, scrollTop, marked, theme };
-      if (context) drawBoxes(context, { ...scene, colour: props.colour });
+      if (context) drawBoxes(context, { ...scene, colour: props.colour, mark: props.mark });
       if (context && focus) {
         context.fillStyle = theme.veil;
         context.fillRect(0, 0, size.width, Math.max(boxes.depth[focus] * ROW - scrollTop, 0));
@@ -123,6 +125,7 @@ export function FlameCanvas(props: Props) {
     } else if (event.key === "Enter" && box !== undefined) props.onZoom(box);
     else if (event.key === "Escape") props.onZoomOut();
     else if (event.key === "m" && label) props.onInspect(label);
+    else if (event.key === "s" && label) props.onSource(label);
     else return;
     event.preventDefault();
   };
@@ -152,6 +155,8 @@ export function FlameCanvas(props: Props) {
               setPlace(null);
               if (box === undefined) return;
               if (event.shiftKey) props.onInspect(boxes.labels[boxes.label[box]]);
+              else if (event.ctrlKey || event.metaKey)
+                props.onSource(boxes.labels[boxes.label[box]]);
               else props.onZoom(box);
             }}
           />

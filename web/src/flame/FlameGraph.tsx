@@ -6,10 +6,12 @@ import { Legend } from "../components/blocks";
 import { NothingSelected } from "../components/Empty";
 import { Facts } from "../components/Tooltip";
 import { percent } from "../format";
+import { markOf, MARKS } from "../marks";
 import { CATEGORIES, categoryColour } from "../palette";
-import { useApp } from "../state/context";
+import { toSource } from "../source/link";
+import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
-import type { Category, Label, Metric, Selection, Tree } from "../wire";
+import type { Category, Label, Mark, Metric, Selection, Tree } from "../wire";
 import { extent, follow, parentsOf, pathTo } from "./boxes";
 import { FlameCanvas, useLabelColours } from "./FlameCanvas";
 
@@ -46,7 +48,7 @@ export function useGraph(
 
 type TreeCanvasProps = { tree: Tree } & Pick<
   ComponentProps<typeof FlameCanvas>,
-  "subject" | "colour" | "describe" | "onInspect" | "footer"
+  "subject" | "colour" | "describe" | "mark" | "onInspect" | "onSource" | "footer"
 >;
 
 /** A tree on a canvas, zoomed as the route says. */
@@ -75,9 +77,12 @@ export function TreeCanvas({ tree, ...rest }: TreeCanvasProps) {
 export function FlameGraph({ graph }: { graph: Graph }) {
   const { tree, metric } = graph;
   const { route, format } = useApp();
+  const { located } = useProfile();
+  const marks = useMemo(() => tree.total.map((_, node) => markOf(tree, node)), [tree]);
   const colours = useLabelColours(tree.labels, graph.search);
   const focus = useMemo(() => follow(tree, route.zoom), [tree, route.zoom]);
   if (tree.total[0] === 0) return <NothingSelected />;
+  const zoomed = tree.labels[tree.label[focus]];
 
   const show = format.metric(metric);
   const figure = (value: number) => `${show(value)} · ${percent(value, tree.total[0])}`;
@@ -87,29 +92,51 @@ export function FlameGraph({ graph }: { graph: Graph }) {
     if (focus && tree.depth[node] > tree.depth[focus]) {
       facts.push(["Of the zoom", percent(tree.total[node], tree.total[focus])]);
     }
-    return <FrameFacts label={tree.labels[tree.label[node]]} facts={facts} />;
+    for (const mark of Object.keys(MARKS) as Mark[]) {
+      const part = tree[mark][node];
+      if (!graph.inverted && part > 0 && part < tree.total[node])
+        facts.push([MARKS[mark].title, `${percent(part, tree.total[node])} of its total`]);
+    }
+    return <FrameFacts label={tree.labels[tree.label[node]]} mark={marks[node]} facts={facts} />;
   };
   return (
     <TreeCanvas
       tree={tree}
       subject={graph.subject}
       colour={(node) => colours[tree.label[node]]}
+      mark={(node) => marks[node]}
       describe={describe}
+      onSource={(label) => go(toSource(label.id, metric))}
       onInspect={(label) => go(toTab("methods", { metric, selected: String(label.id) }))}
       footer={
         <>
-          <ColourLegend labels={tree.labels} />
-          <span class="hint">Click to zoom, Shift-click for callers and callees</span>
+          <ColourLegend labels={tree.labels} marks={marks} />{" "}
+          <span class="hint">
+            Click to zoom, Shift-click for callers and callees
+            {located.size > 0 && ", Ctrl-click for source"}
+          </span>
+          {located.has(zoomed.id) && (
+            <button class="link" onClick={() => go(toSource(zoomed.id, metric))}>
+              Source of the zoomed frame
+            </button>
+          )}
         </>
       }
     />
   );
 }
 
-export function FrameFacts({ label, facts }: { label: Label; facts: [string, string][] }) {
+interface FrameFactsProps {
+  label: Label;
+  mark?: Mark | null;
+  facts: [string, string][];
+}
+
+export function FrameFacts({ label, mark, facts }: FrameFactsProps) {
   const origin = [
     label.module,
     label.category === "remark" ? "" : CATEGORIES[label.category].title,
+    mark && MARKS[mark].title,
   ];
   return (
     <>
@@ -120,14 +147,17 @@ export function FrameFacts({ label, facts }: { label: Label; facts: [string, str
   );
 }
 
-export function ColourLegend({ labels }: { labels: Label[] }) {
+export function ColourLegend({ labels, marks }: { labels: Label[]; marks: (Mark | null)[] }) {
   const { theme, settings } = useApp();
   const present = useMemo(() => new Set(labels.map((label) => label.category)), [labels]);
   const listed = (Object.keys(CATEGORIES) as Category[]).filter(
     (category) => settings.colouring === "origin" && category !== "remark" && present.has(category),
   );
   return (
-    <Legend items={listed.map((key) => [CATEGORIES[key].title, categoryColour(key, theme)])} />
+    <Legend
+      marks={(Object.keys(MARKS) as Mark[]).filter((mark) => marks.includes(mark))}
+      items={listed.map((key) => [CATEGORIES[key].title, categoryColour(key, theme)])}
+    />
   );
 }
 

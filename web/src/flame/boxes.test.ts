@@ -12,6 +12,8 @@ const tree: Tree = {
   start: [0, 0, 0, 4, 7, 7],
   total: [10, 7, 4, 2, 3, 3],
   own: [0, 1, 4, 2, 0, 3],
+  inlined: [],
+  awaiting: [],
   matched: 0,
 };
 const rows = rowsOf(tree);

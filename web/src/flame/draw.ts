@@ -3,7 +3,7 @@ import type { Size } from "../components/canvas";
 import { splitName } from "../format";
 import { FONT, type Theme } from "../palette";
 import type { Range } from "../state/route";
-import type { Label } from "../wire";
+import type { Label, Mark } from "../wire";
 import { firstAfter, ROW, type Boxes, type Rows } from "./boxes";
 
 export interface Scene extends Size {
@@ -12,6 +12,7 @@ export interface Scene extends Size {
   view: Range;
   scrollTop: number;
   colour: (box: number) => string;
+  mark?: (box: number) => Mark | null;
   /** The boxes to outline. */
   marked: (number | undefined)[];
   theme: Theme;
@@ -19,6 +20,7 @@ export interface Scene extends Size {
 
 const PADDING = 4;
 const MIN_TEXT_WIDTH = 28;
+const MIN_MARK_WIDTH = 5;
 
 export function drawBoxes(context: CanvasRenderingContext2D, scene: Scene): void {
   const { boxes, rows, view, width, height, scrollTop, theme } = scene;
@@ -31,6 +33,7 @@ export function drawBoxes(context: CanvasRenderingContext2D, scene: Scene): void
   // Changing the fill costs more than filling, so boxes are gathered by colour.
   const batches = new Map<string, number[]>();
   const titled: number[] = [];
+  const outlines: Record<Mark, Path2D> = { inlined: new Path2D(), awaiting: new Path2D() };
   for (const row of rows.slice(
     Math.floor(scrollTop / ROW),
     Math.ceil((scrollTop + height) / ROW),
@@ -47,6 +50,8 @@ export function drawBoxes(context: CanvasRenderingContext2D, scene: Scene): void
       const batch = batches.get(colour) ?? [];
       if (batch.length === 0) batches.set(colour, batch);
       batch.push(x, top(box), span > 2 ? span - 1 : Math.max(span, 1));
+      const mark = span >= MIN_MARK_WIDTH && scene.mark?.(box);
+      if (mark) outlines[mark].rect(x + 0.5, top(box) + 0.5, span - 2, ROW - 2);
       if (span >= MIN_TEXT_WIDTH) titled.push(box);
     }
   }
@@ -56,6 +61,8 @@ export function drawBoxes(context: CanvasRenderingContext2D, scene: Scene): void
       context.fillRect(batch[at], batch[at + 1], batch[at + 2], ROW - 1);
     }
   }
+
+  drawMarks(context, outlines, theme);
 
   context.font = FONT;
   context.textBaseline = "middle";
@@ -79,6 +86,32 @@ export function drawBoxes(context: CanvasRenderingContext2D, scene: Scene): void
       ROW - 2.5,
     );
   }
+}
+
+/** Inlined frames are hatched. Awaiting ones are pale and dashed, since they were not running. */
+function drawMarks(context: CanvasRenderingContext2D, boxes: Record<Mark, Path2D>, theme: Theme) {
+  context.save();
+  context.fillStyle = context.createPattern(hatch(theme), "repeat") ?? theme.veil;
+  context.fill(boxes.inlined);
+  context.fillStyle = theme.veil;
+  context.fill(boxes.awaiting);
+  context.strokeStyle = theme.muted;
+  context.lineWidth = 1;
+  context.globalAlpha = 0.55;
+  context.setLineDash([3, 3]);
+  context.stroke(boxes.awaiting);
+  context.restore();
+}
+
+function hatch(theme: Theme): OffscreenCanvas {
+  const tile = new OffscreenCanvas(8, 8);
+  const context = tile.getContext("2d");
+  if (context) {
+    context.strokeStyle = theme.dark ? "rgba(0, 0, 0, 0.3)" : "rgba(255, 255, 255, 0.55)";
+    context.lineWidth = 2;
+    context.stroke(new Path2D("M-2 2l4-4M0 8l8-8M6 10l4-4"));
+  }
+  return tile;
 }
 
 const titles = new WeakMap<Label, { text: string; width: number }[]>();

@@ -9,7 +9,9 @@ import { sampledChart, tracedChart } from "./chart";
 import { collections, compilations, exceptions, locks, throws, types } from "./events";
 import { visible } from "./flame";
 import { lanes } from "./lanes";
+import { lines } from "./lines";
 import { methods, neighbours } from "./methods";
+import { paged } from "./paging";
 import { Selection } from "./selection";
 import { buildTree, type Node } from "./tree";
 
@@ -22,6 +24,7 @@ export async function openEmbedded(base64: string): Promise<Backend> {
   const answers = answersFrom((await new Response(json).json()) as Embedded);
   return {
     hasStartPage: false,
+    onWindows: false,
     ask: <K extends Kind>(_file: string, query: QueryOf<K>) =>
       Promise.resolve(answers[query.kind](query)),
     storedSettings: storage()?.getItem(SETTINGS_KEY) ?? null,
@@ -47,6 +50,9 @@ export function answersFrom(data: Embedded): { [K in Kind]: (query: QueryOf<K>) 
   };
   const select = ({ filter }: Pick<Wanted, "filter">, type: string | null = null) =>
     new Selection(data, filter, type);
+  const noBaseline = () => {
+    throw new Error("An exported file has no baseline.");
+  };
   return {
     overview: () => data.overview,
     activity: (q) => activity(select(q), q.buckets),
@@ -59,13 +65,23 @@ export function answersFrom(data: Embedded): { [K in Kind]: (query: QueryOf<K>) 
     collections: (q) => collections(select(q), q.page),
     compilations: (q) => compilations(select(q), q.page),
     locks: (q) => locks(select(q), q.handles, q.page),
-    changes: () => {
-      throw new Error("An exported file has no baseline.");
-    },
+    changes: noBaseline,
+    heap_changes: noBaseline,
     lanes: (q) => lanes(select(q), q.buckets),
     chart: (q) =>
       q.exact
         ? tracedChart(select(q), q.thread, q.buckets)
-        : sampledChart(select(q), q.thread, q.own_code, q.buckets),
+        : sampledChart(select(q), q.thread, q.own_code, q.fold_tasks, q.buckets),
+    lines: (q) => lines(data, q.selection, q.label, q.file, q.page),
+    source: (q) => data.sources[q.file],
+    heap: (q) => {
+      const { heap } = data.snapshots[q.snapshot];
+      return { ...heap, ...paged(heap.rows, q.page, (row) => row.name) };
+    },
+    paths: (q) => {
+      const { heap, paths } = data.snapshots[q.snapshot];
+      return paths.find((_, at) => heap.rows[at].id === q.type_id) ?? { paths: null, more: false };
+    },
+    findings: () => data.findings,
   };
 }

@@ -1,7 +1,8 @@
 // One thread's stacks in order of time, with no more boxes across than the page has pixels.
 import type { Chart } from "../wire";
-import { framesOf, isForeign, labelOf, LabelTable, NO_STACK } from "./labels";
+import { isForeign, labelOf, LabelTable, NO_STACK } from "./labels";
 import type { Selection } from "./selection";
+import { stacksOf, walk } from "./traces";
 
 const MAX_DEPTH = 500;
 export const MAX_SEAM_US = 250_000;
@@ -15,6 +16,7 @@ function draft(selection: Selection, buckets: number) {
     start_us: [],
     duration_us: [],
     merged: [],
+    mark: [],
     too_deep: false,
   };
   return {
@@ -28,6 +30,7 @@ function draft(selection: Selection, buckets: number) {
       chart.start_us.push(start);
       chart.duration_us.push(duration);
       chart.merged.push(false);
+      chart.mark.push(null);
       return chart.label.push(label) - 1;
     },
   };
@@ -57,28 +60,36 @@ export function sampledChart(
   selection: Selection,
   thread: number,
   ownCode: boolean,
+  foldTasks: boolean,
   buckets: number,
 ): Chart {
   const { data } = selection;
   const { chart, table, pixel, extend, push } = draft(selection, buckets);
   const stacks = pixel > 0 ? stacksByPixel(selection, thread, buckets, pixel) : [];
+  const entries = stacksOf(data, foldTasks);
   const open: number[] = [];
   for (let next = 0; next < stacks.length;) {
     const [stack, start] = [stacks[next], selection.start + next * pixel];
     while (stacks[next] === stack) next++;
     const end = selection.start + next * pixel;
-    const path = framesOf(data, stack ?? 0)
+    const path = walk(entries, stack ?? 0)
       .reverse()
+      .map((id) => ({ frame: data.frames[entries[id][1]], mark: entries[id][2] }))
       .filter(
-        (frame, depth, frames) =>
-          !(ownCode && depth > 0 && isForeign(frame) && isForeign(frames[depth - 1])),
+        ({ frame }, depth, all) =>
+          !(ownCode && depth > 0 && isForeign(frame) && isForeign(all[depth - 1].frame)),
       );
-    if (stack === 0) path.push(labelOf(data, NO_STACK));
+    if (stack === 0) path.push({ frame: labelOf(data, NO_STACK), mark: null });
     chart.too_deep ||= path.splice(MAX_DEPTH).length > 0;
-    path.forEach((frame, depth) => {
+    path.forEach(({ frame, mark }, depth) => {
       const label = table.place(frame);
-      if (depth < open.length && chart.label[open[depth]] === label) extend(open[depth], end);
-      else open.splice(depth, Infinity, push(label, depth, start, end - start));
+      if (depth < open.length && chart.label[open[depth]] === label) {
+        extend(open[depth], end);
+        if (chart.mark[open[depth]] !== mark) chart.mark[open[depth]] = null;
+      } else {
+        open.splice(depth, Infinity, push(label, depth, start, end - start));
+        chart.mark[open[depth]] = mark;
+      }
     });
     open.length = path.length;
   }

@@ -2,9 +2,10 @@
 import { sum } from "../format";
 import type * as wire from "../wire";
 import { Steps } from "./activity";
-import { entry, framesOf, labelOf, NO_STACK, sameFrames, traceOf } from "./labels";
+import { entry, framesOf, labelOf, NO_STACK, sameFrames } from "./labels";
 import { compare, paged } from "./paging";
 import type { Selection } from "./selection";
+import { traceOf } from "./traces";
 
 const MAX_DETAILS = 200;
 
@@ -62,6 +63,7 @@ export function throws(selection: Selection, buckets: number): wire.Throws {
   const all = selection.throws().map(([time, , stack, , message, catcher, unhandled]) => ({
     time,
     stack: same[stack],
+    own: stack,
     message,
     catcher,
     unhandled,
@@ -76,6 +78,8 @@ export function throws(selection: Selection, buckets: number): wire.Throws {
   );
   const sites = groups(all, (e) => [e.stack, e.catcher ?? -1, Number(e.unhandled)]);
   sites.sort((a, b) => Number(b[0].unhandled) - Number(a[0].unhandled) || b.length - a.length);
+  const stacks = new Map<number, number[]>();
+  for (const { stack, own } of all) entry(stacks, stack, () => []).push(own);
   const steps = new Steps(selection, buckets);
   return {
     from_us: steps.from_us,
@@ -96,7 +100,7 @@ export function throws(selection: Selection, buckets: number): wire.Throws {
       first_us: least(times(group)),
       catcher: group[0].catcher === null ? null : data.frames[group[0].catcher].name,
       unhandled: group[0].unhandled,
-      trace: traceOf(data, group[0].stack),
+      trace: traceOf(data, stacks.get(group[0].stack) ?? []),
     })),
   };
 }
@@ -147,11 +151,12 @@ export function locks(selection: Selection, handles: boolean, page: wire.Page): 
   const waits = data.waits.flatMap(([time, thread, stack, duration, handle]) => {
     const length =
       handle === handles && selection.hasThread(thread) ? selection.overlap(time, duration) : null;
-    return length === null ? [] : [{ stack: same[stack], length }];
+    return length === null ? [] : [{ stack: same[stack], own: stack, length }];
   });
   const rows = groups(waits, ({ stack }) => [stack]).map((group) => {
     const [{ stack }] = group;
     const [frames, lengths] = [framesOf(data, stack), group.map(({ length }) => length)];
+    const lasting = group.filter(({ length }) => length > 0).map(({ own }) => own);
     const label =
       frames.find((frame) => frame.category === "own") ?? frames.at(0) ?? labelOf(data, NO_STACK);
     return {
@@ -160,7 +165,7 @@ export function locks(selection: Selection, handles: boolean, page: wire.Page): 
       count: group.length,
       wait_us: sum(lengths),
       max_wait_us: most(lengths),
-      trace: traceOf(data, stack),
+      trace: traceOf(data, lasting.length > 0 ? lasting : [stack]),
     };
   });
   rows.sort((a, b) => b.wait_us - a.wait_us);

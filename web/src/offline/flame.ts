@@ -1,5 +1,6 @@
 // The part of a call tree that is wide enough to see.
 import { matcher } from "../format";
+import { prevailing } from "../marks";
 import type { Embedded, Tree, TreeView } from "../wire";
 import { entry, labelOf, LabelTable, ROOT } from "./labels";
 import { heaviestFirst, type Node } from "./tree";
@@ -10,6 +11,8 @@ const MAX_NODES = 150_000;
 interface Branch {
   label: number;
   total: number;
+  inlined: number;
+  awaiting: number;
   members: [Node, number][];
 }
 
@@ -34,9 +37,11 @@ function open(data: Embedded, nodes: Node[], view: TreeView, detail: number): Tr
     start: [],
     total: [],
     own: [],
+    inlined: [],
+    awaiting: [],
     matched: 0,
   };
-  const branch: Branch = { label: ROOT, total: root.total, members };
+  const branch: Branch = { label: ROOT, total: root.total, inlined: 0, awaiting: 0, members };
   const pending = [{ branch, depth: 0, start: 0, least: 0, zooms: [...view.zooms, []] }];
 
   for (let next; (next = pending.pop());) {
@@ -50,6 +55,8 @@ function open(data: Embedded, nodes: Node[], view: TreeView, detail: number): Tr
     out.depth.push(depth);
     out.start.push(start);
     out.total.push(branch.total);
+    out.inlined.push(branch.inlined);
+    out.awaiting.push(branch.awaiting);
 
     const kept = [];
     for (const child of (view.inverted ? callers(branch) : callees(branch)).sort(heaviestFirst)) {
@@ -69,16 +76,27 @@ function callees({ members: [[parent]] }: Branch): Branch[] {
   return [...parent.children.values()].map((node) => ({
     label: node.label,
     total: node.total,
+    inlined: node.inlined,
+    awaiting: node.awaiting,
     members: [[node, 0]],
   }));
 }
 
 function callers({ members }: Branch): Branch[] {
   const branches = new Map<number, Branch>();
-  for (const [{ label, parent }, value] of members) {
+  for (const [node, value] of members) {
+    const { label, parent } = node;
     if (!parent) continue;
-    const branch = entry(branches, label, () => ({ label, total: 0, members: [] }));
+    const branch = entry(branches, label, () => ({
+      label,
+      total: 0,
+      inlined: 0,
+      awaiting: 0,
+      members: [],
+    }));
     branch.total += value;
+    const mark = prevailing(node);
+    if (mark) branch[mark] += value;
     branch.members.push([parent, value]);
   }
   return [...branches.values()];

@@ -1,11 +1,9 @@
 // Label ids, as the server numbers them.
-import type { Embedded, Label, Trace } from "../wire";
+import type { Embedded, Label } from "../wire";
 
 export const ROOT = 0;
 export const FIRST_TYPE = 500_000_000;
 export const NO_STACK = 999_999_999;
-
-const MAX_TRACE_FRAMES = 200;
 
 export function labelOf(data: Embedded, id: number): Label {
   const plain = (name: string, category: Label["category"]) => ({ id, name, module: "", category });
@@ -22,11 +20,6 @@ export function framesOf(data: Embedded, stack: number): Label[] {
   for (let at = stack; at !== 0; at = data.stacks[at][0])
     frames.push(data.frames[data.stacks[at][1]]);
   return frames;
-}
-
-export function traceOf(data: Embedded, stack: number): Trace {
-  const frames = framesOf(data, stack);
-  return { frames: frames.slice(0, MAX_TRACE_FRAMES), depth: frames.length };
 }
 
 /** For each stack, the first that has the same frames. */

@@ -104,6 +104,10 @@ export class Selection {
         for (const [time, thread, stack, type] of data.exceptions)
           offer(time, 0, thread, stack, type, 1);
         return;
+      case "await":
+        for (const [time, thread, stack, duration] of data.awaits)
+          offer(time, 0, thread, stack, -1, duration);
+        return;
       case "calls":
       case "call_time":
         for (const [time, thread, stack, count, ns] of data.calls) {

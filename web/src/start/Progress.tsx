@@ -25,7 +25,9 @@ function headline({ phase, preview, exit_code, attached }: Status): string {
 }
 
 export function Progress({ status, onExplore, onClose }: Props) {
-  const { theme, format } = useApp();
+  const { theme, format, backend } = useApp();
+  const command = commandLine(status.command, backend.onWindows);
+  const stop = `Sends the program ${backend.onWindows ? "Ctrl-Break" : "SIGTERM"}`;
   const { phase, preview } = status;
   const [error, setError] = useState("");
   const order = (send: () => Promise<null>) => () =>
@@ -39,7 +41,7 @@ export function Progress({ status, onExplore, onClose }: Props) {
       <div class="toolbar progress">
         <i class={`light ${phase}`} />
         <h2 role="status">{headline(status)}</h2>
-        <code title={commandLine(status.command)}>{commandLine(status.command)}</code>
+        <code title={command}>{command}</code>
         {phase === "ended" && <button onClick={onClose}>New recording</button>}
         {preview && (
           <button class={phase === "ended" ? "primary" : ""} onClick={() => onExplore(status.file)}>
@@ -51,7 +53,7 @@ export function Progress({ status, onExplore, onClose }: Props) {
         {phase === "recording" && (
           <button
             class="primary"
-            title={status.attached ? "The process goes on running" : "Sends the program SIGTERM"}
+            title={status.attached ? "The process goes on running" : stop}
             onClick={order(startPage.stop)}
           >
             Stop
@@ -59,7 +61,7 @@ export function Progress({ status, onExplore, onClose }: Props) {
         )}
         {phase === "stopping" && (
           <button
-            title="Sends SIGKILL. The last second of the recording may be lost."
+            title="Ends the program at once. The last second of the recording may be lost."
             onClick={order(startPage.kill)}
           >
             Force stop

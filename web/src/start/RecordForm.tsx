@@ -17,9 +17,27 @@ const BLANK = {
   pid: "",
   alloc: "sampled" as AllocationMode,
   live: false,
+  heap: false,
+  awaits: false,
+  embed_source: false,
   calls: "",
   rate: "",
   seconds: "",
+};
+
+const EXTRAS = {
+  heap: [
+    "Heap snapshot",
+    "--heap: shows who holds the memory. The program pauses for it at the end",
+  ],
+  awaits: [
+    "Async callers",
+    "--async: shows work under the methods that awaited it. Each await costs a little",
+  ],
+  embed_source: [
+    "Source text",
+    "--embed-source: stores the source files in the recording, for whoever opens it",
+  ],
 };
 
 /** Recording again after a look at the result is the usual thing, so the form stays filled. */
@@ -44,6 +62,9 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
         : { command: { line: form.line, folder: form.folder } },
       alloc,
       live: form.live && alloc !== "off",
+      heap: form.heap,
+      awaits: form.awaits,
+      embed_source: form.embed_source,
       calls: attach ? [] : form.calls.split(/\s+/).filter(Boolean),
       rate_hz: Number(form.rate) || null,
       seconds: Number(form.seconds) || null,
@@ -126,6 +147,21 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
                 Track survivors
               </Switch>
             )}
+          </div>
+        </div>
+        <div class="field">
+          <span>Also record</span>
+          <div class="toolbar">
+            {(Object.keys(EXTRAS) as (keyof typeof EXTRAS)[]).map((key) => (
+              <Switch
+                key={key}
+                on={form[key]}
+                hint={EXTRAS[key][1]}
+                onChange={(on) => set({ [key]: on })}
+              >
+                {EXTRAS[key][0]}
+              </Switch>
+            ))}
           </div>
         </div>
         <Field title="Sample rate" unit="Hz">

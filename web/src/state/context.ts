@@ -23,6 +23,8 @@ export interface Profile {
   /** The chosen time range, or else the whole recording. */
   range: Range;
   whole: Range;
+  /** The ids of the methods that have source lines. */
+  located: Set<number>;
 }
 
 export const AppContext = createContext<App | null>(null);

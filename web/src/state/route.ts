@@ -12,6 +12,8 @@ export interface Route {
   threads: number[] | null;
   metric: Metric | null;
   ownCode: boolean;
+  /** Whether task plumbing is shown. */
+  plumbing: boolean;
   inverted: boolean;
   /** The labels from the flame graph's root to the frame that fills its width. */
   zoom: number[];
@@ -22,6 +24,8 @@ export interface Route {
   view: string;
   /** The tab's selected row. */
   selected: string;
+  /** The method whose lines the source view lists. */
+  method: number | null;
 }
 
 export interface Range {
@@ -38,7 +42,7 @@ export function parseRoute(fragment: string): Route {
   const [from = 0, to = 0] = /^\d{1,15}-\d{1,15}$/.test(text("range"))
     ? text("range").split("-").map(Number)
     : [];
-  return {
+  const route = {
     file: text("file"),
     tab: text("tab"),
     range: from < to ? { from, to } : null,
@@ -51,7 +55,14 @@ export function parseRoute(fragment: string): Route {
     sort: text("sort"),
     view: text("view"),
     selected: text("selected"),
+    method: /^\d{1,9}$/.test(text("method")) ? Number(text("method")) : null,
   };
+  return { ...route, plumbing: text("tasks") ? text("tasks") === "shown" : namesFrames(route) };
+}
+
+/** Such a URL may name frames of task plumbing, so unless it says otherwise, they are shown. */
+function namesFrames({ zoom, tab, selected }: Pick<Route, "zoom" | "tab" | "selected">): boolean {
+  return zoom.length > 0 || (tab === "methods" && selected !== "");
 }
 
 export function formatRoute(route: Route): string {
@@ -62,12 +73,14 @@ export function formatRoute(route: Route): string {
     threads: route.threads ? formatIds(route.threads) || "none" : "",
     metric: route.metric ?? "",
     own: route.ownCode ? "1" : "",
+    tasks: route.plumbing ? "shown" : namesFrames(route) ? "folded" : "",
     inverted: route.inverted ? "1" : "",
     zoom: route.zoom.join("."),
     search: route.search,
     sort: route.sort,
     view: route.view,
     selected: route.selected,
+    method: String(route.method ?? ""),
   });
   return `#${new URLSearchParams(entries.filter(([, value]) => value)).toString()}`;
 }
@@ -98,7 +111,17 @@ export function filterOf({ range, threads }: Route): Filter {
 
 /** The change that opens a tab: the filters stay, and what belonged to the last tab goes. */
 export function toTab(tab: string, rest: Partial<Route> = {}): Partial<Route> {
-  return { tab, inverted: false, zoom: [], search: "", sort: "", view: "", selected: "", ...rest };
+  return {
+    tab,
+    inverted: false,
+    zoom: [],
+    search: "",
+    sort: "",
+    view: "",
+    selected: "",
+    method: null,
+    ...rest,
+  };
 }
 
 const CHANGED = "flarewalk:route";

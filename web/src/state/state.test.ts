@@ -10,6 +10,8 @@ test("a route survives the URL", () => {
     threads: [0, 1, 2, 7],
     metric: "alloc",
     ownCode: true,
+    plumbing: false,
+    method: 12,
     inverted: true,
     zoom: [4, 999_999_999],
     search: "List<int>+%",
@@ -20,6 +22,11 @@ test("a route survives the URL", () => {
   expect(formatRoute(route)).toContain("threads=0-2.7");
   expect(parseRoute(formatRoute(route))).toEqual(route);
   expect(parseRoute(formatRoute({ ...route, threads: [] })).threads).toEqual([]);
+});
+
+test("task plumbing is folded, but for a URL that may lead through it", () => {
+  const shown = ["#tab=flame", "#zoom=1.2", "#tab=methods&selected=3", "#tasks=shown"];
+  expect(shown.map((url) => parseRoute(url).plumbing)).toEqual([false, true, true, true]);
 });
 
 test("what makes no sense in a URL is ignored", () => {

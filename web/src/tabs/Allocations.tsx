@@ -2,9 +2,10 @@
 import { useQuery } from "../backend/useQuery";
 import { Panel, Share } from "../components/blocks";
 import { Caveat } from "../components/Caveat";
+import { typeColumn } from "../components/columns";
 import {
   InvertSwitch,
-  OwnCodeSwitch,
+  FoldSwitches,
   Search,
   Segmented,
   useSelection,
@@ -46,12 +47,7 @@ export function Allocations() {
             isSelected={(row) => row.name === route.selected}
             onSelect={(row) => go({ selected: row.name, zoom: [] }, "select")}
             columns={[
-              {
-                title: "Type",
-                sort: "name",
-                text: true,
-                cell: (row) => <span title={row.name}>{row.name}</span>,
-              },
+              typeColumn,
               {
                 title: "Bytes",
                 sort: "bytes",
@@ -92,7 +88,7 @@ export function Allocations() {
             )}
             <ResetZoom />
             <InvertSwitch />
-            <OwnCodeSwitch />
+            <FoldSwitches />
             <Segmented
               label="Measure"
               options={{ alloc: "Bytes", objects: "Objects", live: "Survivors" }}

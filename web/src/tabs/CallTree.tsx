@@ -5,6 +5,8 @@ import { Table } from "../components/Table";
 import { parentsOf, pathTo } from "../flame/boxes";
 import { useGraph } from "../flame/FlameGraph";
 import { matcher } from "../format";
+import { markOf } from "../marks";
+import { toSource } from "../source/link";
 import { useApp } from "../state/context";
 import { go } from "../state/route";
 import type { Selection, Tree } from "../wire";
@@ -87,6 +89,7 @@ export function CallTree({ selection, selected }: { selection: Selection; select
     if (key === "ArrowRight" && row.open) select(rows.at(rows.indexOf(row) + 1));
     else if (key === (row.open ? "ArrowLeft" : "ArrowRight")) toggle(row);
     else if (key === "ArrowLeft") select(rows.find((other) => other.node === parents[row.node]));
+    else if (key === "s") go(toSource(labelOf(row).id));
     else return false;
     return true;
   };
@@ -106,7 +109,7 @@ export function CallTree({ selection, selected }: { selection: Selection; select
           onClick={() => toggle(row)}
           onDblClick={(event) => event.stopPropagation()}
         />
-        <Name label={labelOf(row)} />
+        <Name label={labelOf(row)} mark={markOf(tree, row.node)} />
       </span>
     );
   };

@@ -1,49 +1,45 @@
 // What grew and what shrank since the baseline: a differential flame graph, and a table.
+import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { useQuery } from "../backend/useQuery";
-import { Legend, Name } from "../components/blocks";
+import { Legend } from "../components/blocks";
+import { methodColumn } from "../components/columns";
 import {
   MetricPicker,
-  OwnCodeSwitch,
+  FoldSwitches,
   Search,
   Segmented,
   useSelection,
 } from "../components/controls";
+import { difference, Difference, real, TotalChange, type Show } from "../components/Difference";
 import { Empty, NothingSelected } from "../components/Empty";
 import { Table, usePaging } from "../components/Table";
 import { useLabelColours } from "../flame/FlameCanvas";
 import { FrameFacts, ResetZoom, TreeCanvas } from "../flame/FlameGraph";
-import { percent } from "../format";
 import { METRICS } from "../metrics";
 import { changeColour } from "../palette";
+import { toSource } from "../source/link";
 import { useApp, useProfile } from "../state/context";
-import { go } from "../state/route";
+import { go, toTab } from "../state/route";
 import type { Change, Changes } from "../wire";
-
-type Show = (value: number) => string;
-
-/** The difference, or zero if sampling alone would explain it. */
-const real = ({ before, after, noise }: Change) =>
-  Math.abs(after - before) > noise ? after - before : 0;
-
-function difference({ before, after }: Change, show: Show): string {
-  if (after === before) return "no change";
-  const [sign, size] = [after > before ? "+" : "−", Math.abs(after - before)];
-  return `${sign}${show(size)} (${before ? sign + percent(size, before) : "new"})`;
-}
-
-function Difference({ change, show }: { change: Change; show: Show }) {
-  if (real(change))
-    return <b class={real(change) > 0 ? "grew" : "shrank"}>{difference(change, show)}</b>;
-  const noise = change.after !== change.before;
-  return (
-    <small title={noise ? "Within sampling noise" : ""}>
-      {(noise ? "≈ " : "") + difference(change, show)}
-    </small>
-  );
-}
+import { CompareHeaps } from "./CompareHeaps";
 
 export function Compare() {
+  const { route } = useApp();
+  const { overview } = useProfile();
+  const heaps = route.view === "heap";
+  const picker = (heaps || overview.snapshots.length > 0) && (
+    <Segmented
+      label="Subject"
+      options={{ stacks: "Stacks", heap: "Heap snapshots" }}
+      value={heaps ? "heap" : "stacks"}
+      onChange={(subject) => go(toTab("compare", { view: subject === "heap" ? subject : "" }))}
+    />
+  );
+  return heaps ? <CompareHeaps picker={picker} /> : <CompareStacks picker={picker} />;
+}
+
+function CompareStacks({ picker }: { picker: ComponentChildren }) {
   const { route, format, settings } = useApp();
   const { overview } = useProfile();
   const selection = useSelection();
@@ -65,6 +61,7 @@ export function Compare() {
   return (
     <>
       <div class="toolbar">
+        {picker}
         <MetricPicker />
         <Segmented
           label="Widths"
@@ -72,16 +69,9 @@ export function Compare() {
           value={before ? "before" : "after"}
           onChange={(view) => go({ view, zoom: [] })}
         />
-        <OwnCodeSwitch />
+        <FoldSwitches />
         <ResetZoom />
-        <output class="push">
-          {total && (
-            <>
-              {show(total.before)} in {overview.baseline?.name} → {show(total.after)}:{" "}
-              <Difference change={total} show={show} />
-            </>
-          )}
-        </output>
+        <TotalChange change={total} show={show} of={overview.baseline?.name} />
         <Search label="Search frames" />
       </div>
       {!comparable && (
@@ -114,12 +104,7 @@ export function Compare() {
               paging={paging}
               onOpen={(row) => go({ search: row.label.name })}
               columns={[
-                {
-                  title: "Method",
-                  sort: "name",
-                  text: true,
-                  cell: (row) => <Name label={row.label} />,
-                },
+                methodColumn,
                 {
                   title: "Self before",
                   sort: "before",
@@ -154,7 +139,7 @@ export function Compare() {
 }
 
 function Graph({
-  changes: { tree, nodes },
+  changes: { tree, nodes, methods },
   show,
   subject,
 }: {
@@ -190,6 +175,10 @@ function Graph({
       subject={subject}
       colour={(node) => (route.search.trim() ? found[tree.label[node]] : colours[node])}
       describe={describe}
+      onSource={(label) => {
+        const method = methods[tree.labels.indexOf(label)];
+        if (method !== null) go(toSource(method));
+      }}
       onInspect={(label) => go({ search: label.name })}
       footer={
         <>

@@ -160,7 +160,7 @@ function Site({ site, open }: { site: ThrowSite; open: boolean }) {
         {site.unhandled && <b class="badge">unhandled</b>}
         {site.catcher && <small title={site.catcher}>caught in {splitName(site.catcher)[1]}</small>}
       </summary>
-      <StackTrace trace={site.trace} />
+      <StackTrace trace={site.trace} metric="exceptions" />
     </details>
   );
 }

@@ -2,7 +2,7 @@ import { Caveat } from "../components/Caveat";
 import {
   InvertSwitch,
   MetricPicker,
-  OwnCodeSwitch,
+  FoldSwitches,
   Search,
   useSelection,
 } from "../components/controls";
@@ -22,7 +22,7 @@ export function Flame() {
       <div class="toolbar">
         <MetricPicker />
         <InvertSwitch />
-        <OwnCodeSwitch />
+        <FoldSwitches />
         <ResetZoom />
         <output class="push">
           {graph &&

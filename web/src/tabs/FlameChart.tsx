@@ -1,12 +1,13 @@
 // One thread's stacks in order of time, under the lanes and on their time axis.
 import { useMemo } from "preact/hooks";
 import { useQuery } from "../backend/useQuery";
-import { OwnCodeSwitch, Search, Segmented } from "../components/controls";
+import { FoldSwitches, Search, Segmented } from "../components/controls";
 import { Empty } from "../components/Empty";
 import { onTimeWheel, setRange } from "../components/TimePlot";
 import { FlameCanvas, useLabelColours } from "../flame/FlameCanvas";
 import { ColourLegend, FrameFacts } from "../flame/FlameGraph";
 import { threadName } from "../format";
+import { toSource } from "../source/link";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import { fit } from "../viewport";
@@ -24,6 +25,7 @@ export function FlameChart({ thread }: { thread: number }) {
     thread,
     exact,
     own_code: route.ownCode,
+    fold_tasks: !route.plumbing,
     buckets,
   });
   return (
@@ -45,7 +47,7 @@ export function FlameChart({ thread }: { thread: number }) {
           {!info.traced && " Record with --calls for exact times."}
           {data?.too_deep && " The deepest frames are left out; the flame graph has them."}
         </small>
-        {!exact && <OwnCodeSwitch />}
+        {!exact && <FoldSwitches />}
         <Search label="Search frames" />
         <button onClick={() => go({ selected: "" })}>Close</button>
       </aside>
@@ -74,7 +76,9 @@ function Boxes({ chart, exact }: { chart: Chart; exact: boolean }) {
       ["Start", format.moment(boxes.start[box], (range.to - range.from) / 1000)],
       [length, format.time(boxes.total[box])],
     ];
-    return <FrameFacts label={chart.labels[chart.label[box]]} facts={facts} />;
+    return (
+      <FrameFacts label={chart.labels[chart.label[box]]} mark={chart.mark[box]} facts={facts} />
+    );
   };
   return (
     <FlameCanvas
@@ -83,7 +87,9 @@ function Boxes({ chart, exact }: { chart: Chart; exact: boolean }) {
       view={range}
       subject={JSON.stringify(range)}
       colour={(box) => colours[chart.label[box]]}
+      mark={(box) => chart.mark[box]}
       describe={describe}
+      onSource={(label) => go(toSource(label.id, "wall"))}
       onZoom={(box) =>
         setRange(
           fit(boxes.start[box] - boxes.total[box] * 0.05, boxes.total[box] * 1.1, whole),
@@ -97,7 +103,7 @@ function Boxes({ chart, exact }: { chart: Chart; exact: boolean }) {
       onWheel={(event, anchor) => onTimeWheel(event, range, whole, anchor)}
       footer={
         <>
-          <ColourLegend labels={chart.labels} />
+          <ColourLegend labels={chart.labels} marks={chart.mark} />
           <span class="hint">Click a box to zoom to its time</span>
         </>
       }

@@ -70,7 +70,7 @@ export function Locks() {
                       title: "Waiting in",
                       sort: "name",
                       text: true,
-                      cell: (row) => <Name label={row.label} />,
+                      cell: (row) => <Name label={row.label} method={null} />,
                     },
                     { title: "Waits", sort: "count", width: 80, cell: (row) => count(row.count) },
                     {
@@ -109,7 +109,7 @@ export function Locks() {
                 }
               >
                 <div class="scroll" tabIndex={0}>
-                  {selected && <StackTrace trace={selected.trace} />}
+                  {selected && <StackTrace trace={selected.trace} metric={metric} />}
                 </div>
               </Panel>
             </div>

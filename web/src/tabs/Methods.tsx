@@ -2,16 +2,18 @@
 import { useQuery } from "../backend/useQuery";
 import { Name, Panel, Share } from "../components/blocks";
 import { Caveat } from "../components/Caveat";
+import { methodColumn } from "../components/columns";
 import {
   InvertSwitch,
   MetricPicker,
-  OwnCodeSwitch,
+  FoldSwitches,
   Search,
   Segmented,
   useSelection,
 } from "../components/controls";
 import { MetricAbsent, NothingSelected } from "../components/Empty";
 import { Table, usePaging } from "../components/Table";
+import { toSource } from "../source/link";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import type { Label, Selection } from "../wire";
@@ -44,7 +46,7 @@ export function Methods() {
           onChange={(view) => go({ view, search: "" })}
         />
         {asTree && <InvertSwitch />}
-        <OwnCodeSwitch />
+        <FoldSwitches />
         <span class="push" />
         <Search label="Find methods" />
       </div>
@@ -58,7 +60,12 @@ export function Methods() {
           <div class="panel">
             {asTree ? (
               <CallTree
-                key={JSON.stringify([selection.metric, selection.own_code, route.inverted])}
+                key={JSON.stringify([
+                  selection.metric,
+                  selection.own_code,
+                  selection.fold_tasks,
+                  route.inverted,
+                ])}
                 selection={selection}
                 selected={selected}
               />
@@ -72,13 +79,12 @@ export function Methods() {
                   isSelected={(row) => row.label.id === selected}
                   onSelect={(row) => go({ selected: String(row.label.id) }, "select")}
                   onOpen={(row) => findInGraph(row.label)}
+                  onKey={(key, row) => {
+                    if (key === "s") go(toSource(row.label.id));
+                    return key === "s";
+                  }}
                   columns={[
-                    {
-                      title: "Method",
-                      sort: "name",
-                      text: true,
-                      cell: (row) => <Name label={row.label} />,
-                    },
+                    methodColumn,
                     {
                       title: "Module",
                       sort: "module",
@@ -104,6 +110,7 @@ const findInGraph = (label: Label) => go(toTab("flame", { search: label.name }))
 
 function Neighbours({ selection, label }: { selection: Selection; label?: number }) {
   const { format } = useApp();
+  const { located } = useProfile();
   const { data, query } = useQuery(
     label === undefined ? null : { kind: "neighbours", selection, label },
   );
@@ -148,6 +155,9 @@ function Neighbours({ selection, label }: { selection: Selection; label?: number
           <button class="push" onClick={() => findInGraph(method.label)}>
             Find in flame graph
           </button>
+          {located.has(method.label.id) && (
+            <button onClick={() => go(toSource(method.label.id))}>Source</button>
+          )}
         </p>
       </Panel>
       {list("Callees", data.callees, "No call from it was seen.")}

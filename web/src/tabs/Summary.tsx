@@ -7,16 +7,18 @@ import {
   rangeOf,
   tracksOf,
 } from "../components/ActivityChart";
-import { Card, Name, Panel, Share } from "../components/blocks";
+import { Card, Panel, Share } from "../components/blocks";
 import { Prose } from "../components/Caveat";
+import { methodColumn, typeColumn } from "../components/columns";
 import { useSelection } from "../components/controls";
 import { Table, topRows } from "../components/Table";
 import { Facts } from "../components/Tooltip";
-import { commandLine, count, percent, plural, sum } from "../format";
+import { commandLine, count, percent, plural, sentence, sum } from "../format";
 import { METRICS } from "../metrics";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import type { Activity, Methods, Metric, Overview, ProcessInfo } from "../wire";
+import { Findings } from "./Findings";
 
 const TOP_ROWS = 25;
 
@@ -34,6 +36,7 @@ export function Summary() {
   return (
     <>
       <Warnings overview={overview} />
+      <Findings />
       <Totals activity={data} managed={managed} />
       <div class="summary-grid">
         <Panel name="Over time" title="Over time">
@@ -69,7 +72,7 @@ function Warnings({ overview }: { overview: Overview }) {
       <ul class="warnings" aria-label="Notes">
         {notes.map((note) => (
           <li key={note}>
-            <Prose text={`${note.charAt(0).toUpperCase()}${note.slice(1).replace(/\.?$/, ".")} `} />
+            <Prose text={`${sentence(note)} `} />
           </li>
         ))}
       </ul>
@@ -147,7 +150,7 @@ function facts(overview: Overview): [string, string][] {
   const ending = overview.attached ? "attached" : exit_code !== null && `exit code ${exit_code}`;
   const list = (...parts: (string | false)[]) => parts.filter(Boolean).join(" · ");
   const all: [string, string][] = [
-    ["Command", commandLine(overview.command)],
+    ["Command", commandLine(overview.command, overview.platform.startsWith("windows"))],
     [
       "Runtime",
       list(
@@ -240,7 +243,7 @@ export function TopMethodsTable({
       none="No samples."
       onOpen={onOpen && ((row) => onOpen(row.label.id))}
       columns={[
-        { title: "Method", text: true, cell: (row) => <Name label={row.label} /> },
+        methodColumn,
         {
           title: "Self",
           width: 150,
@@ -269,7 +272,7 @@ function TopTypes() {
           }
           onOpen={(row) => go(toTab("allocations", { selected: row.name }))}
           columns={[
-            { title: "Type", text: true, cell: (row) => <span title={row.name}>{row.name}</span> },
+            typeColumn,
             {
               title: "Bytes",
               width: 150,

@@ -15,6 +15,9 @@ pub struct Args {
     /// An earlier recording, to show what grew and what shrank since
     #[arg(long, value_name = "BEFORE", requires = "file")]
     baseline: Option<PathBuf>,
+    /// A checkout to look for source files in, if they are not where they were compiled
+    #[arg(long, value_name = "FOLDER")]
+    source: Vec<PathBuf>,
     /// The port to listen on, at 127.0.0.1 [default: any that is free]
     #[arg(long)]
     port: Option<u16>,
@@ -59,6 +62,9 @@ fn serve(content: Content, args: &Args, mut out: impl Write) -> anyhow::Result<E
     let port = args.port.unwrap_or(0);
     let server = Server::bind(port, content)
         .with_context(|| format!("cannot listen on port {port} (choose another with --port)"))?;
+    for folder in args.source.iter().rev() {
+        server.add_checkout(folder).map_err(anyhow::Error::msg)?;
+    }
     let (url, one_time_url) = (server.url(), server.one_time_url());
     server.run(|| {
         eprintln!("flarewalk: the viewer is at this address until you press Ctrl-C");

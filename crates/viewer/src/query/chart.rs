@@ -1,9 +1,10 @@
 //! One thread's stacks in order of time, with no more boxes across than the page has pixels.
 
 use super::labels::{self, FOREIGN, LabelTable};
-use crate::wire::Chart;
+use super::traces::walk;
+use crate::wire::{Chart, Mark};
 use flarewalk_analysis::{Label, Selection};
-use flarewalk_recording::{Recording, Sample, StackId, ThreadId};
+use flarewalk_recording::{Recording, Sample, Stack, StackId, ThreadId};
 
 const MAX_DEPTH: usize = 500;
 /// A sample's time is only about right, so a gap up to this long goes to the sample after it.
@@ -22,6 +23,7 @@ impl Draft {
         self.chart.start_us.push(start_us);
         self.chart.duration_us.push(duration_us);
         self.chart.merged.push(false);
+        self.chart.mark.push(None);
         self.chart.label.len() - 1
     }
 
@@ -78,8 +80,15 @@ fn samples_by_pixel<'a>(
     pixels
 }
 
-/// Neighbouring samples share the boxes of the frames that they have in common.
-pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets: u16) -> Chart {
+/// Neighbouring samples share the boxes of the frames that they have in common. `table` is the
+/// recording's stacks, with or without task plumbing.
+pub fn sampled(
+    selection: &Selection,
+    table: &[Stack],
+    thread: ThreadId,
+    own_code: bool,
+    buckets: u16,
+) -> Chart {
     let (recording, pixel_us) = (selection.recording(), pixel_us(selection, buckets));
     let edge_us = |pixel: usize| selection.range_us().start as f64 + pixel as f64 * pixel_us;
     let mut draft = Draft::default();
@@ -95,16 +104,22 @@ pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets:
     for run in stacks.chunk_by(|a, b| a == b) {
         let (start_us, end_us) = (edge_us(done), edge_us(done + run.len()));
         done += run.len();
-        let mut path = run[0].map(|stack| path(recording, stack, own_code)).unwrap_or_default();
+        let mut path =
+            run[0].map(|stack| path(recording, table, stack, own_code)).unwrap_or_default();
         draft.chart.too_deep |= path.len() > MAX_DEPTH;
         path.truncate(MAX_DEPTH);
-        for (depth, &label) in path.iter().enumerate() {
+        for (depth, &(label, mark)) in path.iter().enumerate() {
             let label = draft.table.place(label, |of| labels::label(recording, of));
             match open.get(depth) {
-                Some(&at) if draft.chart.label[at] == label => draft.extend(at, end_us),
+                Some(&at) if draft.chart.label[at] == label => {
+                    draft.extend(at, end_us);
+                    draft.chart.mark[at].take_if(|so_far| Some(*so_far) != mark);
+                }
                 _ => {
                     open.truncate(depth);
-                    open.push(draft.push(label, depth, start_us, end_us - start_us));
+                    let at = draft.push(label, depth, start_us, end_us - start_us);
+                    draft.chart.mark[at] = mark;
+                    open.push(at);
                 }
             }
         }
@@ -114,14 +129,20 @@ pub fn sampled(selection: &Selection, thread: ThreadId, own_code: bool, buckets:
 }
 
 /// Root first, folded as a tree's paths are.
-fn path(recording: &Recording, stack: StackId, own_code: bool) -> Vec<Label> {
+fn path(
+    recording: &Recording,
+    table: &[Stack],
+    stack: StackId,
+    own_code: bool,
+) -> Vec<(Label, Option<Mark>)> {
     let foreign =
         |label: Label| label.module(recording).is_some_and(|m| FOREIGN.contains(&m.origin()));
-    let mut path: Vec<_> = labels::of_stack(recording, stack).collect();
+    let entries = walk(table, stack).map(|(_, entry)| entry);
+    let mut path: Vec<_> = entries.map(|e| (Label::Frame(e.frame), labels::mark(e))).collect();
     path.reverse();
-    path.dedup_by(|callee, caller| own_code && foreign(*callee) && foreign(*caller));
+    path.dedup_by(|callee, caller| own_code && foreign(callee.0) && foreign(caller.0));
     if path.is_empty() {
-        path.push(Label::NoStack);
+        path.push((Label::NoStack, None));
     }
     path
 }

@@ -1,10 +1,10 @@
 //! What grew and what shrank since a baseline recording.
 
-use super::labels::{self, FOREIGN};
+use super::labels;
 use super::paging::{self, Key};
-use super::{flame, select};
+use super::{flame, lines, select, trees};
 use crate::wire::{self, Category, Change, ChangeRow, Changes, Filter, Page, TreeView};
-use flarewalk_analysis::{self as analysis, Comparison, Label, Node, Shape, Tree};
+use flarewalk_analysis::{self as analysis, Comparison, Label, Node, Tree};
 use flarewalk_recording::Recording;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
@@ -24,11 +24,13 @@ impl Compared {
     pub fn new(baseline: &Recording, recording: &Recording, wanted: &wire::Selection) -> Self {
         let before = select(baseline, &same_in(baseline, recording, &wanted.filter), None);
         let after = select(recording, &wanted.filter, None);
-        let fold = if wanted.own_code { FOREIGN.to_vec() } else { Vec::new() };
-        let shape = Shape { fold, ..Shape::default() };
+        let shape = trees::shape(wanted);
         let comparison = Comparison::new(&before, &after, wanted.metric.events(), &shape);
 
         let (mut places, mut by_name) = (FxHashMap::default(), FxHashMap::default());
+        let located = lines::located(recording).into_iter();
+        let located: FxHashMap<_, _> =
+            located.map(|id| (&*recording.frames[id as usize - 1].name, id)).collect();
         let mut rows = Vec::new();
         for function in &comparison.functions {
             // An id that comes from the name keeps a zoom in place when the filters change.
@@ -44,6 +46,7 @@ impl Compared {
                     module: function.module.map(|module| module.name.clone()).unwrap_or_default(),
                     category: function.module.map_or(Category::Remark, |m| m.origin().into()),
                 },
+                method: located.get(&*function.name).copied(),
                 own: change(function.self_change),
                 total: change(function.total_change),
             });
@@ -90,7 +93,11 @@ impl Compared {
             _ => Key::Absent,
         };
         let (rows, count) = paging::page(self.rows.iter().collect(), page, name, key);
+        let method = |label: &wire::Label| {
+            self.rows[*self.places.get(&Label::Frame(label.id.checked_sub(1)?))?].method
+        };
         Changes {
+            methods: tree.labels.iter().map(method).collect(),
             tree,
             nodes: shown.into_iter().map(|at| self.nodes[at as usize]).collect(),
             rows: rows.into_iter().cloned().collect(),
@@ -99,7 +106,7 @@ impl Compared {
     }
 }
 
-fn change(analysis::Change { before, after, noise, .. }: analysis::Change) -> Change {
+pub fn change(analysis::Change { before, after, noise, .. }: analysis::Change) -> Change {
     Change { before, after, noise }
 }
 

@@ -1,8 +1,9 @@
 //! The tables of allocations, exceptions, collections, compilations and waits.
 
 use super::activity::end_of;
-use super::labels::{self, label, trace};
+use super::labels::{self, label};
 use super::paging::{self, Key};
+use super::traces::{Tracer, commonest};
 use crate::wire::*;
 use flarewalk_analysis::{self as analysis, Selection, WaitSite};
 use flarewalk_recording::{Collection, CollectionKind, Compilation, Recording};
@@ -50,7 +51,7 @@ pub fn exceptions(selection: &Selection, page: &Page) -> Exceptions {
 }
 
 /// The selection holds one type of exception.
-pub fn throws(selection: &Selection, buckets: u16) -> Throws {
+pub fn throws(selection: &Selection, tracer: Tracer, buckets: u16) -> Throws {
     let recording = selection.recording();
     let mut messages = BTreeMap::new();
     for throw in selection.throws() {
@@ -71,12 +72,13 @@ pub fn throws(selection: &Selection, buckets: u16) -> Throws {
     threads.sort_by_key(|&(_, count)| Reverse(count));
 
     let sites = selection.exceptions().sites;
+    let stacks = commonest(selection, selection.throws().map(|throw| throw.stack));
     let site = |site: &analysis::ExceptionSite| ThrowSite {
         count: site.count,
         first_us: site.first_us,
         catcher: site.catcher.map(str::to_owned),
         unhandled: site.unhandled,
-        trace: trace(recording, site.stack.id),
+        trace: tracer.trace(stacks.get(&site.stack.id).copied().unwrap_or(site.stack.id)),
     };
     let times = selection.series(analysis::Metric::Exceptions, buckets.into());
     Throws {
@@ -176,7 +178,7 @@ pub fn compilations(selection: &Selection, page: &Page) -> Compilations {
     Compilations { rows, count, tiers: totals(jit.tiers), assemblies: totals(jit.assemblies) }
 }
 
-pub fn locks(selection: &Selection, handles: bool, page: &Page) -> Locks {
+pub fn locks(selection: &Selection, tracer: Tracer, handles: bool, page: &Page) -> Locks {
     let recording = selection.recording();
     let locks = selection.locks();
     let waits = if handles { locks.wait_handles } else { locks.locks };
@@ -193,13 +195,17 @@ pub fn locks(selection: &Selection, handles: bool, page: &Page) -> Locks {
         "max_wait_us" => site.max_wait_us.into(),
         _ => Key::Absent,
     });
+    let mut waited = Vec::new();
+    let metric = if handles { analysis::Metric::Wait } else { analysis::Metric::Lock };
+    selection.weigh(metric, |wait| waited.push(wait.stack));
+    let stacks = commonest(selection, waited.into_iter());
     let rows = sites.iter().map(|site| LockRow {
         stack: site.stack.id,
         label: waiter(site),
         count: site.count,
         wait_us: site.wait_us,
         max_wait_us: site.max_wait_us,
-        trace: trace(recording, site.stack.id),
+        trace: tracer.trace(stacks.get(&site.stack.id).copied().unwrap_or(site.stack.id)),
     });
     Locks { rows: rows.collect(), count, waits: waits.count, wait_us: waits.wait_us }
 }

@@ -6,7 +6,7 @@
 use super::add;
 use super::labels::{self, LabelTable};
 use crate::wire::{self, TreeView};
-use flarewalk_analysis::{Label, Pattern, Tree};
+use flarewalk_analysis::{Label, Mark, Node, Pattern, Tree};
 
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -18,6 +18,8 @@ const MAX_NODES: usize = 150_000;
 struct Branch {
     label: Label,
     total: u64,
+    inlined: u64,
+    awaiting: u64,
     /// The nodes of the call tree that it stands for, with the value that each brings.
     members: Vec<(u32, u64)>,
 }
@@ -52,7 +54,13 @@ fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option
         vec![(0, tree.total())]
     };
     let mut pending = vec![Pending {
-        branch: Branch { label: Label::Root, total: tree.total(), members },
+        branch: Branch {
+            label: Label::Root,
+            total: tree.total(),
+            inlined: 0,
+            awaiting: 0,
+            members,
+        },
         depth: 0,
         start: 0,
         least: 0,
@@ -72,6 +80,8 @@ fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option
         out.depth.push(depth);
         out.start.push(start);
         out.total.push(branch.total);
+        out.inlined.push(branch.inlined);
+        out.awaiting.push(branch.awaiting);
 
         let mut own = branch.total;
         let first = pending.len();
@@ -93,8 +103,9 @@ fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option
 
 fn callees(tree: &Tree, parent: &Branch) -> Vec<Branch> {
     let branch = |at: usize| {
-        let (label, total) = (tree.nodes[at].label, tree.nodes[at].total_value);
-        Branch { label, total, members: vec![(at as u32, total)] }
+        let Node { label, total_value: total, inlined_value, awaiting_value, .. } = tree.nodes[at];
+        let members = vec![(at as u32, total)];
+        Branch { label, total, inlined: inlined_value, awaiting: awaiting_value, members }
     };
     tree.children(parent.members[0].0 as usize).map(branch).collect()
 }
@@ -104,9 +115,15 @@ fn callers(tree: &Tree, parent: Branch) -> Vec<Branch> {
     let mut branches = FxHashMap::default();
     for (at, value) in parent.members.into_iter().filter(|&(at, _)| at != 0) {
         let node = &tree.nodes[at as usize];
-        let fresh = Branch { label: node.label, total: 0, members: Vec::new() };
+        let fresh =
+            Branch { label: node.label, total: 0, inlined: 0, awaiting: 0, members: Vec::new() };
         let branch = branches.entry(node.label).or_insert(fresh);
         add(&mut branch.total, value);
+        match node.mark() {
+            Some(Mark::Inlined) => add(&mut branch.inlined, value),
+            Some(Mark::Awaiting) => add(&mut branch.awaiting, value),
+            None => {}
+        }
         match branch.members.last_mut() {
             Some((last, sum)) if *last == node.parent => add(sum, value),
             _ => branch.members.push((node.parent, value)),

@@ -1,15 +1,13 @@
 //! Frames and types as the page knows them.
 
-use crate::wire::{self, Category, Trace};
+use crate::wire::{self, Category, Mark};
 use flarewalk_analysis::Label;
-use flarewalk_recording::{FrameKind, Origin, Recording, StackId};
+use flarewalk_recording::{FrameKind, Origin, Recording, Stack, StackId};
 use rustc_hash::FxHashMap;
 
 // Ids sort as labels do, and stay the same while a recording grows.
 const FIRST_TYPE: u32 = 500_000_000;
 const NO_STACK: u32 = 999_999_999;
-
-const MAX_TRACE_FRAMES: usize = 200;
 
 /// What the switch for own code folds.
 pub const FOREIGN: [Origin; 3] = [Origin::Framework, Origin::Runtime, Origin::Native];
@@ -62,12 +60,8 @@ pub fn of_stack(recording: &Recording, stack: StackId) -> impl Iterator<Item = L
     recording.walk(stack).map(|entry| Label::Frame(entry.frame))
 }
 
-pub fn trace(recording: &Recording, stack: StackId) -> Trace {
-    let frames = of_stack(recording, stack).take(MAX_TRACE_FRAMES);
-    Trace {
-        frames: frames.map(|frame| label(recording, frame)).collect(),
-        depth: recording.walk(stack).count(),
-    }
+pub fn mark(entry: &Stack) -> Option<Mark> {
+    entry.awaiting.then_some(Mark::Awaiting).or(entry.inlined.then_some(Mark::Inlined))
 }
 
 /// Lists each label of an answer once.

@@ -6,42 +6,64 @@ mod activity;
 mod chart;
 mod compare;
 mod events;
+mod findings;
 mod flame;
+mod heap;
 mod labels;
 mod lanes;
 mod last;
+mod lines;
 mod methods;
 mod overview;
 mod paging;
 #[cfg(test)]
 mod tests;
+mod traces;
 mod trees;
 mod unnamed;
 
 pub use activity::{activity, heap_sizes};
 pub use events::{collection_row, compilation_row};
-pub use labels::label;
+pub use findings::findings;
+pub use heap::Analysed;
+pub use labels::{label, mark};
 pub use methods::methods;
 pub use overview::overview;
+pub use traces::Tracer;
 pub use unnamed::gather_unnamed;
 
-use crate::wire::{Filter, Overview, Query};
+use crate::checkouts::Checkouts;
+use crate::wire::{Filter, Findings, Overview, Query};
 use compare::Compared;
-use flarewalk_analysis as analysis;
-use flarewalk_recording::Recording;
+use flarewalk_analysis::{self as analysis, Retention};
+use flarewalk_recording::{Recording, Stack};
 use last::Last;
-use serde_json::to_vec as json;
+use std::sync::OnceLock;
 
 /// A recording, and what the page calls it.
 pub struct Named {
     name: String,
     recording: Recording,
+    /// For each snapshot. It takes seconds for a large one, so it waits until it is asked for.
+    retentions: Vec<OnceLock<Retention>>,
 }
 
 impl Named {
     pub fn after_file(path: &std::path::Path, mut recording: Recording) -> Self {
         gather_unnamed(&mut recording);
-        Self { name: path.file_name().unwrap_or_default().display().to_string(), recording }
+        let retentions = recording.snapshots.iter().map(|_| OnceLock::new()).collect();
+        Self {
+            name: path.file_name().unwrap_or_default().display().to_string(),
+            recording,
+            retentions,
+        }
+    }
+
+    fn heap(&self, id: u32) -> Result<Analysed<'_>, String> {
+        let recording = &self.recording;
+        let snapshot = recording.snapshots.get(id as usize).ok_or("there is no such snapshot")?;
+        let retention = self.retentions[id as usize].get_or_init(|| Retention::new(snapshot));
+        Ok(Analysed { recording, snapshot, retention })
     }
 }
 
@@ -49,24 +71,33 @@ impl Named {
 pub struct Profile {
     shown: Named,
     baseline: Option<Named>,
+    /// The shown stacks without task plumbing.
+    folded: Vec<Stack>,
+    findings: OnceLock<Findings>,
     tree: Last<analysis::Tree>,
     compared: Last<Compared>,
 }
 
 impl Profile {
     pub fn new(shown: Named, baseline: Option<Named>) -> Self {
-        Self { shown, baseline, tree: Last::new(), compared: Last::new() }
+        let (folded, findings) =
+            (analysis::stacks_without_plumbing(&shown.recording), OnceLock::new());
+        Self { shown, baseline, folded, findings, tree: Last::new(), compared: Last::new() }
     }
 
-    pub fn answer(&self, query: &Query) -> serde_json::Result<Vec<u8>> {
-        let Named { name, recording } = &self.shown;
+    /// An error is a sentence for the page to show.
+    pub fn answer(&self, query: &Query, checkouts: &Checkouts) -> Result<Vec<u8>, String> {
+        let Named { name, recording, .. } = &self.shown;
+        let tracer = Tracer { recording, folded: &self.folded };
+        let baseline =
+            || self.baseline.as_ref().ok_or("there is no baseline; give one with --baseline");
         let select = |filter| select(recording, filter, None);
         let tree = |selection| self.tree.get(selection, || trees::build(recording, selection));
         match query {
             Query::Overview => {
                 let baseline =
                     self.baseline.as_ref().map(|named| overview::baseline(named, recording));
-                json(&Overview { baseline, ..overview(name, recording) })
+                json(&Overview { baseline, ..overview(name, recording, tracer) })
             }
             Query::Activity { filter, buckets } => json(&activity(&select(filter), *buckets)),
             Query::Tree { selection, view } => {
@@ -80,9 +111,11 @@ impl Profile {
             }
             Query::Types { filter, page } => json(&events::types(&select(filter), page)),
             Query::Exceptions { filter, page } => json(&events::exceptions(&select(filter), page)),
-            Query::Throws { filter, type_name, buckets } => {
-                json(&events::throws(&self::select(recording, filter, Some(type_name)), *buckets))
-            }
+            Query::Throws { filter, type_name, buckets } => json(&events::throws(
+                &self::select(recording, filter, Some(type_name)),
+                tracer,
+                *buckets,
+            )),
             Query::Collections { filter, page } => {
                 json(&events::collections(&select(filter), page))
             }
@@ -90,15 +123,10 @@ impl Profile {
                 json(&events::compilations(&select(filter), page))
             }
             Query::Locks { filter, handles, page } => {
-                json(&events::locks(&select(filter), *handles, page))
+                json(&events::locks(&select(filter), tracer, *handles, page))
             }
             Query::Changes { selection, before, view, page } => {
-                let missing = || {
-                    <serde_json::Error as serde::ser::Error>::custom(
-                        "there is no baseline; give one with --baseline",
-                    )
-                };
-                let baseline = &self.baseline.as_ref().ok_or_else(missing)?.recording;
+                let baseline = &baseline()?.recording;
                 let compared =
                     self.compared.get(selection, || Compared::new(baseline, recording, selection));
                 json(&compared.changes(*before, view, page))
@@ -107,11 +135,30 @@ impl Profile {
             Query::Chart { filter, thread, exact: true, buckets, .. } => {
                 json(&chart::traced(&select(filter), *thread, *buckets))
             }
-            Query::Chart { filter, thread, exact: false, own_code, buckets } => {
-                json(&chart::sampled(&select(filter), *thread, *own_code, *buckets))
+            Query::Chart { filter, thread, exact: false, own_code, fold_tasks, buckets } => {
+                let table = if *fold_tasks { &self.folded } else { &recording.stacks };
+                json(&chart::sampled(&select(filter), table, *thread, *own_code, *buckets))
             }
+            Query::Lines { selection: wanted, label, file, page } => {
+                let selection = self::select(recording, &wanted.filter, wanted.type_name.as_ref());
+                json(&lines::lines(&selection, wanted.metric, *label, *file, page))
+            }
+            Query::Source { file } => json(
+                &checkouts
+                    .text(recording.files.get(*file as usize).ok_or("there is no such file")?),
+            ),
+            Query::Heap { snapshot, page } => json(&self.shown.heap(*snapshot)?.types(page)),
+            Query::Paths { snapshot, type_id } => {
+                json(&self.shown.heap(*snapshot)?.paths(*type_id))
+            }
+            Query::HeapChanges { page } => json(&heap::changes(baseline()?, &self.shown, page)?),
+            Query::Findings => json(self.findings.get_or_init(|| findings(recording, tracer))),
         }
     }
+}
+
+fn json(answer: &impl serde::Serialize) -> Result<Vec<u8>, String> {
+    serde_json::to_vec(answer).map_err(|error| error.to_string())
 }
 
 fn select<'a>(

@@ -1,11 +1,12 @@
 //! What the page needs to know about a recording whatever the filters.
 
-use super::Named;
+use super::traces::Tracer;
+use super::{Named, heap, lines};
 use crate::wire::{Baseline, Metric, Overview, ProcessInfo, ThreadInfo};
 use flarewalk_analysis::{self as analysis, Selection};
 use flarewalk_recording::Recording;
 
-pub fn overview(name: &str, recording: &Recording) -> Overview {
+pub fn overview(name: &str, recording: &Recording, tracer: Tracer) -> Overview {
     let all = Selection::all(recording);
     let (summary, run) = (all.summary(), &recording.run);
     let mut traced = vec![false; recording.threads.len()];
@@ -57,6 +58,11 @@ pub fn overview(name: &str, recording: &Recording) -> Overview {
         compilations: summary.compilations,
         losses: summary.losses.iter().map(|loss| (loss.what.to_owned(), loss.count)).collect(),
         notes: summary.notes.iter().map(|&note| note.to_owned()).collect(),
+        files: recording.files.iter().map(|file| file.path.clone()).collect(),
+        located: lines::located(recording),
+        no_lines: analysis::missing_lines(recording).map(str::to_owned),
+        plumbing: tracer.folded != tracer.recording.stacks,
+        snapshots: heap::snapshots(recording),
     }
 }
 
@@ -69,5 +75,6 @@ pub fn baseline(baseline: &Named, recording: &Recording) -> Baseline {
     Baseline {
         name: baseline.name.clone(),
         metrics: Metric::ALL.into_iter().filter(in_both).collect(),
+        snapshots: heap::snapshots(&baseline.recording),
     }
 }

@@ -39,7 +39,8 @@ fn named(builder: Builder) -> Named {
 }
 
 fn ask(profile: &Profile, query: Value) -> Value {
-    let answer = profile.answer(&serde_json::from_value(query).unwrap()).unwrap();
+    let answer =
+        profile.answer(&serde_json::from_value(query).unwrap(), &Checkouts::default()).unwrap();
     serde_json::from_slice(&answer).unwrap()
 }
 
@@ -193,7 +194,7 @@ fn an_empty_recording_and_ids_out_of_range_get_answers() {
     let page = json!({"sort": "?", "descending": false, "search": "", "limit": 9});
     let view = json!({"inverted": true, "zooms": [[7, 7]], "min_share": 2, "search": "*"});
     let kinds = "overview activity tree methods neighbours types exceptions throws collections \
-                 compilations locks lanes chart";
+                 compilations locks lanes chart lines findings";
     for kind in kinds.split_whitespace() {
         let query = json!({
             "kind": kind, "filter": {"from_us": u64::MAX, "to_us": 0, "threads": [9]},

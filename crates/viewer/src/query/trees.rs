@@ -7,9 +7,9 @@ use flarewalk_analysis::{self as analysis, Label, Node, Shape, Tree};
 use flarewalk_recording::Recording;
 
 impl Metric {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 11] = {
         use Metric::*;
-        [Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime]
+        [Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await]
     };
 
     /// The query layer's metric that counts the same events.
@@ -23,6 +23,7 @@ impl Metric {
             Self::Objects => analysis::Metric::Objects,
             Self::Live => analysis::Metric::Live,
             Self::Exceptions => analysis::Metric::Exceptions,
+            Self::Await => analysis::Metric::Await,
             Self::Calls | Self::CallTime => analysis::Metric::Calls,
         }
     }
@@ -33,8 +34,12 @@ pub fn build(recording: &Recording, wanted: &wire::Selection) -> Tree {
     if wanted.metric == Metric::CallTime {
         return traced_time(&selection.calls(false));
     }
+    selection.tree(wanted.metric.events(), &shape(wanted))
+}
+
+pub fn shape(wanted: &wire::Selection) -> Shape {
     let fold = if wanted.own_code { FOREIGN.to_vec() } else { Vec::new() };
-    selection.tree(wanted.metric.events(), &Shape { fold, ..Shape::default() })
+    Shape { fold, fold_tasks: wanted.fold_tasks, ..Shape::default() }
 }
 
 fn traced_time(calls: &analysis::Calls) -> Tree {

@@ -6,6 +6,7 @@ mod recorder;
 mod routes;
 mod settings;
 
+use crate::checkouts::Checkouts;
 use crate::os;
 use crate::query::{Named, Profile};
 use files::Files;
@@ -30,6 +31,12 @@ pub enum Content {
     StartPage { open: Opener, flarewalk: PathBuf },
 }
 
+/// What the routes share.
+struct Served {
+    source: Source,
+    checkouts: Checkouts,
+}
+
 enum Source {
     Fixed(Box<Profile>),
     StartPage(Box<StartPage>),
@@ -43,7 +50,7 @@ struct StartPage {
 pub struct Server {
     listener: TcpListener,
     guard: Arc<Guard>,
-    source: Arc<Source>,
+    served: Arc<Served>,
 }
 
 impl Server {
@@ -61,7 +68,13 @@ impl Server {
             })),
         };
         let guard = Arc::new(Guard::new(listener.local_addr()?.port())?);
-        Ok(Self { listener, guard, source: Arc::new(source) })
+        let served = Arc::new(Served { source, checkouts: Checkouts::default() });
+        Ok(Self { listener, guard, served })
+    }
+
+    /// Looks for source files under `folder` too. An error is one line that says why it cannot.
+    pub fn add_checkout(&self, folder: &Path) -> Result<(), String> {
+        self.served.checkouts.add(dunce::canonicalize(folder).unwrap_or_else(|_| folder.into()))
     }
 
     /// The page's address. It holds the token, so it is for the user's eyes only.
@@ -82,13 +95,13 @@ impl Server {
         let outcome = runtime.block_on(async {
             let mut signalled = os::interruptions()?;
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            let router = routes::router(self.guard, self.source.clone());
+            let router = routes::router(self.guard, self.served.clone());
             ready();
             tokio::select! {
                 outcome = axum::serve(listener, router).into_future() => outcome?,
                 () = signalled() => {}
             }
-            if let Source::StartPage(page) = &*self.source {
+            if let Source::StartPage(page) = &self.served.source {
                 page.recorder.stop();
                 tokio::select! {
                     () = page.recorder.ended() => {}

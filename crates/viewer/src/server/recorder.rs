@@ -224,8 +224,14 @@ fn modes(launch: &Launch) -> Vec<String> {
         AllocationMode::Sampled => None,
         AllocationMode::Exact => Some("--alloc=exact"),
     };
-    let flags = alloc.into_iter().chain(launch.live.then_some("--live")).map(str::to_owned);
-    flags
+    let switches = [
+        (launch.live, "--live"),
+        (launch.heap, "--heap"),
+        (launch.awaits, "--async"),
+        (launch.embed_source, "--embed-source"),
+    ];
+    let switches = switches.into_iter().filter_map(|(on, flag)| on.then_some(flag));
+    (alloc.into_iter().chain(switches).map(str::to_owned))
         .chain(launch.calls.iter().map(|pattern| format!("--calls={pattern}")))
         .chain(launch.rate_hz.map(|rate| format!("--rate={rate}")))
         .chain(launch.seconds.into_iter().flat_map(|s| ["-d".to_owned(), format!("{s}s")]))
@@ -258,11 +264,15 @@ mod tests {
             target: Target::Pid(1),
             alloc: AllocationMode::Exact,
             live: true,
+            heap: true,
+            awaits: true,
+            embed_source: false,
             calls: vec!["Shop.*".into(), "-o".into()],
             rate_hz: Some(500),
             seconds: Some(30),
         };
-        let flags = "--alloc=exact --live --calls=Shop.* --calls=-o --rate=500 -d 30s";
+        let flags =
+            "--alloc=exact --live --heap --async --calls=Shop.* --calls=-o --rate=500 -d 30s";
         assert_eq!(modes(&launch).join(" "), flags);
     }
 

@@ -1,7 +1,7 @@
 //! The server's routes. All are under the token, and all but the page's own files are JSON by POST.
 
 use super::guard::{self, Guard};
-use super::{Source, StartPage, files, settings};
+use super::{Served, Source, StartPage, files, settings};
 use crate::page;
 use crate::wire::{Hello, Launch, Query};
 use axum::extract::{DefaultBodyLimit, State};
@@ -12,12 +12,12 @@ use axum::{Json, Router, middleware};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-type Shared = State<Arc<Source>>;
+type Shared = State<Arc<Served>>;
 
 /// Room for a choice among hundreds of thousands of threads.
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 
-pub fn router(guard: Arc<Guard>, source: Arc<Source>) -> Router {
+pub fn router(guard: Arc<Guard>, served: Arc<Served>) -> Router {
     let file = |kind: &'static str, text: &'static str| {
         get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
     };
@@ -28,6 +28,7 @@ pub fn router(guard: Arc<Guard>, source: Arc<Source>) -> Router {
         ("api/hello", post(hello)),
         ("api/query", post(query)),
         ("api/settings", post(|Json(json): Json<String>| answer(move || settings::store(&json)))),
+        ("api/checkout", post(checkout)),
         ("api/folder", post(|s, Json(path): Json<String>| start(s, move |_| files::list(&path)))),
         ("api/processes", post(|s| start(s, |page| page.recorder.processes()))),
         ("api/record", post(record)),
@@ -41,7 +42,7 @@ pub fn router(guard: Arc<Guard>, source: Arc<Source>) -> Router {
     (routes.into_iter().fold(Router::new(), add))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(middleware::from_fn_with_state(guard, guard::check))
-        .with_state(source)
+        .with_state(served)
 }
 
 async fn index() -> Html<String> {
@@ -51,9 +52,10 @@ async fn index() -> Html<String> {
     ))
 }
 
-async fn hello(State(source): Shared) -> Response {
-    let start_page = matches!(*source, Source::StartPage(_));
-    answer(move || Ok(Hello { start_page, settings: settings::load() })).await
+async fn hello(State(served): Shared) -> Response {
+    let start_page = matches!(served.source, Source::StartPage(_));
+    answer(move || Ok(Hello { start_page, windows: cfg!(windows), settings: settings::load() }))
+        .await
 }
 
 #[derive(Deserialize)]
@@ -62,17 +64,18 @@ struct Asked {
     query: Query,
 }
 
-async fn query(State(source): Shared, Json(Asked { file, query }): Json<Asked>) -> Response {
-    off_thread(move || {
-        let json = match &*source {
-            Source::Fixed(profile) => profile.answer(&query),
-            Source::StartPage(page) => {
-                page.files.get(&file, query == Query::Overview)?.answer(&query)
-            }
-        };
-        json.map_err(|error| error.to_string())
+async fn query(State(served): Shared, Json(Asked { file, query }): Json<Asked>) -> Response {
+    off_thread(move || match &served.source {
+        Source::Fixed(profile) => profile.answer(&query, &served.checkouts),
+        Source::StartPage(page) => {
+            page.files.get(&file, query == Query::Overview)?.answer(&query, &served.checkouts)
+        }
     })
     .await
+}
+
+async fn checkout(State(served): Shared, Json(folder): Json<String>) -> Response {
+    answer(move || served.checkouts.add(files::resolve(&folder)?)).await
 }
 
 async fn record(source: Shared, Json(launch): Json<Launch>) -> Response {
@@ -89,10 +92,10 @@ async fn order(source: Shared, work: fn(&StartPage)) -> Response {
 
 /// Does what only the start page may.
 async fn start<T: Serialize>(
-    State(source): Shared,
+    State(served): Shared,
     work: impl FnOnce(&StartPage) -> Result<T, String> + Send + 'static,
 ) -> Response {
-    answer(move || match &*source {
+    answer(move || match &served.source {
         Source::StartPage(page) => work(page),
         Source::Fixed(_) => Err("Run `flarewalk view` with no file for the start page.".into()),
     })

@@ -1,6 +1,6 @@
 //! What the queries answer. Values without a unit in their name are in that of their metric.
 
-use super::Metric;
+use super::{Metric, SnapshotInfo};
 
 wire! { Serialize:
     #[derive(Copy)]
@@ -13,10 +13,42 @@ wire! { Serialize:
         pub category: Category,
     }
 
+    #[derive(Copy)]
+    pub enum Mark { Inlined, Awaiting }
+
+    /// Where a frame of a trace was, and how it came to be there.
+    pub struct Site {
+        /// File and line.
+        pub place: Option<(u32, u32)>,
+        pub mark: Option<Mark>,
+        pub plumbing: bool,
+        /// Its mark once the plumbing is gone, which may have held its caller.
+        pub folded_mark: Option<Mark>,
+    }
+
     pub struct Trace {
         /// The innermost frames, leaf first.
         pub frames: Vec<Label>,
+        pub sites: Vec<Site>,
         pub depth: usize,
+    }
+
+    pub struct Finding {
+        pub kind: String,
+        pub title: String,
+        pub evidence: String,
+        pub remedy: String,
+        pub pid: u32,
+        /// Whose flame graph shows it.
+        pub metric: Metric,
+        pub type_name: Option<String>,
+        pub trace: Option<Trace>,
+        /// An index into the trace's frames.
+        pub blamed: Option<usize>,
+    }
+
+    pub struct Findings {
+        pub rows: Vec<Finding>,
     }
 
     pub struct ProcessInfo {
@@ -43,6 +75,7 @@ wire! { Serialize:
         pub name: String,
         /// Those that both recordings measured.
         pub metrics: Vec<Metric>,
+        pub snapshots: Vec<SnapshotInfo>,
     }
 
     pub struct Overview {
@@ -70,6 +103,15 @@ wire! { Serialize:
         pub compilations: u64,
         pub losses: Vec<(String, u64)>,
         pub notes: Vec<String>,
+        /// The paths of the source files, as they were compiled.
+        pub files: Vec<String>,
+        /// The label ids of the methods that have lines.
+        pub located: Vec<u32>,
+        /// Why none has.
+        pub no_lines: Option<String>,
+        /// Whether there is task plumbing to fold.
+        pub plumbing: bool,
+        pub snapshots: Vec<SnapshotInfo>,
     }
 
     pub struct Activity {
@@ -100,6 +142,10 @@ wire! { Serialize:
         pub start: Vec<u64>,
         pub total: Vec<u64>,
         pub own: Vec<u64>,
+        /// The parts of the total in which the frame had each mark. In an inverted tree they are
+        /// good only for telling which holds in most.
+        pub inlined: Vec<u64>,
+        pub awaiting: Vec<u64>,
         /// The value of the stacks that hold a match for the search.
         pub matched: u64,
     }
@@ -132,6 +178,8 @@ wire! { Serialize:
 
     pub struct ChangeRow {
         pub label: Label,
+        /// Its label id in the recording itself, if it has lines there.
+        pub method: Option<u32>,
         pub own: Change,
         pub total: Change,
     }
@@ -140,6 +188,8 @@ wire! { Serialize:
         pub tree: Tree,
         /// For each of the tree's nodes, the change of its self value and of its total.
         pub nodes: Vec<(Change, Change)>,
+        /// For each of the tree's labels, as in a row.
+        pub methods: Vec<Option<u32>>,
         pub rows: Vec<ChangeRow>,
         pub count: usize,
     }
@@ -295,6 +345,8 @@ wire! { Serialize:
         pub duration_us: Vec<f64>,
         /// Whether this stands for a run of calls too short to draw apart.
         pub merged: Vec<bool>,
+        /// What holds all through the box.
+        pub mark: Vec<Option<Mark>>,
         pub too_deep: bool,
     }
 }

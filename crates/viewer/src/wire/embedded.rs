@@ -1,14 +1,25 @@
 //! The data inside an exported file. The events that come in great numbers are tuples.
 
-use super::{CollectionRow, CompilationRow, Label, Overview};
+use super::{
+    CollectionRow, CompilationRow, Findings, Heap, Label, Mark, Overview, RootPaths, SourceText,
+};
 
 wire! { Serialize:
     pub struct Embedded {
         pub overview: Overview,
         pub frames: Vec<Label>,
         pub texts: Vec<String>,
-        /// Parent, frame.
-        pub stacks: Vec<(u32, u32)>,
+        /// Parent, frame, mark, location.
+        pub stacks: Vec<(u32, u32, Option<Mark>, Option<u32>)>,
+        /// The stacks that differ without task plumbing: id, parent, mark.
+        pub folded: Vec<(u32, u32, Option<Mark>)>,
+        /// File, line, tier.
+        pub locations: Vec<(u32, u32, Option<u32>)>,
+        pub sources: Vec<SourceText>,
+        pub snapshots: Vec<EmbeddedSnapshot>,
+        pub findings: Findings,
+        /// Time, thread, stack, duration.
+        pub awaits: Vec<(u64, u32, u32, u64)>,
         /// Time, thread, stack, blocked, CPU time, wall time.
         pub samples: Vec<(u64, u32, u32, bool, u64, u64)>,
         /// Time, thread, stack, type, on the large object heap, bytes, objects.
@@ -29,6 +40,13 @@ wire! { Serialize:
         pub collections: Vec<EmbeddedCollection>,
         /// With the thread.
         pub compilations: Vec<(CompilationRow, u32)>,
+    }
+
+    /// What the server would answer, in place of the objects.
+    pub struct EmbeddedSnapshot {
+        pub heap: Heap,
+        /// For the first of its rows.
+        pub paths: Vec<RootPaths>,
     }
 
     pub struct EmbeddedCollection {

@@ -20,12 +20,16 @@ macro_rules! wire {
 
 mod answers;
 mod embedded;
+mod heap;
 mod requests;
+mod source;
 mod start;
 
 pub use answers::*;
 pub use embedded::*;
+pub use heap::*;
 pub use requests::*;
+pub use source::*;
 pub use start::*;
 
 #[cfg(test)]
@@ -37,6 +41,8 @@ mod tests {
         let modules = [
             requests::declarations(),
             answers::declarations(),
+            source::declarations(),
+            heap::declarations(),
             start::declarations(),
             embedded::declarations(),
         ];

@@ -2,7 +2,9 @@
 
 wire! { Deserialize:
     #[derive(Copy, Eq, serde::Serialize)]
-    pub enum Metric { Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime }
+    pub enum Metric {
+        Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await,
+    }
 
     #[derive(Default)]
     pub struct Filter {
@@ -15,6 +17,8 @@ wire! { Deserialize:
         pub filter: Filter,
         pub metric: Metric,
         pub own_code: bool,
+        #[serde(default)]
+        pub fold_tasks: bool,
         pub type_name: Option<String>,
     }
 
@@ -49,7 +53,21 @@ wire! { Deserialize:
         Locks { filter: Filter, handles: bool, page: Page },
         Changes { selection: Selection, before: bool, view: TreeView, page: Page },
         Lanes { filter: Filter, buckets: u16 },
-        Chart { filter: Filter, thread: u32, exact: bool, own_code: bool, buckets: u16 },
+        Chart {
+            filter: Filter,
+            thread: u32,
+            exact: bool,
+            own_code: bool,
+            #[serde(default)]
+            fold_tasks: bool,
+            buckets: u16,
+        },
+        Lines { selection: Selection, label: Option<u32>, file: Option<u32>, page: Page },
+        Source { file: u32 },
+        Heap { snapshot: u32, page: Page },
+        Paths { snapshot: u32, type_id: u32 },
+        HeapChanges { page: Page },
+        Findings,
     }
 
     #[derive(Copy)]
@@ -64,6 +82,12 @@ wire! { Deserialize:
         pub target: Target,
         pub alloc: AllocationMode,
         pub live: bool,
+        #[serde(default)]
+        pub heap: bool,
+        #[serde(default)]
+        pub awaits: bool,
+        #[serde(default)]
+        pub embed_source: bool,
         pub calls: Vec<String>,
         pub rate_hz: Option<u32>,
         pub seconds: Option<u32>,
