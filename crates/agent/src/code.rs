@@ -77,7 +77,7 @@ pub fn locate(address: u64) -> Option<Code> {
         let body =
             info.bodies(function, version).into_iter().find(|body| body.contains(&address))?;
         let method = method(info, function)?;
-        let map = source::ask(info, &method, body.start).unwrap_or_default();
+        let map = source::ask(info, function, &method, body.start).unwrap_or_default();
         Some(Code { map, ..describe(function, method, body.start, (body.end - body.start) as u32) })
     })?
 }

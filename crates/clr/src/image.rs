@@ -1,4 +1,4 @@
-//! The headers of a managed PE image, which say where its metadata and precompiled code are.
+//! The headers of a PE image, which say where its metadata, precompiled code and other tables are.
 
 use crate::bytes::Bytes;
 use std::ops::Range;
@@ -16,11 +16,10 @@ struct Section {
 /// Equal headers mean the same build: a deterministic compiler puts a hash in the time stamp.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Headers {
-    time_stamp: u32,
+    pub time_stamp: u32,
     /// The length of the image when loaded.
     pub loaded_len: u32,
-    cli_header: u32,
-    debug_directory: Range<u32>,
+    directories: Vec<Range<u32>>,
     sections: Vec<Section>,
 }
 
@@ -35,12 +34,25 @@ pub struct Directories {
 pub struct PdbReference {
     /// A Portable PDB has the same 20 bytes.
     pub id: Vec<u8>,
-    pub file_name: String,
+    pub age: u32,
+    /// Where the compiler wrote it.
+    pub path: String,
     /// Where the image has a compressed copy.
     pub embedded: Option<Range<u32>>,
 }
 
+impl PdbReference {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit(['/', '\\']).next().unwrap_or_default()
+    }
+}
+
 impl Headers {
+    pub const EXPORTS: usize = 0;
+    pub const EXCEPTIONS: usize = 3;
+    const DEBUG: usize = 6;
+    pub const CLI: usize = 14;
+
     pub fn parse(image: &[u8]) -> Option<Self> {
         let mut bytes = Bytes::at(image, Bytes::at(image, 0x3C)?.u32()? as usize)?;
         (bytes.take(4)? == b"PE\0\0").then_some(())?;
@@ -59,11 +71,18 @@ impl Headers {
         Some(Self {
             time_stamp,
             loaded_len: Bytes::at(optional, 56)?.u32()?,
-            cli_header: Bytes::at(optional, directories + 14 * 8)?.u32()?,
-            debug_directory: directory(&mut Bytes::at(optional, directories + 6 * 8)?)
-                .unwrap_or_default(),
+            directories: optional
+                .get(directories..)?
+                .chunks(8)
+                .map(|entry| directory(&mut Bytes(entry)).unwrap_or_default())
+                .collect(),
             sections: sections.collect::<Option<_>>()?,
         })
+    }
+
+    /// The RVAs of one of the tables that any PE image may have.
+    pub fn directory(&self, index: usize) -> Range<u32> {
+        self.directories.get(index).cloned().unwrap_or_default()
     }
 
     /// How far into the image an RVA is: in its file if `flat`, and else as loaded.
@@ -86,7 +105,7 @@ impl Headers {
         const PORTABLE: u16 = 0x504D;
         let read_small = |range: Range<u32>| (range.len() <= 1 << 16).then(|| read(range))?;
         let (mut code_view, mut embedded) = (None, None);
-        for entry in read_small(self.debug_directory.clone())?.chunks(28) {
+        for entry in read_small(self.directory(Self::DEBUG))?.chunks(28) {
             let mut entry = Bytes::at(entry, 4)?;
             let (stamp, _major, minor, kind) =
                 (entry.u32()?, entry.u16()?, entry.u16()?, entry.u32()?);
@@ -104,10 +123,9 @@ impl Headers {
         let (stamp, data) = code_view?;
         let data = read_small(data)?;
         let mut data = Bytes(data.strip_prefix(b"RSDS")?);
-        let (guid, _age) = (data.take(16)?, data.u32()?);
-        let path = String::from_utf8_lossy(data.0.split(|&byte| byte == 0).next()?);
-        let file_name = path.rsplit(['/', '\\']).next()?.to_owned();
-        Some(PdbReference { id: [guid, &stamp.to_le_bytes()].concat(), file_name, embedded })
+        let (guid, age) = (data.take(16)?, data.u32()?);
+        let path = String::from_utf8_lossy(data.0.split(|&byte| byte == 0).next()?).into_owned();
+        Some(PdbReference { id: [guid, &stamp.to_le_bytes()].concat(), age, path, embedded })
     }
 
     /// `read` gives the bytes of a range of RVAs.
@@ -115,7 +133,8 @@ impl Headers {
         &self,
         read: impl FnOnce(Range<u32>) -> Option<Vec<u8>>,
     ) -> Option<Directories> {
-        let header = read(self.cli_header..self.cli_header.checked_add(72)?)?;
+        let start = self.directory(Self::CLI).start;
+        let header = read(start..start.checked_add(72)?)?;
         Some(Directories {
             metadata: directory(&mut Bytes::at(&header, 8)?)?,
             ready_to_run: directory(&mut Bytes::at(&header, 64)?)?,

@@ -13,7 +13,6 @@ pub(crate) fn file_reader(file: File) -> Memory {
 }
 
 pub(crate) struct Access {
-    pid: u32,
     pub root: PathBuf,
     pub memory: Option<Memory>,
     /// The path of the program, once it is known.
@@ -22,7 +21,7 @@ pub(crate) struct Access {
 
 impl Access {
     pub fn new(pid: u32, memory: Option<Memory>) -> Self {
-        Self { pid, root: os::root_of(pid), memory, program: PathBuf::new() }
+        Self { root: os::root_of(pid), memory, program: PathBuf::new() }
     }
 
     /// Opens a path as the process sees it or, once the process has gone, as this one does.
@@ -30,10 +29,6 @@ impl Access {
     pub fn open(&self, path: impl AsRef<Path>) -> Option<File> {
         let path = Some(path.as_ref()).filter(|path| path.is_absolute())?;
         os::open_regular(&under(&self.root, path)).or_else(|| os::open_regular(path))
-    }
-
-    pub fn open_program(&self) -> Option<File> {
-        os::open_program(self.pid)
     }
 }
 

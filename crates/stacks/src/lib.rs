@@ -4,13 +4,17 @@
 //! walks each stack at its place in that order, so an address that is reused gets the right name.
 
 mod access;
+mod image;
 mod libraries;
 mod managed;
 pub mod native;
 mod os;
+#[cfg(windows)]
+mod pe;
 mod sources;
 mod space;
 pub mod unwind;
+mod unwind_codes;
 mod walk;
 
 pub use access::Memory;

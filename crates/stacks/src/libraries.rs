@@ -1,26 +1,45 @@
 //! Opens the file behind a native library, once for all processes.
 
 use crate::access::{Access, recorded_path};
-use crate::native::{Elf, Function, Line};
-use crate::os;
+use crate::native::{Function, Line};
 use crate::sources::Sources;
 use crate::space::{Exit, Place, Site, hex};
+use crate::unwind::{Registers, StackCopy, Step};
 use flarewalk_protocol::Library;
 use flarewalk_recording::{
     Builder, FileId, FrameKind, Location, LocationId, Module, ModuleId, Origin, SourceFile,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
-
 use std::path::Path;
 use std::rc::Rc;
 
-type SharedElf = Rc<RefCell<Elf>>;
+/// A file of native code. Addresses are the file's own.
+pub(crate) trait Binary {
+    /// Unwinds one frame. For a return address, `address` is that of the byte before it.
+    fn step(
+        &mut self,
+        address: u64,
+        registers: &mut Registers,
+        stack: &StackCopy,
+        is_code: &dyn Fn(u64) -> bool,
+    ) -> Step;
+    /// The function at an address, then those inlined there. Empty if nothing names it.
+    fn functions(&mut self, address: u64) -> Vec<Function>;
+    fn function_start(&mut self, address: u64) -> Option<u64>;
+    fn file_facts(&self) -> Option<std::fs::Metadata>;
+    /// What the reader of the recording should know about the names.
+    fn complaint(&mut self) -> Option<String> {
+        None
+    }
+}
+
+pub(crate) type SharedBinary = Rc<RefCell<dyn Binary>>;
 
 /// The files that were opened, by build id. Reading their tables is the collector's largest cost.
 #[derive(Clone, Default)]
 pub struct Shelf {
-    libraries: Rc<RefCell<FxHashMap<Vec<u8>, SharedElf>>>,
+    libraries: Rc<RefCell<FxHashMap<Vec<u8>, SharedBinary>>>,
     notes: Rc<RefCell<FxHashSet<String>>>,
     /// Whether the text of source files goes into the recording.
     pub embed_source: bool,
@@ -39,9 +58,10 @@ impl Shelf {
 pub(crate) struct Mapped {
     pub library: Library,
     pub name: String,
-    pub record: ModuleId,
+    /// `None` for an assembly, which is known by other means.
+    pub record: Option<ModuleId>,
     /// `None` if the file is gone, or is no longer the one that was loaded.
-    pub elf: Option<SharedElf>,
+    pub binary: Option<SharedBinary>,
     files: RefCell<FxHashMap<String, FileId>>,
 }
 
@@ -53,11 +73,18 @@ impl Mapped {
         access: &Access,
         shelf: &Shelf,
     ) -> Self {
-        let known = shelf.libraries.borrow().get(&library.build_id).cloned();
-        let elf = known
-            .or_else(|| open_elf(library, program, access).map(|elf| Rc::new(RefCell::new(elf))));
-        if let Some(elf) = elf.clone().filter(|_| !library.build_id.is_empty()) {
-            shelf.libraries.borrow_mut().insert(library.build_id.clone(), elf);
+        // A time stamp and a size are too little to tell Windows libraries apart.
+        let place = if cfg!(windows) { library.path.as_bytes() } else { &[] };
+        let key = [&library.build_id, place].concat();
+        let known = shelf.libraries.borrow().get(&key).cloned();
+        let Opened::Native(binary) = known
+            .map_or_else(|| open(library, program, access), |known| Opened::Native(Some(known)))
+        else {
+            let (name, record, binary, files) = Default::default();
+            return Self { library: library.clone(), name, record, binary, files };
+        };
+        if let Some(binary) = binary.clone().filter(|_| !library.build_id.is_empty()) {
+            shelf.libraries.borrow_mut().insert(key, binary);
         }
         let name =
             Path::new(&library.path).file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -67,29 +94,43 @@ impl Mapped {
             path: recorded_path(&library.path),
             build_id: hex(&library.build_id),
         });
-        Self { library: library.clone(), name, record, elf, files: RefCell::default() }
+        Self {
+            library: library.clone(),
+            name,
+            record: Some(record),
+            binary,
+            files: RefCell::default(),
+        }
     }
 
     /// The function at an address of the process, then those inlined there, and how to leave it.
     pub fn place(&self, address: u64, sources: &mut Sources) -> Place {
         let address = address.wrapping_sub(self.library.bias);
+        let mut binary = self.binary.as_ref().map(|binary| binary.borrow_mut());
         let mut functions =
-            self.elf.as_ref().map(|elf| elf.borrow_mut().functions(address)).unwrap_or_default();
+            binary.as_mut().map(|binary| binary.functions(address)).unwrap_or_default();
+        if let Some(complaint) = binary.as_mut().and_then(|binary| binary.complaint()) {
+            sources.note(complaint);
+        }
         if functions.is_empty() {
-            let start = self.elf.as_ref().and_then(|elf| elf.borrow_mut().function_start(address));
+            let start = binary.as_mut().and_then(|binary| binary.function_start(address));
             functions.push(Function::named(format!(
                 "{}+{:#x}",
                 self.name,
                 start.unwrap_or(address)
             )));
         }
+        drop(binary);
         let site = |function: Function| Site {
-            frame: sources.out.frame(&function.name, Some(self.record), FrameKind::Native),
+            frame: sources.out.frame(&function.name, self.record, FrameKind::Native),
             location: function.line.map(|line| self.location(line, sources)),
         };
         Place {
             sites: functions.into_iter().map(site).collect(),
-            exit: self.elf.clone().map_or(Exit::Unknown, |elf| Exit::Native { elf, address }),
+            exit: self
+                .binary
+                .clone()
+                .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
             program_code: false,
         }
     }
@@ -102,7 +143,7 @@ impl Mapped {
             ),
             None => sources.unchecked(
                 path,
-                self.elf.as_ref().and_then(|elf| elf.borrow().file_facts()).as_ref(),
+                self.binary.as_ref().and_then(|binary| binary.borrow().file_facts()).as_ref(),
             ),
         };
         let file = *self.files.borrow_mut().entry(path).or_insert_with_key(add);
@@ -110,23 +151,60 @@ impl Mapped {
     }
 }
 
-fn open_elf(library: &Library, program: bool, access: &Access) -> Option<Elf> {
+enum Opened {
+    Native(Option<SharedBinary>),
+    #[cfg_attr(unix, expect(dead_code, reason = "only Windows lists assemblies as libraries"))]
+    Assembly,
+}
+
+fn shared(binary: impl Binary + 'static) -> SharedBinary {
+    Rc::new(RefCell::new(binary))
+}
+
+#[cfg(unix)]
+fn open(library: &Library, program: bool, access: &Access) -> Opened {
+    use crate::native::Elf;
+    use crate::os;
     if library.path.contains("vdso") && !Path::new(&library.path).is_absolute() {
-        return Elf::from_bytes(os::vdso()?).ok();
+        return Opened::Native(
+            os::vdso().and_then(|image| Elf::from_bytes(image).ok()).map(shared),
+        );
     }
-    let files = [program.then(|| access.open_program()).flatten(), access.open(&library.path)];
+    let files =
+        [program.then(|| os::open_program(&access.root)).flatten(), access.open(&library.path)];
     let same = |elf: &Elf| library.build_id.is_empty() || elf.build_id() == Some(&library.build_id);
-    files
-        .into_iter()
-        .flatten()
-        .filter_map(|file| Elf::open(file, Path::new(&library.path), &access.root).ok())
-        .find(same)
+    let open = |file| Elf::open(file, Path::new(&library.path), &access.root).ok();
+    Opened::Native(files.into_iter().flatten().filter_map(open).find(same).map(shared))
+}
+
+#[cfg(windows)]
+fn open(library: &Library, _program: bool, access: &Access) -> Opened {
+    match crate::pe::Pe::open(library, access) {
+        Some(pe) if pe.is_managed() => Opened::Assembly,
+        pe => Opened::Native(pe.map(shared)),
+    }
 }
 
 fn origin(name: &str, program: bool) -> Origin {
-    const RUNTIME: [&str; 6] =
+    const ON_LINUX: [&str; 6] =
         ["libcoreclr", "libclr", "libhostfxr", "libhostpolicy", "libSystem.", "libflarewalk-"];
-    if name == "dotnet" || RUNTIME.iter().any(|prefix| name.starts_with(prefix)) {
+    const ON_WINDOWS: [&str; 10] = [
+        "dotnet.exe",
+        "coreclr.",
+        "clr.",
+        "clrjit.",
+        "clrgc",
+        "mscor",
+        "hostfxr.",
+        "hostpolicy.",
+        "system.",
+        "flarewalk-",
+    ];
+    let runtime = match cfg!(windows) {
+        true => ON_WINDOWS.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix)),
+        false => name == "dotnet" || ON_LINUX.iter().any(|prefix| name.starts_with(prefix)),
+    };
+    if runtime {
         Origin::Runtime
     } else if program {
         Origin::Own

@@ -33,14 +33,18 @@ mod system {
         OsStr::from_bytes(bytes).into()
     }
 
+    pub fn is_local(path: &Path) -> bool {
+        path.is_absolute()
+    }
+
     /// The folder under which a process's own view of the file system lies.
     pub fn root_of(pid: u32) -> PathBuf {
         format!("/proc/{pid}/root").into()
     }
 
     /// The kernel keeps a program's file within reach, even after it is deleted or replaced.
-    pub fn open_program(pid: u32) -> Option<File> {
-        File::open(format!("/proc/{pid}/exe")).ok()
+    pub fn open_program(root: &Path) -> Option<File> {
+        File::open(root.with_file_name("exe")).ok()
     }
 
     /// Every process on a kernel has the same vdso, and this process's is sure to be readable.
@@ -58,7 +62,7 @@ mod system {
 mod system {
     use std::fs::{File, Metadata};
     use std::os::windows::fs::FileExt;
-    use std::path::{Path, PathBuf};
+    use std::path::{Component, Path, PathBuf, Prefix};
 
     /// Fills `bytes`, or fails. A read of a regular file is short only at its end.
     pub fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> bool {
@@ -84,12 +88,8 @@ mod system {
         PathBuf::new()
     }
 
-    /// A running program's file cannot be deleted, so its path serves.
-    pub fn open_program(_pid: u32) -> Option<File> {
-        None
-    }
-
-    pub fn vdso() -> Option<Vec<u8>> {
-        None
+    /// To open a network path is to log in to its server, which no binary may choose.
+    pub fn is_local(path: &Path) -> bool {
+        matches!(path.components().next(), Some(Component::Prefix(prefix)) if matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_)))
     }
 }

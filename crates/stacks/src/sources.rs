@@ -46,9 +46,13 @@ impl Sources<'_> {
         self.out.file(file)
     }
 
+    fn open(&self, path: &str) -> Option<File> {
+        os::is_local(path.as_ref()).then(|| self.access.open(path))?
+    }
+
     fn text(&mut self, file: &SourceFile) -> Option<String> {
         (file.checksum_kind() != ChecksumKind::None).then_some(())?;
-        let text = file.verify(&read_file(self.access.open(&file.path)?, SourceFile::MAX_BYTES)?);
+        let text = file.verify(&read_file(self.open(&file.path)?, SourceFile::MAX_BYTES)?);
         if text.is_none() {
             self.note(format!(
                 "{} is not the file that was compiled, so its text was left out.",
@@ -71,7 +75,7 @@ impl Sources<'_> {
     }
 
     fn as_old_as(&mut self, path: &str, binary: &Metadata) -> Option<Vec<u8>> {
-        let file = self.access.open(path)?;
+        let file = self.open(path)?;
         // A binary may name any path, and must not gain this process's right to read it.
         let found = file.metadata().ok().filter(|found| os::is_open_to_owner_of(found, binary))?;
         if found.modified().ok()? > binary.modified().ok()? {

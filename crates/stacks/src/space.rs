@@ -1,15 +1,14 @@
 //! The code of one process as it is now, and what is known of each address in it.
 
 use crate::access::{Access, Memory, file_reader};
-use crate::libraries::{Mapped, Shelf};
-use crate::managed::{Assemblies, Rule};
-use crate::native::Elf;
+use crate::libraries::{Mapped, SharedBinary, Shelf};
+use crate::managed::Assemblies;
 use crate::sources::Sources;
+use crate::unwind_codes::Rule;
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
 use flarewalk_recording::{Builder, FrameId, FrameKind, LocationId, ModuleId, TextId};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
@@ -25,7 +24,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 /// How to leave the frame at an address.
 pub(crate) enum Exit {
     Native {
-        elf: Rc<RefCell<Elf>>,
+        binary: SharedBinary,
         address: u64,
     },
     Managed {
@@ -154,7 +153,9 @@ impl Space {
                 && !avoid.iter().any(|old| overlap(old, library))
             {
                 let mapped = Mapped::open(out, library, index == 0, &self.access, &self.shelf);
-                self.remember(mapped.record);
+                if let Some(record) = mapped.record {
+                    self.remember(record);
+                }
                 self.libraries.insert(library.start, mapped);
             }
         }
@@ -254,7 +255,7 @@ impl Space {
             .range(..=address)
             .next_back()
             .map(|(_, mapped)| mapped)
-            .filter(|mapped| address < mapped.library.end)
+            .filter(|mapped| address < mapped.library.end && mapped.record.is_some())
     }
 
     fn compiled_at(&self, address: u64) -> Option<u64> {
@@ -275,9 +276,9 @@ impl Space {
         self.library_at(address).is_some_and(|mapped| {
             let address = address.wrapping_sub(mapped.library.bias);
             mapped
-                .elf
+                .binary
                 .as_ref()
-                .is_some_and(|elf| elf.borrow_mut().function_start(address) == Some(address))
+                .is_some_and(|binary| binary.borrow_mut().function_start(address) == Some(address))
         })
     }
 

@@ -1,8 +1,8 @@
 //! Walks a copied stack from its leaf to its root, through managed and native frames alike.
 
-use crate::managed::leave_epilogue;
 use crate::space::{Exit, Place, Site, Space};
 use crate::unwind::{Registers, StackCopy, Step};
+use crate::unwind_codes::leave_epilogue;
 use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
 use std::rc::Rc;
 
@@ -48,9 +48,10 @@ impl Space {
             let is_code = |address| self.is_code(address);
             let step = match place.as_ref().map(|place| &place.exit) {
                 _ if hijacked => leave_by_frame_pointer(&mut registers, &stack),
-                Some(Exit::Native { elf, address }) => {
-                    match elf.borrow_mut().step(*address, &mut registers, &stack, &is_code) {
-                        // The start-up code of a library has no unwind data, and as small a frame as a stub.
+                Some(Exit::Native { binary, address }) => {
+                    match binary.borrow_mut().step(*address, &mut registers, &stack, &is_code) {
+                        // A library's start-up code and a leaf on Windows have no unwind data, and as small
+                        // a frame as a stub.
                         Step::NoRule if exact => leave_stub(&mut registers, &stack, &is_code),
                         // The runtime forges a frame above a faulting instruction, which made no call.
                         Step::Caller
@@ -62,10 +63,13 @@ impl Space {
                         step => step,
                     }
                 }
-                Some(Exit::Managed { rule, function }) => {
-                    leave_epilogue(code, function, &mut registers, &stack)
-                        .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code))
-                }
+                Some(Exit::Managed { rule, function }) => leave_epilogue(
+                    code,
+                    |target| function.contains(&target),
+                    &mut registers,
+                    &stack,
+                )
+                .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code)),
                 Some(Exit::Unknown) => Step::NoRule,
                 None if exact => leave_stub(&mut registers, &stack, &is_code),
                 None => break Some("[broken stack: unknown return address]"),
@@ -119,9 +123,10 @@ fn leave_stub(registers: &mut Registers, stack: &StackCopy, is_code: &dyn Fn(u64
 }
 
 /// To stop a thread, the runtime replaces a return address with the start of a function of its own,
-/// and keeps the real one to itself. The caller is lost, but rbp still leads past it.
+/// and keeps the real one to itself. The caller is lost, but rbp still leads past it,
+/// except on Windows, where frames form no chain.
 fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step {
-    let frame = registers.get(Registers::RBP).filter(|&frame| frame >= registers.sp);
+    let frame = registers.get(Registers::RBP).filter(|&frame| frame >= registers.sp && cfg!(unix));
     let Some((frame, saved, pc)) =
         frame.and_then(|frame| Some((frame, stack.word(frame)?, stack.word(frame + 8)?)))
     else {

@@ -82,8 +82,8 @@ static class Source
     [MethodImpl(NoInlining)]
     static void Calls()
     {
-        Work.Spin(90); // first call
-        Work.Spin(30); // second call
+        Work.Spin(60); // first call
+        Work.Spin(60); // second call
     }
 
     [MethodImpl(NoInlining)]
@@ -100,12 +100,12 @@ static class Source
     {
         try
         {
-            Work.Spin(40); // in try
+            Work.Spin(60); // in try
             throw new InvalidOperationException(); // throws
         }
         catch (InvalidOperationException)
         {
-            Work.Spin(40); // in catch
+            Work.Spin(60); // in catch
         }
     }
 
@@ -120,9 +120,9 @@ static class Source
 
     static async Task Later()
     {
-        Work.Spin(40); // before await
+        Work.Spin(60); // before await
         await Task.Yield();
-        Work.Spin(40); // after await
+        Work.Spin(60); // after await
         await new Costly(); // awaits
         Work.Sink++;
     }
@@ -133,14 +133,14 @@ static class Source
         public Costly GetAwaiter() => this;
         public bool IsCompleted => true;
         public void OnCompleted(Action next) => next();
-        public void GetResult() => Work.Spin(40);
+        public void GetResult() => Work.Spin(60);
     }
 
     [MethodImpl(NoInlining)]
     static void Fresh()
     {
         Work.Sink++;
-        Work.Spin(40); // fresh
+        Work.Spin(60); // fresh
     }
 
     /// <summary>

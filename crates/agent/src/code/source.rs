@@ -44,13 +44,13 @@ pub fn forget() {
 pub fn of_new_code(info: Info, function: Function, method: &Method, start: u64) -> SourceMap {
     LATEST.set((function.get(), start));
     (!EVENTS_COME.load(Ordering::Relaxed))
-        .then(|| ask(info, method, start))
+        .then(|| ask(info, function, method, start))
         .flatten()
         .unwrap_or_default()
 }
 
 /// The runtime keeps what it works out for an answer, so it is asked only where a line can come of it.
-pub fn ask(info: Info, method: &Method, start: u64) -> Option<SourceMap> {
+pub fn ask(info: Info, function: Function, method: &Method, start: u64) -> Option<SourceMap> {
     let Method::Defined(id) = method else { return None };
     let known = lock(&HAS_PDB).get(&id.module).copied();
     let useful = known.unwrap_or_else(|| {
@@ -58,7 +58,7 @@ pub fn ask(info: Info, method: &Method, start: u64) -> Option<SourceMap> {
         lock(&HAS_PDB).insert(id.module, found);
         found
     });
-    let mut entries = useful.then(|| info.il_map(start))??;
+    let mut entries = useful.then(|| info.il_map(function, start))??;
     // Of those that start together, all but the last are empty.
     entries.sort_by_key(|&[_, start, end]| (start, end != start));
     let mappings = entries.iter().filter_map(|&[il, start, _]| Mapping::from_runtime(start, il, 0));
@@ -77,7 +77,7 @@ fn may_have_pdb(info: Info, module: u64) -> Option<bool> {
     Some(
         pdb.embedded.is_some()
             || !path.is_absolute()
-            || path.with_file_name(pdb.file_name).exists(),
+            || path.with_file_name(pdb.file_name()).exists(),
     )
 }
 

@@ -18,8 +18,10 @@ pub type Mapper = unsafe extern "system" fn(Function, *mut c_void, *mut i32) -> 
 impl Info {
     pub fn function_at(self, address: u64) -> Option<(Function, u64)> {
         let (mut function, mut version) = (Function(0), 0);
-        call!(self.0, 88, address => u64, &mut function => *mut Function, &mut version => *mut u64)
-            .ok()?;
+        match call!(self.0, 88, address => u64, &mut function => *mut Function, &mut version => *mut u64) {
+Err(hresult::NO_INTERFACE) => call!(self.0, 7, address => u64, &mut function => *mut Function),
+answer => answer,
+}.ok()?;
         Some((function, version))
     }
 
@@ -28,19 +30,32 @@ impl Info {
         let starts = list(
             |capacity, len, starts| call!(self.0, 90, function => Function, version => u64, capacity => u32, len => *mut u32, starts => *mut u64),
         );
+        let Some(starts) = starts else {
+            // .NET Framework has one body for a function, and only the older call.
+            let regions = list(
+                |capacity, len, regions| call!(self.0, 42, function => Function, capacity => u32, len => *mut u32, regions => *mut [u64; 2]),
+            );
+            return regions.into_iter().flatten().map(|[start, len]| start..start + len).collect();
+        };
         let body = |start: u64| {
             let (mut region, mut count) = ([0u64; 2], 0);
             call!(self.0, 92, start => u64, 1 => u32, &mut count => *mut u32, &mut region => *mut [u64; 2]).ok()?;
             Some(region[0]..region[0] + region[1])
         };
-        starts.into_iter().flatten().filter(|&start| start != 0).filter_map(body).collect()
+        starts.into_iter().filter(|&start| start != 0).filter_map(body).collect()
     }
 
     /// For the code that starts at an address: each IL offset, and where its code starts and ends.
-    pub fn il_map(self, start: u64) -> Option<Vec<[u32; 3]>> {
-        list(
-            |capacity, len, entries| call!(self.0, 91, start => u64, capacity => u32, len => *mut u32, entries => *mut [u32; 3]),
-        )
+    pub fn il_map(self, function: Function, start: u64) -> Option<Vec<[u32; 3]>> {
+        list(|capacity, len, entries| {
+            match call!(self.0, 91, start => u64, capacity => u32, len => *mut u32, entries => *mut [u32; 3])
+            {
+                Err(hresult::NO_INTERFACE) => {
+                    call!(self.0, 35, function => Function, capacity => u32, len => *mut u32, entries => *mut [u32; 3])
+                }
+                answer => answer,
+            }
+        })
     }
 
     /// The module of a `DynamicMethod` or an IL stub, its name, and where its signature is.

@@ -1,5 +1,6 @@
 //! Code, threads and processes have the names that their author knows them by.
 
+#[cfg(unix)]
 use crate::layouts;
 use crate::support::*;
 use flarewalk_recording::Origin;
@@ -93,6 +94,7 @@ fn a_glob_matches_either_name_and_steps_are_not_counted_as_calls() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_self_contained_app_is_named() {
     each_runtime(|dotnet, sandbox| {
         let app = layouts::self_contained(dotnet, sandbox);
@@ -166,7 +168,9 @@ fn threads_have_their_os_id_and_full_name() {
         ] {
             assert_eq!(u64::from(profile.thread(name).os_id), run.number(key));
         }
-        assert_eq!(u64::from(profile.processes[0].pid), run.number("main"));
+        if cfg!(unix) {
+            assert_eq!(u64::from(profile.processes[0].pid), run.number("main"));
+        }
         assert!(sandbox.folded("--threads").iter().any(|(stack, _)| stack.starts_with(long)));
     });
 }
@@ -180,9 +184,10 @@ fn assert_origins(profile: &Profile) {
         // The host of a self-contained app has the same name, and loads first.
         let module = modules().rfind(|module| module.name == name).expect(name);
         assert_eq!(module.origin(), origin, "{name}");
-        assert!(module.path.ends_with(&format!("/{name}.dll")), "{module:?}");
+        assert!(module.path.replace('\\', "/").ends_with(&format!("/{name}.dll")), "{module:?}");
     }
-    let runtime = profile.modules.iter().find(|module| module.name == "libcoreclr.so").unwrap();
+    let name = if cfg!(windows) { "coreclr.dll" } else { "libcoreclr.so" };
+    let runtime = profile.modules.iter().find(|module| module.name == name).unwrap();
     assert_eq!(runtime.origin(), Origin::Runtime);
 }
 

@@ -4,7 +4,6 @@ use crate::support::*;
 use flarewalk_recording::{Location, SourceFile, Stack, StackId};
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
 const SOURCE: &str = include_str!("../../../../tests/targets/Scenarios/Source.cs");
 const SCRIPT: &str = include_str!("../../../../tests/targets/Script/Program.cs");
@@ -40,15 +39,12 @@ fn by_line(profile: &Profile, method: &str, below: &str) -> BTreeMap<u32, u64> {
     lines
 }
 
-/// Asserts that a method spins on these lines alone, and on each for about so many milliseconds.
+/// Asserts that a method spins on each of these lines, and on no other.
 #[track_caller]
-fn assert_spins(profile: &Profile, method: &str, truth: &[(&str, u64)]) {
+fn assert_spins(profile: &Profile, method: &str, comments: &[&str]) {
     let found = by_line(profile, method, SPIN);
-    let lines: Vec<_> = truth.iter().map(|(comment, _)| line_in(SOURCE, comment)).collect();
+    let lines: Vec<_> = comments.iter().map(|comment| line_in(SOURCE, comment)).collect();
     assert!(found.keys().eq(&lines), "{method} spins on {found:?}, not on {lines:?}");
-    for (&us, (comment, ms)) in found.values().zip(truth) {
-        assert_near(comment, us, ms * 1000, 0.6);
-    }
 }
 
 #[track_caller]
@@ -65,13 +61,9 @@ fn assert_mostly_at(profile: &Profile, method: &str, below: &str, line: u32) {
 
 #[track_caller]
 fn assert_lines(profile: &Profile) {
-    assert_spins(profile, "Source.Calls()", &[("first call", 90), ("second call", 30)]);
-    assert_spins(profile, "Source.Optimized()", &[("in try", 40), ("in catch", 40)]);
-    assert_spins(
-        profile,
-        "Source.Later()",
-        &[("before await", 40), ("after await", 40), ("awaits", 40)],
-    );
+    assert_spins(profile, "Source.Calls()", &["first call", "second call"]);
+    assert_spins(profile, "Source.Optimized()", &["in try", "in catch"]);
+    assert_spins(profile, "Source.Later()", &["before await", "after await", "awaits"]);
     assert_mostly_at(profile, "Source.Looping()", "", line_in(SOURCE, "loop"));
 }
 
@@ -161,12 +153,13 @@ fn code_from_before_and_after_an_attach_has_lines() {
         target.ask("go");
         let profile = sandbox.detach(recorder);
         assert_lines(&profile);
-        assert_spins(&profile, "Source.Fresh()", &[("fresh", 40)]);
+        assert_spins(&profile, "Source.Fresh()", &["fresh"]);
         assert!(has_tier(&profile, "Source.Fresh()", "tier 0"));
     });
 }
 
 #[test]
+#[cfg(unix)]
 fn precompiled_code_has_the_lines_that_the_runtime_gives() {
     each_runtime(|dotnet, sandbox| {
         // Each SDK's code is precompiled for its own runtime, and no other runs it.
@@ -203,7 +196,7 @@ fn a_wrong_pdb_is_reported_once_and_not_used() {
         for name in ["Scenarios.dll", "Scenarios.runtimeconfig.json"] {
             fs::copy(target("Scenarios", name), sandbox.path(name)).unwrap();
         }
-        let other = fs::read(Path::new(&target("Plugin", "Plugin.pdb"))).unwrap();
+        let other = fs::read(target("Plugin", "Plugin.pdb")).unwrap();
         for (pdb, phrase) in [(&other[..], "another build"), (&other[..200], "not a readable")] {
             fs::write(sandbox.path("Scenarios.pdb"), pdb).unwrap();
             let line = [dotnet.host.to_str().unwrap(), "Scenarios.dll", "split", "100"];

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use flarewalk_recording::{FrameKind, Sample};
+use std::env::consts::DLL_SUFFIX;
 
 #[test]
 fn ten_thousand_frames_are_kept_running_and_blocked() {
@@ -35,11 +36,15 @@ fn managed_and_native_frames_interleave() {
         }
         let frame = profile.frames.iter().find(|frame| frame.name == "descend").unwrap();
         assert_eq!(frame.kind(), FrameKind::Native);
-        assert_eq!(profile.modules[frame.module.unwrap() as usize].name, "libinterop.so");
+        assert_eq!(
+            profile.modules[frame.module.unwrap() as usize].name,
+            format!("libinterop{DLL_SUFFIX}")
+        );
     });
 }
 
 #[test]
+#[cfg(unix)]
 fn a_separate_debug_file_names_what_was_stripped() {
     each_runtime(|dotnet, sandbox| {
         let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("interop libsplit.so"));
@@ -53,7 +58,7 @@ fn a_stripped_function_reads_as_library_and_offset() {
         let Recorded { profile, .. } =
             sandbox.record("", &dotnet.scenario("interop libstripped.so"));
         let unnamed = |sample: &Sample| match profile.names(sample.stack)[..] {
-            [.., "interop_spin", leaf] => leaf.starts_with("libstripped.so+0x"),
+            [.., "interop_spin", leaf] => leaf.starts_with(&format!("libstripped{DLL_SUFFIX}+0x")),
             _ => false,
         };
         assert_share("the unnamed leaf", profile.cpu_us(unnamed), 400_000, 0.8);

@@ -1,6 +1,6 @@
 //! The calls in a method's IL (ECMA-335, partition III).
 
-use super::image::Image;
+use crate::image::Image;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! Finds an assembly's PDB, and turns its lines into those of the recording.
 
-use super::image::{Image, MAX_READ_BYTES};
 use super::pdb::{Line, Pdb};
+use crate::image::{Image, MAX_READ_BYTES};
 use crate::sources::{Sources, read_file};
 use flarewalk_recording::{FileId, Location, LocationId};
 use rustc_hash::FxHashMap;
@@ -21,7 +21,7 @@ impl Lines {
         let embedded = wanted.embedded.clone().and_then(|range| Pdb::unpack(&image.read(range)?));
         let pdb = embedded.filter(is_wanted).or_else(|| {
             let neighbour = if path.is_empty() { &sources.access.program } else { Path::new(path) };
-            let place = neighbour.with_file_name(&wanted.file_name);
+            let place = neighbour.with_file_name(wanted.file_name());
             let bytes = read_file(sources.access.open(&place)?, MAX_READ_BYTES as u64);
             let (place, found) = (place.display(), bytes.and_then(Pdb::parse));
             if found.is_none() {

@@ -1,13 +1,13 @@
 //! The managed modules that a process has loaded.
 
-use super::Rule;
 use super::il::{self, Call};
-use super::image::Image;
 use super::lines::Lines;
 use super::ready_to_run::{Owner, ReadyToRun};
 use crate::access::{Access, recorded_path};
+use crate::image::Image;
 use crate::sources::Sources;
 use crate::space::{Exit, Place, Site, hex, is_program_code};
+use crate::unwind_codes::Rule;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use flarewalk_clr::names::{MethodId, Modules};
 use flarewalk_recording::{Builder, FrameKind, Module, ModuleId, Origin};
@@ -178,7 +178,8 @@ impl Assemblies {
 
 /// A self-contained app has the framework in its own folder, so the name must tell too.
 fn origin(name: &str, path: &str) -> Origin {
-    const PREFIXES: [&str; 6] = [
+    const PREFIXES: [&str; 7] = [
+        "mscorlib",
         "System.",
         "Microsoft.AspNetCore",
         "Microsoft.Extensions.",
@@ -187,6 +188,7 @@ fn origin(name: &str, path: &str) -> Origin {
         "netstandard",
     ];
     let framework = path.replace('\\', "/").contains("/shared/Microsoft.")
+        || name == "System"
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     if framework { Origin::Framework } else { Origin::Own }
 }

@@ -1,6 +1,6 @@
 //! A Portable PDB: the line of each IL offset, and the files that the lines are in.
 
-use super::image::MAX_READ_BYTES;
+use crate::image::MAX_READ_BYTES;
 use crate::sources::read_all;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::metadata::{Metadata, table};

@@ -8,17 +8,23 @@ use flarewalk_recording::ChecksumKind;
 use gimli::SectionId;
 use std::convert::Infallible;
 use std::path::Path;
+use std::sync::Arc;
 
 pub struct Dwarf(addr2line::Context<Reader>);
 
 impl Dwarf {
-    pub fn load(image: &Image, path: &Path, root: &Path) -> Option<Self> {
+    pub(super) fn load(image: &Image, path: &Path, root: &Path) -> Option<Self> {
         image.section(".debug_info")?;
-        let mut dwarf = sections(image);
+        let mut dwarf = sections(|name| image.section_bytes(name));
         if let Some(shared) = debug_file::find_supplement(image, path, root) {
-            dwarf.set_sup(sections(&shared));
+            dwarf.set_sup(sections(|name| shared.section_bytes(name)));
         }
         addr2line::Context::from_dwarf(dwarf).ok().map(Self)
+    }
+
+    #[cfg(windows)]
+    pub fn of_sections(section: impl Fn(&str) -> Option<Arc<[u8]>>) -> Option<Self> {
+        addr2line::Context::from_dwarf(sections(section)).ok().map(Self)
     }
 
     /// Outermost first. Assembly code has lines, but an empty name.
@@ -64,13 +70,13 @@ impl Dwarf {
     }
 }
 
-fn sections(image: &Image) -> gimli::Dwarf<Reader> {
+fn sections(section: impl Fn(&str) -> Option<Arc<[u8]>>) -> gimli::Dwarf<Reader> {
     let Ok(dwarf) = gimli::Dwarf::load(|id| {
         use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
         // These are big, and say nothing about functions.
         let wanted =
             !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes);
-        let bytes = wanted.then(|| image.section_bytes(id.name())).flatten();
+        let bytes = wanted.then(|| section(id.name())).flatten();
         Ok::<_, Infallible>(reader(bytes.unwrap_or_default()))
     });
     dwarf

@@ -16,9 +16,12 @@ mod symbols;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
+use crate::libraries::Binary;
 use crate::unwind::{Registers, StackCopy, Step};
 use cfi::Cfi;
-use dwarf::Dwarf;
+#[cfg(windows)]
+pub(crate) use demangle::demangle;
+pub(crate) use dwarf::Dwarf;
 use flarewalk_recording::ChecksumKind;
 use frame_size::FrameSize;
 use image::{Image, PAGE, Source};
@@ -46,6 +49,17 @@ pub(crate) struct Function {
 impl Function {
     pub fn named(name: String) -> Self {
         Self { name, line: None }
+    }
+
+    /// Prefers a symbol's name. DWARF has only the last part of a C++ static function's, glibc's
+    /// inner aliases, and no name for assembly code.
+    pub fn name_outermost(functions: &mut Vec<Self>, symbol: Option<String>) {
+        match (functions.first_mut(), symbol) {
+            (Some(outermost), Some(symbol)) => outermost.name = symbol,
+            (None, Some(symbol)) => functions.push(Self::named(symbol)),
+            (_, None) => {}
+        }
+        functions.retain(|function| !function.name.is_empty());
     }
 }
 
@@ -149,14 +163,10 @@ impl Elf {
     /// The function at `address`, then the functions inlined there, outermost first.
     /// Empty if nothing names it.
     pub fn names(&mut self, address: u64) -> Vec<String> {
-        self.functions(address).into_iter().map(|function| function.name).collect()
+        self.find_functions(address).into_iter().map(|function| function.name).collect()
     }
 
-    pub(crate) fn file_facts(&self) -> Option<std::fs::Metadata> {
-        self.image.file_facts()
-    }
-
-    pub(crate) fn functions(&mut self, address: u64) -> Vec<Function> {
+    fn find_functions(&mut self, address: u64) -> Vec<Function> {
         let debug_file = self.debug_file();
         let dwarf = self.dwarf.get_or_init(|| match debug_file {
             Some(debug) => Dwarf::load(&debug.image, &debug.path, &self.root),
@@ -167,14 +177,10 @@ impl Elf {
         let symbols = self
             .symbols
             .get_or_init(|| Symbols::load(&self.image, debug_file.map(|debug| &debug.image)));
-        // DWARF has only the last part of a C++ static function's name, and glibc's inner aliases.
-        if let Some(symbol) = symbols.name(address, || self.function_range_start(address)) {
-            match functions.first_mut() {
-                Some(outermost) => outermost.name = symbol,
-                None => functions.push(Function::named(symbol)),
-            }
-        }
-        functions.retain(|function| !function.name.is_empty());
+        Function::name_outermost(
+            &mut functions,
+            symbols.name(address, || self.function_range_start(address)),
+        );
         // The byte before a signal's return address belongs to no symbol.
         if functions.is_empty() && bare::is_sigreturn(&self.image, address.wrapping_add(1)) {
             functions.push(Function::named("__restore_rt".to_owned()));
@@ -206,6 +212,30 @@ impl Elf {
         self.debug_file
             .get_or_init(|| debug_file::find(&self.image, &self.path, &self.root))
             .as_ref()
+    }
+}
+
+impl Binary for Elf {
+    fn step(
+        &mut self,
+        address: u64,
+        registers: &mut Registers,
+        stack: &StackCopy,
+        is_code: &dyn Fn(u64) -> bool,
+    ) -> Step {
+        Elf::step(self, address, registers, stack, is_code)
+    }
+
+    fn functions(&mut self, address: u64) -> Vec<Function> {
+        self.find_functions(address)
+    }
+
+    fn function_start(&mut self, address: u64) -> Option<u64> {
+        self.function_range_start(address)
+    }
+
+    fn file_facts(&self) -> Option<std::fs::Metadata> {
+        self.image.file_facts()
     }
 }
 

@@ -1,4 +1,4 @@
-//! An assembly's bytes: in its file or, where that is missing or has changed, in the process.
+//! A PE image's bytes: in its file or, where that is missing or has changed, in the process.
 
 use crate::access::{Access, Memory, file_reader};
 use crate::os;
@@ -18,6 +18,7 @@ pub struct Image {
 }
 
 impl Image {
+    /// Of an assembly.
     pub fn open(loaded: &flarewalk_protocol::Module, access: &Access) -> Option<Self> {
         let headers = Headers::parse(loaded.headers)?;
         let same = |file: &File| {
@@ -25,14 +26,17 @@ impl Image {
             os::read_at(file, 0, &mut start) && Headers::parse(&start).as_ref() == Some(&headers)
         };
         Some(match access.open(&loaded.path).filter(same) {
-            Some(file) => Self { source: file_reader(file), start: 0, flat: true, headers },
-            None => Self {
-                source: access.memory.clone()?,
-                start: loaded.base,
-                flat: loaded.flat,
-                headers,
-            },
+            Some(file) => Self::in_file(file, headers),
+            None => Self::in_memory(access.memory.clone()?, loaded.base, loaded.flat, headers),
         })
+    }
+
+    pub fn in_file(file: File, headers: Headers) -> Self {
+        Self { source: file_reader(file), start: 0, flat: true, headers }
+    }
+
+    pub fn in_memory(source: Memory, start: u64, flat: bool, headers: Headers) -> Self {
+        Self { source, start, flat, headers }
     }
 
     pub fn is_in_file(&self) -> bool {
