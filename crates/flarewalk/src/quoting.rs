@@ -10,15 +10,24 @@ pub fn word(text: &str) -> String {
     }
 }
 
-/// A literal string for PowerShell, which takes curly quotes for straight ones.
+/// A string for PowerShell. It is all ASCII, since a pipe is read in the console's code page.
 pub fn powershell(text: &str) -> String {
-    let doubled = |text: String, quote: char| text.replace(quote, &format!("{quote}{quote}"));
-    format!("'{}'", "'‘’‚‛".chars().fold(text.to_owned(), doubled))
+    let spell = |unit: u16| match u8::try_from(unit).map(char::from) {
+        Ok('\'') => "''".to_owned(),
+        Ok(letter @ ' '..='~') => letter.to_string(),
+        _ => format!("' + [char]0x{unit:X} + '"),
+    };
+    format!("'{}'", text.encode_utf16().map(spell).collect::<String>())
 }
 
-/// The inside of `set "…"` in a batch file, where `%` starts a variable.
+/// The inside of `set "…"` in a batch file, where `%` starts a variable. The file is read in the
+/// console's code page, so a user's folder with other letters in it is left for cmd to fill in.
 pub fn batch(text: &str) -> String {
-    text.replace('%', "%%").replace(['"', '\r', '\n'], "")
+    let quote = |text: &str| text.replace('%', "%%").replace(['"', '\r', '\n'], "");
+    match std::env::var("LOCALAPPDATA").ok().filter(|folder| !folder.is_ascii()) {
+        Some(folder) => text.split(&folder).map(quote).collect::<Vec<_>>().join("%LOCALAPPDATA%"),
+        None => quote(text),
+    }
 }
 
 /// One word for a POSIX shell.

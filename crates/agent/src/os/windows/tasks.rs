@@ -46,12 +46,16 @@ pub struct Tasks {
     /// For the copy of one stack. Only the pages that a copy reaches are ever touched.
     room: Mutex<Vec<u8>>,
     waits: Waits,
+    first: Option<u32>,
 }
 
 impl Tasks {
     pub fn open() -> Result<Self, String> {
         thread_started();
-        Ok(Self { room: Mutex::new(vec![0; MAX_STACK_BYTES]), waits: Waits::find() })
+        let mut tasks =
+            Self { room: Mutex::new(vec![0; MAX_STACK_BYTES]), waits: Waits::find(), first: None };
+        tasks.first = tasks.list().first().copied();
+        Ok(tasks)
     }
 
     /// The loader tells of nearly every new thread, and a thorough round finds the rest.
@@ -75,6 +79,14 @@ impl Tasks {
     }
 
     pub fn name(&self, thread: u32) -> Option<String> {
+        let program =
+            || Some(std::env::current_exe().ok()?.file_stem()?.to_string_lossy().into_owned());
+        let described = Self::description(thread).filter(|name| !name.is_empty());
+        // The first thread goes by the program's name, as it does on Linux.
+        described.or_else(|| (Some(thread) == self.first).then(program)?)
+    }
+
+    fn description(thread: u32) -> Option<String> {
         let (thread, mut text) = (open(thread, THREAD_QUERY_LIMITED_INFORMATION)?, null_mut());
         // SAFETY: the system allocates a string that ends with a zero, which is freed after the copy.
         unsafe {
@@ -104,6 +116,7 @@ impl Tasks {
             looked_ns: now,
             runnable: true,
             runnable_ns: cpu_ns,
+            suspended_at: None,
             in_kernel: None,
         };
         task.is_alive().then_some((task, Clocks { cpu_ns, queued_ns: 0 }))
@@ -128,7 +141,9 @@ fn query<const WORDS: usize>(thread: &OwnedHandle, class: i32) -> Option<[u64; W
 struct InKernel {
     stack: Range<u64>,
     hash: u64,
+    /// The clock at that look, and when the stack was last found unchanged.
     cpu_ns: u64,
+    checked_at: Option<u64>,
     since_ns: u64,
 }
 
@@ -144,6 +159,8 @@ pub struct Task {
     /// Whether the last look found it running or ready to, and how long it has been so in all.
     runnable: bool,
     runnable_ns: u64,
+    /// The CPU clock at the last suspension.
+    suspended_at: Option<u64>,
     in_kernel: Option<InKernel>,
 }
 
@@ -180,16 +197,19 @@ impl Task {
             let room = &mut lock(&tasks.room)[..(wait.stack.end - wait.stack.start) as usize];
             read_own_memory(wait.stack.start, room) == room.len() && hash(room) == wait.hash
         };
-        let still = ran_ns == 0 && clock::is_exact() || ran_ns < SETTLING_NS && same_stack();
+        let still = clock::is_exact() && wait.checked_at == Some(cpu_ns)
+            || ran_ns < SETTLING_NS && same_stack();
         if still {
-            (wait.cpu_ns, self.looked_ns) = (cpu_ns, now_ns());
+            (wait.checked_at, self.looked_ns) = (Some(cpu_ns), now_ns());
         }
         still
     }
 
     /// The clocks, and whether the thread is blocked.
     pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, bool)> {
-        self.look(&tasks.waits, &mut lock(&tasks.room), |_| {})?;
+        if self.look(&tasks.waits, &mut lock(&tasks.room), |_| {}).is_none() {
+            self.runnable = true;
+        }
         Some((self.clocks_at(self.cpu_ns), !self.runnable))
     }
 
@@ -235,6 +255,16 @@ impl Task {
         const RET: u8 = 0xC3;
         (self.id != current_thread()).then_some(())?;
         let waiting = self.is_waiting();
+        // A thread that has had no core since its last sample is where it was, and suspending it
+        // would wait until it gets one.
+        let idle = self
+            .suspended_at
+            .is_some_and(|before| self.cpu_ns.saturating_sub(before) < SETTLING_NS);
+        if self.runnable && idle && waiting == Some(false) {
+            self.count_state(now_ns(), true);
+            return None;
+        }
+        self.suspended_at = Some(self.cpu_ns);
         let copied = suspension::copy(&self.handle, self.teb, room, meanwhile)?;
         let (now, pc, before) = (now_ns(), copied.capture.pc, self.in_kernel.take());
         if copied.capture.code[0] == RET && waiting.unwrap_or_else(|| follows_system_call(pc)) {
@@ -242,16 +272,21 @@ impl Task {
             let hash = hash(&copied.stack[copied.stack.len() - read_len..]);
             let same = before.filter(|before| before.hash == hash && before.cpu_ns == self.cpu_ns);
             let (stack, since_ns) = (copied.read.clone(), same.map_or(now, |same| same.since_ns));
-            self.in_kernel = Some(InKernel { stack, hash, cpu_ns: self.cpu_ns, since_ns });
+            self.in_kernel =
+                Some(InKernel { stack, hash, cpu_ns: self.cpu_ns, checked_at: None, since_ns });
         }
         let blocked = self.in_kernel.as_ref().is_some_and(|call| {
             waiting.is_some() || waits.contain(pc) || now - call.since_ns >= TICKS_NS
         });
-        // The looks at its two ends each speak for half of the time between them.
-        let half = (now - std::mem::replace(&mut self.looked_ns, now)) / 2;
-        self.runnable_ns += half * (u64::from(self.runnable) + u64::from(!blocked));
-        self.runnable = !blocked;
+        self.count_state(now, !blocked);
         Some(copied)
+    }
+
+    /// The looks at its two ends each speak for half of the time between them.
+    fn count_state(&mut self, now: u64, runnable: bool) {
+        let half = (now - std::mem::replace(&mut self.looked_ns, now)) / 2;
+        self.runnable_ns += half * (u64::from(self.runnable) + u64::from(runnable));
+        self.runnable = runnable;
     }
 
     /// The scheduler's word on it. Wine has none, and there the system call has to tell.

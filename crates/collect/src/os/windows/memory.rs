@@ -6,13 +6,16 @@ use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::ptr::null_mut;
 use std::sync::Once;
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
-use windows_sys::Win32::Foundation::{HMODULE, WAIT_TIMEOUT};
+use windows_sys::Win32::Foundation::WAIT_TIMEOUT;
 use windows_sys::Win32::Security::*;
 use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
-use windows_sys::Win32::System::ProcessStatus::*;
+
 use windows_sys::Win32::System::Threading::*;
 
-/// Places in the process's environment block, and in the parameters that it points to.
+/// Places in the process's environment block, and in the records that it leads to.
+const LOADER: u64 = 0x18;
+const MODULES: u64 = 0x10;
+const MODULE_PATH: u64 = 0x48;
 const PARAMETERS: u64 = 0x20;
 const COMMAND_LINE: u64 = 0x70;
 const ENVIRONMENT: u64 = 0x80;
@@ -63,7 +66,14 @@ impl Memory {
         Some(bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect())
     }
 
-    fn parameter(&self, offset: u64) -> Option<u64> {
+    /// A `UNICODE_STRING`.
+    fn text(&self, address: u64) -> Option<String> {
+        let (len, units) = (self.word(address)? as u16, self.word(address.wrapping_add(8))?);
+        Some(String::from_utf16_lossy(&self.units(units, len.into())?))
+    }
+
+    /// The address of a field of a record that the environment block points to.
+    fn field(&self, record: u64, offset: u64) -> Option<u64> {
         let mut basics = PROCESS_BASIC_INFORMATION::default();
         let (out, len) = ((&raw mut basics).cast(), size_of_val(&basics) as u32);
         // SAFETY: the handle is open, and the buffer has the type and size of its class.
@@ -76,17 +86,16 @@ impl Memory {
                 null_mut(),
             )
         };
-        self.word(self.word(basics.PebBaseAddress as u64 + PARAMETERS)?.wrapping_add(offset))
+        Some(self.word(basics.PebBaseAddress as u64 + record)?.wrapping_add(offset))
     }
 
     pub fn command_line(&self) -> Option<String> {
-        let (len, text) = (self.parameter(COMMAND_LINE)? as u16, self.parameter(COMMAND_LINE + 8)?);
-        Some(String::from_utf16_lossy(&self.units(text, len.into())?))
+        self.text(self.field(PARAMETERS, COMMAND_LINE)?)
     }
 
     /// Entries with a zero between them. It is read a page at a time, up to the two zeros at its end.
     pub fn environment(&self) -> Option<String> {
-        let (start, mut units) = (self.parameter(ENVIRONMENT)?, Vec::new());
+        let (start, mut units) = (self.word(self.field(PARAMETERS, ENVIRONMENT)?)?, Vec::new());
         while 2 * units.len() < MAX_ENVIRONMENT_BYTES {
             let address = start.wrapping_add(2 * units.len() as u64);
             let searched = units.len().saturating_sub(1);
@@ -98,30 +107,12 @@ impl Memory {
         None
     }
 
-    /// Their paths. It fails now and then while the process is loading one.
+    /// Their paths. The system's call for one path walks the whole list, which would make `ps` slow.
     pub fn modules(&self) -> Option<Vec<String>> {
-        let (process, mut needed) = (self.0.as_raw_handle(), 0);
-        let (mut modules, mut path) = (vec![null_mut(); MAX_MODULES], vec![0; 1 << 15]);
-        let room = size_of_val(modules.as_slice()) as u32;
-        // SAFETY: the handle is open, and the buffer has the size that is given.
-        let listed = unsafe {
-            K32EnumProcessModulesEx(
-                process,
-                modules.as_mut_ptr(),
-                room,
-                &mut needed,
-                LIST_MODULES_ALL,
-            )
-        };
-        modules.truncate(needed as usize / size_of::<HMODULE>());
-        let path_of = |module| {
-            // SAFETY: the module is only looked up, and the buffer has the length that is given.
-            let len = unsafe {
-                K32GetModuleFileNameExW(process, module, path.as_mut_ptr(), path.len() as u32)
-            };
-            String::from_utf16_lossy(&path[..len as usize])
-        };
-        (listed != 0).then(|| modules.into_iter().map(path_of).collect())
+        let head = self.field(LOADER, MODULES)?;
+        let entries = std::iter::successors(self.word(head), |&entry| self.word(entry));
+        let entries = entries.take_while(|&entry| entry != head).take(MAX_MODULES);
+        Some(entries.filter_map(|entry| self.text(entry.wrapping_add(MODULE_PATH))).collect())
     }
 }
 

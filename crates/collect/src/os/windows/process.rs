@@ -48,7 +48,7 @@ impl Process {
             io::ErrorKind::PermissionDenied => Problem::NoPermission(pid),
             _ => Problem::NoSuchProcess(pid),
         })?;
-        let modules = (0..3).find_map(|_| memory.modules()).unwrap_or_default();
+        let modules = memory.modules().unwrap_or_default();
         let modules = modules.iter().map(|path| path.to_lowercase()).collect();
         memory
             .is_alive()
@@ -70,20 +70,22 @@ impl Process {
         self.modules.iter().find(|path| path.rsplit('\\').next() == Some(file_name))
     }
 
-    fn is_framework(&self) -> bool {
-        self.module("clr.dll").is_some() && self.module("coreclr.dll").is_none()
+    fn is_framework_without_agent(&self) -> bool {
+        self.module("clr.dll").is_some()
+            && self.module("coreclr.dll").is_none()
+            && !self.has_agent()
     }
 
     /// A single-file app has the runtime inside itself, and is known by its diagnostics pipe.
     pub fn is_dotnet(&self) -> bool {
         let pipe = format!("{}dotnet-diagnostic-{}", diagnostics_pipe::FOLDER, self.pid);
-        self.module("coreclr.dll").is_some() || Listener::exists(pipe.as_ref())
+        self.module("coreclr.dll").is_some() || self.has_agent() || Listener::exists(pipe.as_ref())
     }
 
     /// What keeps the agent out, whatever the runtime's version.
     pub fn obstacle(&self) -> Option<Problem> {
         let narrow = self.memory.is_32_bit().then_some(Problem::Not64Bit(self.pid));
-        narrow.or(self.is_framework().then_some(Problem::Framework(self.pid)))
+        narrow.or(self.is_framework_without_agent().then_some(Problem::Framework(self.pid)))
     }
 
     pub fn thread_names(&self) -> HashMap<u32, String> {
