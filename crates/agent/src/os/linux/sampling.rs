@@ -4,6 +4,10 @@
 //! code, so it never interrupts a system call. A perf event that counts user time alone has the
 //! same virtue, at a higher rate and a higher cost.
 
+mod guard;
+
+pub use guard::fault_handled;
+
 use super::tasks::cpu_clock;
 use crate::output::send;
 use flarewalk_protocol::{Message, Sampler};
@@ -16,9 +20,6 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 const SECOND_NS: u64 = 1_000_000_000;
 /// A timer this short has always expired when a tick finds its thread running.
 const EVERY_TICK_NS: u64 = 20_000;
-
-/// The signal that `guard_faults` blocks.
-static GUARDED: AtomicI32 = AtomicI32::new(libc::SIGURG);
 
 pub struct Sampling {
     signal: AtomicI32,
@@ -33,7 +34,7 @@ impl Sampling {
     pub fn new(wanted_hz: u32) -> Result<Self, String> {
         let signal = claim_signal()
             .ok_or("it handles every signal that sampling could use; try `--engine safepoint`")?;
-        guard_faults(signal, true);
+        guard::raise(signal);
         let tick = nix::time::clock_getres(nix::time::ClockId::CLOCK_MONOTONIC_COARSE);
         let tick_ns = tick.map_or(4_000_000, |tick| tick.tv_nsec().max(1) as u64);
         let period_ns = SECOND_NS / u64::from(wanted_hz.max(1));
@@ -87,47 +88,15 @@ impl Sampling {
     pub fn leave_a_taken_signal(&self) -> bool {
         let taken =
             handler(self.signal.load(Ordering::Relaxed)) != Some(on_signal as *const () as usize);
-        let moved = taken
-            && claim_signal().is_some_and(|signal| {
-                guard_faults(self.signal.swap(signal, Ordering::Relaxed), false);
-                true
-            });
-        // The program may have replaced the handler of faults, too.
-        guard_faults(self.signal.load(Ordering::Relaxed), true);
-        moved
+        let free = taken.then(claim_signal).flatten();
+        free.into_iter().for_each(|signal| self.signal.store(signal, Ordering::Relaxed));
+        guard::raise(self.signal.load(Ordering::Relaxed));
+        free.is_some()
     }
 
     /// Call it once no thread is sampled any more.
     pub fn stop(&self) {
-        guard_faults(self.signal.load(Ordering::Relaxed), false);
-    }
-}
-
-/// The runtime starts to handle a null dereference on a signal stack of 12 KB, which a second
-/// signal's frame would overflow, killing the process. So the sampling signal is blocked while
-/// that handler runs.
-fn guard_faults(signal: c_int, guard: bool) {
-    GUARDED.store(signal, Ordering::Relaxed);
-    // SAFETY: all zeros is a valid `sigaction`. The handler is put back as it was, but for its mask.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGSEGV, std::ptr::null(), &mut action);
-        if action.sa_flags & libc::SA_ONSTACK != 0
-            && (libc::sigismember(&action.sa_mask, signal) == 1) != guard
-        {
-            (if guard { libc::sigaddset } else { libc::sigdelset })(&mut action.sa_mask, signal);
-            libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
-        }
-    }
-}
-
-/// The handler of a fault that became an exception never returns, so its mask is lifted here.
-pub fn fault_handled() {
-    // SAFETY: all zeros is an empty set, and the calls touch only it and this thread's mask.
-    unsafe {
-        let mut set: libc::sigset_t = std::mem::zeroed();
-        libc::sigaddset(&mut set, GUARDED.load(Ordering::Relaxed));
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+        guard::lower();
     }
 }
 
@@ -138,11 +107,7 @@ pub struct ThreadSampler {
 }
 
 fn handler(signal: c_int) -> Option<usize> {
-    // SAFETY: all zeros is a valid `sigaction`, and the call only fills it.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        (libc::sigaction(signal, std::ptr::null(), &mut action) == 0).then_some(action.sa_sigaction)
-    }
+    guard::action(signal).map(|action| action.sa_sigaction)
 }
 
 /// SIGURG comes first: a stray one is ignored by default, it never piles up on a thread that
@@ -154,12 +119,15 @@ fn claim_signal() -> Option<c_int> {
     let signal = candidates.find(|&signal| {
         handler(signal).is_some_and(|found| found == ours || found == libc::SIG_DFL)
     })?;
-    // SAFETY: `on_signal` is a handler for `SA_SIGINFO`. There is no `SA_ONSTACK`, because the
-    // runtime leaves a live frame on the signal stack while it handles a null dereference.
+    // A library written in Go takes SIGURG in this way. Its code runs on stacks of a few kilobytes,
+    // so every handler must then use the signal stack. Otherwise the thread's own is the safer one.
+    let tiny_stacks = guard::action(libc::SIGURG).is_some_and(|it| guard::wants_signal_stack(&it));
+    let stack = if tiny_stacks { libc::SA_ONSTACK } else { 0 };
+    // SAFETY: `on_signal` is a handler for `SA_SIGINFO`.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = ours;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | stack;
         libc::sigfillset(&mut action.sa_mask);
         (libc::sigaction(signal, &action, std::ptr::null_mut()) == 0).then_some(signal)
     }
