@@ -20,8 +20,12 @@ use std::time::Duration;
 /// A program is not stopped until it has used this much CPU time. A child often calls
 /// `PTRACE_TRACEME` or starts a set-uid program at once, and neither works while it is traced.
 const GRACE_NS: u64 = 5_000_000;
-/// What is seen of a new process is kept back for at most this long, in case it is a .NET host.
+/// What is seen of a new process is kept back, in case it becomes a .NET host, until it has used this
+/// much CPU time or has slept that long.
+const PROBATION_CPU_NS: u64 = 30_000_000;
 const PROBATION_NS: u64 = 100_000_000;
+/// Any other time, such as a wait for a core, counts this many times less.
+const AWAKE_DISCOUNT: u64 = 30;
 /// A thread that is exiting refuses a stop too, but not this many.
 const REFUSALS_TO_NOTE: u64 = 5;
 const READING_INTERVAL_NS: u64 = 100_000_000;
@@ -60,7 +64,10 @@ pub struct Process {
     image: Option<(u64, u64)>,
     /// The CPU clock from which on threads may be stopped, until it is reached.
     grace_until: Option<u64>,
-    probation_until: u64,
+    /// How much longer it may sleep before what is kept back is told.
+    probation_ns: u64,
+    looked_ns: u64,
+    has_told: bool,
     next_reading: u64,
     resident_bytes: u64,
     notes: Vec<&'static str>,
@@ -80,7 +87,9 @@ impl Process {
             libraries: Libraries::default(),
             image: None,
             grace_until: (!earlier).then_some(GRACE_NS),
-            probation_until: if earlier { 0 } else { time_ns + PROBATION_NS },
+            probation_ns: if earlier { 0 } else { PROBATION_NS },
+            looked_ns: time_ns,
+            has_told: false,
             next_reading: 0,
             resident_bytes: 0,
             notes: Vec::new(),
@@ -107,6 +116,10 @@ impl Process {
         let mut round = Round::default();
         self.find_threads(false);
         let mut threads = std::mem::take(&mut self.threads);
+        let slept = self.probation_ns > 0
+            && threads.values().all(|thread| {
+                thread.blocked_at.is_some() && thread.blocked_at == thread.task.counts()
+            });
         threads.retain(|&id, thread| {
             let alive = thread.stopping || self.look_at(thread, buffer, &mut round);
             if !alive {
@@ -121,6 +134,9 @@ impl Process {
         // An end and a start in one period leave the count as it was, until now.
         self.find_threads(false);
 
+        let last_look_ns = std::mem::replace(&mut self.looked_ns, now_ns());
+        let passed_ns = (self.looked_ns - last_look_ns) / if slept { 1 } else { AWAKE_DISCOUNT };
+        self.probation_ns = self.probation_ns.saturating_sub(passed_ns);
         if self.grace_until.is_some_and(|until| self.cpu_ns().is_some_and(|used| used >= until)) {
             self.grace_until = None;
         }
@@ -232,10 +248,11 @@ impl Process {
 
     /// What there is to tell so far.
     pub fn take_events(&mut self) -> Vec<Event> {
-        if self.grace_until.is_some() && now_ns() < self.probation_until {
+        if self.probation_ns > 0 && self.cpu_ns().is_some_and(|used| used < PROBATION_CPU_NS) {
             return Vec::new();
         }
-        self.probation_until = 0;
+        self.probation_ns = 0;
+        self.has_told = true;
         std::mem::take(&mut self.events)
     }
 
@@ -254,8 +271,10 @@ impl Process {
     }
 
     /// The last events of a process that the agent takes over. What was kept back is dropped.
-    pub fn hand_over(self) -> Vec<Event> {
-        let mut events = if self.probation_until == 0 { self.finish() } else { Vec::new() };
+    pub fn hand_over(mut self) -> Vec<Event> {
+        // A wrapper that did work of its own stays in the recording, but under its own name.
+        self.events.retain(|event| !matches!(event, Event::Executed { .. }));
+        let mut events = if self.has_told { self.finish() } else { Vec::new() };
         events.push(Event::HandedOver);
         events
     }
@@ -315,6 +334,8 @@ impl Process {
             if earlier_image.is_some() {
                 self.grace_until = self.cpu_ns().map(|used| used + GRACE_NS);
             }
+            // At once, so that a .NET host is known for one before anything is told of it.
+            self.refresh_libraries(task, None);
         }
     }
 
