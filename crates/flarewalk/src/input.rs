@@ -3,12 +3,15 @@
 use anyhow::{Context, bail};
 use flarewalk_formats::{folded, nettrace};
 use flarewalk_recording::{MAGIC, Opened, Recording};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
 /// How much of a file decides its format.
 const HEAD_BYTES: u64 = 4096;
+/// A smaller file opens too soon for a progress bar to be seen.
+const LARGE_BYTES: u64 = 16 << 20;
 const UNKNOWN: &str = "it is not a Flarewalk recording, a .nettrace file or folded stacks";
 const CURE: &str = "make a recording with `flarewalk record -- COMMAND`";
 
@@ -39,16 +42,26 @@ fn failure(path: &Path) -> String {
     format!("cannot open {}", path.display())
 }
 
+/// It shows only on a terminal.
+fn progress_bar(bytes: u64) -> anyhow::Result<ProgressBar> {
+    let bar = if bytes < LARGE_BYTES { ProgressBar::hidden() } else { ProgressBar::new(bytes) };
+    let style =
+        ProgressStyle::with_template("flarewalk: opening {bar:30} {bytes} of {total_bytes}")?;
+    Ok(bar.with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
 fn read(path: &Path) -> anyhow::Result<Input> {
-    let mut file = BufReader::new(File::open(path)?);
+    let file = File::open(path)?;
+    let bar = progress_bar(file.metadata()?.len())?;
+    let mut file = BufReader::new(bar.wrap_read(file));
     let mut head = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     let starts_with = |magic: &[u8]| head.iter().zip(magic).all(|(a, b)| a == b);
     let mut whole = head.as_slice().chain(file);
     if starts_with(&MAGIC) {
-        return Ok(warned(flarewalk_recording::read(whole)?));
+        return Ok(warned(flarewalk_recording::read(whole)?, bar));
     } else if starts_with(&nettrace::MAGIC) {
-        return Ok(warned(nettrace::read(whole)?));
+        return Ok(warned(nettrace::read(whole)?, bar));
     } else if !folded::could_start(&head) {
         bail!("{UNKNOWN}; {CURE}");
     }
@@ -61,13 +74,15 @@ fn read(path: &Path) -> anyhow::Result<Input> {
         }
         other => other?,
     };
+    bar.finish_and_clear();
     if stacks.garbled {
         eprintln!("flarewalk: warning: some names are garbled; save {} as UTF-8", path.display());
     }
     Ok(Input::Folded(Box::new(stacks)))
 }
 
-fn warned(Opened { mut recording, damage }: Opened) -> Input {
+fn warned(Opened { mut recording, damage }: Opened, bar: ProgressBar) -> Input {
+    bar.finish_and_clear();
     if let Some(damage) = damage {
         eprintln!("flarewalk: warning: {damage}");
         recording.notes.push(damage.to_string());

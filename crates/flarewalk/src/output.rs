@@ -168,6 +168,10 @@ impl Sink for FileSink {
     fn warn(&mut self, warning: &str) {
         self.status.say(warning);
     }
+
+    fn working(&mut self, doing: &str) {
+        self.status.say(doing);
+    }
 }
 
 /// `app.flare`, or else `app-2.flare` and so on.

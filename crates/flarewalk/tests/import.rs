@@ -79,6 +79,29 @@ fn a_bad_file_gets_one_line_with_the_cause() {
     }
 }
 
+#[test]
+fn folded_stacks_past_a_limit_are_refused() {
+    let line = |stack: String| holding(format!("main 1\n{stack} 1\n"));
+    line("x".repeat(1 << 20)).report("--json");
+    for (stack, phrase) in
+        [("x".repeat((1 << 20) + 1), "line 2 has a name"), ("x;".repeat((1 << 24) + 1), "frames")]
+    {
+        assert_says(&line(stack).flarewalk("report test.flare").run().refusal(), phrase);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_large_file_shows_progress_on_a_terminal_only() {
+    let sandbox = holding(format!("main;{} 1\n", "x".repeat(1000)).repeat(20_000));
+    assert_eq!(sandbox.report("").stderr, "");
+    let report = sandbox.flarewalk("report test.flare");
+    let words = [report.get_program()].into_iter().chain(report.get_args());
+    let line: String = words.map(|word| format!("'{}' ", word.display())).collect();
+    let mut terminal = sandbox.command(&["script", "--quiet", "--command", &line, "/dev/null"]);
+    assert_says(&terminal.env("TERM", "xterm").start().wait().stdout, "flarewalk: opening");
+}
+
 /// Runs a scenario under EventPipe, with the sampler and every keyword that Flarewalk reads.
 fn trace(dotnet: &Dotnet, sandbox: &Sandbox, scenario: &str) -> Finished {
     let providers =

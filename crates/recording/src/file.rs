@@ -1,6 +1,9 @@
 //! The file: a header, then checksummed and compressed chunks of one batch each.
 
+mod limits;
+
 use crate::{Batch, Recording};
+use limits::Allowance;
 use prost::Message;
 use std::io::{self, Read, Write};
 
@@ -54,6 +57,13 @@ pub enum ReadError {
          install a newer Flarewalk"
     )]
     Newer(u32),
+    #[error(
+        "it unpacks to more than 2 GiB in one chunk, or to more than that and 256 times its size \
+         in all, which no real recording does; record it again"
+    )]
+    TooLarge,
+    #[error("it has a stack of more than 16,777,216 frames, which no thread has; record it again")]
+    TooDeep,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -87,7 +97,7 @@ pub fn read(mut input: impl Read) -> Result<Opened, ReadError> {
         return Err(ReadError::Newer(version));
     }
 
-    let mut recording = Recording::default();
+    let (mut recording, mut allowance) = (Recording::default(), Allowance::new());
     let mut offset = header.len() as u64;
     let damage = 'file: loop {
         let mut group: Vec<Chunk> = Vec::new();
@@ -97,12 +107,14 @@ pub fn read(mut input: impl Read) -> Result<Opened, ReadError> {
             match Chunk::read(&mut input, &mut offset)? {
                 Ok(chunk) => {
                     group_bytes += CHUNK_HEADER_BYTES + chunk.plain_len.max(chunk.packed.len());
+                    allowance.earn(CHUNK_HEADER_BYTES + chunk.packed.len());
                     group.push(chunk);
                 }
                 Err(damage) => stop = Some(damage),
             }
         }
-        for (chunk, batch) in group.iter().zip(unpack_all(&group)) {
+        for (chunk, batch) in group.iter().zip(unpack_all(&group, &allowance)) {
+            let batch = batch.transpose().ok_or(ReadError::TooLarge)?;
             if let Err(cause) = batch.and_then(|batch| Ok(recording.append(batch)?)) {
                 break 'file Some(Damage::Corrupt {
                     offset: chunk.offset,
@@ -114,10 +126,15 @@ pub fn read(mut input: impl Read) -> Result<Opened, ReadError> {
             break damage.or(recording.end.is_none().then_some(Damage::Cut));
         }
     };
+    if limits::is_too_deep(&recording.stacks) {
+        return Err(ReadError::TooDeep);
+    }
+    limits::cut_long_names(&mut recording);
     Ok(Opened { recording, damage })
 }
 
-type Unpacked = Result<Batch, Box<dyn std::error::Error + Send + Sync>>;
+/// It has no batch if that is over a limit.
+type Unpacked = Result<Option<Batch>, Box<dyn std::error::Error + Send + Sync>>;
 
 struct Chunk {
     offset: u64,
@@ -149,21 +166,23 @@ impl Chunk {
         Ok(Ok(Self { offset, packed, plain_len, checksum: u32::from_le_bytes(checksum) }))
     }
 
-    fn unpack(&self) -> Unpacked {
+    fn unpack(&self, allowance: &Allowance) -> Unpacked {
         if crc32fast::hash(&self.packed) != self.checksum {
             return Err("a checksum does not match".into());
         }
-        Ok(Batch::decode(zstd::bulk::decompress(&self.packed, self.plain_len)?.as_slice())?)
+        let plain = zstd::bulk::decompress(&self.packed, self.plain_len)?;
+        Ok(allowance.spend(&plain).then(|| Batch::decode(plain.as_slice())).transpose()?)
     }
 }
 
 /// Decoding is most of the time that opening takes, so each core gets a share.
-fn unpack_all(chunks: &[Chunk]) -> Vec<Unpacked> {
+fn unpack_all(chunks: &[Chunk], allowance: &Allowance) -> Vec<Unpacked> {
+    let unpack = |chunk: &Chunk| chunk.unpack(allowance);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         let shares = chunks.chunks(chunks.len().div_ceil(cores).max(1));
         let workers: Vec<_> = shares
-            .map(|share| scope.spawn(|| share.iter().map(Chunk::unpack).collect::<Vec<_>>()))
+            .map(|share| scope.spawn(move || share.iter().map(unpack).collect::<Vec<_>>()))
             .collect();
         workers
             .into_iter()

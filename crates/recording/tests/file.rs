@@ -21,7 +21,32 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         Allocation { time_us, thread, stack, type_name: text, bytes: n, objects: n / 3, heap: 1 };
     let survivor = builder.survivor(allocation);
 
+    let file = builder.file(SourceFile {
+        path: name.clone(),
+        checksum_kind: ChecksumKind::Sha256.into(),
+        checksum: n.to_le_bytes().into(),
+        text: Some(name.clone()),
+    });
+    let location = Some(builder.location(Location { file, line: small, tier: Some(text) }));
+    let stack =
+        builder.stack(Stack { parent: stack, frame, inlined: true, location, awaiting: true });
+
     let batch = &mut builder.batch;
+    batch.awaits.push(Awaits { time_us, thread, stack, count: n, duration_us: n });
+    // Each continues the one before.
+    batch.snapshots.push(Snapshot {
+        id: 0,
+        process,
+        time_us,
+        pause_us: n,
+        objects: small,
+        missing: Some(name.clone()),
+        roots: vec![Root { object: small, kind: RootKind::Static.into(), name: Some(text) }],
+        type_names: vec![text; 2],
+        bytes: vec![n, 0],
+        reference_counts: vec![2, 0],
+        references: vec![small, 0],
+    });
     batch.run = Some(Run { command: vec![name.clone()], ..Run::default() });
     batch.threads.push(Thread { name: name.clone(), end_us: Some(n), ..first });
     batch.survivors.push(Survivor { freed_us: Some(n), ..survivor });
@@ -108,8 +133,16 @@ fn chunk(plain: &[u8]) -> Vec<u8> {
     [header.map(u32::to_le_bytes).concat(), packed].concat()
 }
 
+/// `cargo xtask soak` asks for more cases, and for other seeds.
+fn config() -> ProptestConfig {
+    let seed = std::env::var("FLAREWALK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let cases = if std::env::var_os("FLAREWALK_TEST_LONG").is_some() { 100 } else { 16 };
+    let rng_seed = prop::test_runner::RngSeed::Fixed(seed);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(config())]
 
     #[test]
     fn what_is_written_is_read(batches in batches()) {
@@ -178,4 +211,65 @@ fn a_chunk_that_refers_to_nothing_is_left_out_whole() {
 fn a_newer_version_is_refused() {
     let bytes = [&MAGIC[..], &(FORMAT_VERSION + 1).to_le_bytes()].concat();
     assert!(matches!(read(bytes.as_slice()), Err(ReadError::Newer(_))));
+}
+
+#[test]
+fn the_properties_cover_every_kind_of_record() {
+    let mut builder = Builder::default();
+    add_records(&mut builder, "name", 1);
+    let batch = Batch { end: Some(End::default()), ..builder.take() };
+    let text = format!("{batch:#?}");
+    let is_empty = |line: &&str| line.ends_with(": [],") || line.ends_with(": None,");
+    let empty: Vec<_> = text.lines().filter(|l| !l.starts_with("     ")).filter(is_empty).collect();
+    assert_eq!(empty, [""; 0]);
+}
+
+fn field(tag: u32, body: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    prost::encoding::bytes::encode(tag, &body.to_vec(), &mut bytes);
+    bytes
+}
+
+#[test]
+fn a_small_file_that_would_fill_the_memory_is_refused() {
+    let empty_processes = field(2, &[]).repeat(20_000_000);
+    // A group is skipped by the decoder, and must not end the weighing.
+    let behind_a_group =
+        [&[0xFB, 0x07][..], &field(12, &[0xFF]), &[0xFC, 0x07], &empty_processes].concat();
+    let empty_arguments = field(1, &field(1, &[]).repeat(100_000_000));
+    for plain in [empty_processes, behind_a_group, empty_arguments] {
+        let bytes = [file(&[]), chunk(&plain)].concat();
+        assert!(bytes.len() < 100_000);
+        assert!(matches!(read(bytes.as_slice()), Err(ReadError::TooLarge)));
+    }
+    let endless = [file(&[]), chunk(&field(1000, &vec![0; 8 << 20])).repeat(100_000)].concat();
+    assert!(matches!(read(endless.as_slice()), Err(ReadError::TooLarge)));
+}
+
+#[test]
+fn a_stack_may_be_as_deep_as_the_limit_and_no_deeper() {
+    let mut writer = Writer::new(Vec::new()).unwrap();
+    writer.write(&Batch { frames: vec![Frame::default()], ..Batch::default() }).unwrap();
+    let mut add = |parents: std::ops::Range<u32>| {
+        let stacks = parents.map(|parent| Stack { parent, ..Stack::default() }).collect();
+        writer.write(&Batch { stacks, ..Batch::default() }).unwrap();
+    };
+    let limit = Recording::MAX_DEPTH as u32;
+    (0..limit).step_by(1 << 18).for_each(|first| add(first..first + (1 << 18)));
+    add(limit..limit + 1);
+    let bytes = writer.into_inner();
+    assert!(matches!(read(bytes.as_slice()), Err(ReadError::TooDeep)));
+    let before_the_last = read(&bytes[..bytes.len() - 1]).unwrap().recording;
+    assert_eq!(before_the_last.walk(limit).count(), Recording::MAX_DEPTH);
+}
+
+#[test]
+fn a_name_past_the_limit_is_cut_with_a_note() {
+    let longest = "x".repeat(Recording::MAX_NAME_BYTES);
+    let texts = vec![longest.clone(), "工".repeat(Recording::MAX_NAME_BYTES)];
+    let recording =
+        read(file(&[Batch { texts, ..Batch::default() }]).as_slice()).unwrap().recording;
+    assert!(recording.texts[0] == longest);
+    assert!(recording.texts[1] == "工".repeat(Recording::MAX_NAME_BYTES / 3) + "…");
+    assert!(recording.notes[0].contains("1 MiB"));
 }

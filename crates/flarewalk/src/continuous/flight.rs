@@ -116,6 +116,10 @@ impl Sink for FlightRecorder {
         self.status.say(warning);
     }
 
+    fn working(&mut self, doing: &str) {
+        self.status.say(doing);
+    }
+
     /// A failure ends nothing: the user can free some space and ask again.
     fn poked(&mut self) -> io::Result<()> {
         let name = quoting::shell(&self.file.path.to_string_lossy());

@@ -128,6 +128,10 @@ impl Sink for Periods {
         self.status.say(warning);
     }
 
+    fn working(&mut self, doing: &str) {
+        self.status.say(doing);
+    }
+
     fn poked(&mut self) -> io::Result<()> {
         self.hand_on()
     }

@@ -17,6 +17,12 @@ pub enum Error {
     NotFolded { line: usize },
     #[error("its weights add up to more than 10^15; divide them by 1,000")]
     TooHeavy,
+    #[error(
+        "line {line} has a name of more than 1 MiB; shorten it, or check that `;` joins the frames"
+    )]
+    LongName { line: usize },
+    #[error("line {line} has more than 16,777,216 frames; put each stack on a line of its own")]
+    TooDeep { line: usize },
     #[error(transparent)]
     Invalid(#[from] InvalidBatch),
 }
@@ -50,6 +56,9 @@ pub fn read(bytes: &[u8]) -> Result<Stacks, Error> {
         match weight {
             Some(weight) => {
                 let names = stack.split(';').map(str::trim).filter(|name| !name.is_empty());
+                if stack.len() > Recording::MAX_NAME_BYTES {
+                    check_limits(number, names.clone())?;
+                }
                 let frames: Vec<_> =
                     names.map(|name| builder.frame(name, None, FrameKind::Managed)).collect();
                 weights.push((builder.stack_of(frames), weight));
@@ -68,6 +77,17 @@ pub fn read(bytes: &[u8]) -> Result<Stacks, Error> {
         return Err(Error::NoStacks);
     }
     Ok(Stacks { builder, weights, garbled })
+}
+
+fn check_limits<'a>(line: usize, names: impl Iterator<Item = &'a str>) -> Result<(), Error> {
+    for (depth, name) in (1..).zip(names) {
+        if name.len() > Recording::MAX_NAME_BYTES {
+            return Err(Error::LongName { line });
+        } else if depth > Recording::MAX_DEPTH {
+            return Err(Error::TooDeep { line });
+        }
+    }
+    Ok(())
 }
 
 fn bad_weight(line: usize, word: &str) -> Error {

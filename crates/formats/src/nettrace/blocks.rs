@@ -5,6 +5,10 @@ use super::trace::{Header, Provider, ThreadKey, Trace};
 use flarewalk_clr::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+/// EventPipe keeps 100 frames. A stack is named again as code comes and goes, so its size is a factor
+/// in the time that a trace takes to read.
+const MAX_FRAMES: usize = 4096;
+
 /// An event's header. In a compressed block, each starts as a copy of the one before.
 #[derive(Default)]
 struct Row {
@@ -20,6 +24,8 @@ struct Row {
 
 pub(super) struct Decoder {
     pub trace: Trace,
+    /// Why the last block was refused.
+    pub fault: &'static str,
     is_modern: bool,
     metadata: FxHashMap<u32, (Provider, u32)>,
     /// From the file's own ids, which it reuses, to indices in the trace.
@@ -43,6 +49,7 @@ impl Decoder {
                 lost_events: 0,
                 has_kernel_samples: false,
             },
+            fault: "a block cannot be decoded",
             is_modern,
             metadata: FxHashMap::default(),
             threads: FxHashMap::default(),
@@ -189,6 +196,10 @@ impl Decoder {
         for index in 0..count {
             let len = bytes.u32()?;
             let raw = bytes.take(len as usize)?;
+            if raw.len() > MAX_FRAMES * self.trace.header.pointer_bytes {
+                self.fault = "a stack has more than 4,096 frames";
+                return None;
+            }
             let stack = *self.known_stacks.entry(raw.to_vec()).or_insert_with(|| {
                 let addresses = raw.chunks_exact(self.trace.header.pointer_bytes).map(|pointer| {
                     pointer.iter().rfold(0, |address, &byte| address << 8 | u64::from(byte))

@@ -42,7 +42,7 @@ pub fn read(input: impl Read) -> Result<Opened, Error> {
         match container.next_block() {
             Ok(None) => break None,
             Ok(Some((kind, bytes))) if decoder.decode(kind, &bytes).is_some() => {}
-            Ok(Some(_)) => break corrupt("a block cannot be decoded"),
+            Ok(Some(_)) => break corrupt(decoder.fault),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break Some(Damage::Cut),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 break corrupt(&error.to_string());
