@@ -1,13 +1,14 @@
 //! A native program must behave under the profiler as it does without.
 
 mod native_programs;
+mod scale;
 mod support;
 
 use native_programs::{build, serve};
 use nix::sys::signal::Signal;
 use std::fs;
 use std::time::Duration;
-use support::{FLAREWALK, Launch, Recorded, Sandbox, assert_says, eventually};
+use support::{Launch, Recorded, Sandbox, assert_says, binary, eventually};
 
 /// A high rate makes each race likely.
 const OFTEN: &str = "--rate 4000";
@@ -94,10 +95,11 @@ fn a_blocked_thread_is_never_woken() {
 fn it_is_never_left_stopped_when_the_profiler_is_killed() {
     let (sandbox, mut target) = serve();
     let signals = [Signal::SIGTERM, Signal::SIGINT].into_iter().chain([Signal::SIGKILL; 10]);
-    for (round, signal) in (0..24).zip(signals.cycle()) {
+    let mut random = scale::random();
+    for signal in signals.cycle().take(scale::count(24, 200)) {
         let mut recorder = sandbox.attach(OFTEN, target.pid());
         // This picks the moment of the kill. It waits for nothing.
-        std::thread::sleep(Duration::from_micros(5000 + round * 337));
+        std::thread::sleep(Duration::from_micros(random.u64(..15_000)));
         recorder.signal(signal);
         recorder.wait();
         wait_until_all_are(target.pid(), "TracerPid", |tracer| tracer == "0");
@@ -111,7 +113,7 @@ fn it_is_never_left_stopped_when_the_profiler_is_killed() {
 fn job_control_works_and_a_stopped_program_stays_stopped() {
     let (sandbox, mut target) = serve();
     let recorder = sandbox.attach(OFTEN, target.pid());
-    for _ in 0..100 {
+    for _ in 0..scale::count(100, 1000) {
         target.signal(Signal::SIGSTOP);
         wait_until_all_are(target.pid(), "State", |state| state == "T");
         target.signal(Signal::SIGCONT);
@@ -140,7 +142,8 @@ fn a_set_uid_child_keeps_its_rights() {
          chown 1 bystander
          chmod 4755 bystander
          chmod 755 .
-         cp {FLAREWALK} flarewalk"
+         cp {} flarewalk",
+        binary()
     ));
     let recorder =
         "setpriv --reuid=65534 --regid=65534 --clear-groups ./flarewalk record -o tmp/out";

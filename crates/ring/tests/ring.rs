@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use flarewalk_ring::{Reader, Ring};
+use proptest::collection::vec;
 use proptest::prelude::*;
 use std::ptr::NonNull;
 
@@ -75,11 +76,64 @@ fn a_reader_that_keeps_up_keeps_the_writers_near_the_start() {
     assert!(rest.iter().all(|&byte| byte == 0));
 }
 
+/// Returns the serials of the entries that found room.
+fn write_all(ring: &Ring, writer: u32, lens: &[usize], dies: bool) -> Vec<u64> {
+    let mut sent = Vec::new();
+    for (serial, &len) in (0..).zip(lens) {
+        if write(ring, writer, serial, len) {
+            sent.push(serial);
+        } else if serial % 8 == 0 {
+            std::thread::yield_now();
+        }
+    }
+    if let Some(mut slot) = dies.then(|| ring.claim(lens[0], usize::MAX)).flatten() {
+        slot.bytes()[..lens[0] / 2].fill(0xDD);
+    }
+    sent
+}
+
+/// `cargo xtask soak` asks for more cases, and for other seeds.
+fn config() -> ProptestConfig {
+    let seed = std::env::var("FLAREWALK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let cases = if std::env::var_os("FLAREWALK_TEST_LONG").is_some() { 1500 } else { 128 };
+    let rng_seed = prop::test_runner::RngSeed::Fixed(seed);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(config())]
+
+    /// Writers drop what does not fit, as the agent does, and some die half-way through an entry.
+    #[test]
+    fn concurrent_and_dying_writers_lose_only_what_they_know_of(
+        capacity in prop::sample::select(&[1 << 13, 1 << 16, 1 << 19][..]),
+        writers in vec((vec(1..3000usize, 1..300), any::<bool>()), 1..5),
+    ) {
+        let (ring, mut reader, _) = ring(capacity);
+        let mut received = vec![Vec::new(); writers.len()];
+        let mut drain = |gone| {
+            while let Some((writer, serial)) = read(&mut reader, gone) {
+                received[writer as usize].push(serial);
+            }
+        };
+        let sent: Vec<_> = std::thread::scope(|scope| {
+            let start = |(id, (lens, dies)): (u32, &(Vec<usize>, bool))| {
+                let (lens, dies) = (lens.clone(), *dies);
+                scope.spawn(move || write_all(&ring, id, &lens, dies))
+            };
+            let threads: Vec<_> = (0..).zip(&writers).map(start).collect();
+            while !threads.iter().all(|thread| thread.is_finished()) {
+                drain(false);
+                std::thread::yield_now();
+            }
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        drain(true);
+        prop_assert_eq!(received, sent);
+    }
 
     #[test]
-    fn what_was_finished_survives_writers_that_died(laps in 0..40u64, writes in prop::collection::vec((1..900usize, any::<bool>()), 1..40)) {
+    fn what_was_finished_survives_writers_that_died(laps in 0..40u64, writes in vec((1..900usize, any::<bool>()), 1..40)) {
         let (ring, mut reader, _) = ring(1 << 16);
         for serial in 0..laps * 10 {
             prop_assert!(write(&ring, 1, serial, 700));
@@ -96,7 +150,7 @@ proptest! {
     }
 
     #[test]
-    fn scribbles_never_take_the_reader_out_of_bounds(scribbles in prop::collection::vec((0..Ring::memory_bytes(1 << 12), any::<u8>()), 1..200)) {
+    fn scribbles_never_take_the_reader_out_of_bounds(scribbles in vec((0..Ring::memory_bytes(1 << 12), any::<u8>()), 1..200)) {
         let (ring, mut reader, memory) = ring(1 << 12);
         while write(&ring, 0, 0, 20) {}
         // SAFETY: each offset is within the memory, and nothing else is using it.

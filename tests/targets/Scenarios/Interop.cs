@@ -5,7 +5,8 @@ static unsafe class Interop
 {
     delegate void Callback();
 
-    public static string Beside(string file) => Path.Combine(AppContext.BaseDirectory, file);
+    public static string Beside(string file) =>
+        Path.Combine(AppContext.BaseDirectory, OperatingSystem.IsWindows() ? Path.ChangeExtension(file, "dll") : file);
 
     public static void Run(string library)
     {

@@ -15,6 +15,23 @@ static unsafe class Unloading
         RunLibrary("second");
     }
 
+    /// <summary>The same in turns, so that each kind of code finds the addresses that its like has left.</summary>
+    public static void Repeat(int rounds, string plugin)
+    {
+        var bytes = File.ReadAllBytes(plugin);
+        var unloaded = 0;
+        for (var i = 0; i < rounds; i++)
+        {
+            if (Collect(RunPlugin(bytes, i % 2 == 0 ? "First" : "Second"))) unloaded++;
+            Collect(RunDynamic(i % 2 == 0 ? "PassingEven" : "PassingOdd"));
+            }
+        for (var i = 0; i < rounds; i++) RunLibrary(i % 2 == 0 ? "first" : "second");
+        Truth.Say("unloaded", unloaded);
+        Truth.Say("library_addresses", LibraryAddresses.Count);
+    }
+
+    static readonly HashSet<nint> LibraryAddresses = [];
+
     [MethodImpl(NoInlining)]
     static void Burn() => Work.Spin(80);
 
@@ -39,7 +56,9 @@ static unsafe class Unloading
     static void RunLibrary(string name)
     {
         var library = NativeLibrary.Load(Interop.Beside($"lib{name}.so"));
-        ((delegate* unmanaged<int, void>)NativeLibrary.GetExport(library, $"{name}_spin"))(80);
+        var spin = NativeLibrary.GetExport(library, $"{name}_spin");
+        LibraryAddresses.Add(spin);
+        ((delegate* unmanaged<int, void>)spin)(80);
         NativeLibrary.Free(library);
     }
 

@@ -1,8 +1,13 @@
-// What the `interop`, `signals` and `fork` scenarios call. Built without frame pointers.
+// What the `interop`, `signals`, `fork` and `faults` scenarios call. Built without frame pointers.
 
+#ifndef _WIN32
+#include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
+#endif
 
 void interop_spin(int milliseconds);
 
@@ -18,6 +23,8 @@ __attribute__((noinline)) void descend(int frames, void (*callback)(void)) {
     else stir(callback);
     locals[frames] = locals[0];
 }
+
+#ifndef _WIN32
 
 static volatile sig_atomic_t seen;
 
@@ -46,3 +53,91 @@ int fork_and_wait(void) {
     waitpid(child, &status, 0);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
+
+// Memory below which nothing can be written, so that an overflow is fatal and not silent.
+static char *fenced(size_t bytes) {
+    char *start = mmap(0, bytes + 65536, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(start + 65536, bytes, PROT_READ | PROT_WRITE);
+    return start + 65536;
+}
+
+static void install(int number, void (*handler)(int, siginfo_t *, void *), struct sigaction *old) {
+    sigaction(number, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old);
+}
+
+// Runs for about a millisecond, with too little left of the stack at `bottom` for a signal's frame.
+__attribute__((noinline)) static void spin_near(char *bottom) {
+    volatile char used[(char *)__builtin_frame_address(0) - bottom - 512];
+    for (int i = 0; i < 1000000; i++) used[0] = (char)i;
+    (void)used[0];
+}
+
+enum { STACK_BYTES = 256 << 10 };
+static __thread char *signal_stack;
+
+void use_own_signal_stack(void) {
+    signal_stack = fenced(STACK_BYTES);
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = STACK_BYTES}, 0);
+}
+
+static void on_sigusr2(int number, siginfo_t *info, void *context) { spin_near(signal_stack); }
+
+void handle_on_a_full_stack(void) { install(SIGUSR2, on_sigusr2, 0); }
+void raise_sigusr2(void) { raise(SIGUSR2); }
+
+int sigusr2_masks_a_signal(void) {
+    struct sigaction action;
+    sigaction(SIGUSR2, 0, &action);
+    for (int number = 1; number <= SIGRTMAX; number++)
+        if (sigismember(&action.sa_mask, number) == 1) return 1;
+    return 0;
+}
+
+int blocks_sigurg(void) {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, 0, &blocked);
+    return sigismember(&blocked, SIGURG);
+}
+
+// What a crash reporter does: it sees each fault first, and passes it on to the runtime.
+static struct sigaction runtimes;
+
+static void pass_on(int number, siginfo_t *info, void *context) { runtimes.sa_sigaction(number, info, context); }
+
+void report_crashes(void) {
+    install(SIGSEGV, pass_on, &runtimes);
+}
+
+// A handler that never returns, and so never puts the thread's mask back.
+static __thread jmp_buf way_out;
+
+static void jump(int number, siginfo_t *info, void *context) { _longjmp(way_out, 1); }
+
+void handle_by_jumping(void) {
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = jump, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER}, 0);
+}
+
+void jump_out_of_a_handler(void) {
+    if (_setjmp(way_out) == 0) raise(SIGUSR1);
+}
+
+// What a library written in Go does: it takes SIGURG, and runs its code on tiny stacks.
+static void ignore(int number, siginfo_t *info, void *context) {}
+
+void take_sigurg(void) { install(SIGURG, ignore, 0); }
+
+static __thread char *tiny_stack;
+
+static void coroutine(void) { spin_near(tiny_stack); }
+
+void run_on_a_tiny_stack(void) {
+    ucontext_t caller, callee;
+    if (!tiny_stack) tiny_stack = fenced(4096);
+    getcontext(&callee);
+    callee.uc_stack = (stack_t){.ss_sp = tiny_stack, .ss_size = 4096};
+    callee.uc_link = &caller;
+    makecontext(&callee, coroutine, 0);
+    swapcontext(&caller, &callee);
+}
+
+#endif

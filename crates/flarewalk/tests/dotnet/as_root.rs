@@ -2,9 +2,14 @@
 
 use crate::attach::assert_service_seen;
 use crate::doctor::assert_diagnosed;
+use crate::endings::{assert_outlives_the_disk, await_first_chunks};
 use crate::layouts::{self, NOBODY};
 use crate::support::*;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::{lchown, symlink};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 #[test]
 #[ignore = "needs root"]
@@ -32,7 +37,7 @@ fn attach_reaches_into_another_pid_and_mount_namespace() {
         let mut container = sandbox.command(&unshare).start();
         assert_eq!(container.ready(), 1);
         let children = format!("/proc/{0}/task/{0}/children", container.pid());
-        let pid = std::fs::read_to_string(children).unwrap().trim().parse().unwrap();
+        let pid = fs::read_to_string(children).unwrap().trim().parse().unwrap();
 
         let listed = sandbox.flarewalk("ps --json").run().success().json();
         assert!(listed.as_array().unwrap().iter().any(|process| process["pid"] == pid));
@@ -64,11 +69,55 @@ fn a_noexec_temp_folder_is_diagnosed() {
     with_one_runtime(|dotnet, sandbox| {
         let script = "mount -t tmpfs -o noexec none \"$TMPDIR\" && exec \"$@\"";
         let flarewalk =
-            || sandbox.command(&["unshare", "--mount", "sh", "-c", script, "sh", FLAREWALK]);
+            || sandbox.command(&["unshare", "--mount", "sh", "-c", script, "sh", &binary()]);
         assert_says(&flarewalk().arg("doctor").run().exited_with(1).stdout, "noexec");
         let message =
             flarewalk().args(["record", "--"]).args(dotnet.scenario("hello")).run().refusal();
         assert_says(&message, "noexec");
         assert_says(&message, "TMPDIR");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_ends_only_the_recording() {
+    with_one_runtime(|dotnet, sandbox| {
+        let disk = sandbox.folder("disk");
+        let script = "mount -t tmpfs -o size=2m none disk && cd disk && exec \"$@\"";
+        let mut command = sandbox.command(&["unshare", "--mount", "sh", "-c", script, "sh"]);
+        let recorder = sandbox.recorder("", &dotnet.scenario("service"));
+        let mut recorder = command.arg(recorder.get_program()).args(recorder.get_args()).start();
+        let pid = recorder.ready();
+        let disk = PathBuf::from(format!("/proc/{pid}/root{}", disk.display()));
+        await_first_chunks(&disk.join(Sandbox::FILE));
+        let filled = fs::write(disk.join("ballast"), vec![1; 2 << 20]);
+        assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
+        assert_outlives_the_disk(recorder, pid, &disk.join(Sandbox::FILE));
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn what_another_user_has_planted_in_a_shared_folder_is_refused() {
+    with_one_runtime(|dotnet, sandbox| {
+        let shared = sandbox.folder("shared");
+        fs::write(sandbox.path("precious"), "precious").unwrap();
+        symlink(sandbox.path("precious"), shared.join("link")).unwrap();
+        fs::write(shared.join("file"), "").unwrap();
+        for folder in ["shared/folder", "tmp/flarewalk-0"] {
+            fs::create_dir(sandbox.path(folder)).unwrap();
+        }
+        for name in ["shared/link", "shared/file", "shared/folder", "tmp/flarewalk-0"] {
+            lchown(sandbox.path(name), Some(NOBODY), None).unwrap();
+        }
+        for flags in ["-o shared/link", "-o shared/file", "--rotate 1s -o shared/folder/", ""] {
+            let mut recorder = sandbox.flarewalk(&format!("record {flags} --"));
+            let run = recorder.args(dotnet.scenario("hello")).run();
+            assert_eq!(run.stdout, "");
+            let message = run.refusal();
+            assert_says(&message, "another user");
+            assert_says(&message, if flags.is_empty() { "TMPDIR" } else { "`-o`" });
+        }
+        assert_eq!(fs::read(sandbox.path("precious")).unwrap(), b"precious");
     });
 }

@@ -1,5 +1,6 @@
 //! `record -p` joins a running process and leaves it as it was.
 
+use crate::faults::scale::count;
 use crate::footprint::{Footprint, await_quiet};
 use crate::support::*;
 use nix::sys::signal::Signal;
@@ -100,12 +101,12 @@ fn it_ends_on_a_duration_on_sigterm_and_on_the_targets_exit() {
 }
 
 #[test]
-fn fifty_cycles_leave_the_target_flat() {
+fn many_cycles_leave_the_target_flat() {
     each_runtime(|dotnet, sandbox| {
         let mut service = sandbox.service(dotnet);
         let pid = service.pid();
-        let cycles = |count| {
-            for _ in 0..count {
+        let cycles = |times| {
+            for _ in 0..times {
                 sandbox.attach("-d 50ms", pid).finish().success();
                 assert!(!sandbox.profile().samples.is_empty());
             }
@@ -113,7 +114,7 @@ fn fifty_cycles_leave_the_target_flat() {
         };
         cycles(5);
         let early = Footprint::of(pid);
-        cycles(44);
+        cycles(count(14, 44));
         early.assert_flat(pid, 8000);
 
         let recorder = sandbox.attach("", pid);
@@ -182,9 +183,11 @@ fn the_target_may_have_another_temp_folder() {
 #[test]
 fn the_last_of_many_methods_compiled_before_is_named() {
     each_runtime(|dotnet, sandbox| {
-        let mut program = sandbox.command(&dotnet.scenario("methods 20000")).start();
+        let methods = count(20_000, 200_000);
+        let mut program = sandbox.command(&dotnet.scenario(&format!("methods {methods}"))).start();
         sandbox.attach("-d 1s", program.ready()).finish().success();
-        let path = ["Many.Type39.Method499()", "Scenarios.Leaf.Compute(int)"];
+        let last = format!("Many.Type{}.Method499()", methods / 500 - 1);
+        let path = [&last, "Scenarios.Leaf.Compute(int)"];
         sandbox.profile().assert_ran(&path, 50);
         program.finish().success();
     });

@@ -1,5 +1,6 @@
 //! One recording follows every .NET process that a command starts.
 
+use crate::faults::scale::count;
 use crate::footprint::{await_quiet, status};
 use crate::support::*;
 use flarewalk_recording::Process;
@@ -96,5 +97,19 @@ fn dotnet_build_and_run_finish_as_usual() {
         assert_eq!(run.text("greeting"), "second");
         assert!(process(&sandbox.profile(), "/app").runtime_version.is_some());
         assert!(!status(server, "State:").starts_with('Z'), "the compiler server died");
+    });
+}
+
+#[test]
+fn a_wrapper_that_becomes_dotnet_is_one_process() {
+    with_one_runtime(|dotnet, sandbox| {
+        for _ in 0..count(3, 30) {
+            let profile = sandbox.record("", &script(dotnet, r#"exec env "$@" hello"#)).profile;
+            assert_eq!(profile.processes.len(), 1, "{:#?}", profile.processes);
+        }
+        // One that takes its time is a program in its own right, under its own name.
+        let profile = sandbox.record("", &script(dotnet, r#"sleep 0.4; exec "$@" hello"#)).profile;
+        let hosts = profile.processes.iter().filter(|p| p.command[0].ends_with("dotnet"));
+        assert_eq!(hosts.count(), 1, "{:#?}", profile.processes);
     });
 }

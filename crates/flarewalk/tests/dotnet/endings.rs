@@ -1,8 +1,10 @@
 //! However the target or the file ends, what was recorded can be read.
 
+use crate::footprint::{Footprint, await_quiet};
 use crate::support::*;
 use nix::sys::signal::Signal;
 use std::fs;
+use std::path::Path;
 
 #[track_caller]
 fn assert_last_work(sandbox: &Sandbox, exit_code: i32) {
@@ -75,17 +77,49 @@ fn a_file_cut_at_any_byte_opens_with_a_warning() {
     });
 }
 
+/// Keeps a recorded `service` busy until the file takes no more, and checks how both end.
+#[track_caller]
+pub fn assert_outlives_the_disk(mut recorder: Running, pid: u32, file: &Path) {
+    eventually("the disk is full", || {
+        recorder.ask("throw");
+        recorder.ask("work");
+        (Footprint::of(pid).timers == 0).then_some(())
+    });
+    recorder.ask("work");
+    Profile::peek(file).unwrap().assert_ran(&["Scenarios.Service.Crunch()"], 20);
+    assert_says(&recorder.finish().exited_with(3).stderr, "could not be written");
+}
+
+/// Waits until the file holds some of the `service` scenario's work, and returns its length.
+pub fn await_first_chunks(file: &Path) -> u64 {
+    eventually("the file has samples", || {
+        (Profile::peek(file)?.cpu_in("Scenarios.Service.Crunch()") > 20_000).then_some(())
+    });
+    file.metadata().unwrap().len()
+}
+
 #[test]
-fn a_disk_that_fills_does_not_stop_the_target() {
+fn a_limit_on_the_files_size_ends_only_the_recording() {
     with_one_runtime(|dotnet, sandbox| {
-        // A pipe whose reader leaves takes the header and then fails, as a filling disk does.
+        let mut recorder = sandbox.recorder("", &dotnet.scenario("service")).start();
+        let (pid, file) = (recorder.ready(), sandbox.path(Sandbox::FILE));
+        let limit = format!("--fsize={}", await_first_chunks(&file) + 2000);
+        sandbox.run(&["prlimit", &limit, "--pid", &recorder.pid().to_string()]).success();
+        assert_outlives_the_disk(recorder, pid, &file);
+        assert_says(&sandbox.report("").stderr, "cut");
+    });
+}
+
+#[test]
+fn a_pipe_that_closes_does_not_stop_the_target() {
+    with_one_runtime(|dotnet, sandbox| {
         nix::unistd::mkfifo(&sandbox.path(Sandbox::FILE), nix::sys::stat::Mode::S_IRWXU).unwrap();
         let mut reader = sandbox.command(&["head", "-c", "12", Sandbox::FILE]).start();
         let mut recorder = sandbox.recorder("", &dotnet.scenario("service")).start();
         reader.finish().success();
-        for _ in 0..5 {
-            recorder.ask("work");
-        }
-        assert_says(&recorder.finish().stderr, Sandbox::FILE);
+        let pid = recorder.ready();
+        await_quiet(pid);
+        recorder.ask("work");
+        assert_says(&recorder.finish().exited_with(3).stderr, Sandbox::FILE);
     });
 }

@@ -1,1 +1,15 @@
-//! Faults that other profilers shipped.
+//! Faults that other profilers shipped. `docs/safety.md` lists them, with the tests of each.
+
+#[path = "../fuzz/choices.rs"]
+mod choices;
+mod code;
+mod hostile;
+mod musl;
+mod privacy;
+#[path = "../scale/mod.rs"]
+pub mod scale;
+mod signal_stacks;
+mod size;
+mod stopped;
+
+pub const EVERY_MODE: &str = "--rate 10000 --alloc exact --live --heap --async --calls Scenarios.*";

@@ -1,13 +1,13 @@
 //! The target behaves as it does unprofiled.
 
+use crate::faults::EVERY_MODE;
+use crate::faults::scale::count;
 use crate::footprint::{Footprint, await_quiet};
 use crate::layouts::{self, NOBODY};
 use crate::support::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
 use std::os::unix::process::CommandExt;
-
-const EVERY_MODE: &str = "--rate 10000 --alloc exact --live --calls Scenarios.*";
 
 #[test]
 fn output_exit_code_and_runtime_settings_are_unchanged() {
@@ -38,7 +38,7 @@ fn input_and_floods_of_output_pass_through() {
 #[test]
 fn blocking_calls_are_never_interrupted() {
     each_runtime(|dotnet, sandbox| {
-        for flags in ["", "--rate 10000", "--engine safepoint"] {
+        for flags in ["", "--rate 10000", "--engine safepoint"].repeat(count(1, 3)) {
             let Recorded { run, profile } =
                 sandbox.record(flags, &dotnet.scenario("blocking-calls"));
             let counts = ["calls", "interrupted", "early"].map(|key| run.number(key));
@@ -64,7 +64,8 @@ fn the_targets_own_signal_handling_is_left_alone() {
 #[test]
 fn nothing_deadlocks_at_the_top_rate_with_every_mode_on() {
     each_runtime(|dotnet, sandbox| {
-        let Recorded { run, profile } = sandbox.record(EVERY_MODE, &dotnet.scenario("stress 1500"));
+        let line = dotnet.scenario(&format!("stress {}", count(1500, 15_000)));
+        let Recorded { run, profile } = sandbox.record(EVERY_MODE, &line);
         assert_eq!(run.text("survived"), "True");
         assert!(!profile.exceptions.is_empty() && !profile.calls.is_empty());
     });
@@ -73,7 +74,7 @@ fn nothing_deadlocks_at_the_top_rate_with_every_mode_on() {
 #[test]
 fn main_may_return_while_other_threads_are_busy() {
     each_runtime(|dotnet, sandbox| {
-        for flags in ["", EVERY_MODE, "--engine safepoint"].repeat(10) {
+        for flags in ["", EVERY_MODE, "--engine safepoint"].repeat(count(4, 67)) {
             sandbox.recorder(flags, &dotnet.scenario("shutdown")).run().exited_with(7);
             assert_eq!(sandbox.profile().end.unwrap().exit_code, Some(7));
         }
@@ -83,7 +84,9 @@ fn main_may_return_while_other_threads_are_busy() {
 #[test]
 fn short_threads_leave_nothing_behind() {
     each_runtime_alone(|dotnet, sandbox| {
-        let mut recorder = sandbox.recorder("", &dotnet.scenario("churn 20000")).start();
+        let threads = count(10_000, 50_000);
+        let mut recorder =
+            sandbox.recorder("", &dotnet.scenario(&format!("churn {threads}"))).start();
         let pid = recorder.ready();
         let early = Footprint::of(pid);
         recorder.send("");
@@ -91,7 +94,7 @@ fn short_threads_leave_nothing_behind() {
         early.assert_flat(pid, 16_000);
         recorder.finish().success();
         let profile = sandbox.profile();
-        assert_eq!(profile.threads.iter().filter(|t| t.name.starts_with("Short")).count(), 20_000);
+        assert_eq!(profile.threads.iter().filter(|t| t.name.starts_with("Short")).count(), threads);
     });
 }
 

@@ -1,6 +1,6 @@
 //! Other ways to put the programs on disk.
 
-use crate::support::{Dotnet, FLAREWALK, Sandbox, runtimes, target};
+use crate::support::{Dotnet, Sandbox, binary, runtimes, target};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -30,7 +30,7 @@ pub fn self_contained(dotnet: &Dotnet, sandbox: &Sandbox) -> String {
 /// The binary, in a place that any user can reach.
 pub fn public_flarewalk(sandbox: &Sandbox) -> String {
     sandbox.folder(".");
-    copy(Path::new(FLAREWALK), &sandbox.folder("bin")).display().to_string()
+    copy(Path::new(&binary()), &sandbox.folder("bin")).display().to_string()
 }
 
 /// A command line that runs the SDK's C# compiler on a runtime.

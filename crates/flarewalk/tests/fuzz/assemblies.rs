@@ -1,0 +1,113 @@
+//! What the collector reads of a target's assemblies: headers, metadata, signatures and ReadyToRun.
+
+use crate::harness::{Parser, alone, random_for};
+use crate::mutate;
+use crate::support::*;
+use flarewalk_clr::bytes::Bytes;
+use flarewalk_clr::image::{HEADER_BYTES, Headers};
+use flarewalk_clr::metadata::{Metadata, table, token};
+use flarewalk_clr::names::{MethodId, Modules, TypeId, type_name};
+use flarewalk_clr::signature::{Generics, SignatureReader};
+use flarewalk_recording::Builder;
+use flarewalk_stacks::unwind::{Registers, StackCopy};
+use flarewalk_stacks::{Leaf, Shelf, Space, Start};
+use std::fs;
+use std::ops::Range;
+
+fn metadata_of(image: &[u8]) -> Vec<u8> {
+    let headers = Headers::parse(image).unwrap();
+    let read = |range: Range<u32>| {
+        Some(image[headers.offset(range.start, true)? as usize..][..range.len()].to_vec())
+    };
+    read(headers.directories(read).unwrap().metadata).unwrap()
+}
+
+/// Small, precompiled, and full of generics.
+fn framework_image(dotnet: &Dotnet) -> Vec<u8> {
+    fs::read(dotnet.framework().join("System.Collections.dll")).unwrap()
+}
+
+struct Only(Metadata);
+
+impl Modules for Only {
+    fn metadata(&self, _: u64) -> Option<&Metadata> {
+        Some(&self.0)
+    }
+}
+
+#[test]
+fn metadata_and_signatures() {
+    let _alone = alone();
+    with_one_runtime(|dotnet, _| {
+        let own = fs::read(target("Scenarios", "Scenarios.dll")).unwrap();
+        let seeds = vec![metadata_of(&own), metadata_of(&framework_image(dotnet))];
+        let real = Metadata::parse(seeds[1].clone()).unwrap();
+        let parse = &|bytes: &[u8]| {
+            let Some(modules) = Metadata::parse(bytes.to_vec()).map(Only) else { return false };
+            let (metadata, mut random) = (&modules.0, random_for(bytes));
+            let _ = (metadata.assembly_name(), metadata.mvid());
+            for _ in 0..200 {
+                let mut any =
+                    |table| token(table, random.u32(..metadata.rows(table).min(9999) + 2));
+                let (token, arguments) = (any(table::METHOD_DEF), TypeId::default());
+                MethodId { module: 0, token, arguments }.name(&modules);
+                type_name(metadata, any(table::TYPE_DEF), vec!["int".into()]);
+                type_name(metadata, any(table::TYPE_REF), Vec::new());
+            }
+            true
+        };
+        Parser { name: "metadata", megabytes: 64, mutate: |r, b| mutate::in_place(r, b), parse }
+            .fuzz(seeds);
+
+        let blob = |row| Some(real.blob(table::METHOD_DEF, row, 4)?.0.to_vec());
+        let signatures = (1..=real.rows(table::METHOD_DEF)).filter_map(blob).collect();
+        let generics = Generics { of_type: vec!["K".into()], of_method: vec!["V".into()] };
+        let parse = &|bytes: &[u8]| {
+            let reader = || SignatureReader::new(Bytes(bytes), Some(&real), &generics);
+            let _ = (reader().named_type(), reader().type_list());
+            reader().parameters().is_some()
+        };
+        Parser { name: "signatures", megabytes: 64, mutate: mutate::bytes, parse }.fuzz(signatures);
+    });
+}
+
+#[test]
+fn ready_to_run_images() {
+    const BASE: u64 = 0x7000_0000_0000;
+    const STACK: u64 = 0x7FFF_0000_0000;
+    let _alone = alone();
+    with_one_runtime(|dotnet, sandbox| {
+        let path = sandbox.path("Image.dll");
+        let parse = &|image: &[u8]| {
+            fs::write(&path, image).unwrap();
+            let (mut out, mut random) = (Builder::default(), random_for(image));
+            let mut space = Space::new(std::process::id(), None, Shelf::new(false), None);
+            let (path, headers) = (path.display().to_string(), &image[..HEADER_BYTES]);
+            let module = flarewalk_protocol::Module {
+                id: 1,
+                path,
+                base: BASE,
+                flat: false,
+                headers,
+                metadata: &[],
+            };
+            space.load_module(&mut out, &module);
+            let mut address = || BASE + random.u64(..image.len() as u64 * 2);
+            let bytes = &Vec::from_iter((0..64).flat_map(|_| address().to_le_bytes()));
+            for _ in 0..300 {
+                let (registers, stack) =
+                    (Registers::new(address(), STACK), StackCopy { start: STACK, bytes });
+                space.walk(&mut out, Start { registers, stack, code: &[] }, Leaf::Actual);
+            }
+            out.batch.frames.iter().any(|frame| frame.name.starts_with("System.Collections."))
+        };
+        // An image may claim a table of 512 MiB, which is reserved and then found missing.
+        Parser {
+            name: "ready-to-run",
+            megabytes: 600,
+            mutate: |r, b| mutate::in_place(r, b),
+            parse,
+        }
+        .fuzz(vec![framework_image(dotnet)]);
+    });
+}

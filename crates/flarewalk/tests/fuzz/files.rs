@@ -1,0 +1,221 @@
+//! The files that users open: recordings, .nettrace files and folded stacks.
+
+use crate::choices::choices;
+use crate::harness::{Parser, alone, random_for};
+use crate::support::*;
+use crate::{FLAGS, SCENARIO, mutate};
+use fastrand::Rng;
+use flarewalk_analysis::{Comparison, Filter, Metric, Selection, Shape};
+use flarewalk_formats::{chrome, csv, firefox, folded, nettrace, pprof, speedscope, svg};
+use flarewalk_recording::{Batch, Origin, Recording, Writer};
+use prost::Message;
+use std::{fs, io};
+
+const VERSION_1: &[u8] = include_bytes!("../../../recording/tests/fixtures/version-1.flare");
+
+/// Asks what reports, exports and the viewer ask, of one metric and filter.
+fn analyse(recording: &Recording, mut random: Rng) -> bool {
+    let filter = match random.u8(..4) {
+        0 => Filter { from_us: 1000, to_us: Some(recording.duration_us / 2), ..Filter::default() },
+        1 => Filter { keep: vec!["e".into()], drop: vec!["x*y".into()], ..Filter::default() },
+        _ => Filter::default(),
+    };
+    let (selection, metric) =
+        (&Selection::new(recording, &filter), random.choice(Metric::ALL).unwrap());
+    let fold = if random.bool() { vec![Origin::Framework, Origin::Runtime] } else { Vec::new() };
+    let shape = Shape { by_thread: random.bool(), fold, ..Shape::default() };
+    let _ = (selection.summary(), selection.threads(), selection.readings(), selection.gc());
+    let _ = (selection.jit(), selection.locks(), selection.exceptions(), selection.allocations());
+    let _ = (selection.calls(shape.by_thread), selection.thread_series(metric, 50));
+    let tree = selection.tree(metric, &shape);
+    let _ = (tree.functions(), tree.inverted(0), tree.pruned(1), selection.series(metric, 200));
+    let _ = Comparison::new(&Selection::all(recording), selection, metric, &shape);
+
+    let (profile, out) =
+        (&flarewalk_formats::Profile { selection, metric, shape }, &mut io::sink());
+    let _ = match random.u8(..7) {
+        0 => chrome::write(profile, out),
+        1 => csv::write(profile, out),
+        2 => firefox::write(profile, out),
+        3 => folded::write(profile, out),
+        4 => pprof::write(profile, out),
+        5 => speedscope::write(profile, out),
+        _ => svg::write(profile, false, out),
+    };
+    true
+}
+
+/// A file of one chunk, whose checksum is right whatever it holds.
+fn file(packed: &[u8], plain_len: usize) -> Vec<u8> {
+    let header = [packed.len() as u32, plain_len as u32, crc32fast::hash(packed)];
+    let start = Writer::new(Vec::new()).unwrap().into_inner();
+    [&start, header.map(u32::to_le_bytes).as_flattened(), packed].concat()
+}
+
+fn pack(plain: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(plain, -5).unwrap()
+}
+
+fn is_valid(plain: &[u8]) -> bool {
+    Batch::decode(plain).is_ok_and(|batch| Recording::try_from(batch).is_ok())
+}
+
+/// Piles up changes that the reader lets through, and sometimes ends with one that it may not.
+fn damage(random: &mut Rng, plain: &mut Vec<u8>) {
+    for _ in 0..1 << random.u8(..6) {
+        let mut changed = plain.clone();
+        mutate::field(random, &mut changed);
+        if is_valid(&changed) {
+            *plain = changed;
+        } else if random.u8(..30) == 0 {
+            return *plain = changed;
+        }
+    }
+}
+
+/// A recording of today and one of the first release, each as one batch with few events.
+fn batches(dotnet: &Dotnet, sandbox: &Sandbox) -> Vec<Vec<u8>> {
+    let fresh = sandbox.record(FLAGS, &dotnet.scenario(SCENARIO)).profile.clone();
+    let thinned = |recording: Recording| {
+        let mut batch = Batch::from(recording);
+        batch.samples.truncate(200);
+        batch.exceptions.truncate(30);
+        batch.compilations.truncate(30);
+        batch.allocations.truncate(30);
+        batch.call_spans.truncate(30);
+        batch.waits.truncate(30);
+        batch.encode_to_vec()
+    };
+    [fresh, flarewalk_recording::read(VERSION_1).unwrap().recording].map(thinned).into()
+}
+
+#[test]
+fn the_chunks_of_a_recording() {
+    let _alone = alone();
+    let opens = |bytes: &[u8]| flarewalk_recording::read(bytes).is_ok_and(|it| it.damage.is_none());
+    // A chunk may claim to unpack to 256 MiB.
+    Parser { name: "chunks", megabytes: 300, mutate: mutate::bytes, parse: &opens }
+        .fuzz(vec![VERSION_1.to_vec()]);
+
+    let plain =
+        Batch::from(flarewalk_recording::read(VERSION_1).unwrap().recording).encode_to_vec();
+    let parse = &|packed: &[u8]| opens(&file(packed, plain.len()));
+    Parser { name: "compression", megabytes: 64, mutate: mutate::bytes, parse }
+        .fuzz(vec![pack(&plain)]);
+}
+
+#[test]
+fn the_records_of_a_recording_through_analysis_and_export() {
+    let _alone = alone();
+    with_one_runtime(|dotnet, sandbox| {
+        let parse = &|plain: &[u8]| {
+            let opened = flarewalk_recording::read(&*file(&pack(plain), plain.len())).unwrap();
+            opened.damage.is_none() && analyse(&opened.recording, random_for(plain))
+        };
+        let seeds = batches(dotnet, sandbox);
+        Parser { name: "records", megabytes: 128, mutate: damage, parse }.fuzz(seeds);
+    });
+}
+
+#[test]
+fn the_records_of_a_recording_through_every_command() {
+    let _alone = alone();
+    with_one_runtime(|dotnet, sandbox| {
+        let seeds = batches(dotnet, sandbox);
+        let mut commands = vec!["diff test.flare test.flare".to_owned()];
+        for words in ["report test.flare --view", "export test.flare --format"] {
+            commands
+                .extend(choices(sandbox, words).iter().map(|choice| format!("{words} {choice}")));
+        }
+        let parse = &|plain: &[u8]| {
+            if !is_valid(plain) {
+                return false;
+            }
+            fs::write(sandbox.path(Sandbox::FILE), file(&pack(plain), plain.len())).unwrap();
+            let mut random = random_for(plain);
+            for _ in 0..3 {
+                let words = random.choice(&commands).unwrap();
+                let metric = match random.bool() {
+                    true => format!("--metric {}", random.choice(Metric::ALL).unwrap()),
+                    false => String::new(),
+                };
+                let run =
+                    crate::confined(sandbox, &sandbox.flarewalk(&format!("{words} {metric}")))
+                        .run();
+                assert!(run.code <= 2, "{words} {metric} exits with {}: {}", run.code, run.stderr);
+            }
+            true
+        };
+        Parser { name: "commands", megabytes: 256, mutate: damage, parse }.fuzz(seeds);
+    });
+}
+
+/// No runtime at hand writes format 6, so this has a block of each kind.
+fn trace_of_format_6() -> Vec<u8> {
+    let words =
+        |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_le_bytes(), bytes].concat();
+    let provider = b"\x01\x23Microsoft-DotNETCore-SampleProfiler\x00";
+    let sample = b"\x8F\x01\x00\x01\x00\x01\x01\x64\x04\x02\0\0\0";
+    let blocks = [
+        (1, words(&[0x1_07EA, 0x1_0004, 0, 0, 0, 0, 1_000_000, 0, 8, 0])),
+        (3, [sized(&[]), sized(provider)].concat()),
+        (6, sized(b"\x01\x01\x04main\x02\x07\x03\x08\x04\x01k\x01v")),
+        (5, words(&[1, 1, 16, 0x1000, 0, 0x2000, 0])),
+        (2, [words(&[0x1_0004]), sample.repeat(5)].concat()),
+        (4, [words(&[500, 0, 1, 1]), vec![1, 5]].concat()),
+        (7, vec![1, 5]),
+        (0, Vec::new()),
+    ];
+    let blocks =
+        blocks.map(|(kind, body)| [words(&[kind << 24 | body.len() as u32]), body].concat());
+    [nettrace::MAGIC.to_vec(), words(&[0, 6, 0]), blocks.concat()].concat()
+}
+
+#[test]
+fn nettrace_files() {
+    let _alone = alone();
+    with_one_runtime(|dotnet, sandbox| {
+        let providers = "Microsoft-DotNETCore-SampleProfiler:0:4,\
+                         Microsoft-Windows-DotNETRuntime:C000000C019:5";
+        let trace = |scenario, rundown| {
+            let mut command = sandbox.command(&dotnet.scenario(scenario));
+            command.env("DOTNET_EnableEventPipe", "1").env("DOTNET_EventPipeConfig", providers);
+            command
+                .env("DOTNET_EventPipeRundown", rundown)
+                .env("DOTNET_EventPipeOutputPath", "trace");
+            command.run().success();
+            fs::read(sandbox.path("trace")).unwrap()
+        };
+        let seeds = vec![trace(SCENARIO, "0"), trace("hello", "1"), trace_of_format_6()];
+        let parse = &|bytes: &[u8]| {
+            nettrace::read(bytes)
+                .is_ok_and(|it| analyse(&it.recording, random_for(bytes)) && it.damage.is_none())
+        };
+        Parser { name: "nettrace", megabytes: 128, mutate: mutate::bytes, parse }.fuzz(seeds);
+    });
+}
+
+#[test]
+fn folded_stacks() {
+    let _alone = alone();
+    let recording = flarewalk_recording::read(VERSION_1).unwrap().recording;
+    let (selection, mut real) = (&Selection::all(&recording), Vec::new());
+    let profile =
+        flarewalk_formats::Profile { selection, metric: Metric::Cpu, shape: Shape::default() };
+    folded::write(&profile, &mut real).unwrap();
+    let typed = "\u{feff}# a comment\r\nmain;工作 0.25\r\nmain; b\t1e3\r\n\r\n;; 70000000000\n";
+    let wide = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let parse = &|bytes: &[u8]| {
+        let recording = folded::read(bytes).and_then(|stacks| {
+            let scale = stacks.scale();
+            stacks.into_recording(scale)
+        });
+        folded::could_start(bytes) && recording.is_ok_and(|it| analyse(&it, random_for(bytes)))
+    };
+    Parser { name: "folded", megabytes: 256, mutate: mutate::bytes, parse }.fuzz(vec![
+        real,
+        typed.into(),
+        wide,
+    ]);
+}

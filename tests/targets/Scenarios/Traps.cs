@@ -1,0 +1,71 @@
+namespace Scenarios;
+
+/// <summary>Threads that spend their time in signal handlers, or on stacks with no room for one.</summary>
+static class Traps
+{
+    static int zero;
+
+    /// <summary>Four threads catch real faults, in the company that `guest` names. Then each works for 100 ms.</summary>
+    public static void Run(string guest, int milliseconds)
+    {
+        if (guest == "reporter") report_crashes();
+        if (guest == "go") take_sigurg();
+        handle_by_jumping();
+        handle_on_a_full_stack();
+        // A profiler cannot know of a handler at the instant it is installed.
+        SpinWait.SpinUntil(() => sigusr2_masks_a_signal() == 1, 3000);
+        var end = Truth.WallUs + milliseconds * 1000L;
+        Work.Together("Trapper", Enumerable.Range(0, 4).Select(number => new ThreadStart(() =>
+        {
+            // Half keep the runtime's small signal stack.
+            var own = number % 2 == 0;
+            if (own) use_own_signal_stack();
+            do
+            {
+                for (var i = 0; i < 20; i++) Exceptions.CatchNull();
+                if (own) raise_sigusr2();
+                if (guest == "go") run_on_a_tiny_stack();
+                if (number == 0) GC.Collect(0);
+                jump_out_of_a_handler();
+                for (var i = 0; i < 20; i++) CatchDivision();
+            } while (Truth.WallUs < end);
+            Afterwards();
+        })));
+        Work.Start("Masked", () =>
+        {
+            block_signals();
+            Exceptions.CatchOrdinary();
+            Truth.Say("still_masked", blocks_sigurg());
+        }).Join();
+    }
+
+    /// <summary>Says, for each line of input, whether a handler's mask differs from what was installed.</summary>
+    public static void Watch()
+    {
+        handle_on_a_full_stack();
+        Truth.Ready();
+        while (Console.ReadLine() != null) Truth.Say("changed", sigusr2_masks_a_signal());
+    }
+
+    [MethodImpl(NoInlining)]
+    static void CatchDivision()
+    {
+        try { zero = Environment.ProcessId / zero; }
+        catch (DivideByZeroException) { }
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Afterwards() => Work.Spin(100);
+
+    [DllImport("interop")] static extern void report_crashes();
+    [DllImport("interop")] static extern void take_sigurg();
+    [DllImport("interop")] static extern void handle_on_a_full_stack();
+    [DllImport("interop")] static extern int sigusr2_masks_a_signal();
+    [DllImport("interop")] static extern void use_own_signal_stack();
+    [DllImport("interop")] static extern void raise_sigusr2();
+    [DllImport("interop")] static extern void handle_by_jumping();
+    [DllImport("interop")] static extern void jump_out_of_a_handler();
+    [DllImport("interop")] static extern void run_on_a_tiny_stack();
+    [DllImport("interop")] static extern void block_signals();
+    [DllImport("interop")] static extern int blocks_sigurg();
+}
