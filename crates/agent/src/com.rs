@@ -3,7 +3,7 @@
 //! Both objects are static, so reference counts mean nothing. A callback's place in the table is
 //! counted from `corprof.idl`.
 
-use crate::{calls, code, events, lifecycle, modules, objects, os, patterns, threads};
+use crate::{callbacks, calls, code, events, lifecycle, modules, objects, os, patterns, threads};
 use flarewalk_clr::hresult::{FAIL, HResult, NO_INTERFACE, OK};
 use flarewalk_clr::profiling::{
     Class, Function, Guid, Info, Interface, Module, Object, Provider, Thread,
@@ -92,7 +92,7 @@ impl Status for HResult {
     }
 }
 
-macro_rules! callbacks {
+macro_rules! callback_table {
     ($($slot:literal $name:ident($($argument:ident: $kind:ty),*) $body:block)*) => {
         const CALLBACKS: [*const (); 98] = {
             let mut table = [ignore as *const (); 98];
@@ -115,7 +115,7 @@ unsafe fn items<'a, T>(start: *const T, len: u32) -> &'a [T] {
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, len as usize) } }
 }
 
-callbacks! {
+callback_table! {
     3 initialize(info: Interface) {
         // SAFETY: `runtime` gives the interface up at shutdown and detach.
         lifecycle::launched(unsafe { Info::query(info) })
@@ -127,8 +127,14 @@ callbacks! {
         }
     }
     15 module_unloading(module: Module) { modules::unloading(module) }
-    23 compiling(function: Function) { patterns::compiling(function) }
-    24 compiled(function: Function) { patterns::compiled(function) }
+    23 compiling(function: Function) {
+        patterns::compiling(function);
+        callbacks::compiling(function)
+    }
+    24 compiled(function: Function) {
+        patterns::compiled(function);
+        callbacks::compiled(function)
+    }
     25 precompiled_code_wanted(function: Function, allow: &mut i32) {
         *allow = patterns::may_run_precompiled(function).into();
     }
@@ -137,21 +143,37 @@ callbacks! {
     }
     30 thread_destroyed(thread: Thread) { threads::destroyed(thread) }
     31 thread_assigned(thread: Thread, os_thread: u32) { threads::assigned(thread, os_thread) }
+    42 suspending(reason: u32) { callbacks::suspending(reason) }
+    44 suspension_abandoned() { callbacks::resumed() }
+    46 resumed() { callbacks::resumed() }
     50 object_allocated(object: Object, class: Class) { objects::allocated(object, class) }
+    54 thrown(exception: Object) { callbacks::thrown(exception) }
     62 unwinding(function: Function) { calls::unwinding(function) }
     63 unwound() { calls::unwound() }
-    66 catching(function: Function) { calls::catching(function) }
+    66 catching(function: Function) {
+        calls::catching(function);
+        callbacks::catching(function)
+    }
+    67 caught() { callbacks::caught() }
     72 thread_named(thread: Thread, len: u32, name: *const u16) {
         // SAFETY: the runtime passes the name with its length.
         threads::named(thread, String::from_utf16_lossy(unsafe { items(name, len) }))
     }
+    73 collection_started(len: u32, collected: *const i32, reason: u32) {
+        // SAFETY: the runtime passes the flags with their count.
+        callbacks::collection_started(unsafe { items(collected, len) }, reason)
+    }
+    75 collection_ended() { callbacks::collection_ended() }
     80 initialize_for_attach(info: Interface) {
         // SAFETY: `runtime` gives the interface up at shutdown and detach.
         lifecycle::attaching(unsafe { Info::query(info) })
     }
     81 attached() { lifecycle::attached() }
     93 dynamic_method_compiled(function: Function) { code::dynamic_method_compiled(function) }
-    94 dynamic_method_unloaded(function: Function) { code::dynamic_method_unloaded(function) }
+    94 dynamic_method_unloaded(function: Function) {
+        callbacks::freeing(function);
+        code::dynamic_method_unloaded(function)
+    }
     95 event_delivered(provider: Provider, id: u32, _version: u32, _metadata_len: u32, _metadata: This, len: u32, payload: *const u8) {
         // SAFETY: the runtime passes the payload with its length.
         events::delivered(provider, id, unsafe { items(payload, len) })

@@ -2,7 +2,7 @@
 
 use crate::output::{IfFull, send, send_with_stack};
 use crate::providers::{self, Known};
-use crate::{awaits, code, heap, os, runtime, survivors};
+use crate::{awaits, code, heap, os, runtime, session, survivors};
 
 use flarewalk_clr::events::{Event, MethodCode, id};
 use flarewalk_clr::heap_walk;
@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 static ALLOCATION_EVENT: AtomicU32 = AtomicU32::new(0);
 /// Without it, throws are heard only for the sake of the sampler.
 static WITH_EVENTS: AtomicBool = AtomicBool::new(false);
+static EXITING: AtomicBool = AtomicBool::new(false);
 static TRACK_SURVIVORS: AtomicBool = AtomicBool::new(false);
 
 /// `sampled` is `None` for no allocations, and else says whether the unbiased event exists.
@@ -34,6 +35,12 @@ pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
         Known::Runtime => from_runtime(info, event, payload),
         Known::Private => code::private_event(info, event, payload),
         Known::Tasks => awaits::delivered(event, payload),
+        // By the `Shutdown` callback the runtime sends no events, and so can't list its heap. The last
+        // chance is EventPipe's own event as it closes a session. Unlike those before it, that one
+        // comes on a thread that does not hold up a collection.
+        Known::Other if EXITING.load(Ordering::Relaxed) => {
+            session::current().iter().for_each(|session| session.exiting())
+        }
         Known::Other => {}
     }
 }
@@ -93,6 +100,7 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
                 send(&plain);
             }
         }
+        id::DOMAIN_UNLOAD => EXITING.store(true, Ordering::Relaxed),
         heap_walk::ROOTS..=heap_walk::REFERENCES | heap_walk::STATICS => {
             heap::listed(info, event, payload)
         }

@@ -34,6 +34,12 @@ impl Walk {
         self.parts += 1;
     }
 
+    fn end_pause(&mut self) {
+        if let Some(began_ns) = self.began_ns.take().filter(|_| self.parts > 0) {
+            self.pause_ns = Some(now_ns() - began_ns);
+        }
+    }
+
     fn objects(&mut self, info: Info, payload: &[u8]) {
         let (mut new_classes, mut last) = (Vec::new(), 0);
         let pack = |object: heap_walk::Object| {
@@ -72,6 +78,8 @@ pub fn snapshot<T>(info: Info, collect: impl FnOnce() -> T) -> T {
     *lock(&WALK) = Some(Walk::default());
     let collected = collect();
     let mut walk = lock(&WALK).take().unwrap_or_default();
+    // With the server GC, this thread can wake before the end of the pause is announced.
+    walk.end_pause();
     if let Some(pause_ns) = walk.pause_ns {
         for roots in statics::name(info, std::mem::take(&mut walk.statics)).chunks(STATICS_PER_PART)
         {
@@ -83,6 +91,10 @@ pub fn snapshot<T>(info: Info, collect: impl FnOnce() -> T) -> T {
     collected
 }
 
+pub fn has_begun() -> bool {
+    lock(&WALK).as_ref().is_none_or(|walk| walk.began_ns.is_some() || walk.pause_ns.is_some())
+}
+
 pub fn collection_event(event: &Event) {
     const INDUCED: u32 = 1;
     let mut walk = lock(&WALK);
@@ -91,10 +103,7 @@ pub fn collection_event(event: &Event) {
         Event::GcStart { generation: 2, reason: INDUCED, kind: 0, .. } => {
             walk.began_ns = Some(now_ns());
         }
-        Event::RestartEnd => {
-            let listed = walk.began_ns.take().filter(|_| walk.parts > 0);
-            walk.pause_ns = listed.map(|began_ns| now_ns() - began_ns);
-        }
+        Event::RestartEnd => walk.end_pause(),
         _ => {}
     }
 }

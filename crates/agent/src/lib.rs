@@ -12,6 +12,7 @@
 #![allow(unsafe_code)]
 
 mod awaits;
+mod callbacks;
 mod calls;
 mod code;
 mod com;
@@ -28,6 +29,7 @@ mod providers;
 mod runtime;
 mod session;
 mod statics;
+mod subscription;
 mod survivors;
 mod thread_names;
 mod threads;

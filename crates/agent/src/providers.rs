@@ -10,7 +10,7 @@ pub enum Known {
     Runtime,
     Private,
     Tasks,
-    /// Such as EventPipe itself, which starts every session with an event about the process.
+    /// Such as EventPipe itself, which ends every session with an event about the process.
     Other,
 }
 

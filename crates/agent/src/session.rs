@@ -2,15 +2,15 @@
 
 use crate::os::{self, Libraries};
 use crate::output::send;
+use crate::subscription::{self, Subscription};
 use crate::threads::Watcher;
-use crate::{calls, code, counters, events, lock, modules, objects, patterns, runtime, survivors};
-use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
-use flarewalk_clr::hresult::explain;
-use flarewalk_clr::profiling::{self, Info, mask};
-use flarewalk_clr::{heap_walk, task_events};
-use flarewalk_protocol::{Allocations, Channel, Greeting, Hello, Message, Request, Settings};
+use crate::{calls, code, counters, heap, lock, survivors};
+use flarewalk_clr::profiling::mask;
+use flarewalk_protocol::{Channel, Greeting, Hello, Message, Request, Settings};
 use flarewalk_ring::os::now_ns;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -20,9 +20,11 @@ pub const IDLE_MASK: u64 = mask::THREADS;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long the agent waits for each of the collector's last questions.
 const LAST_QUESTIONS: Duration = Duration::from_millis(500);
+/// The same where no code was described, so that a short program would be left without any name.
+const ALL_QUESTIONS: Duration = Duration::from_secs(5);
 const READING_INTERVAL: Duration = Duration::from_millis(100);
 
-const TOO_OLD: &str = "its runtime is too old; the agent needs .NET 8 or later, so upgrade it";
+const TOO_OLD: &str = "its runtime is too old; the agent needs .NET Framework 4.5 or .NET Core 3.1 at the least, so upgrade it";
 
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
 
@@ -43,7 +45,8 @@ pub fn refuse_old_runtime(channel: Channel) {
 pub struct Session {
     channel: Channel,
     live: bool,
-    heap: bool,
+    /// Whether a heap snapshot is still to be taken.
+    heap: AtomicBool,
     from_start: bool,
     pub watcher: Watcher,
     /// Taken when the session finishes. Held during a round, so that the two never overlap.
@@ -52,7 +55,7 @@ pub struct Session {
 
 #[derive(Default)]
 struct Running {
-    events: Option<profiling::Session>,
+    subscription: Option<Subscription>,
     libraries: Libraries,
 }
 
@@ -73,7 +76,7 @@ impl Session {
         let session = Arc::new(Self {
             channel,
             live: settings.live,
-            heap: settings.heap,
+            heap: AtomicBool::new(settings.heap),
             from_start,
             watcher,
             running,
@@ -89,72 +92,11 @@ impl Session {
     }
 
     fn enable(&self, settings: &Settings, from_start: bool) -> Greeting {
-        let gone = || "the runtime is shutting down".to_owned();
-        let runtime_version = runtime::with(Info::runtime_version).ok_or_else(gone)?;
-        if runtime_version[0] < 8 {
-            return Err(TOO_OLD.into());
-        }
-        let exact = settings.allocations == Allocations::Exact;
-        let traced = !settings.call_patterns.is_empty();
-        if (exact || traced) && !from_start {
-            return Err("`--alloc exact` and `--calls` must be on when the runtime starts; launch the program with `flarewalk record --`".into());
-        } else if traced && os::loaded_beside_another_profiler() {
-            return Err("`--calls` needs the runtime's one main profiler slot, and another profiler has it; unset CORECLR_PROFILER".into());
-        }
-        // Before .NET 10 the runtime's samples are biased, so where it can, the agent picks its own.
-        let unbiased = runtime_version[0] >= 10;
-        let picking = settings.live && from_start && (exact || !unbiased);
-        let sampled = settings.allocations == Allocations::Sampled && !picking;
-
-        let mut wanted = IDLE_MASK | mask::MODULE_LOADS | mask::EVENT_PIPE | mask::STACK_SNAPSHOT;
-        wanted |= mask::DYNAMIC_UNLOADS | mask::JIT_COMPILATION;
-        if exact || picking {
-            wanted |= mask::OBJECT_ALLOCATED | mask::ENABLE_OBJECT_ALLOCATED | mask::BASIC_GC;
-        }
-        if traced {
-            wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
-        }
-        // The sampler needs to hear of faults that became exceptions, even when they are not recorded.
-        let mut keywords = keyword::JIT | keyword::EXCEPTION;
-        if settings.events {
-            keywords |= keyword::GC | keyword::CONTENTION | keyword::WAIT_HANDLE;
-        }
-        if settings.heap {
-            keywords |= keyword::GC | heap_walk::KEYWORD;
-        }
-        if sampled && unbiased {
-            keywords |= keyword::ALLOCATION_SAMPLING;
-        }
-        events::configure(sampled.then_some(unbiased), settings.live && sampled);
-        events::record_throws(settings.events);
-        objects::configure(exact, picking);
-
-        runtime::with(|info| {
-            info.set_event_mask(wanted)?;
-            if traced {
-                patterns::start(info, &settings.call_patterns, wanted)?;
-            }
-            if !from_start {
-                modules::describe_loaded(info);
-                self.watcher.recover_names(info);
-            }
-            Ok(())
-        })
-        .ok_or_else(gone)?
-        .map_err(explain)?;
-        let mut providers = vec![(PROVIDER, keywords)];
-        if settings.inlines && from_start {
-            providers.push((PRIVATE_PROVIDER, keyword::RICH_DEBUG_INFO));
-        }
-        if settings.awaits {
-            providers.push((task_events::PROVIDER, task_events::KEYWORDS));
-        }
-        let start = move |info: Info| info.start_events(&providers);
-        let events =
-            if from_start { runtime::with(start) } else { runtime::on_spare_thread(start) };
-        let events = events.ok_or_else(gone)?.map_err(explain)?;
+        let subscription = Subscription::start(settings, from_start, &self.watcher)?;
+        let Subscription { runtime_version, allocations, rough_allocations, callbacks, .. } =
+            subscription;
         if let Some(running) = lock(&self.running).as_mut() {
-            running.events = Some(events);
+            running.subscription = Some(subscription);
         }
         // Only now that all code is described can a stack be walked.
         let time_ns = now_ns();
@@ -167,7 +109,9 @@ impl Session {
             rate_hz,
             perf_errno,
             from_start,
-            rough_allocations: sampled && !unbiased,
+            rough_allocations,
+            allocations,
+            callbacks,
         })
     }
 
@@ -227,35 +171,49 @@ impl Session {
         send(&Message::Round);
     }
 
+    fn is_heard(&self) -> bool {
+        !self.channel.closes_within(Duration::ZERO)
+    }
+
+    /// The last moment for a heap snapshot.
+    pub fn exiting(&self) {
+        if !self.heap.swap(false, Ordering::Relaxed) || !self.is_heard() {
+            return;
+        }
+        let (done, finished) = std::sync::mpsc::channel::<()>();
+        let _ = os::spawn(move || (survivors::collect_garbage(true), drop(done)));
+        // Should a later runtime be unable to collect while this thread waits, the program still ends.
+        while finished.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) && heap::has_begun()
+        {
+        }
+    }
+
     /// Writes the last messages and undoes all that `start` did. It may be called twice.
     pub fn finish(&self, shutting_down: bool) {
         let mut guard = lock(&self.running);
         let Some(mut running) = guard.take() else { return };
         self.watcher.stop_sampling();
-        events::configure(None, false);
-        objects::configure(false, false);
-        calls::stop();
+        subscription::mute();
         // Threads' time ends here, so that the agent's own collection is not counted as the program's.
         self.report(&mut running, true, true);
-        if (self.live || self.heap) && !self.channel.closes_within(Duration::ZERO) {
-            survivors::collect_garbage(self.heap);
-            survivors::sweep();
+        let snapshot = self.heap.swap(false, Ordering::Relaxed) && !shutting_down;
+        if (self.live || snapshot) && self.is_heard() {
+            survivors::collect_garbage(snapshot);
         }
+        survivors::sweep();
         send(&Message::Finished);
         send(&Message::Round);
         // The collector may still meet code from before the session in the last samples.
-        while !self.from_start && self.answer(LAST_QUESTIONS) {}
+        let undescribed = running.subscription.as_ref().is_some_and(|heard| heard.callbacks);
+        let patience = if undescribed { ALL_QUESTIONS } else { LAST_QUESTIONS };
+        while (undescribed || !self.from_start) && self.answer(patience) {}
         set_current(None);
         os::unmap_ring();
         self.channel.hang_up();
         if shutting_down {
             return;
         }
-        if let Some(events) = running.events {
-            runtime::on_spare_thread(move |info| info.stop_events(events));
-        }
-        patterns::stop();
-        runtime::with(|info| info.set_event_mask(IDLE_MASK));
+        subscription::end(running.subscription);
         survivors::forget();
         counters::forget();
         code::forget();

@@ -5,7 +5,7 @@ use crate::{heap, lock, runtime};
 use flarewalk_clr::profiling::{Handle, Info, Object};
 use flarewalk_protocol::Message;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 struct Tracking {
     next: u64,
@@ -29,7 +29,7 @@ static TRACKING: Mutex<Tracking> = Mutex::new(Tracking {
 });
 /// Apart from `TRACKING`, so that a long sweep never holds up an allocating thread.
 static SWEPT: Mutex<Vec<(u64, Handle)>> = Mutex::new(Vec::new());
-static COLLECTING: AtomicBool = AtomicBool::new(false);
+static COLLECTING: AtomicU32 = AtomicU32::new(0);
 
 pub fn track(info: Info, object: Object) -> Option<u64> {
     let handle = info.watch(object)?;
@@ -82,19 +82,24 @@ pub fn sweep() {
 /// Only a full collection tells what is alive at the end from garbage that was not collected yet.
 /// With `snapshot`, it also lists the heap.
 pub fn collect_garbage(snapshot: bool) {
-    COLLECTING.store(true, Ordering::Relaxed);
+    // A runtime that is shutting down tells of no collection, so this one gets a number of its own.
+    const OWN: u32 = 0;
+    collection_started(OWN);
+    COLLECTING.fetch_add(1, Ordering::Relaxed);
     let collected = runtime::on_spare_thread(move |info| {
         if snapshot { heap::snapshot(info, || info.collect()) } else { info.collect() }
     });
-    COLLECTING.store(false, Ordering::Relaxed);
-    if collected != Some(Ok(())) {
+    COLLECTING.fetch_sub(1, Ordering::Relaxed);
+    if collected == Some(Ok(())) {
+        collection_ended(OWN, 2);
+    } else {
         let note = "The runtime refused a last collection, so what is shown as alive at the end may include garbage.";
         send(&Message::Note(note.to_owned()));
     }
 }
 
 pub fn is_collecting_garbage() -> bool {
-    COLLECTING.load(Ordering::Relaxed)
+    COLLECTING.load(Ordering::Relaxed) > 0
 }
 
 pub fn forget() {

@@ -3,6 +3,7 @@
 //! Newer versions of an event only add fields at the end, so one parser reads them all.
 
 use crate::bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 pub const PROVIDER: &str = "Microsoft-Windows-DotNETRuntime";
 
@@ -12,6 +13,7 @@ pub mod keyword {
     /// Of the private provider.
     pub const RICH_DEBUG_INFO: u64 = 0x4_0000;
     pub const GC: u64 = 0x1;
+    pub const LOADER: u64 = 0x8;
     pub const JIT: u64 = 0x10;
     pub const CONTENTION: u64 = 0x4000;
     pub const EXCEPTION: u64 = 0x8000;
@@ -33,6 +35,8 @@ pub mod id {
     pub const METHOD_LOAD: u32 = 143;
     pub const METHOD_UNLOAD: u32 = 144;
     pub const JIT_STARTED: u32 = 145;
+    /// The last event of a runtime that shuts down in good order.
+    pub const DOMAIN_UNLOAD: u32 = 157;
     pub const HEAP_HISTORY: u32 = 204;
     pub const CATCH_START: u32 = 250;
     pub const EXCEPTION_HANDLED: u32 = 256;
@@ -44,7 +48,7 @@ pub mod id {
 /// The mean number of bytes between two sampled allocations.
 pub const SAMPLING_DISTANCE: f64 = 102_400.0;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
     /// 0 for the small object heap, 1 for the large and 2 for the pinned.
     pub heap: u32,
@@ -57,7 +61,7 @@ pub struct Allocation {
     pub tick_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Default, Serialize, Deserialize)]
 pub struct MethodCode {
     pub method_id: u64,
     pub module_id: u64,
@@ -68,6 +72,8 @@ pub struct MethodCode {
     pub name: String,
     pub signature: String,
 }
+
+const JITTED: u32 = 0x8;
 
 impl MethodCode {
     /// The payload of a method's load or unload, or of its line in a rundown.
@@ -85,9 +91,14 @@ impl MethodCode {
         })
     }
 
+    /// Code from the JIT, of which nothing more is known.
+    pub fn untold(method_id: u64) -> Self {
+        Self { method_id, flags: JITTED, ..Self::default() }
+    }
+
     /// Whether the JIT made it, as opposed to a stub or precompiled code.
     pub fn jitted(&self) -> bool {
-        self.flags & 0x8 != 0
+        self.flags & JITTED != 0
     }
 
     pub fn tier(&self) -> &'static str {
@@ -109,7 +120,7 @@ impl MethodCode {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// Comes on the thread that asked for the collection.
     GcTriggered,

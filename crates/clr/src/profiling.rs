@@ -1,6 +1,7 @@
-//! `ICorProfilerInfo13`: the calls that a profiler makes into the runtime.
+//! `ICorProfilerInfo4` to `13`: the calls that a profiler makes into the runtime.
 //!
-//! A method is called by its place in the interface's table, counted from `corprof.idl`.
+//! A method is called by its place in the interface's table, counted from `corprof.idl`. One
+//! that an older runtime lacks fails.
 //! The runtime does not check ids. So each is a type of its own here, which only a callback or
 //! another call gives out, and which is good until the runtime reports the unload.
 
@@ -19,6 +20,7 @@ pub mod mask {
     pub const OBJECT_ALLOCATED: u64 = 0x100;
     pub const THREADS: u64 = 0x200;
     pub const ENTER_LEAVE: u64 = 0x1000;
+    pub const SUSPENDS: u64 = 0x1_0000;
     pub const CACHE_SEARCHES: u64 = 0x2_0000;
     pub const ENABLE_OBJECT_ALLOCATED: u64 = 0x80_0000;
     pub const STACK_SNAPSHOT: u64 = 0x1000_0000;
@@ -67,12 +69,16 @@ ids!(Module, Class, Function, Thread, Object, Handle, Provider, Session);
 /// Calls a method of a COM object by its place in the table. Each argument is given with its type.
 macro_rules! call {
     ($object:expr, $slot:expr $(, $argument:expr => $kind:ty)*) => {{
-        let object: Interface = $object;
-        // SAFETY: the slot and the types are those of `corprof.idl` and `cor.h`. Pointers are to
-        // locals that outlive the call, and ids are good by the terms of their types.
-        let status = unsafe {
-            let method = *(*object).add($slot);
-            std::mem::transmute::<*const c_void, unsafe extern "system" fn(Interface $(, $kind)*) -> HResult>(method)(object $(, $argument)*)
+        let Table { object, len } = $object.into();
+        let status = if $slot < len {
+            // SAFETY: the slot and the types are those of `corprof.idl` and `cor.h`. Pointers are to
+            // locals that outlive the call, and ids are good by the terms of their types.
+            unsafe {
+                let method = *(*object).add($slot);
+                std::mem::transmute::<*const c_void, unsafe extern "system" fn(Interface $(, $kind)*) -> HResult>(method)(object $(, $argument)*)
+            }
+        } else {
+            hresult::NO_INTERFACE
         };
         if status >= 0 { Ok::<HResult, HResult>(status) } else { Err(status) }
     }};
@@ -86,6 +92,31 @@ pub use code::{FrameSeen, Hook, Mapper};
 /// A pointer to a COM object, whose first word points to its table of methods.
 pub type Interface = *const *const *const c_void;
 
+/// A COM object, and how many methods its table has.
+#[derive(Clone, Copy)]
+struct Table {
+    object: Interface,
+    len: usize,
+}
+
+impl From<Interface> for Table {
+    /// For the interfaces that have only one version.
+    fn from(object: Interface) -> Self {
+        Self { object, len: usize::MAX }
+    }
+}
+
+/// The versions of `ICorProfilerInfo` that add something of use, newest first, each with the length of
+/// its table. The last came with .NET Framework 4.5.
+const VERSIONS: [(u128, usize); 6] = [
+    (0x6E6C7EE2_0701_4EC2_9D29_2E8733B66934, 111),
+    (0x2F1B5152_C869_40C9_AA5F_3ABE026BD720, 99),
+    (0x008170DB_F8CC_4796_9A51_DC8AA0B47012, 93),
+    (0xC5AC80A6_782E_4716_8044_39598C60CFBF, 90),
+    (0x07602928_CE38_4B83_81E7_74ADAF781214, 83),
+    (0x0D8FDCAA_6257_47BF_B1BF_94DAC88466EE, 81),
+];
+
 pub struct ModuleInfo {
     pub path: String,
     pub base: u64,
@@ -95,7 +126,7 @@ pub struct ModuleInfo {
 }
 
 #[derive(Clone, Copy)]
-pub struct Info(Interface);
+pub struct Info(Table);
 
 // SAFETY: the runtime's object may be called from any thread.
 unsafe impl Send for Info {}
@@ -109,15 +140,24 @@ impl Info {
     /// `unknown` is what the runtime passed to `Initialize` or `InitializeForAttach`. The result is
     /// not used after `Shutdown` returns, or after a detach was asked for.
     pub unsafe fn query(unknown: Interface) -> Option<Self> {
-        let wanted = Guid::new(0x6E6C7EE2_0701_4EC2_9D29_2E8733B66934);
-        let mut info = null();
-        call!(unknown, 0, &wanted => *const Guid, &mut info => *mut Interface).ok()?;
-        Some(Self(info))
+        VERSIONS.into_iter().find_map(|(id, len)| {
+            let mut object = null();
+            call!(unknown, 0, &Guid::new(id) => *const Guid, &mut object => *mut Interface).ok()?;
+            Some(Self(Table { object, len }))
+        })
+    }
+
+    /// Whether [`Info::suspended`] works.
+    pub fn can_suspend(self) -> bool {
+        self.0.len > 98
     }
 
     /// The low and high masks, as one number.
     pub fn set_event_mask(self, mask: u64) -> Result<(), HResult> {
-        call!(self.0, 82, mask as u32 => u32, (mask >> 32) as u32 => u32).map(drop)
+        match call!(self.0, 82, mask as u32 => u32, (mask >> 32) as u32 => u32) {
+            Err(hresult::NO_INTERFACE) => call!(self.0, 16, mask as u32 => u32).map(drop),
+            set => set.map(drop),
+        }
     }
 
     pub fn runtime_version(self) -> [u16; 3] {

@@ -53,6 +53,17 @@ impl Subject {
         })
     }
 
+    /// Before .NET 5, .NET Core gives the version of .NET Framework as its own. Its folder knows better.
+    pub fn correct_runtime_version(&mut self, module_path: &str) {
+        let mut folders = module_path.rsplit(['/', '\\']).skip(1);
+        if let Some(version) =
+            self.process.runtime_version.as_mut().filter(|told| told.starts_with("4."))
+            && let (Some(folder), Some("Microsoft.NETCore.App")) = (folders.next(), folders.next())
+        {
+            folder.clone_into(version);
+        }
+    }
+
     /// The thread's id in the recording. It is added if this is the first word of it.
     pub fn thread(&mut self, out: &mut Builder, os_id: u32, time_us: u64) -> ThreadId {
         self.followed(out, os_id, time_us).record.id

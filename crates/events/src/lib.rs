@@ -30,7 +30,7 @@ pub struct Site {
 pub struct Subject {
     /// The compiled or the catching method.
     pub method: Option<FrameId>,
-    /// The allocated type.
+    /// The allocated or the thrown type.
     pub type_name: Option<TextId>,
 }
 
@@ -65,7 +65,8 @@ impl Folder {
                 out.batch.allocations.push(allocation);
             }
             Event::Thrown { type_name, message } => {
-                let type_name = out.text(&spelling::type_name(type_name));
+                let type_name =
+                    subject.type_name.unwrap_or_else(|| out.text(&spelling::type_name(type_name)));
                 let message = (!self.withhold_messages).then(|| out.text(message));
                 self.exceptions.thrown(out, site, type_name, message);
             }

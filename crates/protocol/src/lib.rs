@@ -83,6 +83,10 @@ pub struct Hello {
     pub from_start: bool,
     /// Whether sampled allocations come from the runtime's biased tick.
     pub rough_allocations: bool,
+    /// An old runtime may give less than was asked for.
+    pub allocations: Allocations,
+    /// Whether events are made of callbacks, and all code has to be asked for.
+    pub callbacks: bool,
 }
 
 /// The agent's first words: its [`Hello`], or the reason why it cannot record, with the cure.

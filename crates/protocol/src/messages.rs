@@ -3,6 +3,7 @@
 //! An entry with a capture and no message is a sample of a running thread.
 
 use crate::{Code, HeapPart, Library, Method, Module, SourceMap};
+use flarewalk_clr::events::Event;
 use flarewalk_clr::names::TypeId;
 use flarewalk_clr::task_events::TaskEvent;
 use serde::{Deserialize, Serialize};
@@ -91,6 +92,13 @@ pub enum Message<'a> {
         payload: &'a [u8],
         type_id: Option<TypeId>,
         tracked: Option<u64>,
+    },
+    /// An event that the agent made of a callback, with the thrown type, or the method that was
+    /// compiled or that catches.
+    Callback {
+        event: Event,
+        type_id: Option<TypeId>,
+        method: Option<Method>,
     },
     /// An object picked by the agent's own sampling, to follow its fate.
     Picked {

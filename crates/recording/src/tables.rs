@@ -63,6 +63,8 @@ pub enum Engine {
     /// Stacks seen only where the runtime can stop a thread, which is biased.
     Safepoint = 3,
     Ptrace = 4,
+    /// Each running thread is suspended in turn, wherever it is.
+    Suspend = 5,
 }
 
 /// How far a process's allocation figures can be trusted.

@@ -35,6 +35,7 @@ static class Holders
             for (var i = 0; i < 1000; i++) Orders.Add(new Order());
             Truth.Say("orders", Orders.Count);
         }
+        if (Environment.GetEnvironmentVariable("HOLDERS_EXIT") is not null) Environment.Exit(0);
         GC.KeepAlive(local);
     }
 

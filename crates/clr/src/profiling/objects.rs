@@ -11,6 +11,26 @@ impl Info {
         bytes.next_multiple_of(8)
     }
 
+    pub fn class_of(self, object: Object) -> Option<Class> {
+        let mut class = Class(0);
+        call!(self.0, 3, object => Object, &mut class => *mut Class).ok().map(|_| class)
+    }
+
+    /// The sizes of generations 0, 1 and 2 and of the other heaps. Needs [`mask::BASIC_GC`].
+    pub fn generation_bytes(self) -> Option<Vec<u64>> {
+        let ranges = list(
+            |capacity, len, ranges| call!(self.0, 54, capacity => u32, len => *mut u32, ranges => *mut [u64; 4]),
+        )?;
+        let size = |wanted| {
+            ranges
+                .iter()
+                .filter(|[generation, ..]| *generation as u32 == wanted)
+                .map(|[_, _, len, _]| len)
+                .sum()
+        };
+        Some((0..5).map(size).collect())
+    }
+
     /// Objects of at least this size go to the large object heap.
     pub fn large_object_bytes(self) -> Option<u64> {
         let mut bytes = 0u32;

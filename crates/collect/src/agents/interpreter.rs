@@ -77,9 +77,9 @@ impl Interpreter {
             Sampler::CpuTimer => Engine::CpuTimer,
             Sampler::PerfEvents => Engine::PerfEvents,
             Sampler::Safepoint => Engine::Safepoint,
-            Sampler::Suspend => Engine::Unknown,
+            Sampler::Suspend => Engine::Suspend,
         };
-        let allocation_mode = match settings.allocations {
+        let allocation_mode = match hello.allocations {
             Allocations::Off => AllocationMode::Off,
             Allocations::Sampled if hello.rough_allocations => AllocationMode::Rough,
             Allocations::Sampled => AllocationMode::Sampled,
@@ -107,10 +107,10 @@ impl Interpreter {
             pid,
             memory,
             context.shelf.clone(),
-            (!hello.from_start).then(|| locator(channel.clone())),
+            (!hello.from_start || hello.callbacks).then(|| locator(channel.clone())),
         );
         let mut folder = Folder::default();
-        folder.withhold_messages = withhold_messages;
+        folder.withhold_messages = withhold_messages || hello.callbacks;
         if hello.from_start {
             folder.start_with_empty_heap();
         }
@@ -301,7 +301,10 @@ impl Interpreter {
                     .push(Reading { heap_bytes: self.folder.heap_bytes(), ..reading });
             }
             Message::Libraries(_) => {}
-            Message::ModuleLoaded(module) => self.subject.space.load_module(out, &module),
+            Message::ModuleLoaded(module) => {
+                self.subject.correct_runtime_version(&module.path);
+                self.subject.space.load_module(out, &module)
+            }
             Message::ModuleUnloaded(module) => self.subject.space.unload_module(module),
             Message::AppDomain(name) => self.subject.process.app_domain = Some(name),
             Message::Compiled(code) => {
@@ -328,6 +331,18 @@ impl Interpreter {
                 if let Some((tracked, &allocation)) = tracked.zip(out.batch.allocations.last()) {
                     self.counts.track(tracked, allocation);
                 }
+            }
+            Message::Callback { event, type_id, method } => {
+                let site = self.site(out, entry, time_us);
+                let space = &mut self.subject.space;
+                let method = method.map(|method| space.method_frame(out, &method));
+                let type_name = type_id.and_then(|id| space.type_name(out, &id));
+                self.folder.fold(
+                    out,
+                    site,
+                    &event,
+                    flarewalk_events::Subject { method, type_name },
+                );
             }
             Message::Task(event) => {
                 let Site { thread, stack, .. } = self.site(out, entry, time_us);

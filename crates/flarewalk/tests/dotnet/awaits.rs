@@ -60,19 +60,22 @@ fn two_callers_of_one_helper_are_told_apart_and_awaits_are_timed() {
 }
 
 #[test]
-fn it_works_after_an_attach_and_is_off_by_default() {
+fn it_works_after_an_attach() {
     each_runtime(|dotnet, sandbox| {
         let mut program = sandbox.command(&dotnet.scenario("awaits service")).start();
         let pid = program.ready();
-        let mut record = |flags| {
-            let recorder = sandbox.attach(flags, pid);
-            program.send("go");
-            program.expect("done=");
-            sandbox.detach(recorder)
-        };
-        assert_callers(&record("--async"));
-        let plain = record("");
-        assert!(plain.awaits.is_empty() && plain.stacks.iter().all(|entry| !entry.awaiting));
+        let recorder = sandbox.attach("--async", pid);
+        program.send("go");
+        program.expect("done=");
+        assert_callers(&sandbox.detach(recorder));
         program.finish().success();
+    });
+}
+
+#[test]
+fn it_is_off_by_default() {
+    with_one_runtime(|dotnet, sandbox| {
+        let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("awaits loop 1000"));
+        assert!(profile.awaits.is_empty() && profile.stacks.iter().all(|entry| !entry.awaiting));
     });
 }

@@ -66,6 +66,10 @@ fn a_launched_program_lists_its_heap_as_it_exits() {
         Heap::of(&profile).assert_statics_and_handles(5000);
         assert!(!profile.texts.iter().any(|text| text.contains("xxxxxxxx")));
         assert!(profile.collections.iter().all(|gc| gc.reason != "induced"), "{}", run.stderr);
+
+        let mut exiting = sandbox.recorder("--heap", &dotnet.scenario("holders"));
+        let Recorded { profile, .. } = sandbox.recorded(exiting.env("HOLDERS_EXIT", "1"));
+        assert_eq!(Heap::of(&profile).count("Local"), 1);
     });
 }
 
@@ -94,5 +98,23 @@ fn a_program_that_dies_has_no_snapshot_and_says_so() {
         let run = sandbox.recorder("--heap", &dotnet.scenario("ending fail-fast")).run();
         assert_says(&run.stderr, "ended before it could list its heap");
         assert_eq!(sandbox.profile().snapshots, []);
+    });
+}
+
+#[test]
+fn live_objects_count_at_the_exit_of_a_program_that_never_collected() {
+    each_runtime(|dotnet, sandbox| {
+        let mut recorder = sandbox.recorder("--live", &dotnet.scenario("holders"));
+        let Recorded { profile, .. } =
+            sandbox.recorded(recorder.env("DOTNET_GCgen0size", "4000000"));
+        assert_eq!(profile.collections, []);
+        let alive = profile.survivors.iter().filter(|survivor| survivor.freed_us.is_none());
+        // About 55 samples stand for the 5.7 MB, so 55% is four standard errors.
+        assert_near(
+            "alive",
+            alive.map(|survivor| survivor.allocation.bytes).sum(),
+            5_700_000,
+            0.55,
+        );
     });
 }

@@ -1,0 +1,166 @@
+//! Makes events out of the profiler's callbacks, for runtimes whose own events the agent cannot hear:
+//! .NET Framework, and .NET before 8.
+//!
+//! The callbacks tell less. There are no lock waits, exception messages, tiers or sampled allocations,
+//! and code is described only when the collector asks for it, as after an attach.
+
+use crate::output::{IfFull, send, send_with_stack};
+use crate::{code, lock, os, runtime};
+use flarewalk_clr::events::{Event, MethodCode};
+use flarewalk_clr::profiling::{Function, Info, Object, mask};
+use flarewalk_protocol::{Allocations, Message, Settings};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub const MASK: u64 = mask::EXCEPTIONS | mask::SUSPENDS | mask::BASIC_GC;
+pub const NOTE: &str = "The runtime is older than .NET 8, and tells less: there are no lock waits, \
+    exception messages, sampled allocations, inlined frames, JIT tiers, code sizes or promoted bytes.";
+
+static LISTENING: AtomicBool = AtomicBool::new(false);
+static COLLECTIONS: Mutex<Collections> = Mutex::new(Collections { count: 0, open: Vec::new() });
+
+struct Collections {
+    count: u32,
+    /// A foreground collection can run inside a background one.
+    open: Vec<Open>,
+}
+
+struct Open {
+    number: u32,
+    generation: u32,
+    induced: bool,
+    /// Only the end of its first pause shows whether it runs in the background.
+    announced: bool,
+}
+
+impl Open {
+    fn announce(&mut self, kind: u32) {
+        const UNTOLD: u32 = u32::MAX;
+        if !std::mem::replace(&mut self.announced, true) {
+            let Self { number, generation, .. } = *self;
+            let reason = if self.induced { 1 } else { UNTOLD };
+            send(&told(Event::GcStart { number, generation, reason, kind }));
+        }
+    }
+}
+
+/// Why these settings cannot be had from the callbacks, if they can't.
+pub fn refusal(info: Info, settings: &Settings, from_start: bool) -> Option<String> {
+    let flags = [
+        (!from_start, "attaching"),
+        (settings.live, "`--live`"),
+        (settings.heap, "`--heap`"),
+        (settings.awaits, "`--async`"),
+        (settings.safepoint && !info.can_suspend(), "`--engine safepoint`"),
+    ];
+    let (_, wish) = flags.into_iter().find(|&(wanted, _)| wanted)?;
+    Some(format!(
+        "{wish} needs .NET 8 or later; upgrade the runtime, or launch the program without it"
+    ))
+}
+
+/// Sampling would need every allocation to take the slow way, which is too costly for a default.
+pub fn allocations(wanted: Allocations) -> Allocations {
+    if wanted == Allocations::Sampled { Allocations::Off } else { wanted }
+}
+
+pub fn listen(on: bool) {
+    LISTENING.store(on, Ordering::Relaxed);
+}
+
+fn listening() -> Option<Info> {
+    runtime::in_callback().filter(|_| LISTENING.load(Ordering::Relaxed))
+}
+
+fn told(event: Event) -> Message<'static> {
+    Message::Callback { event, type_id: None, method: None }
+}
+
+pub fn compiling(function: Function) {
+    if listening().is_some() {
+        send(&told(Event::JitStarted { method_id: function.get() }));
+    }
+}
+
+pub fn compiled(function: Function) {
+    if let Some(method) = listening().and_then(|info| code::method(info, function)) {
+        let event = Event::MethodLoad(MethodCode::untold(function.get()));
+        send_with_stack(
+            &Message::Callback { event, type_id: None, method: Some(method) },
+            IfFull::Drop,
+        );
+    }
+}
+
+pub fn freeing(function: Function) {
+    for body in listening().into_iter().flat_map(|info| info.bodies(function, 0)) {
+        send(&Message::CodeFreed(body.start));
+    }
+}
+
+pub fn thrown(exception: Object) {
+    let Some(info) = listening() else { return };
+    os::fault_handled();
+    let event = Event::Thrown { type_name: "[unknown type]".into(), message: String::new() };
+    let type_id = info.class_of(exception).map(|class| info.type_id(class));
+    send_with_stack(&Message::Callback { event, type_id, method: None }, IfFull::Wait);
+}
+
+pub fn catching(function: Function) {
+    if let Some(method) = listening().and_then(|info| code::method(info, function)) {
+        let event = Event::CatchStart { address: 0, method: String::new() };
+        send(&Message::Callback { event, type_id: None, method: Some(method) });
+    }
+}
+
+pub fn caught() {
+    if listening().is_some() {
+        send(&told(Event::Handled));
+    }
+}
+
+pub fn suspending(reason: u32) {
+    const COLLECTION: u32 = 1;
+    const BACKGROUND_PAUSE: u32 = 7;
+    if listening().is_some() {
+        if reason == COLLECTION {
+            send_with_stack(&told(Event::GcTriggered), IfFull::Drop);
+        }
+        send(&told(Event::SuspendBegin {
+            for_gc: matches!(reason, COLLECTION | BACKGROUND_PAUSE),
+        }));
+    }
+}
+
+pub fn resumed() {
+    const BACKGROUND: u32 = 1;
+    if listening().is_some() {
+        lock(&COLLECTIONS).open.iter_mut().for_each(|open| open.announce(BACKGROUND));
+        send(&told(Event::RestartEnd));
+    }
+}
+
+/// `collected` has a flag for each generation.
+pub fn collection_started(collected: &[i32], reason: u32) {
+    if listening().is_some() {
+        let generation = collected.iter().take(3).rposition(|&flag| flag != 0).unwrap_or(0) as u32;
+        let mut collections = lock(&COLLECTIONS);
+        collections.count += 1;
+        let number = collections.count;
+        collections.open.push(Open { number, generation, induced: reason == 1, announced: false });
+    }
+}
+
+pub fn collection_ended() {
+    const BLOCKING: u32 = 0;
+    const FOREGROUND: u32 = 2;
+    let Some(info) = listening() else { return };
+    let mut collections = lock(&COLLECTIONS);
+    let Some(mut ended) = collections.open.pop() else { return };
+    let inside_another = collections.open.iter().any(|open| open.announced);
+    ended.announce(if inside_another { FOREGROUND } else { BLOCKING });
+    send(&told(Event::GcEnd { number: ended.number, generation: ended.generation }));
+    if let Some(generation_bytes) = info.generation_bytes() {
+        send(&told(Event::HeapStats { generation_bytes, promoted_bytes: 0 }));
+    }
+}

@@ -1,0 +1,136 @@
+//! What a session asks the runtime to tell, which depends on its settings and on the runtime's age.
+
+use crate::output::send;
+use crate::session::IDLE_MASK;
+use crate::threads::Watcher;
+use crate::{callbacks, calls, events, modules, objects, os, patterns, runtime};
+use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
+use flarewalk_clr::hresult::explain;
+use flarewalk_clr::profiling::{Info, Session, mask};
+use flarewalk_clr::{heap_walk, task_events};
+use flarewalk_protocol::{Allocations, Message, Settings};
+
+pub struct Subscription {
+    pub runtime_version: [u16; 3],
+    pub allocations: Allocations,
+    pub rough_allocations: bool,
+    /// Events are made of callbacks.
+    pub callbacks: bool,
+    events: Option<Session>,
+}
+
+impl Subscription {
+    pub fn start(settings: &Settings, from_start: bool, watcher: &Watcher) -> Result<Self, String> {
+        let gone = || "the runtime is shutting down".to_owned();
+        let runtime_version = runtime::with(Info::runtime_version).ok_or_else(gone)?;
+        let old = runtime_version[0] < 8;
+        if old
+            && let Some(refusal) =
+                runtime::with(|info| callbacks::refusal(info, settings, from_start)).flatten()
+        {
+            return Err(refusal);
+        }
+        let allocations =
+            if old { callbacks::allocations(settings.allocations) } else { settings.allocations };
+        let exact = allocations == Allocations::Exact;
+        let traced = !settings.call_patterns.is_empty();
+        if (exact || traced) && !from_start {
+            return Err("`--alloc exact` and `--calls` must be on when the runtime starts; launch the program with `flarewalk record --`".into());
+        } else if traced && os::loaded_beside_another_profiler() {
+            return Err("`--calls` needs the runtime's one main profiler slot, and another profiler has it; unset CORECLR_PROFILER".into());
+        }
+        // Before .NET 10 the runtime's samples are biased, so where it can, the agent picks its own.
+        let unbiased = runtime_version[0] >= 10;
+        let picking = settings.live && from_start && (exact || !unbiased);
+        let sampled = allocations == Allocations::Sampled && !picking;
+
+        let mut wanted = IDLE_MASK | mask::MODULE_LOADS | mask::STACK_SNAPSHOT;
+        wanted |= mask::DYNAMIC_UNLOADS | mask::JIT_COMPILATION;
+        wanted |= if old { callbacks::MASK } else { mask::EVENT_PIPE };
+        if exact || picking {
+            wanted |= mask::OBJECT_ALLOCATED | mask::ENABLE_OBJECT_ALLOCATED | mask::BASIC_GC;
+        }
+        if traced {
+            wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
+        }
+        events::configure(sampled.then_some(unbiased), settings.live && sampled);
+        events::record_throws(settings.events);
+        objects::configure(exact, picking);
+        callbacks::listen(old);
+        runtime::with(|info| {
+            info.set_event_mask(wanted)?;
+            if traced {
+                patterns::start(info, &settings.call_patterns, wanted)?;
+            }
+            if !from_start {
+                modules::describe_loaded(info);
+                watcher.recover_names(info);
+            }
+            Ok(())
+        })
+        .ok_or_else(gone)?
+        .map_err(explain)?;
+
+        let events = if old {
+            send(&Message::Note(callbacks::NOTE.into()));
+            None
+        } else {
+            let providers = providers(settings, from_start, sampled && unbiased);
+            let start = move |info: Info| info.start_events(&providers);
+            let events =
+                if from_start { runtime::with(start) } else { runtime::on_spare_thread(start) };
+            Some(events.ok_or_else(gone)?.map_err(explain)?)
+        };
+        Ok(Self {
+            runtime_version,
+            allocations,
+            rough_allocations: sampled && !unbiased,
+            callbacks: old,
+            events,
+        })
+    }
+}
+
+/// Each provider to hear, with its keywords.
+fn providers(
+    settings: &Settings,
+    from_start: bool,
+    random_allocations: bool,
+) -> Vec<(&'static str, u64)> {
+    // The sampler needs to hear of faults that became exceptions, even when they are not recorded.
+    let mut keywords = keyword::JIT | keyword::EXCEPTION;
+    if settings.events {
+        keywords |= keyword::GC | keyword::CONTENTION | keyword::WAIT_HANDLE;
+    }
+    if settings.heap {
+        keywords |= keyword::GC | keyword::LOADER | heap_walk::KEYWORD;
+    }
+    if random_allocations {
+        keywords |= keyword::ALLOCATION_SAMPLING;
+    }
+    let mut providers = vec![(PROVIDER, keywords)];
+    if settings.inlines && from_start {
+        providers.push((PRIVATE_PROVIDER, keyword::RICH_DEBUG_INFO));
+    }
+    if settings.awaits {
+        providers.push((task_events::PROVIDER, task_events::KEYWORDS));
+    }
+    providers
+}
+
+/// Stops counting at once. It does not call the runtime, which may be shutting down.
+pub fn mute() {
+    events::configure(None, false);
+    objects::configure(false, false);
+    callbacks::listen(false);
+    calls::stop();
+}
+
+/// Undoes what `start` did, also if it failed half-way.
+pub fn end(subscription: Option<Subscription>) {
+    if let Some(events) = subscription.and_then(|subscription| subscription.events) {
+        runtime::on_spare_thread(move |info| info.stop_events(events));
+    }
+    patterns::stop();
+    runtime::with(|info| info.set_event_mask(IDLE_MASK));
+}
