@@ -282,12 +282,13 @@ fn extend(out: &mut Builder, root: StackId, entries: &[Stack]) -> StackId {
     entries.iter().rev().fold(root, |parent, &entry| out.stack(Stack { parent, ..entry }))
 }
 
+/// Inlined leaves go too: an async method is never inlined, and the plumbing inlines all sorts.
 fn without_leaves(out: &Builder, mut stack: StackId, more: &[&str]) -> StackId {
     while let Some(leaf) = out.stack_at(stack) {
         let name = &out.frame_at(leaf.frame).name;
-        if !RAISING.iter().chain(more).chain([&EVENT_SOURCE]).any(|prefix| name.starts_with(prefix))
-        {
-            break;
+        let mut plumbing = RAISING.iter().chain(more).chain([&EVENT_SOURCE]);
+if !leaf.inlined && !plumbing.any(|prefix| name.starts_with(prefix)) {
+break;
         }
         stack = leaf.parent;
     }
