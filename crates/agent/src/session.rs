@@ -133,7 +133,9 @@ impl Session {
                     next_reading = now + READING_INTERVAL;
                 }
                 self.round(reading);
-                next_round = now + self.watcher.next_interval();
+                // A round that outlasts its interval must still leave the program some time.
+                let interval = self.watcher.next_interval();
+                next_round = (now + interval).max(Instant::now() + interval / 2);
             }
         }
         self.finish(false);

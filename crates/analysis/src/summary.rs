@@ -187,7 +187,7 @@ impl<'a> Selection<'a> {
                 Engine::PerfEvents => "perf_events",
                 Engine::Safepoint => "safepoint",
                 Engine::Ptrace => "ptrace",
-                _ => "suspend",
+                Engine::Suspend => "suspend",
             },
             rate_hz: process.rate_hz,
             allocation_mode: match process.allocation_mode() {

@@ -5,9 +5,10 @@ use super::table::Table;
 use anyhow::{Context, Result};
 use std::fs;
 
-const CLASSES: usize = 200;
+const CLASSES: usize = 1000;
 
-pub fn measure(rig: &Rig) -> Result<Table> {
+/// Writes the input, and returns the command that compiles it.
+pub fn command(rig: &Rig) -> Result<Vec<String>> {
     let classes: String = (0..CLASSES).map(class).collect();
     let source = format!("using System.Collections.Generic; using System.Linq;\n{classes}");
     fs::write(rig.path("input.cs"), source)?;
@@ -23,6 +24,11 @@ pub fn measure(rig: &Rig) -> Result<Table> {
         line.push(format!("-r:{}/{name}.dll", runtime.display()));
     }
 
+    Ok(line)
+}
+
+pub fn measure(rig: &Rig) -> Result<Table> {
+    let line = command(rig)?;
     let series =
         rig.interleave("Compiler", &rig.samplers, |profiler| rig.seconds(profiler, &line))?;
     let mut table = Table::beside("A compiler", &rig.samplers);

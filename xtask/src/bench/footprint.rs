@@ -9,6 +9,7 @@ use std::time::Instant;
 
 struct Usage {
     /// Of the process that was started, which under Flarewalk is the collector.
+    warm_up_seconds: f64,
     core_percent: f64,
     peak_mb: f64,
     target_mb: f64,
@@ -18,7 +19,8 @@ struct Usage {
 pub fn measure(rig: &Rig) -> Result<Table> {
     let header = [
         "Workload",
-        "Collector CPU",
+        "Collector CPU, warming up",
+        "Collector CPU, then",
         "Collector memory",
         "Added to the target",
         "`.flare`",
@@ -41,6 +43,7 @@ pub fn measure(rig: &Rig) -> Result<Table> {
         })?;
         let own = |figure: fn(&Usage) -> f64| Series(ours.iter().map(figure).collect());
         let cells = [
+            own(|usage| usage.warm_up_seconds).cell(2, " s"),
             own(|usage| usage.core_percent).cell(1, "% of a core"),
             own(|usage| usage.peak_mb).cell(0, " MB"),
             target[1].paired(&target[0], |own, base| own - base).cell(1, " MB"),
@@ -52,31 +55,77 @@ pub fn measure(rig: &Rig) -> Result<Table> {
     Ok(table)
 }
 
+/// One long run, which shows whether anything grows with time.
+pub fn drift(rig: &Rig) -> Result<Table> {
+    const STEP_SECONDS: u32 = 20;
+    let header = ["Time", "Collector CPU", "Collector memory", "Target memory", "File"];
+    let mut table = Table::new("Kestrel under load, over time", &header);
+    let mut session = rig.start(Profiler::Flarewalk(""), &rig.app("Web"))?;
+    let (port, target) = (session.text("port")?, session.text("ready")?.parse()?);
+    for step in 1..=6 {
+        eprintln!("Drift: step {step} of 6");
+        let percent = core_percent(session.pid(), || kestrel::load(&port, STEP_SECONDS).map(drop))?;
+        let cells = [
+            format!("{percent:.1}% of a core"),
+            format!("{:.0} MB", megabytes(session.pid(), "VmRSS:")?),
+            format!("{:.0} MB", megabytes(target, "VmRSS:")?),
+            format!("{:.1} MB", fs::metadata(rig.output())?.len() as f64 / 1e6),
+        ];
+        table.row(&format!("{} s", step * STEP_SECONDS), cells);
+    }
+    session.finish().map(|()| table)
+}
+
+fn core_percent(pid: u32, during: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let (start, before) = (Instant::now(), cpu_seconds(pid)?);
+    during()?;
+    Ok(100.0 * (cpu_seconds(pid)? - before) / start.elapsed().as_secs_f64())
+}
+
+/// Warming up is reading symbols and, under Kestrel, hearing of every method that the JIT recompiles.
 fn observe(rig: &Rig, profiler: Profiler, web: bool) -> Result<Usage> {
     let start = Instant::now();
-    let line = if web { rig.app("Web") } else { rig.scenario("busy 200 200") };
+    let line = if web { rig.app("Web") } else { rig.scenario("busy 300 200") };
     let mut session = rig.start(profiler, &line)?;
+    let (started, mut port, mut target) = (session.pid(), String::new(), String::new());
     if web {
-        kestrel::load(&session.text("port")?, 2)?;
+        port = session.text("port")?;
+        kestrel::load(&port, 4)?;
+    } else {
+        std::thread::sleep(std::time::Duration::from_millis(500));
     }
-    let target_mb = megabytes(session.text("ready")?.parse()?, "VmRSS:")?;
+    let warm_up_seconds = cpu_seconds(started)?;
+    let core_percent = core_percent(started, || {
+        if web {
+            kestrel::load(&port, 3)?;
+        }
+        session.text("ready").map(|pid| target = pid)
+    })?;
+    let target_mb = megabytes(target.parse()?, "VmRSS:")?;
     let seconds = start.elapsed().as_secs_f64();
-    let core_percent = 100.0 * cpu_seconds(session.pid())? / seconds;
     let peak_mb = megabytes(session.pid(), "VmHWM:")?;
     session.finish()?;
     let bytes = if profiler == Profiler::None { 0 } else { fs::metadata(rig.output())?.len() };
-    Ok(Usage { core_percent, peak_mb, target_mb, file_kb_per_second: bytes as f64 / 1e3 / seconds })
+    Ok(Usage {
+        warm_up_seconds,
+        core_percent,
+        peak_mb,
+        target_mb,
+        file_kb_per_second: bytes as f64 / 1e3 / seconds,
+    })
 }
 
-fn megabytes(pid: u32, field: &str) -> Result<f64> {
+pub fn megabytes(pid: u32, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     Ok(value.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
-/// User and system time, which `stat` gives in hundredths of a second.
+/// That of the threads that are alive, which `schedstat` gives in nanoseconds.
 fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let fields = stat.rsplit_once(") ").context("no command name in stat")?.1.split(' ');
-    fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
+    let read = |task: fs::DirEntry| {
+        let text = fs::read_to_string(task.path().join("schedstat")).ok()?;
+        text.split(' ').next()?.parse::<f64>().ok()
+    };
+    Ok(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(read).sum::<f64>() / 1e9)
 }

@@ -10,7 +10,9 @@ mod events;
 mod exact;
 mod footprint;
 mod kestrel;
+mod modes;
 mod native;
+mod scale;
 mod startup;
 
 use crate::dotnet::Choice;
@@ -48,6 +50,14 @@ enum Group {
     Events,
     /// `--alloc exact` and `--calls`
     Exact,
+    /// Inlined frames, `--async` and `--heap`
+    Modes,
+    /// The collector and its target over two minutes of load
+    Drift,
+    /// How `report` and `export` grow with 1, 10 and 50 million samples
+    Scale,
+    /// `report --view heap` on ten million objects
+    Heap,
     /// The longest pause on attaching to a large process
     Attach,
     /// How long a sample stops a native thread, beside gdb and perf
@@ -77,6 +87,10 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Footprint => footprint::measure(&rig),
             Group::Events => events::measure(&rig),
             Group::Exact => exact::measure(&rig),
+            Group::Modes => modes::measure(&rig),
+            Group::Drift => footprint::drift(&rig),
+            Group::Scale => scale::samples(&rig, &flarewalk),
+            Group::Heap => scale::heap(&rig, &flarewalk),
             Group::Attach => attach::measure(&rig),
             Group::Native => native::stops(&rig),
             Group::Order => native::order(&rig, &flarewalk),

@@ -2,7 +2,7 @@
 
 use super::table::Series;
 use crate::dotnet::{Dotnet, QUIET};
-use crate::programs::cannot_start;
+use crate::programs::{Run, cannot_start};
 use crate::targets;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File};
@@ -123,6 +123,11 @@ impl Rig {
         let start = Instant::now();
         self.start(profiler, line)?.finish()?;
         Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// What `flarewalk report` prints of the last recording.
+    pub fn report(&self, flags: &str) -> Result<String> {
+        Command::new(&self.flarewalk).arg("report").arg(self.output()).args(flags.split(' ')).read()
     }
 
     /// Records a running process for half a second.

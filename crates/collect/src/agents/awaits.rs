@@ -287,8 +287,8 @@ fn without_leaves(out: &Builder, mut stack: StackId, more: &[&str]) -> StackId {
     while let Some(leaf) = out.stack_at(stack) {
         let name = &out.frame_at(leaf.frame).name;
         let mut plumbing = RAISING.iter().chain(more).chain([&EVENT_SOURCE]);
-if !leaf.inlined && !plumbing.any(|prefix| name.starts_with(prefix)) {
-break;
+        if !leaf.inlined && !plumbing.any(|prefix| name.starts_with(prefix)) {
+            break;
         }
         stack = leaf.parent;
     }

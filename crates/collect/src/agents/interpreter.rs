@@ -23,7 +23,7 @@ use flarewalk_recording::{
 };
 use flarewalk_ring::{Capture, Entry, Loss, Source};
 use flarewalk_stacks::unwind::{Registers, StackCopy};
-use flarewalk_stacks::{Leaf, Locator, Space, Start};
+use flarewalk_stacks::{Leaf, Locator, Start};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -103,7 +103,7 @@ impl Interpreter {
             runtime_events: settings.events,
             ..Process::default()
         };
-        let space = Space::new(
+        let space = crate::os::space(
             pid,
             memory,
             context.shelf.clone(),

@@ -21,7 +21,6 @@ use std::time::{Duration, Instant};
 const BACKLOG: usize = 48;
 /// The longest that one poll goes on, so that signals and flushes get their turn.
 const POLL_BUDGET: Duration = Duration::from_millis(50);
-const SIGABRT_EXIT: i32 = 128 + 6;
 
 pub(crate) struct Agents {
     settings: Settings,
@@ -150,7 +149,7 @@ impl Source for Agents {
             self.end(context, interpreter, false);
         }
         if let Some(dead) = self.dead.take() {
-            self.end(context, dead, context.exit.is_none_or(|(_, code)| code == SIGABRT_EXIT));
+            self.end(context, dead, context.exit.is_none_or(|(_, code)| crate::os::is_crash(code)));
         }
         for (pattern, _) in
             self.settings.call_patterns.iter().zip(&self.matched).filter(|(_, matched)| !**matched)

@@ -213,7 +213,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     "flarewalk: the recording has ended; waiting for the program to end too"
                 );
             }
-            launched.wait() as u8
+            launched.wait()
         }
         None => failed.into(),
     };
@@ -221,7 +221,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         flarewalk_collect::release_signals();
         super::view::show(&path)?;
     }
-    Ok(code.into())
+    Ok(crate::exit_code(code))
 }
 
 fn fail(problem: &Problem, code: u8) -> ExitCode {
@@ -234,7 +234,7 @@ fn summarize(path: &Path, out: &mut impl Write) -> anyhow::Result<()> {
         writeln!(out)?;
         report::brief(&crate::input::open(path)?, out)?;
     }
-    let name = crate::quoting::shell(&path.to_string_lossy());
+    let name = crate::quoting::word(&path.to_string_lossy());
     writeln!(
         out,
         "\nWrote {name}. Next:\n  flarewalk view {name}\n  flarewalk report {name} --view tree"
