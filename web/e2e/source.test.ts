@@ -49,7 +49,7 @@ test("an inlined method is marked, and leads to its hottest line", async () => {
   const offline = await open(`${exported("inlines")}#tab=source`);
   expect(await offline.getByRole("note").innerText()).toContain("--embed-source");
   expect((await currentLine(offline)).slice(0, 5)).toEqual([here, own, total, tier, line]);
-  expect(await offline.locator("main").innerText()).not.toContain("Math.Sqrt");
+  expect(await offline.locator("main").textContent()).not.toContain("Math.Sqrt");
 });
 
 test("awaits have a metric and a mark, plumbing folds, and embedded source is exported", async () => {

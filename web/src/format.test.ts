@@ -1,6 +1,12 @@
 import { expect, test } from "vitest";
-import { commandLine, formats, matcher, percent, splitName } from "./format";
+import { baseName, commandLine, formats, matcher, percent, splitName } from "./format";
 import { DEFAULTS } from "./state/settings";
+
+test("a command and a path from Windows are written as there", () => {
+  const words = ["C:\\My Apps\\", "bin\\a.dll", 'say "hi"'];
+  expect(commandLine(words, true)).toBe(String.raw`"C:\My Apps\\" bin\a.dll "say \"hi\""`);
+  expect(baseName(words[1])).toBe("a.dll");
+});
 
 test("automatic units keep three digits, also where rounding carries", () => {
   const { time, bytes } = formats(DEFAULTS);

@@ -74,13 +74,14 @@ export function lines(
   for (const { file, line, innermost } of rows)
     entry(files, file, (): Lines["files"][number] => [file, line, 0])[2] += innermost;
 
+  const hottest = rows.find((row) => row.label.category === "own") ?? rows.at(0);
   const text = (row: LineRow) => `${data.overview.files[row.file]}:${row.line} ${row.label.name}`;
   return {
     ...paged(rows, page, text),
     total,
     located,
     method: method ? (data.frames.at(method - 1) ?? null) : null,
-    hottest: rows.length > 0 ? [rows[0].file, rows[0].line] : null,
+    hottest: hottest ? [hottest.file, hottest.line] : null,
     files: [...files.values()].sort((a, b) => b[2] - a[2] || a[0] - b[0]),
   };
 }

@@ -48,13 +48,14 @@ export function Listing({ lines, figures, whole, show, selected, onSelect }: Pro
   if (last === lines.length) numbers.push(...beyond.slice(0, WINDOW));
   const hottest = figures.reduce((most, row) => Math.max(most, row.innermost), 1);
 
+  const listed = numbers.includes(centre);
   useLayoutEffect(() => {
     const [frame, row] = [box.current, box.current?.querySelector(`[data-line="${centre}"]`)];
     if (!frame || !row) return;
     const offset = row.getBoundingClientRect().top - frame.getBoundingClientRect().top;
     if (offset < 28 || offset > frame.clientHeight - 24)
       frame.scrollTop += offset - frame.clientHeight * 0.4;
-  }, [centre, lines]);
+  }, [centre, lines, listed]);
 
   const more = (hidden: number, where: string, to: number) =>
     hidden > 0 && (

@@ -1,11 +1,12 @@
 // A heap snapshot: what each type keeps alive, and what keeps the selected one alive.
 import { useQuery } from "../backend/useQuery";
 import { Card, Panel, Share } from "../components/blocks";
+import { Prose } from "../components/Caveat";
 import { typeColumn } from "../components/columns";
 import { Search } from "../components/controls";
 import { Empty } from "../components/Empty";
 import { Table, usePaging } from "../components/Table";
-import { count, plural } from "../format";
+import { count, plural, sentence } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import type { HeapType, RootPath } from "../wire";
@@ -122,8 +123,15 @@ export function PartialSnapshots({ reasons }: { reasons: [subject: string, becau
 }
 
 function NoSnapshot() {
+  // If one was asked for, a note says what went wrong.
+  const reasons = useProfile().overview.notes.filter((note) => note.includes("snapshot"));
   return (
     <Empty title="No heap snapshot in this recording">
+      {reasons.map((note) => (
+        <p key={note} class="warnings">
+          <Prose text={sentence(note)} />
+        </p>
+      ))}
       <p>
         A snapshot shows which objects hold the memory of a .NET program, and what keeps them alive.
         It has types, sizes and references, but no contents. The program pauses while it is taken,

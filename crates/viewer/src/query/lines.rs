@@ -2,7 +2,7 @@
 
 use super::labels::{self, label};
 use super::paging::{self, Key};
-use crate::wire::{LineRow, Lines, Metric, Page};
+use crate::wire::{Category, LineRow, Lines, Metric, Page};
 use flarewalk_analysis::{Label, Line, Selection};
 use flarewalk_recording::{FileId, Recording};
 use rustc_hash::FxHashMap;
@@ -40,7 +40,9 @@ pub fn lines(
         .collect();
     files.sort_by_key(|&(file, _, value)| (Reverse(value), file));
 
-    let hottest = found.lines.first().map(|line| (line.file, line.line));
+    let own = |line: &&Line| labels::category(recording, Label::Frame(line.frame)) == Category::Own;
+    let hottest = found.lines.iter().find(own).or(found.lines.first());
+    let hottest = hottest.map(|line| (line.file, line.line));
     let text = |line: &Line| {
         let path = &recording.files[line.file as usize].path;
         format!("{path}:{} {}", line.line, recording.frames[line.frame as usize].name)

@@ -189,6 +189,33 @@ fn a_comparison_matches_by_name_and_has_either_side_s_widths() {
 }
 
 #[test]
+fn the_source_opens_in_own_code_and_a_trace_has_its_commonest_line() {
+    let mut builder = builder(&[]);
+    let file = builder.file(SourceFile::default());
+    let mut at = |name: &str, line| {
+        let plain = stack(&mut builder, name);
+        let entry = builder.batch.stacks[plain as usize - 1];
+        let location = Some(builder.location(Location { file, line, tier: None }));
+        builder.stack(Stack { location, ..entry })
+    };
+    let [library, rare, common] = [at("sys", 1), at("main", 2), at("main", 3)];
+    for (stack, cpu_us) in [(library, 9), (rare, 5), (common, 1)] {
+        builder.batch.samples.push(Sample { stack, cpu_us, wall_us: 9, ..Sample::default() });
+    }
+    let wait = |stack| Wait { stack, duration_us: 1, ..Wait::default() };
+    builder.batch.waits.extend([rare, common, common].map(wait));
+    let profile = Profile::new(named(builder), None);
+    let page = json!({"sort": "", "descending": true, "search": "", "limit": 9});
+
+    let lines = ask(&profile, json!({"kind": "lines", "selection": cpu(), "page": page}));
+    assert_eq!((&lines["rows"][0]["line"], &lines["hottest"]), (&json!(1), &json!([0, 2])));
+    let locks =
+        ask(&profile, json!({"kind": "locks", "filter": {}, "handles": false, "page": page}));
+    assert_eq!(locks["rows"][0]["count"], 3);
+    assert_eq!(locks["rows"][0]["trace"]["sites"][0]["place"], json!([0, 3]));
+}
+
+#[test]
 fn an_empty_recording_and_ids_out_of_range_get_answers() {
     let profile = Profile::new(named(Builder::default()), None);
     let page = json!({"sort": "?", "descending": false, "search": "", "limit": 9});

@@ -24,7 +24,7 @@ wire! { Serialize:
         /// Of those that have a line.
         pub located: u64,
         pub method: Option<Label>,
-        /// File and line, whatever the page's search and order.
+        /// The file and line to open: in own code if any is, whatever the page's search and order.
         pub hottest: Option<(u32, u32)>,
         /// File, its hottest line, its innermost value.
         pub files: Vec<(u32, u32, u64)>,
