@@ -1,16 +1,17 @@
-//! Which object alone keeps which alive: the simple form of Lengauer and Tarjan's algorithm.
+//! Which object alone keeps which alive, by Georgiadis's semi-NCA algorithm.
 //!
-//! The usual shortcut, semi-NCA, is quadratic when many objects hang both from a root and from the
-//! end of a long list, which real heaps do. Every array here has four bytes an object, and is
-//! dropped as soon as it can be.
+//! Its climb up the dominator tree is quadratic when many objects hang both from a root and from the
+//! end of a long list, which real heaps do, so here it takes jumps. The time goes to cache misses:
+//! what is read together lies together, and each array is dropped as soon as it can be.
 
-use super::Graph;
+use super::{Graph, Unseen};
 use flarewalk_recording::ObjectId;
 
 /// A place in depth-first order. Place 0 stands for all the roots together.
 pub(super) type Place = u32;
 
 const NONE: u32 = u32::MAX;
+const BATCH: usize = 4096;
 
 /// The objects that a root reaches. Each comes after its dominator.
 pub(super) struct Dominators {
@@ -19,130 +20,149 @@ pub(super) struct Dominators {
 }
 
 pub(super) fn find(graph: &Graph, roots: &[ObjectId]) -> Dominators {
-    let Search { objects, parents, places } = Search::new(graph, roots);
-    let referrers = Referrers::new(graph, &objects, places);
-    let count = objects.len();
+    let (objects, parents) = search(graph, roots);
+    let semis = semidominators(Referrers::new(graph, roots, &objects), &parents);
 
-    let mut semis: Vec<Place> = (0..count as u32).collect();
-    roots.iter().for_each(|&root| semis[referrers.places[root as usize] as usize] = 0);
-    let Referrers { ends, sources, places } = referrers;
-    drop(places);
-    let mut forest = Forest { best: (0..count as u32).collect(), ancestors: parents, path: vec![] };
-    // The places that wait under their semidominator form lists, linked through `dominators`.
-    let mut waiting = vec![NONE; count];
-    let mut dominators = vec![0; count];
-    for place in (1..count).rev() {
-        let mut next = waiting[place];
-        while next != NONE {
-            let best = forest.best(next, place as Place, &semis);
-            let dominator =
-                if semis[best as usize] < place as Place { best } else { place as Place };
-            next = std::mem::replace(&mut dominators[next as usize], dominator);
+    // A place's dominator is the nearest dominator of its parent that is not after its semidominator.
+    let mut tree = Vec::with_capacity(objects.len());
+    tree.push(Rung::default());
+    for (parent, semi) in parents.into_iter().zip(semis).skip(1) {
+        let mut dominator = parent;
+        while dominator > semi {
+            let rung = tree[dominator as usize];
+            dominator = if rung.jump > semi { rung.jump } else { rung.dominator };
         }
-        for &source in &sources[ends[place - 1] as usize..ends[place] as usize] {
-            let semi = match source as usize <= place {
-                true => source,
-                false => semis[forest.best(source, place as Place, &semis) as usize],
-            };
-            semis[place] = semis[place].min(semi);
-        }
-        if semis[place] != 0 {
-            dominators[place] =
-                std::mem::replace(&mut waiting[semis[place] as usize], place as Place);
-        }
+        let above = tree[dominator as usize];
+        let far = tree[above.jump as usize];
+        tree.push(match above.length == far.length {
+            true => Rung { dominator, jump: far.jump, length: 2 * far.length + 1 },
+            false => Rung { dominator, jump: dominator, length: 1 },
+        });
     }
-    for place in 1..count {
-        if dominators[place] != semis[place] {
-            dominators[place] = dominators[dominators[place] as usize];
-        }
-    }
-    Dominators { objects, dominators }
+    Dominators { objects, dominators: tree.iter().map(|rung| rung.dominator).collect() }
 }
 
-struct Search {
-    objects: Vec<ObjectId>,
-    parents: Vec<Place>,
-    /// By object; 0 for one that no root reaches.
-    places: Vec<Place>,
+/// A place in the dominator tree. Two jumps of one length in a row make one of about double, so a
+/// climb takes a logarithmic number of them.
+#[derive(Clone, Copy, Default)]
+struct Rung {
+    dominator: Place,
+    jump: Place,
+    length: u32,
 }
 
-impl Search {
-    fn new(graph: &Graph, roots: &[ObjectId]) -> Self {
-        let (mut objects, mut parents) = (vec![NONE], vec![0]);
-        let mut places = vec![0; graph.len()];
-        // For each object on the way down, how many of its references have been followed.
-        let mut followed = vec![0u32];
-        let mut place = 0;
-        while let Some(done) = followed.last_mut() {
-            let targets = if place == 0 { roots } else { graph.references(objects[place]) };
-            let is_new = |&target: &ObjectId| places.get(target as usize) == Some(&0);
-            if let Some(skipped) = targets[*done as usize..].iter().position(is_new) {
-                let target = targets[*done as usize + skipped];
-                *done += skipped as u32 + 1;
-                parents.push(place as Place);
-                place = objects.len();
-                objects.push(target);
-                places[target as usize] = place as Place;
-                followed.push(0);
-            } else {
-                followed.pop();
-                place = parents[place] as usize;
-            }
+fn semidominators(
+    Referrers { mut semis, ends, sources }: Referrers,
+    parents: &[Place],
+) -> Vec<Place> {
+    let links = parents.iter().map(|&ancestor| Link { ancestor, semi: 0 }).collect();
+    let mut forest = Forest { links, path: Vec::new() };
+    for at in (1..semis.len()).rev() {
+        for &source in &sources[ends[at - 1] as usize..ends[at] as usize] {
+            semis[at] = semis[at].min(forest.least_semi(source, at as Place));
         }
-        Self { objects, parents, places }
+        forest.links[at].semi = semis[at];
     }
+    semis
 }
 
-/// The references turned round: those to a place end at its entry in `ends`.
+/// By place, the object and the place from which the search came to it.
+fn search(graph: &Graph, roots: &[ObjectId]) -> (Vec<ObjectId>, Vec<Place>) {
+    let (mut objects, mut parents) = (vec![NONE], vec![0]);
+    let mut unseen = Unseen::new(graph.len());
+    // The places on the way down that have references left to follow.
+    let mut open: Vec<(Place, &[ObjectId])> = vec![(0, roots)];
+    while let Some((place, targets)) = open.pop() {
+        let Some(at) = targets.iter().position(|&target| unseen.take(target)) else { continue };
+        if at + 1 < targets.len() {
+            open.push((place, &targets[at + 1..]));
+        }
+        open.push((objects.len() as Place, graph.references(targets[at])));
+        objects.push(targets[at]);
+        parents.push(place);
+    }
+    (objects, parents)
+}
+
+/// The references turned round.
 struct Referrers {
+    /// By place, the first place that refers to it, which is all that matters of the earlier ones.
+    semis: Vec<Place>,
+    /// The later places that refer to a place end at its entry here.
     ends: Vec<u32>,
     sources: Vec<Place>,
-    places: Vec<Place>,
 }
 
 impl Referrers {
-    fn new(graph: &Graph, objects: &[ObjectId], places: Vec<Place>) -> Self {
-        let each = |visit: &mut dyn FnMut(Place, usize)| {
-            for (object, &source) in (0..).zip(&places).filter(|(_, source)| **source != 0) {
-                let targets = graph.references(object).iter();
-                let targets = targets.filter_map(|&target| places.get(target as usize));
-                targets.for_each(|&target| visit(source, target as usize));
+    fn new(graph: &Graph, roots: &[ObjectId], objects: &[ObjectId]) -> Self {
+        let mut places = vec![0; graph.len()];
+        (0..).zip(objects).skip(1).for_each(|(place, &object)| places[object as usize] = place);
+
+        let (mut semis, mut ends) = (vec![NONE; objects.len()], vec![0u32; objects.len()]);
+        roots.iter().for_each(|&root| semis[places[root as usize] as usize] = 0);
+        in_batches(graph, &places, |references| {
+            for &(source, target) in references.iter() {
+                semis[target as usize] = semis[target as usize].min(source);
+                ends[target as usize] += u32::from(source > target);
             }
-        };
-        let mut ends = vec![0u32; objects.len()];
-        each(&mut |_, target| ends[target] += 1);
-        let total = super::starts_from_counts(&mut ends);
-        let mut sources = vec![0; total as usize];
-        each(&mut |source, target| {
-            sources[ends[target] as usize] = source;
-            ends[target] += 1;
         });
-        Self { ends, sources, places }
+        let mut sources = vec![0; super::starts_from_counts(&mut ends) as usize];
+        in_batches(graph, &places, |references| {
+            references.retain(|&(source, target)| source > target);
+            for (_, target) in references.iter_mut() {
+                ends[*target as usize] += 1;
+                *target = ends[*target as usize] - 1;
+            }
+            references.iter().for_each(|&(source, slot)| sources[slot as usize] = source);
+        });
+        Self { semis, ends, sources }
     }
+}
+
+/// Visits every reference between places. In a short loop over many, cache misses overlap.
+fn in_batches(graph: &Graph, places: &[Place], mut visit: impl FnMut(&mut Vec<(Place, Place)>)) {
+    let mut batch = Vec::new();
+    let mut flush = |batch: &mut Vec<(Place, ObjectId)>| {
+        batch.iter_mut().for_each(|(_, target)| *target = places[*target as usize]);
+        visit(batch);
+        batch.clear();
+    };
+    for (object, &source) in (0..).zip(places).filter(|(_, source)| **source != 0) {
+        for &target in graph.references(object).iter().filter(|&&to| (to as usize) < places.len()) {
+            batch.push((source, target));
+            if batch.len() == BATCH {
+                flush(&mut batch);
+            }
+        }
+    }
+    flush(&mut batch);
+}
+
+/// A way up the depth-first tree, and the least semidominator on it.
+#[derive(Clone, Copy)]
+struct Link {
+    ancestor: Place,
+    semi: Place,
 }
 
 /// The part of the depth-first tree that is done, with its paths compressed.
 struct Forest {
-    ancestors: Vec<Place>,
-    best: Vec<Place>,
+    links: Vec<Link>,
     path: Vec<Place>,
 }
 
 impl Forest {
-    /// The place with the least semidominator from `from` upwards, among those after `current`.
-    fn best(&mut self, from: Place, current: Place, semis: &[Place]) -> Place {
-        let mut top = from as usize;
-        while self.ancestors[top] > current {
-            self.path.push(top as Place);
-            top = self.ancestors[top] as usize;
+    /// On the way from `from` up through all the places after `current`.
+    fn least_semi(&mut self, mut from: Place, current: Place) -> Place {
+        let mut above = self.links[from as usize];
+        while above.ancestor > current {
+            self.path.push(std::mem::replace(&mut from, above.ancestor));
+            above = self.links[from as usize];
         }
-        while let Some(below) = self.path.pop().map(|place| place as usize) {
-            if semis[self.best[top] as usize] < semis[self.best[below] as usize] {
-                self.best[below] = self.best[top];
-            }
-            self.ancestors[below] = self.ancestors[top];
-            top = below;
+        while let Some(place) = self.path.pop() {
+            above.semi = above.semi.min(self.links[place as usize].semi);
+            self.links[place as usize] = above;
         }
-        self.best[from as usize]
+        above.semi
     }
 }

@@ -70,8 +70,11 @@ impl Retention {
     pub fn new(snapshot: &Snapshot) -> Self {
         let graph = Graph::new(snapshot);
         let roots: Vec<_> = paths::best_roots(snapshot).iter().map(|root| root.object).collect();
-        let found = dominators::find(&graph, &roots);
-        let referrers = paths::shortest(&graph, &roots);
+        let (found, referrers) = std::thread::scope(|scope| {
+            let referrers = scope.spawn(|| paths::shortest(&graph, &roots));
+            let found = dominators::find(&graph, &roots);
+            (found, referrers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
         drop(graph);
 
         let nested = nested(snapshot, &found);
@@ -148,6 +151,24 @@ impl<'a> Graph<'a> {
     fn references(&self, object: ObjectId) -> &'a [ObjectId] {
         let [start, end] = [0, 1].map(|next| self.starts[object as usize + next] as usize);
         &self.references[start..end]
+    }
+}
+
+/// A bit for each listed object, which stays in the cache where an array of ids would not.
+struct Unseen(Vec<u64>);
+
+impl Unseen {
+    fn new(objects: usize) -> Self {
+        let mut words = vec![u64::MAX; objects / 64];
+        words.push((1 << (objects % 64)) - 1);
+        Self(words)
+    }
+
+    /// Whether the object is listed and was not seen before.
+    fn take(&mut self, object: ObjectId) -> bool {
+        let bit = 1 << (object % 64);
+        let word = self.0.get_mut(object as usize / 64);
+        word.is_some_and(|word| std::mem::replace(word, *word & !bit) & bit != 0)
     }
 }
 

@@ -4,7 +4,7 @@
 //! to one of its own type, and falls back to an earlier step where a reference between two types
 //! comes round again, so lists and trees of any size take a few steps.
 
-use super::{Graph, ROOTS, Retention, UNROOTED};
+use super::{Graph, ROOTS, Retention, UNROOTED, Unseen};
 use crate::add;
 use flarewalk_recording::{ObjectId, Recording, Root, RootKind, Snapshot, TextId};
 use rustc_hash::FxHashMap;
@@ -65,12 +65,12 @@ pub(super) fn best_roots(snapshot: &Snapshot) -> Vec<&Root> {
 /// For each object, the one before it on a shortest path.
 pub(super) fn shortest(graph: &Graph, roots: &[ObjectId]) -> Vec<ObjectId> {
     let mut referrers = vec![UNROOTED; graph.len()];
-    let mut queue = Vec::new();
+    let (mut queue, mut unseen) = (Vec::new(), Unseen::new(graph.len()));
     let (mut source, mut targets, mut next) = (ROOTS, roots, 0);
     loop {
         for &target in targets {
-            if let Some(referrer @ &mut UNROOTED) = referrers.get_mut(target as usize) {
-                *referrer = source;
+            if unseen.take(target) {
+                referrers[target as usize] = source;
                 queue.push(target);
             }
         }
