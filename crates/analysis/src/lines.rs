@@ -1,7 +1,9 @@
 //! Figures per line and per file of source. Recursion counts once.
 
-use crate::{Metric, Selection, add};
-use flarewalk_recording::{FileId, FrameId, Recording, StackId, TextId};
+use crate::{Label, Metric, Selection, add};
+use flarewalk_recording::{
+    ChecksumKind, FileId, FrameId, Origin, Recording, Stack, StackId, TextId,
+};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -10,8 +12,8 @@ use std::cmp::Reverse;
 pub struct LineValues {
     /// Of the stacks whose leaf is here.
     pub self_value: u64,
-    /// Of the stacks whose deepest frame with a line is here: the self value, and what is spent in
-    /// callees that have no source.
+    /// Of the stacks whose deepest frame with source is here: the self value, and what is spent in
+    /// callees that have none. A library whose debug files give only line numbers has none.
     pub innermost_value: u64,
     /// Of the stacks that pass through here.
     pub total_value: u64,
@@ -40,12 +42,12 @@ pub struct FileTotal {
     pub values: LineValues,
 }
 
-/// Rows are by innermost value, then by total.
+/// Rows are by the larger of innermost and self value, then by total.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lines<'a> {
     /// Of all selected stacks.
     pub total: u64,
-    /// Of the stacks that have a line. The innermost values of all methods' lines add up to it.
+    /// Of the stacks that have source. The innermost values of all methods' lines add up to it.
     pub located_value: u64,
     pub files: Vec<FileTotal>,
     pub lines: Vec<Line<'a>>,
@@ -59,9 +61,19 @@ pub fn missing_lines(recording: &Recording) -> Option<&'static str> {
     )
 }
 
+fn has_source(recording: &Recording, entry: &Stack) -> bool {
+    entry.location.is_some_and(|id| {
+        let file = &recording.files[recording.locations[id as usize].file as usize];
+        let module = Label::Frame(entry.frame).module(recording);
+        file.text.is_some()
+            || file.checksum_kind() != ChecksumKind::None
+            || module.is_none_or(|module| module.origin() == Origin::Own)
+    })
+}
+
 impl LineValues {
     fn rank(self) -> Reverse<(u64, u64)> {
-        Reverse((self.innermost_value, self.total_value))
+        Reverse((self.innermost_value.max(self.self_value), self.total_value))
     }
 }
 
@@ -162,13 +174,15 @@ impl<'a> Selection<'a> {
             add(&mut entry.values.total_value, entry.values.self_value);
             let Entry { values, size, .. } = *entry;
             if id > 0 {
+                let has_source = has_source(self.recording, &stacks[id]);
                 let parent = &mut entries[stacks[id].parent as usize];
                 // Until the next pass, a start counts from the parent's.
                 let start = 1 + parent.size;
                 parent.size += size;
                 add(&mut parent.values.total_value, values.total_value);
-                if stacks[id].location.is_none() {
+                if !has_source {
                     add(&mut parent.values.innermost_value, values.innermost_value);
+                    entries[id].values.innermost_value = 0;
                 }
                 entries[id].start = start;
             }

@@ -3,7 +3,7 @@
 mod report_fixtures;
 mod support;
 
-use flarewalk_recording::{AllocationMode, Builder, Engine, Process, SourceFile};
+use flarewalk_recording::{AllocationMode, Builder, Engine, Location, Process, SourceFile};
 use report_fixtures::*;
 use serde_json::{Value, json};
 use support::{Launch, Sandbox, assert_says};
@@ -228,6 +228,18 @@ fn lines_heap_and_findings_read_as_they_did() {
     }
     jsons.push(json_of(&throwing, "")["findings"].to_string());
     insta::assert_snapshot!("answers", [texts.join("\n"), jsons.join("\n\n")].join("\n"));
+}
+
+#[test]
+fn a_librarys_line_without_source_takes_nothing_from_its_caller() {
+    let mut builder = checkout(embedded());
+    let file = builder.file(SourceFile { path: "concat.c".into(), ..SourceFile::default() });
+    let location = Some(builder.location(Location { file, line: 9, tier: None }));
+    builder.batch.stacks.last_mut().unwrap().location = location;
+    let lines = json_of(&holding(builder), "--view lines");
+    let row =
+        |at: usize| ["line", "self_us", "innermost_us"].map(|key| lines["lines"][at][key].clone());
+    assert_eq!(json!([row(1), row(2)]), json!([[3, 0, 400_000], [9, 400_000, 0]]));
 }
 
 #[test]

@@ -122,7 +122,7 @@ impl Report<'_> {
 
         let (total, located) = (metric.unit().show(lines.total), lines.located_value);
         let share = text::share(located, lines.total);
-        text::heading(&format!("{}: {total}, {share} with a line", metric.title()), note, out)?;
+        text::heading(&format!("{}: {total}, {share} with source", metric.title()), note, out)?;
         writeln!(
             out,
             "`Here` is a line's own share with that of its callees that have no source.\n"
