@@ -87,7 +87,9 @@ pub fn stacks_without_plumbing(recording: &Recording) -> Vec<Stack> {
         _ => roles[stacks[id as usize].frame as usize],
     };
     let mut is_async = vec![false; roles.len()];
-    for stack in stacks[1..].iter().filter(|stack| role(stack.parent) == Role::Start) {
+    for stack in
+        stacks[1..].iter().filter(|stack| matches!(role(stack.parent), Role::Start | Role::Resume))
+    {
         is_async[stack.frame as usize] = true;
     }
 
@@ -101,7 +103,7 @@ pub fn stacks_without_plumbing(recording: &Recording) -> Vec<Stack> {
         let is_body = may_be_stub
             && caller.frame == stack.frame
             && is_async[frame]
-            && (role(stack.parent) == Role::Start || (stack.parent == anchor && !caller.awaiting));
+            && (role(stack.parent) == Role::Start || stack.parent == anchor);
         if is_body {
             folded[id as usize] =
                 Stack { parent: caller.parent, inlined: caller.inlined, ..*stack };

@@ -17,7 +17,7 @@ const STARTUP_CPU_US: u64 = 2 * SECOND_US;
 const STARTUP_STEP_US: u64 = 100_000;
 const MAX_STARTUP_STEPS: u64 = 300;
 const MIN_JIT_CPU_US: u64 = 300_000;
-const MIN_JIT_PERCENT: f64 = 40.0;
+const MIN_JIT_PERCENT: f64 = 50.0;
 const MIN_COMPILATIONS: u64 = 200;
 
 impl Inquiry<'_, '_> {

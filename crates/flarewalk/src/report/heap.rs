@@ -3,16 +3,17 @@
 use super::Report;
 use super::json::{Keyed, write_noted};
 use super::text::{self, count, counted, share, size, time};
-use flarewalk_analysis::{HeapType, NO_SNAPSHOT, Pattern, Retention, RootPath};
+use flarewalk_analysis::{HeapType, NO_SNAPSHOT, Pattern, Retention, RootPath, Selection};
 use flarewalk_formats::printable;
 use flarewalk_recording::{RootKind, Snapshot, TextId};
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 /// Finding a holder's path, or a type's paths, can take a pass over the heap.
 const MAX_HOLDERS: usize = 50;
 const TYPES_WITH_PATHS: usize = 3;
+const MANY_OBJECTS: u64 = 2_000_000;
 
 #[derive(Serialize)]
 struct Heap<'a> {
@@ -57,6 +58,14 @@ struct Step<'a> {
     after_gap: bool,
 }
 
+/// On a terminal, says why nothing is printed for some seconds.
+pub(super) fn announce(selection: &Selection) {
+    let objects: u64 = selection.snapshots().map(|snapshot| snapshot.bytes.len() as u64).sum();
+    if objects >= MANY_OBJECTS && io::stderr().is_terminal() {
+        eprintln!("flarewalk: analysing {}", counted(objects, "object"));
+    }
+}
+
 /// A sentence for a snapshot that lacks objects.
 pub(super) fn partial_note(snapshot: &Snapshot) -> Option<String> {
     let why = snapshot.why_partial()?;
@@ -65,6 +74,7 @@ pub(super) fn partial_note(snapshot: &Snapshot) -> Option<String> {
 
 impl<'a> Report<'a> {
     pub(super) fn heap(&self, out: &mut impl Write) -> io::Result<()> {
+        announce(self.selection);
         let snapshots: Vec<_> = self.selection.snapshots().collect();
         let mut heaps: Vec<_> = snapshots.iter().map(|snapshot| self.analyse(snapshot)).collect();
         let note = if self.recording.snapshots.is_empty() {

@@ -1,7 +1,7 @@
 //! What `diff` prints about two heap snapshots.
 
 use super::diff::{change_json, relative, signed};
-use super::heap::partial_note;
+use super::heap::{announce, partial_note};
 use super::text::{self, size};
 use flarewalk_analysis::{Change, HeapComparison, Pattern, Selection, Unit, compare_heaps};
 use serde_json::{Value, json};
@@ -19,6 +19,7 @@ impl<'a> HeapDiff<'a> {
         type_name: Option<&str>,
         limit: usize,
     ) -> Self {
+        [before, after].into_iter().for_each(announce);
         let mut comparison = compare_heaps(before, after);
         if let Some(wanted) = type_name {
             let is_whole = comparison.types.iter().any(|row| row.name == wanted);
