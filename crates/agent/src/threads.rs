@@ -8,7 +8,7 @@ use flarewalk_protocol::{Clocks, Message, Sampler, Settings};
 use flarewalk_ring::os::{current_thread, now_ns};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,6 +17,11 @@ const ROUND_INTERVAL: Duration = Duration::from_millis(10);
 pub const MAX_ROUND_HZ: u32 = 1000;
 /// A thread often names itself just after it starts, and seldom later.
 const EARLY_LOOKS: u32 = 3;
+/// Each look at a sleeper is a system call. Where there are more threads than this, those that have
+/// slept through `DORMANT_LOOKS` take turns, of at most `MAX_STRIDE` rounds.
+const THREADS_PER_STRIDE: usize = 256;
+const DORMANT_LOOKS: u32 = 10;
+const MAX_STRIDE: usize = 8;
 
 /// The OS id and name of each managed thread. Either can come first.
 type Identity = (Option<u32>, Option<String>);
@@ -83,6 +88,8 @@ struct Watched {
     task: Task,
     os_name: String,
     looks: u32,
+    /// How many looks in a row found that it had not run.
+    quiet_looks: u32,
     /// It has reported its own end, but the kernel may list it a little longer.
     left: bool,
 }
@@ -95,7 +102,7 @@ pub struct Watcher {
     tasks: Tasks,
     watched: Mutex<FxHashMap<u32, Arc<Mutex<Watched>>>>,
     own_thread: AtomicU32,
-    first_look: AtomicBool,
+    rounds: AtomicUsize,
     stopped: AtomicBool,
 }
 
@@ -108,7 +115,7 @@ impl Watcher {
             tasks: Tasks::open()?,
             watched: Mutex::default(),
             own_thread: AtomicU32::new(if from_start { 0 } else { current_thread() }),
-            first_look: AtomicBool::new(true),
+            rounds: AtomicUsize::new(0),
             stopped: AtomicBool::new(false),
         })
     }
@@ -157,7 +164,15 @@ impl Watcher {
         let own = id == self.own_thread.load(Ordering::Relaxed);
         send_about(id, &Message::ThreadStarted { clocks, earlier, own });
         let sampler = self.sampling.as_ref().filter(|_| !own).map(|sampling| sampling.start(id));
-        let thread = Watched { id, sampler, task, os_name: String::new(), looks: 0, left: false };
+        let thread = Watched {
+            id,
+            sampler,
+            task,
+            os_name: String::new(),
+            looks: 0,
+            quiet_looks: 0,
+            left: false,
+        };
         watched.insert(id, Arc::new(Mutex::new(thread)));
     }
 
@@ -182,7 +197,8 @@ impl Watcher {
 
     /// One round. A `thorough` one also checks what seldom changes.
     pub fn look(&self, thorough: bool, last: bool) {
-        let first = self.first_look.swap(false, Ordering::Relaxed);
+        let round = self.rounds.fetch_add(1, Ordering::Relaxed);
+        let first = round == 0;
         let known = lock(&self.watched).len();
         if self.tasks.may_have_new(known, thorough) {
             self.tasks.list().into_iter().for_each(|id| self.join(id, first && !self.from_start));
@@ -192,10 +208,21 @@ impl Watcher {
         }
         let moved = !last && self.sampling.as_ref().is_some_and(Sampling::leave_a_taken_signal);
         let mut unwalked = FxHashMap::default();
+        // A sleeper that wakes is sampled at once by its timer, unless the looks are the samples.
+        let looks_sample = self.sampling.is_none() || os::ROUNDS_SAMPLE;
+        let stride = if last || looks_sample {
+            1
+        } else {
+            known.div_ceil(THREADS_PER_STRIDE).clamp(1, MAX_STRIDE)
+        };
         for thread in self.all() {
             let mut thread = lock(&thread);
             if moved && thread.sampler.is_some() {
                 thread.sampler = self.sampling.as_ref().map(|sampling| sampling.start(thread.id));
+            }
+            let its_turn = (round + thread.id as usize).is_multiple_of(stride);
+            if thread.quiet_looks >= DORMANT_LOOKS && !thread.left && !its_turn {
+                continue;
             }
             if !self.look_at(&mut thread, thorough, last, &mut unwalked) {
                 lock(&self.watched).remove(&thread.id);
@@ -230,8 +257,10 @@ impl Watcher {
         };
         let own = id == self.own_thread.load(Ordering::Relaxed);
         if thread.left || own && !thorough || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
+            thread.quiet_looks = thread.quiet_looks.saturating_add((!own).into());
             return true;
         }
+        thread.quiet_looks = 0;
         thread.looks = thread.looks.saturating_add(1);
         if thorough || thread.looks <= EARLY_LOOKS {
             self.send_os_name(thread);
