@@ -69,9 +69,11 @@ pub(crate) struct Planter<'a> {
     unplaced: Vec<StackId>,
     /// Entry 0 stands for none.
     marked: Vec<Marked>,
-    /// By frame, file and line, and whether it was inlined.
-    lines: FxHashMap<(FrameId, Option<(u32, u32)>, bool), StackId>,
+    lines: FxHashMap<LineKey, StackId>,
 }
+
+/// A frame, its file and line, and whether it was inlined.
+type LineKey = (FrameId, Option<(u32, u32)>, bool);
 
 #[derive(Clone, Copy)]
 struct Placement {

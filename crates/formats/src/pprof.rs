@@ -111,6 +111,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         strings: FxHashMap::default(),
         functions: FxHashMap::default(),
         locations: FxHashMap::default(),
+        known: FxHashMap::default(),
     };
     encoder.string("");
 
@@ -166,6 +167,8 @@ struct Encoder<'a> {
     strings: FxHashMap<String, u64>,
     functions: FxHashMap<(Label, Option<FileId>), u64>,
     locations: FxHashMap<Vec<(u64, u64)>, u64>,
+    /// Locations by their labels, which each metric's tree chooses anew.
+    known: FxHashMap<Vec<Label>, u64>,
 }
 
 impl Encoder<'_> {
@@ -187,6 +190,9 @@ impl Encoder<'_> {
 
     /// `labels` are any inlined frames and then the frame that they were inlined into.
     fn location(&mut self, labels: &[Label]) -> u64 {
+        if let Some(&id) = self.known.get(labels) {
+            return id;
+        }
         let lines = labels.iter().map(|&label| {
             let location = label.location(self.recording);
             let function =
@@ -194,13 +200,15 @@ impl Encoder<'_> {
             (function, location.map_or(0, |at| at.line.into()))
         });
         let lines = lines.collect();
-        *self.locations.entry(lines).or_insert_with_key(|lines| {
+        let id = *self.locations.entry(lines).or_insert_with_key(|lines| {
             let id = self.proto.locations.len() as u64 + 1;
             let lines =
                 lines.iter().map(|&(function, line)| proto::Line { function, line }).collect();
             self.proto.locations.push(proto::Location { id, lines });
             id
-        })
+        });
+        self.known.insert(labels.to_vec(), id);
+        id
     }
 
     /// Without a source file, the module stands in for it.

@@ -108,6 +108,8 @@ impl Retention {
 
 /// An index into [`Routes::routes`], where 0 stands for none.
 type RouteId = u32;
+/// A root's kind and name.
+type RootKey = (i32, Option<TextId>);
 
 #[derive(Clone, Copy, Default)]
 struct Route {
@@ -126,7 +128,7 @@ struct Routes<'a> {
     roots: FxHashMap<ObjectId, Root>,
     by_object: Vec<RouteId>,
     routes: Vec<Route>,
-    firsts: FxHashMap<(Option<(i32, Option<TextId>)>, TextId), RouteId>,
+    firsts: FxHashMap<(Option<RootKey>, TextId), RouteId>,
     nexts: FxHashMap<(RouteId, TextId), RouteId>,
     unrouted: Vec<ObjectId>,
 }
