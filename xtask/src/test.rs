@@ -47,6 +47,8 @@ pub fn run(args: &Args) -> Result<()> {
             eprintln!("Not run: the tests in {module}*, which need {need}.");
         }
     }
+    #[cfg(unix)]
+    outcomes.push(crate::soak::unprivileged(&environment));
     outcomes.push(browser_tests(&flarewalk, &environment));
     conclude(outcomes)
 }

@@ -1,9 +1,9 @@
 //! `record -p` joins a running process and leaves it as it was.
 
-use crate::faults::scale::count;
+#[cfg(unix)]
 use crate::footprint::{Footprint, await_quiet};
+use crate::scale::count;
 use crate::support::*;
-use nix::sys::signal::Signal;
 
 pub const REQUEST: &str = "Scenarios.Service.Request()";
 
@@ -40,6 +40,7 @@ fn old_and_new_methods_and_threads_are_named_and_sampled() {
         assert_eq!(profile.processes[0].pid, service.pid());
         assert_eq!(profile.processes[0].runtime_version.as_ref(), Some(&dotnet.version));
 
+        #[cfg(unix)]
         await_quiet(service.pid());
         service.ask("work");
         assert_eq!(service.finish().exited_with(3).stderr, "");
@@ -88,7 +89,10 @@ fn it_ends_on_a_duration_on_sigterm_and_on_the_targets_exit() {
 
         let mut recorder = sandbox.attach("", service.pid());
         service.ask("work");
-        recorder.signal(Signal::SIGTERM);
+        #[cfg(unix)]
+        recorder.signal(nix::sys::signal::Signal::SIGTERM);
+        #[cfg(windows)]
+        recorder.press_ctrl_c();
         recorder.finish().success();
         assert_service_seen(&sandbox.profile());
 
@@ -110,11 +114,14 @@ fn many_cycles_leave_the_target_flat() {
                 sandbox.attach("-d 50ms", pid).finish().success();
                 assert!(!sandbox.profile().samples.is_empty());
             }
+            #[cfg(unix)]
             await_quiet(pid);
         };
         cycles(5);
+        #[cfg(unix)]
         let early = Footprint::of(pid);
         cycles(count(14, 44));
+        #[cfg(unix)]
         early.assert_flat(pid, 8000);
 
         let recorder = sandbox.attach("", pid);
@@ -128,9 +135,11 @@ fn many_cycles_leave_the_target_flat() {
 fn after_the_profiler_is_killed_the_agent_goes_quiet_and_can_be_used_again() {
     each_runtime(|dotnet, sandbox| {
         let mut service = sandbox.service(dotnet);
-        let killed = sandbox.attach("", service.pid());
+        let mut killed = sandbox.attach("", service.pid());
+        #[cfg(unix)]
         eventually("it samples", || (Footprint::of(service.pid()).timers > 0).then_some(()));
-        killed.signal(Signal::SIGKILL);
+        killed.kill();
+        #[cfg(unix)]
         await_quiet(service.pid());
         service.ask("throw");
 
@@ -173,7 +182,8 @@ fn launch_only_modes_are_refused_by_name() {
 fn the_target_may_have_another_temp_folder() {
     each_runtime(|dotnet, sandbox| {
         let mut command = sandbox.command(&dotnet.scenario("service"));
-        let mut service = command.env("TMPDIR", sandbox.folder("other")).start();
+        let mut service =
+            command.envs(["TMPDIR", "TMP"].map(|name| (name, sandbox.folder("other")))).start();
         let recorder = sandbox.attach("", service.ready());
         service.ask("work");
         assert_service_seen(&sandbox.detach(recorder));

@@ -30,7 +30,9 @@ fn nothing_to_record_is_explained() {
 #[test]
 fn an_unwritable_output_is_refused_before_the_program_runs() {
     with_one_runtime(|dotnet, sandbox| {
-        for output in ["no/such/folder.flare", "/dev/full"] {
+        for output in
+            ["no/such/folder.flare", if cfg!(windows) { "what?.flare" } else { "/dev/full" }]
+        {
             let mut recorder = sandbox.flarewalk(&format!("record -o {output} --"));
             let run = recorder.args(dotnet.scenario("hello")).run();
             assert_eq!(run.stdout, "");
@@ -88,7 +90,12 @@ fn an_agent_that_did_not_load_is_explained() {
     each_runtime(|dotnet, sandbox| {
         for switch in ["DOTNET_EnableDiagnostics", "DOTNET_EnableDiagnostics_Profiler"] {
             // A wrapper sets it, so that the profiler cannot see it beforehand.
-            let mut line = vec!["env".to_owned(), format!("{switch}=0")];
+            let mut line = if cfg!(windows) {
+                fs::write(sandbox.path("off.cmd"), format!("@set {switch}=0\r\n@%*\r\n")).unwrap();
+                vec!["off".to_owned()]
+            } else {
+                vec!["env".to_owned(), format!("{switch}=0")]
+            };
             line.extend(dotnet.scenario("hello"));
             let run = sandbox.recorder("", &line).run();
             assert_eq!(run.text("runtime"), dotnet.version);

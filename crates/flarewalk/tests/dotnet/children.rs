@@ -1,7 +1,7 @@
 //! One recording follows every .NET process that a command starts.
 
-use crate::faults::scale::count;
 use crate::footprint::{await_quiet, status};
+use crate::scale::count;
 use crate::support::*;
 use flarewalk_recording::Process;
 use std::fs;

@@ -63,7 +63,7 @@ fn perf_events_or_ptrace_denied() {
     let sandbox = Sandbox::new();
     let usual = sandbox.flarewalk("doctor").run().stdout;
     for call in ["perf", "ptrace"] {
-        let denied = sandbox.run(&[&target("Scenarios", "deny"), call, FLAREWALK, "doctor"]).stdout;
+        let denied = sandbox.run(&[&target("Scenarios", "deny"), call, &binary(), "doctor"]).stdout;
         assert_says(&denied, call);
         // On a machine that refuses the call anyway, the two reports are rightly the same.
         let refused_anyway =

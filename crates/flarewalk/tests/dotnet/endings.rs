@@ -1,9 +1,11 @@
 //! However the target or the file ends, what was recorded can be read.
 
+#[cfg(unix)]
 use crate::footprint::{Footprint, await_quiet};
 use crate::support::*;
-use nix::sys::signal::Signal;
+
 use std::fs;
+#[cfg(unix)]
 use std::path::Path;
 
 #[track_caller]
@@ -16,9 +18,12 @@ fn assert_last_work(sandbox: &Sandbox, exit_code: i32) {
 #[test]
 fn a_crash_keeps_the_last_samples() {
     each_runtime(|dotnet, sandbox| {
-        for (how, code) in
-            [("kill", 137), ("fail-fast", 134), ("unhandled", 134), ("overflow", 134)]
-        {
+        for (how, code) in [
+            ("kill", exit::KILLED),
+            ("fail-fast", exit::FAIL_FAST),
+            ("unhandled", exit::UNHANDLED),
+            ("overflow", exit::STACK_OVERFLOW),
+        ] {
             println!("ending by {how}");
             sandbox
                 .recorder("", &dotnet.scenario(&format!("ending {how}")))
@@ -34,9 +39,9 @@ fn ctrl_c_keeps_the_last_samples() {
     each_runtime(|dotnet, sandbox| {
         let mut recorder = sandbox.recorder("", &dotnet.scenario("ending signalled")).start();
         recorder.ready();
-        recorder.signal_group(Signal::SIGINT);
-        recorder.wait().exited_with(130);
-        assert_last_work(sandbox, 130);
+        recorder.press_ctrl_c();
+        recorder.wait().exited_with(exit::CTRL_C);
+        assert_last_work(sandbox, exit::CTRL_C);
     });
 }
 
@@ -49,7 +54,7 @@ fn a_killed_profiler_leaves_a_file_that_opens() {
             let profile = Profile::peek(&sandbox.path(Sandbox::FILE))?;
             (profile.cpu_in("Scenarios.Ending.LastWork()") > 260_000).then_some(())
         });
-        recorder.signal(Signal::SIGKILL);
+        recorder.kill();
         let report = sandbox.report("--view top");
         assert_says(&report.stdout, "Scenarios.Work.Rounds(int)");
         assert_says(&report.stderr, "cut");
@@ -79,6 +84,7 @@ fn a_file_cut_at_any_byte_opens_with_a_warning() {
 
 /// Keeps a recorded `service` busy until the file takes no more, and checks how both end.
 #[track_caller]
+#[cfg(unix)]
 pub fn assert_outlives_the_disk(mut recorder: Running, pid: u32, file: &Path) {
     eventually("the disk is full", || {
         recorder.ask("throw");
@@ -91,6 +97,7 @@ pub fn assert_outlives_the_disk(mut recorder: Running, pid: u32, file: &Path) {
 }
 
 /// Waits until the file holds some of the `service` scenario's work, and returns its length.
+#[cfg(unix)]
 pub fn await_first_chunks(file: &Path) -> u64 {
     eventually("the file has samples", || {
         (Profile::peek(file)?.cpu_in("Scenarios.Service.Crunch()") > 20_000).then_some(())
@@ -99,6 +106,7 @@ pub fn await_first_chunks(file: &Path) -> u64 {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_limit_on_the_files_size_ends_only_the_recording() {
     with_one_runtime(|dotnet, sandbox| {
         let mut recorder = sandbox.recorder("", &dotnet.scenario("service")).start();
@@ -111,6 +119,7 @@ fn a_limit_on_the_files_size_ends_only_the_recording() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_pipe_that_closes_does_not_stop_the_target() {
     with_one_runtime(|dotnet, sandbox| {
         nix::unistd::mkfifo(&sandbox.path(Sandbox::FILE), nix::sys::stat::Mode::S_IRWXU).unwrap();

@@ -6,8 +6,7 @@ mod code;
 mod hostile;
 mod musl;
 mod privacy;
-#[path = "../scale/mod.rs"]
-pub mod scale;
+use crate::scale;
 mod signal_stacks;
 mod size;
 mod stopped;

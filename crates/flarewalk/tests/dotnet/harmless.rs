@@ -1,9 +1,9 @@
 //! The target behaves as it does unprofiled.
 
 use crate::faults::EVERY_MODE;
-use crate::faults::scale::count;
 use crate::footprint::{Footprint, await_quiet};
 use crate::layouts::{self, NOBODY};
+use crate::scale::count;
 use crate::support::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};

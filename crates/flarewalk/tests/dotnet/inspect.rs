@@ -55,8 +55,9 @@ fn top_shows_methods_threads_allocations_and_gc() {
         let _server = tmux(&["-D"]).start();
         eventually("tmux listens", || sandbox.path("tmux.socket").exists().then_some(()));
         let script = format!("\"$0\" top -p {}; echo \"exit code $?\"; read -r _", service.pid());
+        let flarewalk = binary();
         let session =
-            ["new-session", "-d", "-x", "180", "-y", "50", "sh", "-c", &script, FLAREWALK];
+            ["new-session", "-d", "-x", "180", "-y", "50", "sh", "-c", &script, &flarewalk];
         tmux(&session).run().success();
         let await_screen = |text: &str| {
             eventually(&format!("the screen shows {text}"), || {

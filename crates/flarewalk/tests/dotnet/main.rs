@@ -1,5 +1,7 @@
 //! Flarewalk against real .NET runtimes, with the programs of `tests/targets`, whose answers are known.
 
+#[path = "../scale/mod.rs"]
+mod scale;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -19,6 +21,7 @@ mod inspect;
 mod jit;
 mod locks;
 mod names;
+mod old_runtime;
 mod outputs;
 mod sampling;
 mod source;
@@ -36,8 +39,7 @@ mod footprint;
 mod harmless;
 #[cfg(unix)]
 mod layouts;
-#[cfg(unix)]
-mod old_runtime;
+
 #[cfg(unix)]
 mod other_profiler;
 #[cfg(unix)]

@@ -45,7 +45,8 @@ fn methods_without_safepoints_read_60_30_10() {
     each_runtime_alone(|dotnet, sandbox| {
         let Recorded { run, profile } = sandbox.record("", &dotnet.scenario(&scenario));
         assert_split(&profile);
-        assert_eq!(profile.processes[0].engine(), Engine::CpuTimer);
+        let engine = if cfg!(windows) { Engine::Suspend } else { Engine::CpuTimer };
+        assert_eq!(profile.processes[0].engine(), engine);
         assert_share("the rate", samples_per_cpu_second(&profile, CALLER), timer_rate(), 0.9);
         assert_near("CPU time", profile.cpu_us(|_| true), run.number("process_cpu_us"), 0.05);
         assert_eq!(profile.losses, []);
@@ -146,7 +147,7 @@ fn without_perf_events_a_high_rate_falls_back_and_says_so() {
     each_runtime(|dotnet, sandbox| {
         let deny = target("Scenarios", "deny");
         let mut recorder =
-            sandbox.command(&[&deny, "perf", FLAREWALK, "record", "--rate", "10000"]);
+            sandbox.command(&[&deny, "perf", &binary(), "record", "--rate", "10000"]);
         recorder.args(["-o", Sandbox::FILE, "--"]).args(dotnet.scenario("split 500"));
         let Recorded { run, profile } = sandbox.recorded(&mut recorder);
         assert_says(&run.stderr, "perf");

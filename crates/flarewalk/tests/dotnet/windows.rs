@@ -27,7 +27,7 @@ fn paths_may_have_spaces_and_other_scripts() {
         let (file, app) = (format!(r"{AWKWARD}\запись 1.flare"), folder.join("Scenarios.dll"));
         let line = [dotnet.host.to_str().unwrap(), app.to_str().unwrap(), "split", "500"];
         let recorded = run(&[&["record", "-o", &file, "--"][..], &line].concat());
-        // The next command is printed ready to paste, and neither shell takes single quotes as cmd does.
+        // The next command is printed ready to paste. Only double quotes suit both shells.
         assert_says(&recorded.stderr, &format!("\"{file}\""));
         let profile = Profile::open(&sandbox.path(&file));
         profile.assert_ran(&["Scenarios.Split.Caller()", SIXTY], 150);
