@@ -25,3 +25,18 @@ jobs:
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
+
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      # The oldest SDK builds programs that run on every runtime.
+      - uses: actions/setup-dotnet@v4
+        with:
+          dotnet-version: 8.0.x
+      - run: dotnet new globaljson --sdk-version 8.0.100 --roll-forward latestFeature
+      - uses: mamba-org/setup-micromamba@v2
+      # The runner has MinGW on PATH already.
+      - run: rustup toolchain install 1.95 --profile minimal --target x86_64-pc-windows-gnu
+      - run: cargo +1.95 xtask test-windows --runtimes 8,9,10
