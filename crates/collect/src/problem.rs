@@ -29,7 +29,8 @@ pub enum Problem {
     )]
     NoDiagnosticsSocket(u32, String),
     #[error(
-        "the runtime is .NET {0}, which is too old; the agent needs .NET 8 or later, so upgrade it"
+        "the runtime is .NET {0}, which is too old to attach to; upgrade to .NET 8 or later, or \
+         launch the program with `flarewalk record --`"
     )]
     RuntimeTooOld(String),
     #[error(
@@ -54,7 +55,7 @@ pub enum Problem {
     #[error("cannot record process {pid}: {reason}")]
     Refused { pid: u32, reason: String },
     #[error(
-        "the agent did not load, so nothing was recorded: no .NET 8 or later runtime started with \
+        "the agent did not load, so nothing was recorded: no .NET runtime started with \
          its variables. Check that the command gets as far as running .NET code, does not set \
          DOTNET_EnableDiagnostics=0, {NO_AGENT_CAUSES}"
     )]

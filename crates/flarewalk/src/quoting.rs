@@ -49,3 +49,18 @@ pub fn systemd(text: &str) -> String {
 pub fn dockerfile(text: &str) -> String {
     text.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('\n', " ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_shells_get_a_path_as_text() {
+        let path = r"C:\O'Neil’s $x 100%\é";
+        assert_eq!(
+            powershell(path),
+            r"'C:\O''Neil' + [char]0x2019 + 's $x 100%\' + [char]0xE9 + ''"
+        );
+        assert_eq!(batch(path), r"C:\O'Neil’s $x 100%%\é");
+    }
+}

@@ -265,6 +265,7 @@ impl Task {
             return None;
         }
         self.suspended_at = Some(self.cpu_ns);
+        let asked = now_ns();
         let copied = suspension::copy(&self.handle, self.teb, room, meanwhile)?;
         let (now, pc, before) = (now_ns(), copied.capture.pc, self.in_kernel.take());
         if copied.capture.code[0] == RET && waiting.unwrap_or_else(|| follows_system_call(pc)) {
@@ -278,6 +279,8 @@ impl Task {
         let blocked = self.in_kernel.as_ref().is_some_and(|call| {
             waiting.is_some() || waits.contain(pc) || now - call.since_ns >= TICKS_NS
         });
+        // On a busy machine a thread can take long to stop, and all that while it was as it is found.
+        self.count_state(asked, !blocked);
         self.count_state(now, !blocked);
         Some(copied)
     }
