@@ -42,8 +42,8 @@ impl Heard {
 extern "system" fn on_console_event(event: u32) -> i32 {
     Heard::Console.announce();
     // When the window is closed, the process is killed as soon as this returns, or some seconds later.
-    while event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT {
-        std::thread::park();
+    if event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT {
+        std::thread::sleep(Duration::MAX);
     }
     1
 }
