@@ -14,7 +14,7 @@ use flarewalk_clr::events::MethodCode;
 use flarewalk_clr::names::MethodId;
 use flarewalk_clr::profiling::{Class, Function, Info, Module};
 use flarewalk_clr::signature::{Generics, SignatureReader};
-use flarewalk_protocol::{Code, Funclet, Message, Method, SourceMap};
+use flarewalk_protocol::{Code, Funclet, Message, Method, SourceMap, encode};
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
@@ -28,6 +28,8 @@ pub struct Unloads {
 
 /// By this long after its announcement, a module's code can no longer be found.
 const UNLOAD_GRACE: Duration = Duration::from_millis(200);
+
+const MAX_ANSWERED_MAP_BYTES: usize = 48 << 10;
 
 static UNLOADS: Mutex<Unloads> =
     Mutex::new(Unloads { dynamic_methods: BTreeSet::new(), last_module: None });
@@ -61,7 +63,10 @@ pub fn compiled(info: Info, event: &MethodCode) {
         Some(id) => Method::Defined(id),
         None => Method::Named { module: event.module_id, name: event.display_name() },
     };
-    let map = source::of_new_code(info, function, &method, event.start);
+    let may_be_optimized =
+        !matches!(event.tier(), "unoptimized" | "tier 0" | "tier 0 instrumented");
+    let body = source::Body { start: event.start, len: event.len, may_be_optimized };
+    let map = source::of_new_code(info, function, &method, body);
     let code = describe(function, method, event.start, event.len);
     send(&Message::Compiled(Code { tier: Some(event.tier().to_owned()), map, ..code }));
 }
@@ -77,8 +82,16 @@ pub fn locate(address: u64) -> Option<Code> {
         let body =
             info.bodies(function, version).into_iter().find(|body| body.contains(&address))?;
         let method = method(info, function)?;
-        let map = source::ask(info, function, &method, body.start).unwrap_or_default();
-        Some(Code { map, ..describe(function, method, body.start, (body.end - body.start) as u32) })
+        let (start, len) = (body.start, (body.end - body.start) as u32);
+        let map = source::ask(
+            info,
+            function,
+            &method,
+            source::Body { start, len, may_be_optimized: true },
+        );
+        // An answer has to fit one message, and a name matters more than a line.
+        let map = map.filter(|map| encode(map).len() <= MAX_ANSWERED_MAP_BYTES);
+        Some(Code { map: map.unwrap_or_default(), ..describe(function, method, start, len) })
     })?
 }
 

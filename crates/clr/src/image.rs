@@ -19,7 +19,8 @@ pub struct Headers {
     pub time_stamp: u32,
     /// The length of the image when loaded.
     pub loaded_len: u32,
-    directories: Vec<Range<u32>>,
+    /// Only those that are read, since Windows clears others as it loads an assembly.
+    directories: [(usize, Range<u32>); 4],
     sections: Vec<Section>,
 }
 
@@ -60,6 +61,7 @@ impl Headers {
         let (_symbols, optional_len, _flags) = (bytes.u64()?, bytes.u16()?, bytes.u16()?);
         let optional = bytes.take(optional_len.into())?;
         let directories = if Bytes(optional).u16()? == 0x20B { 112 } else { 96 };
+        let find = |index: usize| directory(&mut Bytes::at(optional, directories + index * 8)?);
         let sections = (0..section_count).map(|_| {
             let mut section = Bytes::at(bytes.take(40)?, 12)?;
             Some(Section {
@@ -71,18 +73,16 @@ impl Headers {
         Some(Self {
             time_stamp,
             loaded_len: Bytes::at(optional, 56)?.u32()?,
-            directories: optional
-                .get(directories..)?
-                .chunks(8)
-                .map(|entry| directory(&mut Bytes(entry)).unwrap_or_default())
-                .collect(),
+            directories: [Self::EXPORTS, Self::EXCEPTIONS, Self::DEBUG, Self::CLI]
+                .map(|index| (index, find(index).unwrap_or_default())),
             sections: sections.collect::<Option<_>>()?,
         })
     }
 
     /// The RVAs of one of the tables that any PE image may have.
     pub fn directory(&self, index: usize) -> Range<u32> {
-        self.directories.get(index).cloned().unwrap_or_default()
+        let found = self.directories.iter().find(|(kind, _)| *kind == index);
+        found.map_or(0..0, |(_, range)| range.clone())
     }
 
     /// How far into the image an RVA is: in its file if `flat`, and else as loaded.

@@ -74,7 +74,14 @@ pub fn type_name(text: &str) -> String {
 pub fn method(owner: &str, name: &str, signature: &str) -> String {
     let list =
         signature.split_once("  (").and_then(|(_, rest)| rest.strip_suffix(')')).unwrap_or("");
-    let parameters: Vec<String> = split(list).map(type_name).collect();
+    let mut parameters: Vec<String> = split(list).map(type_name).collect();
+    let written = crate::names::written::from_text(owner, name);
+    if written.is_some() {
+        parameters.retain(|parameter| !parameter.contains("<>c__DisplayClass"));
+        // A state machine does not tell the parameters of the method that it was made of.
+        parameters.extend((name == "MoveNext").then(|| "…".to_owned()));
+    }
+    let (owner, name) = written.as_ref().map_or((owner, name), |(owner, name)| (owner, name));
     let owner =
         if matches!(owner, "" | "dynamicClass") { String::new() } else { owner_name(owner) + "." };
     format!("{owner}{name}({})", parameters.join(", "))
@@ -170,6 +177,20 @@ mod tests {
             ("Program+<>c__DisplayClass0_0", "Program.<>c__DisplayClass0_0"),
         ] {
             assert_eq!(type_name(text), expected);
+        }
+    }
+
+    #[test]
+    fn what_the_compiler_made_names_its_origin() {
+        for (owner, name, expected) in [
+            ("Shop.Cart`1+<Pay>d__4[System.Int64]", "MoveNext", "Shop.Cart<long>.Pay(…)"),
+            ("Shop.Cart+<>c__DisplayClass2_0", "<Total>b__1", "Shop.Cart.Total.lambda#2_1()"),
+            ("Shop.Cart+<>c+<<Total>b__2_0>d", "MoveNext", "Shop.Cart.Total.lambda#2_0(…)"),
+            ("Program", "<<Main>$>g__Sum|0_0", "Program.Main.Sum()"),
+            ("Program+<<Main>$>d__0", "MoveNext", "Program.Main(…)"),
+            ("Shop.Cart+<>c", ".cctor", "Shop.Cart.<>c..cctor()"),
+        ] {
+            assert_eq!(method(owner, name, "void  ()"), expected);
         }
     }
 

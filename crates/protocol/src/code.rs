@@ -87,6 +87,8 @@ pub struct SourceMap {
     pub inlinees: Vec<Inlinee>,
     /// In order of offset.
     pub mappings: Vec<Mapping>,
+    /// A copy of the code, if it may be optimized, and so have blocks that no mapping accounts for.
+    pub instructions: Vec<u8>,
 }
 
 /// One compiled body of a method.

@@ -2,9 +2,9 @@
 
 use crate::access::{Access, Memory, file_reader};
 use crate::libraries::{Mapped, SharedBinary, Shelf};
-use crate::managed::Assemblies;
+use crate::managed::{Assemblies, complete};
 use crate::sources::Sources;
-use crate::unwind_codes::Rule;
+use crate::unwind_codes::{EPILOGUE_BYTES, Rule};
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
 use flarewalk_recording::{Builder, FrameId, FrameKind, LocationId, ModuleId, TextId};
@@ -282,6 +282,12 @@ impl Space {
         })
     }
 
+    /// The instructions at an address, while the process lives.
+    pub(crate) fn code_at(&self, address: u64) -> Option<[u8; EPILOGUE_BYTES]> {
+        let mut code = [0; EPILOGUE_BYTES];
+        self.access.memory.as_ref()?(address, &mut code).then_some(code)
+    }
+
     pub(crate) fn is_code(&self, address: u64) -> bool {
         self.compiled_at(address).is_some()
             || self.assemblies.holds(address)
@@ -307,6 +313,10 @@ impl Space {
             let start = self.compiled_at(address)?;
             let compiled = self.compiled.get_mut(&start)?;
             compiled.cached.push(address);
+            let map = &mut compiled.code.map;
+            if !map.instructions.is_empty() {
+                map.mappings = complete(&map.mappings, &std::mem::take(&mut map.instructions));
+            }
             let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
             let mut sources = Sources { out, access: &self.access, shelf: &self.shelf };
             let offset = (address - start) as u32;

@@ -11,6 +11,8 @@ const REGISTERS: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 1
 /// Native code on Windows may find its frame by any register that calls preserve. Elsewhere only
 /// rbp is worth the time.
 const ALL_REGISTERS: bool = cfg!(windows);
+/// No epilogue is longer: it pops eight registers at most, and jumps.
+pub const EPILOGUE_BYTES: usize = 24;
 /// How far above the stack pointer a frame is sought that `stackalloc` has moved.
 const MAX_STACKALLOC_BYTES: u64 = 1 << 20;
 

@@ -63,13 +63,19 @@ impl Space {
                         step => step,
                     }
                 }
-                Some(Exit::Managed { rule, function }) => leave_epilogue(
-                    code,
-                    |target| function.contains(&target),
-                    &mut registers,
-                    &stack,
-                )
-                .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code)),
+                Some(Exit::Managed { rule, function }) => {
+                    // A frame that a signal interrupted may be in its epilogue too.
+                    let fetched =
+                        (exact && !places.is_empty()).then(|| self.code_at(registers.pc)).flatten();
+                    let code = fetched.as_ref().map_or(code, |code| code);
+                    leave_epilogue(
+                        code,
+                        |target| function.contains(&target),
+                        &mut registers,
+                        &stack,
+                    )
+                    .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code))
+                }
                 Some(Exit::Unknown) => Step::NoRule,
                 None if exact => leave_stub(&mut registers, &stack, &is_code),
                 None => break Some("[broken stack: unknown return address]"),

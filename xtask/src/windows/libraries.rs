@@ -4,6 +4,7 @@ use super::COMPILER;
 use crate::programs::Run;
 use crate::targets;
 use anyhow::Result;
+use std::path::PathBuf;
 use std::process::Command;
 
 pub fn build() -> Result<()> {
@@ -19,5 +20,12 @@ pub fn build() -> Result<()> {
             .args(["-shared", "-static", "-lpthread"])
             .run()?;
     }
-    Ok(())
+    // Only clang writes a PDB. It does not find Debian's MinGW libraries by itself.
+    let libgcc =
+        PathBuf::from(Command::new(COMPILER).arg("-print-libgcc-file-name").read()?.trim());
+    let clang = ["--target=x86_64-w64-mingw32", "-fuse-ld=lld", "-gcodeview", "-Wl,--pdb=,-s"];
+    targets::compile_c(Command::new("clang"), "libsplit.dll", &[&interop[..], &clang].concat())
+        .args(["-shared", "-static", "-lpthread", "-L"])
+        .arg(libgcc.with_file_name(""))
+        .run()
 }

@@ -27,8 +27,24 @@ static UNFINISHED: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
 static HAS_PDB: Mutex<BTreeMap<u64, bool>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
-    /// The function that this thread compiled last, and where its code starts.
-    static LATEST: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
+    /// The function that this thread compiled last, and its code.
+    static LATEST: Cell<Option<(Function, Body)>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy)]
+pub struct Body {
+    pub start: u64,
+    pub len: u32,
+    pub may_be_optimized: bool,
+}
+
+impl Body {
+    fn instructions(self) -> Vec<u8> {
+        self.may_be_optimized
+            .then(|| os::read_memory(self.start, self.len as usize))
+            .flatten()
+            .unwrap_or_default()
+    }
 }
 
 pub fn forget_modules() {
@@ -41,16 +57,16 @@ pub fn forget() {
     forget_modules();
 }
 
-pub fn of_new_code(info: Info, function: Function, method: &Method, start: u64) -> SourceMap {
-    LATEST.set((function.get(), start));
+pub fn of_new_code(info: Info, function: Function, method: &Method, body: Body) -> SourceMap {
+    LATEST.set(Some((function, body)));
     (!EVENTS_COME.load(Ordering::Relaxed))
-        .then(|| ask(info, function, method, start))
+        .then(|| ask(info, function, method, body))
         .flatten()
         .unwrap_or_default()
 }
 
 /// The runtime keeps what it works out for an answer, so it is asked only where a line can come of it.
-pub fn ask(info: Info, function: Function, method: &Method, start: u64) -> Option<SourceMap> {
+pub fn ask(info: Info, function: Function, method: &Method, body: Body) -> Option<SourceMap> {
     let Method::Defined(id) = method else { return None };
     let known = lock(&HAS_PDB).get(&id.module).copied();
     let useful = known.unwrap_or_else(|| {
@@ -58,11 +74,15 @@ pub fn ask(info: Info, function: Function, method: &Method, start: u64) -> Optio
         lock(&HAS_PDB).insert(id.module, found);
         found
     });
-    let mut entries = useful.then(|| info.il_map(function, start))??;
+    let mut entries = useful.then(|| info.il_map(function, body.start))??;
     // Of those that start together, all but the last are empty.
     entries.sort_by_key(|&[_, start, end]| (start, end != start));
     let mappings = entries.iter().filter_map(|&[il, start, _]| Mapping::from_runtime(start, il, 0));
-    Some(SourceMap { inlinees: Vec::new(), mappings: mappings.collect() })
+    Some(SourceMap {
+        inlinees: Vec::new(),
+        mappings: mappings.collect(),
+        instructions: body.instructions(),
+    })
 }
 
 fn may_have_pdb(info: Info, module: u64) -> Option<bool> {
@@ -95,7 +115,8 @@ fn take_chunk(info: Info, mut payload: Bytes) -> Option<()> {
     let (chunk, len) = (payload.u32()?, payload.u32()?);
     let data = payload.take(len as usize)?;
     // The runtime repeats these events for code that it is about to free. Nothing announced those.
-    let (_, start) = Some(LATEST.get()).filter(|&(latest, _)| latest == function)?;
+    let (_, body) = LATEST.get().filter(|(latest, _)| latest.get() == function)?;
+    let start = body.start;
     let whole;
     let data = if chunk == LAST {
         data
@@ -106,7 +127,8 @@ fn take_chunk(info: Info, mut payload: Bytes) -> Option<()> {
         &whole
     };
     LATEST.take();
-    send(&Message::CodeMapped { start, map: parse(info, Bytes(data))? });
+    let map = SourceMap { instructions: body.instructions(), ..parse(info, Bytes(data))? };
+    send(&Message::CodeMapped { start, map });
     Some(())
 }
 

@@ -17,28 +17,58 @@ use crate::spelling::angled;
 use std::borrow::Cow;
 
 /// `<Total>b__2_0` has the origin `Total` and the tail `b__2_0`.
-pub(crate) fn split(name: &str) -> Option<(&str, &str)> {
+fn split(name: &str) -> Option<(&str, &str)> {
     name.strip_prefix('<')?.rsplit_once('>')
 }
 
 /// The name of the method that a state machine was made of, with `-` for any `.`.
-pub(crate) fn machine_origin(type_name: &str) -> Option<&str> {
+fn machine_origin(type_name: &str) -> Option<&str> {
     split(type_name).filter(|(_, tail)| tail.starts_with('d')).map(|(origin, _)| origin)
 }
 
 /// What to call a lambda or a local function, and the compiler's numbers for it.
-pub(crate) fn nested_function(tail: &str) -> Option<(&str, &str)> {
+fn nested_function(tail: &str) -> Option<(&str, &str)> {
     match tail.strip_prefix("b__") {
-        Some(numbers) => Some((LAMBDA, numbers)),
+        Some(numbers) => Some(("lambda", numbers)),
         None => tail.strip_prefix("g__")?.split_once('|'),
     }
 }
 
-pub(crate) const LAMBDA: &str = "lambda";
-
 /// Top-level statements are in `<Main>$`.
-pub(crate) fn plain(name: &str) -> &str {
+fn plain(name: &str) -> &str {
     if name == "<Main>$" { "Main" } else { name }
+}
+
+/// As far as an event's text tells: the type that the author wrote, and the path of a method in it.
+/// Without metadata there is nothing to count, so a lambda keeps the compiler's numbers.
+pub(crate) fn from_text(owner: &str, name: &str) -> Option<(String, String)> {
+    let (path, arguments) = owner.split_at(owner.find('[').unwrap_or(owner.len()));
+    let (outer, class) = path.rsplit_once('+').unwrap_or(("", path));
+    // The type arguments of a generic method are its class's too.
+    let arguments = if class.contains('`') { "" } else { arguments };
+    if let Some(origin) = machine_origin(class).filter(|_| name == "MoveNext") {
+        let (outer, origin) = (format!("{outer}{arguments}"), origin.replace('-', "."));
+        return from_text(&outer, &origin).or(Some((outer, origin)));
+    }
+    let author =
+        if class.starts_with("<>c") { format!("{outer}{arguments}") } else { owner.to_owned() };
+    let (origin, tail) = split(name)?;
+    if name == "<Main>$" {
+        return Some((author, plain(name).to_owned()));
+    }
+    let (label, numbers) = nested_function(tail)?;
+    let (member, own) = place(class, numbers);
+    let number = if tail.starts_with('b') { format!("#{member}_{own}") } else { String::new() };
+    Some((author, format!("{}.{label}{number}", plain(origin))))
+}
+
+/// The compiler's number for the enclosing member, which is in a function's name or else in its
+/// class's, and for the function.
+fn place<'a>(class: &'a str, numbers: &'a str) -> (&'a str, &'a str) {
+    numbers.split_once('_').unwrap_or_else(|| {
+        let scope = class.trim_start_matches("<>c__DisplayClass");
+        (scope.split('_').next().unwrap_or(scope), numbers)
+    })
 }
 
 fn type_name(metadata: &Metadata, row: u32) -> Cow<'_, str> {
@@ -145,12 +175,8 @@ fn rank(metadata: &Metadata, author: u32, method: u32, origin: &str, label: &str
             else {
                 continue;
             };
-            // The number of the enclosing member is in the function's name or else in its class's.
             let class = type_name(metadata, owner);
-            let (member, own) = numbers.split_once('_').unwrap_or_else(|| {
-                let scope = class.trim_start_matches("<>c__DisplayClass");
-                (scope.split('_').next().unwrap_or(scope), numbers)
-            });
+            let (member, own) = place(&class, numbers);
             alike.push((member.parse::<u32>().ok(), own.parse::<u32>().ok(), candidate));
         }
     }

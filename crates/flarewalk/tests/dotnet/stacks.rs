@@ -44,11 +44,13 @@ fn managed_and_native_frames_interleave() {
 }
 
 #[test]
-#[cfg(unix)]
 fn a_separate_debug_file_names_what_was_stripped() {
     each_runtime(|dotnet, sandbox| {
         let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("interop libsplit.so"));
-        profile.assert_ran(&["interop_spin", "hidden_rounds"], 320);
+        // A PDB has the parameters of a C function too.
+        let path = ["interop_spin(int)", "hidden_rounds()"]
+            .map(|name| if cfg!(windows) { name } else { name.split('(').next().unwrap() });
+        profile.assert_ran(&path, 320);
     });
 }
 

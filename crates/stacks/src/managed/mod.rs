@@ -1,6 +1,7 @@
 //! Managed code: the modules that define it, its precompiled form, and its lines.
 
 mod bounds;
+mod flow;
 mod il;
 mod inlining;
 mod lines;
@@ -9,4 +10,5 @@ mod native_format;
 mod pdb;
 mod ready_to_run;
 
+pub use flow::complete;
 pub use modules::Assemblies;

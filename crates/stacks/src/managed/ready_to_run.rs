@@ -3,6 +3,7 @@
 //! All of it comes from the image's own tables, so the names outlive a process that was killed.
 
 use super::bounds;
+use super::flow::complete;
 use super::inlining::mapping_at;
 use super::native_format::{array, hashed_values, unsigned};
 use flarewalk_clr::bytes::Bytes;
@@ -125,12 +126,14 @@ impl ReadyToRun {
     }
 
     /// The IL offset for an RVA.
-    pub fn il_at(&self, rva: u32, read: impl FnOnce(Range<u32>) -> Option<Vec<u8>>) -> Option<u32> {
+    pub fn il_at(&self, rva: u32, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<u32> {
         let (index, function) = self.function_at(rva)?;
         let (first, _) = self.entry_of(index)?;
         let section = self.debug_info.1.get_or_init(|| read(self.debug_info.0.clone())).as_ref()?;
         let mappings = bounds::mappings(section, self.version, first)?;
-        let offset = |rva: u32| rva.checked_sub(self.functions[first as usize].code.start);
+        let start = self.functions[first as usize].code.start;
+        let mappings = complete(&mappings, &read(start..function.code.end)?);
+        let offset = |rva: u32| rva.checked_sub(start);
         mapping_at(&mappings, offset(function.code.start)?, offset(rva)?)?.il
     }
 

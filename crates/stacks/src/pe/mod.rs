@@ -11,7 +11,7 @@ use crate::image::Image;
 use crate::libraries::Binary;
 use crate::native::Function;
 use crate::unwind::{Registers, StackCopy, Step};
-use crate::unwind_codes::{Rule, leave_epilogue};
+use crate::unwind_codes::{EPILOGUE_BYTES, Rule, leave_epilogue};
 use exports::Exports;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;
@@ -25,8 +25,6 @@ use std::fs::File;
 use std::path::PathBuf;
 
 const PAGE: usize = 4096;
-/// No epilogue is longer: it pops eight registers at most, and jumps.
-const EPILOGUE_BYTES: u32 = 24;
 
 pub struct Pe {
     image: Image,
@@ -109,7 +107,7 @@ impl Binary for Pe {
     ) -> Step {
         let rva = address as u32;
         if !self.exits.contains_key(&rva) {
-            let code = self.image.read_from(rva, EPILOGUE_BYTES).unwrap_or_default();
+            let code = self.image.read_from(rva, EPILOGUE_BYTES as u32).unwrap_or_default();
             self.exits.insert(rva, (self.table().rule(&self.image, rva), code));
         }
         match self.leave(rva, registers, stack, is_code) {
