@@ -38,12 +38,12 @@ impl Group {
     }
 
     /// Asks the child to end.
-    pub fn stop(&self) -> bool {
-        kill(self.0, Signal::SIGTERM).is_ok()
+    pub fn stop(&self) {
+        let _ = kill(self.0, Signal::SIGTERM);
     }
 
-    pub fn kill(&self) -> bool {
-        killpg(self.0, Signal::SIGKILL).is_ok()
+    pub fn kill(&self) {
+        let _ = killpg(self.0, Signal::SIGKILL);
     }
 }
 

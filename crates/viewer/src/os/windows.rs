@@ -54,14 +54,14 @@ impl Group {
     }
 
     /// Asks the group to end. Ctrl-Break is the only event that can be sent to one group alone.
-    pub fn stop(&self) -> bool {
+    pub fn stop(&self) {
         // SAFETY: it takes no pointers.
-        unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) != 0 }
+        unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) };
     }
 
-    pub fn kill(&self) -> bool {
+    pub fn kill(&self) {
         // SAFETY: the handle is open.
-        unsafe { TerminateJobObject(self.job.as_raw_handle(), 1) != 0 }
+        unsafe { TerminateJobObject(self.job.as_raw_handle(), 1) };
     }
 }
 

@@ -125,7 +125,9 @@ impl Recorder {
             && !run.stopping
             && let Some(group) = run.living()
         {
-            run.stopping = group.stop();
+            // If the request cannot be sent, as without a console, the page goes on to offer force.
+            group.stop();
+            run.stopping = true;
         }
     }
 
@@ -134,7 +136,8 @@ impl Recorder {
         if let Some(run) = lock(&self.run).as_mut()
             && let Some(group) = run.living()
         {
-            run.stopping |= group.kill();
+            group.kill();
+            run.stopping = true;
         }
     }
 
