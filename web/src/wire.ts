@@ -317,7 +317,11 @@ folded: Array<[number, number, Mark | null]>,
 /**
  * File, line, tier.
  */
-locations: Array<[number, number, number | null]>, sources: Array<SourceText>, snapshots: Array<EmbeddedSnapshot>, findings: Findings,
+locations: Array<[number, number, number | null]>, sources: Array<SourceText>,
+/**
+ * For each file, whether the recording has its text or its checksum.
+ */
+known_files: Array<boolean>, snapshots: Array<EmbeddedSnapshot>, findings: Findings,
 /**
  * Time, thread, stack, duration.
  */

@@ -6,7 +6,7 @@ use crate::query::{self, Analysed, Tracer};
 use crate::wire::{Embedded, EmbeddedCollection, EmbeddedSnapshot, Page};
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use flarewalk_analysis::{Label, Retention, Unit, stacks_without_plumbing};
-use flarewalk_recording::{Heap, Recording, Snapshot, StackId, ThreadId, WaitKind};
+use flarewalk_recording::{ChecksumKind, Heap, Recording, Snapshot, StackId, ThreadId, WaitKind};
 use flate2::{Compression, write::GzEncoder};
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
@@ -121,6 +121,9 @@ fn embed(recording: &Recording, most: usize) -> Embedded {
             .collect(),
         locations: recording.locations.iter().map(|at| (at.file, at.line, at.tier)).collect(),
         sources: recording.files.iter().map(checkouts::embedded).collect(),
+        known_files: (recording.files.iter())
+            .map(|file| file.text.is_some() || file.checksum_kind() != ChecksumKind::None)
+            .collect(),
         snapshots: recording.snapshots.iter().map(|s| embed_snapshot(recording, s)).collect(),
         findings: query::findings(recording, tracer),
         awaits: awaits.into_iter().map(|a| (a.time_us, a.site.0, a.site.1, a.values[0])).collect(),

@@ -1,6 +1,6 @@
 // Figures per line of source. Recursion counts once.
 import type { Embedded, LineRow, Lines, Page, Selection as Wanted } from "../wire";
-import { entry } from "./labels";
+import { entry, isForeign } from "./labels";
 import { compare, paged } from "./paging";
 import { Selection } from "./selection";
 
@@ -20,7 +20,7 @@ class Tally {
 }
 
 const hottestFirst = (a: Tally | LineRow, b: Tally | LineRow) =>
-  b.innermost - a.innermost || b.total - a.total;
+  Math.max(b.innermost, b.own) - Math.max(a.innermost, a.own) || b.total - a.total;
 
 const ranked = <K>(tallies: Map<K, Tally>) =>
   [...tallies].sort(([keyA, a], [keyB, b]) => hottestFirst(a, b) || compare(keyA, keyB));
@@ -51,12 +51,13 @@ export function lines(
       const [, frame, , location] = data.stacks[at];
       if (location === null) continue;
       const [file, line, tier] = data.locations[location];
-      seen++;
+      const hasSource = data.known_files[file] || !isForeign(data.frames[frame]);
+      if (hasSource) seen++;
       if ((method ?? frame + 1) !== frame + 1 || (onlyFile ?? file) !== file) continue;
       const { whole, frames, tiers } = entry(found, `${file} ${line}`, () => fresh(file, line));
       const tallies = [whole, entry(frames, frame, () => new Tally())];
       if (tier !== null) tallies.push(entry(tiers, data.texts[tier], () => new Tally()));
-      for (const tally of tallies) tally.count(leaf, at, seen === 1, value);
+      for (const tally of tallies) tally.count(leaf, at, hasSource && seen === 1, value);
     }
     total += value;
     if (seen > 0) located += value;

@@ -83,7 +83,7 @@ export function Source() {
         <output class="push">
           {data &&
             `Total ${show(data.total)}` +
-              (method === null ? `, ${percent(data.located, data.total)} with source lines` : "")}
+              (method === null ? `, ${percent(data.located, data.total)} in code with source` : "")}
         </output>
         <Search label="Find files and methods" />
       </div>

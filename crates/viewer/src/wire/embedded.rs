@@ -16,6 +16,8 @@ wire! { Serialize:
         /// File, line, tier.
         pub locations: Vec<(u32, u32, Option<u32>)>,
         pub sources: Vec<SourceText>,
+        /// For each file, whether the recording has its text or its checksum.
+        pub known_files: Vec<bool>,
         pub snapshots: Vec<EmbeddedSnapshot>,
         pub findings: Findings,
         /// Time, thread, stack, duration.

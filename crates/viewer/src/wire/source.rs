@@ -21,7 +21,7 @@ wire! { Serialize:
         pub count: usize,
         /// Of all selected stacks.
         pub total: u64,
-        /// Of those that have a line.
+        /// Of those that have source.
         pub located: u64,
         pub method: Option<Label>,
         /// The file and line to open: in own code if any is, whatever the page's search and order.
