@@ -221,11 +221,11 @@ export type Lines = { rows: Array<LineRow>, count: number,
  */
 total: number,
 /**
- * Of those that have a line.
+ * Of those that have source.
  */
 located: number, method: Label | null,
 /**
- * File and line, whatever the page's search and order.
+ * The file and line to open: in own code if any is, whatever the page's search and order.
  */
 hottest: [number, number] | null,
 /**

@@ -115,7 +115,7 @@ function Figures({ row, whole, show }: { row: LineRow } & Pick<Props, "whole" | 
       ))}
       <span role="cell" class="tier" title={tiers.join("\n")}>
         {row.tiers.at(0)?.[0]}
-        {tiers.length > 1 && ` +${tiers.length - 1}`}
+        {tiers.length > 1 && ", …"}
       </span>
     </>
   );

@@ -93,7 +93,7 @@ export function Source() {
       ) : !data ? null : !place ? (
         nothing()
       ) : (
-        <div class="split" style={{ "--side": "max(34%, 420px)" }}>
+        <div class="split" style={{ "--side": "max(28%, 360px)" }}>
           <File key={place[0]} selection={selection} place={place} all={data} />
           <Panel name="Hottest lines" title="Hottest lines">
             <Table
