@@ -73,19 +73,49 @@ fn damage(random: &mut Rng, plain: &mut Vec<u8>) {
     }
 }
 
-/// A recording of today and one of the first release, each as one batch with few events.
+/// The first few records of each kind, with their ids bent to fit. Small inputs are many times faster.
+fn thinned(recording: Recording) -> Vec<u8> {
+    const KEPT: u32 = 60;
+    fn cut<T>(records: &mut Vec<T>, ids: impl Fn(&mut T) -> Vec<&mut u32>) {
+        records.truncate(KEPT as usize);
+        records.iter_mut().flat_map(ids).for_each(|id| *id %= KEPT);
+    }
+    let mut batch = Batch::from(recording);
+    cut(&mut batch.frames, |_| Vec::new());
+    cut(&mut batch.texts, |_| Vec::new());
+    cut(&mut batch.locations, |it| it.tier.iter_mut().collect());
+    cut(&mut batch.stacks, |it| vec![&mut it.frame]);
+    let locations = batch.locations.len() as u32;
+    for (id, stack) in (0..).zip(&mut batch.stacks) {
+        stack.location = (id % 2 == 0).then(|| u32::checked_rem(id, locations)).flatten();
+    }
+    cut(&mut batch.samples, |it| vec![&mut it.stack]);
+    cut(&mut batch.allocations, |it| vec![&mut it.stack, &mut it.type_name]);
+    cut(&mut batch.survivors, |it| vec![&mut it.allocation.stack, &mut it.allocation.type_name]);
+    cut(&mut batch.exceptions, |it| {
+        let optional = it.message.iter_mut().chain(&mut it.catcher);
+        optional.chain([&mut it.stack, &mut it.type_name]).collect()
+    });
+    cut(&mut batch.collections, |it| vec![&mut it.stack]);
+    cut(&mut batch.compilations, |it| vec![&mut it.stack, &mut it.method, &mut it.tier]);
+    cut(&mut batch.waits, |it| vec![&mut it.stack]);
+    cut(&mut batch.calls, |it| vec![&mut it.stack]);
+    cut(&mut batch.call_spans, |it| vec![&mut it.stack]);
+    cut(&mut batch.awaits, |it| vec![&mut it.stack]);
+    for snapshot in &mut batch.snapshots {
+        cut(&mut snapshot.roots, |it| it.name.iter_mut().chain([&mut it.object]).collect());
+        cut(&mut snapshot.type_names, |it| vec![it]);
+        cut(&mut snapshot.bytes, |_| Vec::new());
+        cut(&mut snapshot.reference_counts, |it| vec![it]);
+        snapshot.references.truncate(snapshot.reference_counts.iter().sum::<u32>() as usize);
+        snapshot.references.iter_mut().for_each(|object| *object %= KEPT);
+    }
+    batch.encode_to_vec()
+}
+
+/// A recording of today and one of the first release.
 fn batches(dotnet: &Dotnet, sandbox: &Sandbox) -> Vec<Vec<u8>> {
     let fresh = sandbox.record(FLAGS, &dotnet.scenario(SCENARIO)).profile.clone();
-    let thinned = |recording: Recording| {
-        let mut batch = Batch::from(recording);
-        batch.samples.truncate(200);
-        batch.exceptions.truncate(30);
-        batch.compilations.truncate(30);
-        batch.allocations.truncate(30);
-        batch.call_spans.truncate(30);
-        batch.waits.truncate(30);
-        batch.encode_to_vec()
-    };
     [fresh, flarewalk_recording::read(VERSION_1).unwrap().recording].map(thinned).into()
 }
 
@@ -97,8 +127,7 @@ fn the_chunks_of_a_recording() {
     Parser { name: "chunks", megabytes: 300, mutate: mutate::bytes, parse: &opens }
         .fuzz(vec![VERSION_1.to_vec()]);
 
-    let plain =
-        Batch::from(flarewalk_recording::read(VERSION_1).unwrap().recording).encode_to_vec();
+    let plain = thinned(flarewalk_recording::read(VERSION_1).unwrap().recording);
     let parse = &|packed: &[u8]| opens(&file(packed, plain.len()));
     Parser { name: "compression", megabytes: 64, mutate: mutate::bytes, parse }
         .fuzz(vec![pack(&plain)]);
@@ -199,7 +228,8 @@ fn nettrace_files() {
 #[test]
 fn folded_stacks() {
     let _alone = alone();
-    let recording = flarewalk_recording::read(VERSION_1).unwrap().recording;
+    let plain = thinned(flarewalk_recording::read(VERSION_1).unwrap().recording);
+    let recording = Batch::decode(&*plain).unwrap().try_into().unwrap();
     let (selection, mut real) = (&Selection::all(&recording), Vec::new());
     let profile =
         flarewalk_formats::Profile { selection, metric: Metric::Cpu, shape: Shape::default() };

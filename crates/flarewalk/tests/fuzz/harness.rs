@@ -1,6 +1,5 @@
 //! Runs one parser on many inputs, and keeps those on which it fails.
 
-use crate::coverage::Coverage;
 use crate::scale::{count, random};
 use fastrand::Rng;
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -118,27 +117,22 @@ pub struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    pub fn fuzz(&self, mut inputs: Vec<Vec<u8>>) {
+    pub fn fuzz(&self, seeds: Vec<Vec<u8>>) {
         static WATCHING: Once = Once::new();
         WATCHING.call_once(start_watching);
         if let Some(path) = std::env::var_os("FLAREWALK_TEST_INPUT") {
             (self.parse)(&std::fs::read(path).unwrap());
             return;
         }
-        assert!(inputs.iter().all(|seed| (self.parse)(seed)), "{} refuses a seed", self.name);
-        let (mut random, mut coverage, mut faults) =
-            (random(), Coverage::default(), BTreeMap::new());
-        let (seeds, mut cases, mut accepted) = (inputs.len(), 0, 0);
+        assert!(seeds.iter().all(|seed| (self.parse)(seed)), "{} refuses a seed", self.name);
+        let (mut random, mut faults, mut cases, mut accepted) = (random(), BTreeMap::new(), 0, 0);
         let end = Instant::now() + Duration::from_millis(count(600, 12_000));
         while cases < LEAST_CASES || Instant::now() < end {
-            let mut input = inputs[random.usize(..inputs.len())].clone();
+            let mut input = seeds[random.usize(..seeds.len())].clone();
             (self.mutate)(&mut random, &mut input);
             cases += 1;
             match self.run(&input) {
-                Ok(was_accepted) => {
-                    accepted += usize::from(was_accepted);
-                    inputs.extend(coverage.grew().then_some(input));
-                }
+                Ok(was_accepted) => accepted += usize::from(was_accepted),
                 Err((place, words)) => {
                     faults
                         .entry(place)
@@ -146,8 +140,7 @@ impl Parser<'_> {
                 }
             }
         }
-        let found = inputs.len() - seeds;
-        println!("{}: {cases} inputs, {accepted} accepted, {found} reached new code", self.name);
+        println!("{}: {cases} inputs, {accepted} accepted", self.name);
         assert!(faults.is_empty(), "{}", Vec::from_iter(faults.into_values()).join("\n\n"));
     }
 

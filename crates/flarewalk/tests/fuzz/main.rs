@@ -11,7 +11,6 @@ mod support;
 mod agent;
 mod assemblies;
 mod choices;
-mod coverage;
 mod files;
 mod harness;
 mod mutate;

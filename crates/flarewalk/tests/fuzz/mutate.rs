@@ -65,6 +65,9 @@ pub fn field(random: &mut Rng, message: &mut Vec<u8>) {
         encode_key(random.u32(1..14), WireType::Varint, message);
         return encode_varint(number(random), message);
     };
+    if random.u8(..3) == 0 {
+        return set_in_all(random, message, tag, places);
+    }
     let (whole, body) = places[random.usize(..places.len())].clone();
     let mut new = Vec::new();
     match body {
@@ -77,6 +80,19 @@ pub fn field(random: &mut Rng, message: &mut Vec<u8>) {
         }
     }
     message.splice(whole, new);
+}
+
+/// Gives many records of one kind the same number in one field, which makes sums overflow.
+fn set_in_all(random: &mut Rng, message: &mut Vec<u8>, tag: u32, places: &[Place]) {
+    let (inner, value, every) = (random.u32(1..13), number(random), random.usize(1..4));
+    for (whole, len) in places.iter().rev().step_by(every) {
+        let (mut body, mut new) =
+            (message[whole.end - len.unwrap_or(0)..whole.end].to_vec(), Vec::new());
+        // Of two values for one field, the last counts.
+        prost::encoding::uint64::encode(inner, &value, &mut body);
+        prost::encoding::bytes::encode(tag, &body, &mut new);
+        message.splice(whole.clone(), new);
+    }
 }
 
 /// Where a field is and, unless it is a number, how long its body is.
