@@ -48,7 +48,8 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let rows: Vec<_> = ROWS.iter().filter(named).collect();
     ensure!(!rows.is_empty(), "no row has such a name; docs/safety.md lists them");
-    let stage = Stage::set(&test::prepare(&args.dotnet)?)?;
+    let wanted = Vec::from_iter(rows.iter().map(|row| row.tests));
+    let stage = Stage::set(&test::prepare(&args.dotnet)?, &wanted)?;
     eprintln!("Running copies in {}, so the checkout is free.", stage.path().display());
 
     let first_seed = args.seed.unwrap_or(RandomState::new().hash_one(0) as u32);
@@ -130,7 +131,10 @@ fn clock(time: Duration) -> String {
 
 /// Runs the main tests on the newest runtime as an ordinary user, with perf events denied.
 pub fn unprivileged(environment: &Environment) -> Result<()> {
-    let stage = Stage::set(environment)?;
+    // With every row, so that CI notices a row whose test was renamed.
+    let mut wanted = Vec::from_iter(ROWS.iter().map(|row| row.tests));
+    wanted.push(&[(rows::DOTNET, rows::MAIN_TESTS)]);
+    let stage = Stage::set(environment, &wanted)?;
     let (dotnet, folder) = (stage.public_runtime()?, stage.public_folder()?);
     let mut command = Command::new(stage.path().join("bin/Scenarios/release/deny"));
     command.arg("perf").arg(stage.tests(rows::DOTNET)).args(rows::MAIN_TESTS);

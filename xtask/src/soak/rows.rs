@@ -17,7 +17,7 @@ pub enum Need {
 }
 
 /// Test binaries, each with parts of its tests' names. No parts means all of its tests.
-type Tests = &'static [(&'static str, &'static [&'static str])];
+pub type Tests = &'static [(&'static str, &'static [&'static str])];
 
 pub struct Row {
     pub name: &'static str,

@@ -1,6 +1,6 @@
 //! Copies of the binary, the tests and their targets, in a folder that any user can read.
 
-use super::rows::{DOTNET, MAIN_TESTS, ROWS};
+use super::rows::Tests;
 use crate::dotnet::{Dotnet, HOSTS_VARIABLE};
 use crate::programs::{Run, cargo};
 use crate::targets;
@@ -20,19 +20,23 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn set(environment: &Environment) -> Result<Self> {
+    /// Builds and copies the test binaries of `wanted`, and checks that they have those tests.
+    pub fn set(environment: &Environment, wanted: &[Tests]) -> Result<Self> {
         let hosts = environment.iter().find(|(name, _)| *name == HOSTS_VARIABLE);
         let hosts = std::env::split_paths(&hosts.context("no runtime was chosen")?.1);
         let stage = Self {
             folder: tempfile::Builder::new().prefix("soak-").tempdir()?,
             runtimes: hosts.map(|host| Dotnet { host }).collect(),
         };
-        let mut wanted = Vec::from_iter(ROWS.iter().flat_map(|row| row.tests).copied());
-        wanted.push((DOTNET, MAIN_TESTS));
+        let wanted = wanted.concat();
         let binaries = BTreeSet::from_iter(wanted.iter().map(|&(binary, _)| binary));
 
         let build = ["test", "--workspace", "--no-run", "--message-format=json-render-diagnostics"];
-        for line in cargo().args(build).read()?.lines() {
+        let name = |source: &'static str| {
+            source.trim_end_matches("/main.rs").trim_end_matches(".rs").rsplit('/').next()
+        };
+        let names = binaries.iter().copied().filter_map(name).flat_map(|name| ["--test", name]);
+        for line in cargo().args(build).args(names).read()?.lines() {
             let message: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
             let Some(built) = message["executable"].as_str().map(Path::new) else { continue };
             let source = message["target"]["src_path"].as_str().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What the collector reads of a target's assemblies: headers, metadata, signatures and ReadyToRun.
+//! What the collector reads of a target's assemblies: headers, metadata, signatures, ReadyToRun, PDBs.
 
 use crate::harness::{Parser, alone, random_for};
 use crate::mutate;
@@ -8,11 +8,13 @@ use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_clr::metadata::{Metadata, table, token};
 use flarewalk_clr::names::{MethodId, Modules, TypeId, type_name};
 use flarewalk_clr::signature::{Generics, SignatureReader};
+use flarewalk_protocol::{Code, Inlinee, Mapping, Method, Module, SourceMap};
 use flarewalk_recording::Builder;
 use flarewalk_stacks::unwind::{Registers, StackCopy};
 use flarewalk_stacks::{Leaf, Shelf, Space, Start};
 use std::fs;
 use std::ops::Range;
+use std::path::Path;
 
 fn metadata_of(image: &[u8]) -> Vec<u8> {
     let headers = Headers::parse(image).unwrap();
@@ -71,43 +73,76 @@ fn metadata_and_signatures() {
     });
 }
 
+const BASE: u64 = 0x7000_0000_0000;
+
+/// A process that has loaded this image as module 1.
+fn load(out: &mut Builder, path: &Path, image: &[u8]) -> Space {
+    fs::write(path, image).unwrap();
+    let mut space = Space::new(std::process::id(), None, Shelf::new(false), None);
+    let (path, headers) = (path.display().to_string(), &image[..HEADER_BYTES]);
+    space
+        .load_module(out, &Module { id: 1, path, base: BASE, flat: false, headers, metadata: &[] });
+    space
+}
+
+fn walk(space: &mut Space, out: &mut Builder, pc: u64, bytes: &[u8]) {
+    const STACK: u64 = 0x7FFF_0000_0000;
+    let (registers, stack) = (Registers::new(pc, STACK), StackCopy { start: STACK, bytes });
+    space.walk(out, Start { registers, stack, code: &[] }, Leaf::Actual);
+}
+
+/// An image may claim a table of 512 MiB, which is reserved and then found missing.
+fn image_parser<'a>(name: &'static str, parse: &'a dyn Fn(&[u8]) -> bool) -> Parser<'a> {
+    Parser { name, megabytes: 600, mutate: |random, bytes| mutate::in_place(random, bytes), parse }
+}
+
 #[test]
 fn ready_to_run_images() {
-    const BASE: u64 = 0x7000_0000_0000;
-    const STACK: u64 = 0x7FFF_0000_0000;
     let _alone = alone();
     with_one_runtime(|dotnet, sandbox| {
-        let path = sandbox.path("Image.dll");
         let parse = &|image: &[u8]| {
-            fs::write(&path, image).unwrap();
             let (mut out, mut random) = (Builder::default(), random_for(image));
-            let mut space = Space::new(std::process::id(), None, Shelf::new(false), None);
-            let (path, headers) = (path.display().to_string(), &image[..HEADER_BYTES]);
-            let module = flarewalk_protocol::Module {
-                id: 1,
-                path,
-                base: BASE,
-                flat: false,
-                headers,
-                metadata: &[],
-            };
-            space.load_module(&mut out, &module);
+            let mut space = load(&mut out, &sandbox.path("Image.dll"), image);
             let mut address = || BASE + random.u64(..image.len() as u64 * 2);
-            let bytes = &Vec::from_iter((0..64).flat_map(|_| address().to_le_bytes()));
-            for _ in 0..300 {
-                let (registers, stack) =
-                    (Registers::new(address(), STACK), StackCopy { start: STACK, bytes });
-                space.walk(&mut out, Start { registers, stack, code: &[] }, Leaf::Actual);
-            }
+            let stack = Vec::from_iter((0..64).flat_map(|_| address().to_le_bytes()));
+            (0..300).for_each(|_| walk(&mut space, &mut out, address(), &stack));
             out.batch.frames.iter().any(|frame| frame.name.starts_with("System.Collections."))
         };
-        // An image may claim a table of 512 MiB, which is reserved and then found missing.
-        Parser {
-            name: "ready-to-run",
-            megabytes: 600,
-            mutate: |r, b| mutate::in_place(r, b),
-            parse,
-        }
-        .fuzz(vec![framework_image(dotnet)]);
+        image_parser("ready-to-run", parse).fuzz(vec![framework_image(dotnet)]);
     });
+}
+
+#[test]
+fn portable_pdbs_and_method_bodies() {
+    let _alone = alone();
+    let [pdb, image] = ["Shop.pdb", "Shop.dll"].map(|file| fs::read(target("Shop", file)).unwrap());
+    let methods = Metadata::parse(metadata_of(&image)).unwrap().rows(table::METHOD_DEF);
+    let sandbox = Sandbox::new();
+    let parse = &|both: &[u8]| {
+        let (mut out, mut random) = (Builder::default(), random_for(both));
+        fs::write(sandbox.path("Shop.pdb"), &both[..pdb.len()]).unwrap();
+        let mut space = load(&mut out, &sandbox.path("Shop.dll"), &both[pdb.len()..]);
+        for row in 1..=methods {
+            let id = |row| MethodId {
+                module: 1,
+                token: token(table::METHOD_DEF, row),
+                arguments: TypeId::default(),
+            };
+            let inlinees = vec![Inlinee {
+                method: id(random.u32(1..=methods)),
+                parent: 0,
+                call: random.u32(..50),
+            }];
+            let mappings = vec![Mapping { offset: 0, il: Some(random.u32(..300)), inlinee: 1 }];
+            let (start, method, map) =
+                (u64::from(row) << 20, Method::Defined(id(row)), SourceMap { inlinees, mappings });
+            space.add_code(
+                &mut out,
+                Code { start, len: 16, method, funclets: Vec::new(), tier: None, map },
+            );
+            walk(&mut space, &mut out, start + 1, &[]);
+        }
+        !out.batch.locations.is_empty()
+    };
+    image_parser("pdb", parse).fuzz(vec![[&pdb[..], &image].concat()]);
 }

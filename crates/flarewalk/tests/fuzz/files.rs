@@ -5,7 +5,7 @@ use crate::harness::{Parser, alone, random_for};
 use crate::support::*;
 use crate::{FLAGS, SCENARIO, mutate};
 use fastrand::Rng;
-use flarewalk_analysis::{Comparison, Filter, Metric, Selection, Shape};
+use flarewalk_analysis::{Comparison, Filter, Metric, Retention, Selection, Shape};
 use flarewalk_formats::{chrome, csv, firefox, folded, nettrace, pprof, speedscope, svg};
 use flarewalk_recording::{Batch, Origin, Recording, Writer};
 use prost::Message;
@@ -27,6 +27,11 @@ fn analyse(recording: &Recording, mut random: Rng) -> bool {
     let _ = (selection.summary(), selection.threads(), selection.readings(), selection.gc());
     let _ = (selection.jit(), selection.locks(), selection.exceptions(), selection.allocations());
     let _ = (selection.calls(shape.by_thread), selection.thread_series(metric, 50));
+    let _ = (selection.findings(), selection.lines(metric));
+    for snapshot in selection.snapshots() {
+        let retention = Retention::new(snapshot);
+        let _ = random.choice(&snapshot.type_names).map(|&name| retention.paths(snapshot, name, 3));
+    }
     let tree = selection.tree(metric, &shape);
     let _ = (tree.functions(), tree.inverted(0), tree.pruned(1), selection.series(metric, 200));
     let _ = Comparison::new(&Selection::all(recording), selection, metric, &shape);
