@@ -57,10 +57,14 @@ pub fn run(args: &Args) -> Result<()> {
     let mut tallies = vec![Tally::default(); rows.len()];
     let passes = (0..).zip(stage.runtimes.iter().rev().cycle());
     'passes: for (pass, dotnet) in passes {
+        let is_over = || pass > 0 && began.elapsed() >= limit;
+        if is_over() {
+            break;
+        }
         let seed = u64::from(first_seed) + pass;
         eprintln!("Pass {} on {}, with seed {seed}", pass + 1, dotnet.host.display());
         for (row, tally) in rows.iter().zip(&mut tallies) {
-            if pass > 0 && began.elapsed() >= limit {
+            if is_over() {
                 break 'passes;
             } else if let Some(lacked) = lacks(row, dotnet)? {
                 tally.lacked = Some(lacked);

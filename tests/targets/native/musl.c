@@ -11,8 +11,9 @@
 static volatile unsigned long sink;
 
 __attribute__((noinline)) static void work(void) {
+    // Reading a CPU clock invites preemption, which draws samples on a busy machine, so it is rare.
     while (clock() < CLOCKS_PER_SEC * 3 / 10)
-        for (int i = 0; i < 1000000; i++) sink += i;
+        for (int i = 0; i < 30000000; i++) sink += i;
 }
 
 int main(int count, char **arguments) {

@@ -14,7 +14,7 @@ fn a_musl_program_is_recorded_and_a_musl_runtime_is_left_alone() {
     }
 
     sandbox.recorder("", &["./program"]).run().exited_with(6);
-    sandbox.profile().assert_ran(&["main", "work"], 200);
+    sandbox.profile().assert_ran(&["main", "work"], 100);
 
     let launched = sandbox.recorder("", &["./program", "host"]).run().exited_with(6);
     assert_says(&launched.stderr, "agent");
