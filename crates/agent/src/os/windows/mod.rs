@@ -7,7 +7,7 @@ mod libraries;
 mod memory;
 mod sampling;
 mod suspension;
-mod system_calls;
+
 mod tasks;
 
 pub use clock::reading;

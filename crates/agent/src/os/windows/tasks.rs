@@ -4,7 +4,6 @@
 //! tell that, because being suspended costs it some cycles. But a thread that goes on to wait
 //! somewhere else changes its stack, which can be read while it runs.
 
-use super::system_calls::{Waits, follows_system_call};
 use super::{clock, suspension};
 use crate::lock;
 use crate::output::send_about;
@@ -45,15 +44,13 @@ pub(super) fn thread_started() {
 pub struct Tasks {
     /// For the copy of one stack. Only the pages that a copy reaches are ever touched.
     room: Mutex<Vec<u8>>,
-    waits: Waits,
     first: Option<u32>,
 }
 
 impl Tasks {
     pub fn open() -> Result<Self, String> {
         thread_started();
-        let mut tasks =
-            Self { room: Mutex::new(vec![0; MAX_STACK_BYTES]), waits: Waits::find(), first: None };
+        let mut tasks = Self { room: Mutex::new(vec![0; MAX_STACK_BYTES]), first: None };
         tasks.first = tasks.list().first().copied();
         Ok(tasks)
     }
@@ -117,7 +114,7 @@ impl Tasks {
             runnable: true,
             runnable_ns: cpu_ns,
             suspended_at: None,
-            in_kernel: None,
+            wait: None,
         };
         task.is_alive().then_some((task, Clocks { cpu_ns, queued_ns: 0 }))
     }
@@ -137,14 +134,13 @@ fn query<const WORDS: usize>(thread: &OwnedHandle, class: i32) -> Option<[u64; W
     (status >= 0).then_some(words)
 }
 
-/// A thread that a look found in a system call.
-struct InKernel {
+/// Where a look found a thread blocked.
+struct Wait {
     stack: Range<u64>,
     hash: u64,
     /// The clock at that look, and when the stack was last found unchanged.
     cpu_ns: u64,
     checked_at: Option<u64>,
-    since_ns: u64,
 }
 
 pub struct Task {
@@ -161,7 +157,7 @@ pub struct Task {
     runnable_ns: u64,
     /// The CPU clock at the last suspension.
     suspended_at: Option<u64>,
-    in_kernel: Option<InKernel>,
+    wait: Option<Wait>,
 }
 
 impl Task {
@@ -191,7 +187,7 @@ impl Task {
     }
 
     pub fn is_still_blocked(&mut self, tasks: &Tasks, cpu_ns: u64) -> bool {
-        let Some(wait) = self.in_kernel.as_mut().filter(|_| !self.runnable) else { return false };
+        let Some(wait) = self.wait.as_mut().filter(|_| !self.runnable) else { return false };
         let ran_ns = cpu_ns.saturating_sub(wait.cpu_ns);
         let same_stack = || {
             let room = &mut lock(&tasks.room)[..(wait.stack.end - wait.stack.start) as usize];
@@ -207,7 +203,7 @@ impl Task {
 
     /// The clocks, and whether the thread is blocked.
     pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, bool)> {
-        if self.look(&tasks.waits, &mut lock(&tasks.room), |_| {}).is_none() {
+        if self.look(&mut lock(&tasks.room), |_| {}).is_none() {
             self.runnable = true;
         }
         Some((self.clocks_at(self.cpu_ns), !self.runnable))
@@ -219,7 +215,7 @@ impl Task {
         let Some(ring) = super::ring() else { return };
         let (mut room, mut claimed) = (lock(&tasks.room), None);
         // A place taken now keeps the sample in order with the thread's own events.
-        let copied = self.look(&tasks.waits, &mut room, |len| {
+        let copied = self.look(&mut room, |len| {
             let slot = ring.claim(MESSAGE_BYTES + Capture::BYTES + len, SAMPLE_BACKLOG);
             claimed = slot.map(|slot| (slot, now_ns()));
         });
@@ -248,7 +244,7 @@ impl Task {
 
     fn look<'a>(
         &mut self,
-        waits: &Waits,
+
         room: &'a mut [u8],
         meanwhile: impl FnOnce(usize),
     ) -> Option<suspension::Copied<'a>> {
@@ -267,17 +263,13 @@ impl Task {
         self.suspended_at = Some(self.cpu_ns);
         let asked = now_ns();
         let copied = suspension::copy(&self.handle, self.teb, room, meanwhile)?;
-        let (now, pc, before) = (now_ns(), copied.capture.pc, self.in_kernel.take());
-        if copied.capture.code[0] == RET && waiting.unwrap_or_else(|| follows_system_call(pc)) {
+        let (now, Capture { pc, code, .. }) = (now_ns(), copied.capture);
+        // It may have woken since the scheduler was asked, and then is past the end of the call's stub.
+        let blocked = code[0] == RET && waiting.unwrap_or_else(|| follows_system_call(pc));
+        self.wait = blocked.then(|| {
             let read_len = (copied.read.end - copied.read.start) as usize;
             let hash = hash(&copied.stack[copied.stack.len() - read_len..]);
-            let same = before.filter(|before| before.hash == hash && before.cpu_ns == self.cpu_ns);
-            let (stack, since_ns) = (copied.read.clone(), same.map_or(now, |same| same.since_ns));
-            self.in_kernel =
-                Some(InKernel { stack, hash, cpu_ns: self.cpu_ns, checked_at: None, since_ns });
-        }
-        let blocked = self.in_kernel.as_ref().is_some_and(|call| {
-            waiting.is_some() || waits.contain(pc) || now - call.since_ns >= TICKS_NS
+            Wait { stack: copied.read.clone(), hash, cpu_ns: self.cpu_ns, checked_at: None }
         });
         // On a busy machine a thread can take long to stop, and all that while it was as it is found.
         self.count_state(asked, !blocked);
@@ -292,7 +284,8 @@ impl Task {
         self.runnable = runnable;
     }
 
-    /// The scheduler's word on it. Wine has none, and there the system call has to tell.
+    /// The scheduler's word on it. Wine has none. There a thread in a system call is taken for
+    /// blocked, since most calls wait for its server.
     fn is_waiting(&self) -> Option<bool> {
         const SYSTEM_THREAD_INFORMATION: i32 = 40;
         const WAITING: u64 = 5;
@@ -305,4 +298,11 @@ impl Task {
 
 fn hash(stack: &[u8]) -> u64 {
     FxBuildHasher.hash_one(stack)
+}
+
+/// The stub of every system call tests a flag at one fixed address.
+fn follows_system_call(pc: u64) -> bool {
+    let mut stub = [0; 32];
+    read_own_memory(pc.wrapping_sub(stub.len() as u64), &mut stub);
+    stub.windows(4).any(|bytes| bytes == 0x7FFE_0308u32.to_le_bytes())
 }
