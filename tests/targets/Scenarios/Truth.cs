@@ -14,7 +14,7 @@ static unsafe class Truth
     {
         get
         {
-            if (OnWindows) return WindowsThreadCpuUs;
+            if (OnWindows) return thread_cpu_us();
             const int ThreadClock = 3;
             var time = stackalloc long[2];
             clock_gettime(ThreadClock, time);
@@ -49,21 +49,6 @@ static unsafe class Truth
 
     static bool OnWindows => Path.DirectorySeparatorChar == '\\';
 
-    [ThreadStatic] static long askAgainUs, lastCpuUs;
-
-    /// <summary>This clock moves in steps of 10 ms or more, and is too slow under Wine for a loop to poll.</summary>
-    static long WindowsThreadCpuUs
-    {
-        get
-        {
-            if (WallUs < askAgainUs) return lastCpuUs;
-            const nint ThisThread = -2;
-            GetThreadTimes(ThisThread, out _, out _, out var kernel, out var user);
-            askAgainUs = WallUs + 4000;
-            return lastCpuUs = (kernel + user) / 10;
-        }
-    }
-
     [DllImport("libc")] static extern int clock_gettime(int clock, long* time);
     [DllImport("libc")] static extern int getpid();
     [DllImport("libc")] static extern int getrusage(int who, long* usage);
@@ -72,5 +57,5 @@ static unsafe class Truth
     [DllImport("kernel32")] static extern int GetCurrentProcessId();
     [DllImport("kernel32")] static extern int GetCurrentThreadId();
     [DllImport("kernel32")] static extern int GetProcessTimes(nint process, out long start, out long end, out long kernel, out long user);
-    [DllImport("kernel32")] static extern int GetThreadTimes(nint thread, out long start, out long end, out long kernel, out long user);
+    [DllImport("libclock")] static extern long thread_cpu_us();
 }

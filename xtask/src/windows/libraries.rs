@@ -7,6 +7,8 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::process::Command;
 
+const SHARED: [&str; 3] = ["-shared", "-static", "windows_clock.c"];
+
 pub fn build() -> Result<()> {
     let interop = ["-DSPIN=interop_spin", "interop.c", "spin.c"];
     for (name, arguments) in [
@@ -14,18 +16,20 @@ pub fn build() -> Result<()> {
         ("libstripped.dll", &[&interop[..], &["-s"]].concat()),
         ("libfirst.dll", &["-DSPIN=first_spin", "spin.c"]),
         ("libsecond.dll", &["-DSPIN=second_spin", "spin.c"]),
+        ("libclock.dll", &[]),
     ] {
-        // MinGW has its `clock_gettime` in the thread library.
-        targets::compile_c(Command::new(COMPILER), name, arguments)
-            .args(["-shared", "-static", "-lpthread"])
-            .run()?;
+        targets::compile_c(Command::new(COMPILER), name, arguments).args(SHARED).run()?;
     }
+    let [scenarios, legacy] = ["Scenarios", "Legacy"]
+        .map(|project| targets::assembly(project).with_file_name("libclock.dll"));
+    std::fs::copy(scenarios, legacy)?;
     // Only clang writes a PDB. It does not find Debian's MinGW libraries by itself.
     let libgcc =
         PathBuf::from(Command::new(COMPILER).arg("-print-libgcc-file-name").read()?.trim());
     let clang = ["--target=x86_64-w64-mingw32", "-fuse-ld=lld", "-gcodeview", "-Wl,--pdb=,-s"];
     targets::compile_c(Command::new("clang"), "libsplit.dll", &[&interop[..], &clang].concat())
-        .args(["-shared", "-static", "-lpthread", "-L"])
+        .args(SHARED)
+        .arg("-L")
         .arg(libgcc.with_file_name(""))
         .run()
 }

@@ -18,9 +18,6 @@ pub const HEARING_CTRL_C: &[&str] = &["env", "--default-signal=INT"];
 /// How a .NET program exits: 128 plus the fatal signal.
 pub mod exit {
     pub const CTRL_C: i32 = 130;
-    pub const FAIL_FAST: i32 = 134;
-    pub const KILLED: i32 = 137;
-    pub const STACK_OVERFLOW: i32 = 134;
     pub const UNHANDLED: i32 = 134;
 }
 

@@ -16,9 +16,6 @@ pub const HEARING_CTRL_C: &[&str] = &[];
 /// How a .NET program exits.
 pub mod exit {
     pub const CTRL_C: i32 = 0xC000_013A_u32 as i32;
-    pub const FAIL_FAST: i32 = 0x8013_1623_u32 as i32;
-    pub const KILLED: i32 = -1;
-    pub const STACK_OVERFLOW: i32 = 0xC000_00FD_u32 as i32;
     pub const UNHANDLED: i32 = 0xE043_4352_u32 as i32;
 }
 
