@@ -9,7 +9,8 @@ static class Stress
         Action[] steps = [Malloc, LoadLibrary, Throw, DereferenceNull, DereferenceNull, Allocate, Await];
         Work.Together("Stress", steps.Select(step => new ThreadStart(() =>
         {
-            while (Truth.WallUs < end) step();
+            do step();
+            while (Truth.WallUs < end);
         })));
         Truth.Say("survived", true);
     }
