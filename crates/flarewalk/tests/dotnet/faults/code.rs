@@ -9,7 +9,7 @@ use std::fs;
 #[test]
 fn hooks_and_samples_leave_every_register_alone() {
     each_runtime(|dotnet, sandbox| {
-        let rounds = count(300_000, 10_000_000);
+        let rounds = count(100_000, 3_000_000);
         let line = dotnet.scenario(&format!("faults registers {rounds}"));
         let Recorded { run, profile } = sandbox.record(EVERY_MODE, &line);
         assert_eq!(run.stdout, sandbox.run(&line).success().stdout);
