@@ -37,6 +37,6 @@ jobs:
           dotnet-version: 8.0.x
       - run: dotnet new globaljson --sdk-version 8.0.100 --roll-forward latestFeature
       - uses: mamba-org/setup-micromamba@v2
-      # The runner has MinGW on PATH already.
+      # The runner has MinGW and LLVM on PATH already.
       - run: rustup toolchain install 1.95 --profile minimal --target x86_64-pc-windows-gnu
       - run: cargo +1.95 xtask test-windows --runtimes 8,9,10

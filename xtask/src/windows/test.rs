@@ -58,6 +58,9 @@ pub fn run(args: &Args) -> Result<()> {
 
     #[cfg(unix)]
     let _session = wine.start()?;
+    // Each sample passes through Wine's one server, so a second test would starve the first's sampler.
+    #[cfg(unix)]
+    environment.push(("RUST_TEST_THREADS", "1".into()));
     let test = |majors: &[u32], filter: &[&str]| {
         let mut command = cargo();
         command.args(["test", "--test", "dotnet", "--package", "flarewalk", "--target", TARGET]);
@@ -69,11 +72,11 @@ pub fn run(args: &Args) -> Result<()> {
     let chosen = if args.runtimes.is_empty() { &[newest][..] } else { &args.runtimes };
     let filter: Vec<_> = args.filter.iter().map(String::as_str).collect();
     let mut outcomes = vec![test(chosen, &filter)];
+    if filter.is_empty() && args.runtimes.is_empty() {
+        outcomes.push(test(&older, &ESSENTIALS));
+    }
+    #[cfg(unix)]
     if filter.is_empty() {
-        if args.runtimes.is_empty() {
-            outcomes.push(test(&older, &ESSENTIALS));
-        }
-        #[cfg(unix)]
         outcomes.push(super::exchange::check(&wine, &binary, args.linux_binary.as_deref(), sdk));
     }
     conclude(outcomes)

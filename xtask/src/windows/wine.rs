@@ -32,9 +32,6 @@ impl Wine {
             eprintln!("Creating {}", wine.prefix.display());
             fs::create_dir_all(&wine.prefix)?;
             wine.tool(LOADER).args(["wineboot", "--init"]).run()?;
-            // Without a debugger, a program that crashes ends instead of waiting for a click.
-            let key = r"HKLM\Software\Microsoft\Windows NT\CurrentVersion\AeDebug";
-            wine.tool(LOADER).args(["reg", "delete", key, "/v", "Debugger", "/f"]).run()?;
             wine.tool(SERVER).arg("--wait").run()?;
             fs::write(booted, "")?;
         }
@@ -48,8 +45,9 @@ impl Wine {
             ("WINESERVER", self.root.join(SERVER).into()),
             ("WINEPREFIX", self.prefix.clone().into()),
             ("WINEDEBUG", "-all".into()),
-            // Wine's stand-in for Internet Explorer would ask for a download.
-            ("WINEDLLOVERRIDES", "mshtml=".into()),
+            // Wine's stand-in for Internet Explorer would ask for a download, and its debugger
+            // would take over the input and output of a program that crashes.
+            ("WINEDLLOVERRIDES", "mshtml,winedbg.exe=".into()),
             // Wine takes the encoding of file names and arguments from this.
             ("LC_ALL", "C.UTF-8".into()),
         ]

@@ -12,7 +12,7 @@ const AWKWARD: &str = "Größe & 商店 (x64)";
 fn paths_may_have_spaces_and_other_scripts() {
     with_one_runtime(|dotnet, sandbox| {
         let folder = sandbox.folder(AWKWARD);
-        for file in ["Scenarios.dll", "Scenarios.runtimeconfig.json"] {
+        for file in ["Scenarios.dll", "Scenarios.runtimeconfig.json", "libclock.dll"] {
             fs::copy(target("Scenarios", file), folder.join(file)).unwrap();
         }
         let flarewalk = folder.join("flarewalk.exe").display().to_string();
