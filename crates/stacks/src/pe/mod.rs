@@ -79,10 +79,21 @@ impl Pe {
         stack: &StackCopy,
         is_code: &dyn Fn(u64) -> bool,
     ) -> Step {
-        let (Some(rule), code) = &self.exits[&rva] else { return Step::NoRule };
+        let (rule, code) = &self.exits[&rva];
         // The base is whole pages, which tells a pc from the byte before a return address.
         let base = registers.pc.wrapping_sub(rva.into());
-        let code = if base.is_multiple_of(PAGE as u64) { &code[..] } else { &[] };
+        let exact = base.is_multiple_of(PAGE as u64);
+        let Some(rule) = rule else {
+            // Older runtimes throw for a fault from a stub that has no entry and yet makes a call.
+            // Above that lies the pc of the fault.
+            let fault = stack.word(registers.sp).filter(|&pc| !exact && is_code(pc));
+            let Some(pc) = fault.filter(|_| self.table().start(&self.image, rva).is_none()) else {
+                return Step::NoRule;
+            };
+            (registers.pc, registers.sp) = (pc, registers.sp + 8);
+            return Step::Interrupted;
+        };
+        let code = if exact { &code[..] } else { &[] };
         // A function may lie in several parts, but only its start has no frame.
         let keeps_frame = |target: u64| {
             let rule = u32::try_from(target.wrapping_sub(base))
