@@ -3,6 +3,9 @@ namespace Scenarios;
 /// <summary>Work whose lines are known. The tests find a line by the comment at its end.</summary>
 static class Source
 {
+    /// <summary>Milliseconds that are sure to get a sample. The CPU clock of Windows is coarse.</summary>
+    static readonly int Slice = OperatingSystem.IsWindows() ? 200 : 60;
+
     public static void Run(string[] args)
     {
         switch (args[0])
@@ -82,8 +85,8 @@ static class Source
     [MethodImpl(NoInlining)]
     static void Calls()
     {
-        Work.Spin(60); // first call
-        Work.Spin(60); // second call
+        Work.Spin(Slice); // first call
+        Work.Spin(Slice); // second call
     }
 
     [MethodImpl(NoInlining)]
@@ -100,12 +103,12 @@ static class Source
     {
         try
         {
-            Work.Spin(60); // in try
+            Work.Spin(Slice); // in try
             throw new InvalidOperationException(); // throws
         }
         catch (InvalidOperationException)
         {
-            Work.Spin(60); // in catch
+            Work.Spin(Slice); // in catch
         }
     }
 
@@ -120,9 +123,9 @@ static class Source
 
     static async Task Later()
     {
-        Work.Spin(60); // before await
+        Work.Spin(Slice); // before await
         await Task.Yield();
-        Work.Spin(60); // after await
+        Work.Spin(Slice); // after await
         await new Costly(); // awaits
         Work.Sink++;
     }
@@ -133,14 +136,14 @@ static class Source
         public Costly GetAwaiter() => this;
         public bool IsCompleted => true;
         public void OnCompleted(Action next) => next();
-        public void GetResult() => Work.Spin(60);
+        public void GetResult() => Work.Spin(Slice);
     }
 
     [MethodImpl(NoInlining)]
     static void Fresh()
     {
         Work.Sink++;
-        Work.Spin(60); // fresh
+        Work.Spin(Slice); // fresh
     }
 
     /// <summary>
@@ -155,7 +158,7 @@ static class Source
         var strings = core.GetType("Microsoft.FSharp.Core.StringModule")!;
         object Callback<T, U>(U result) => convert.MakeGenericMethod(typeof(T), typeof(U)).Invoke(null, [(Func<T, U>)(_ =>
         {
-            Work.Spin(60);
+            Work.Spin(Slice);
             var frame = new StackTrace(true).GetFrames().First(frame => frame.GetMethod()!.DeclaringType == strings);
             Truth.Say(frame.GetMethod()!.Name, frame.GetFileLineNumber());
             return result;

@@ -140,7 +140,9 @@ fn callers_handlers_loops_and_awaits_have_their_lines() {
             assert!(has_tier(&profile, "Source.Looping()", "tier 1 OSR"));
             let source = file(&profile, "Source.cs");
             assert!(source.verify(SOURCE.as_bytes()).is_some());
-            assert_eq!(source.text.as_deref(), (!flags.is_empty()).then_some(SOURCE));
+            // Under Wine, the path is one of Linux.
+            let embedded = !flags.is_empty() && std::path::Path::new(&source.path).is_absolute();
+            assert_eq!(source.text.as_deref(), embedded.then_some(SOURCE));
         }
     });
 }
