@@ -21,6 +21,10 @@ fn a_crash_keeps_the_last_samples() {
         for (how, code) in
             [("kill", 137), ("fail-fast", 134), ("unhandled", 134), ("overflow", 134)]
         {
+            // Under Wine, .NET hangs on a stack overflow even with no profiler.
+            if cfg!(windows) && how == "overflow" {
+                continue;
+            }
             println!("ending by {how}");
             let line = dotnet.scenario(&format!("ending {how}"));
             // Windows and Wine differ in these codes, so there the program alone tells which is right.

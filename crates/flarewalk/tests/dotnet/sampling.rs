@@ -17,9 +17,10 @@ fn timer_rate() -> u64 {
     (1_000_000_000 / tick.tv_nsec() as u64).min(250)
 }
 
+/// Under Wine, a thread's CPU time moves only this often.
 #[cfg(windows)]
 fn timer_rate() -> u64 {
-    250
+    100
 }
 
 #[track_caller]
