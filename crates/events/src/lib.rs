@@ -17,6 +17,8 @@ use flarewalk_recording::{
 };
 use rustc_hash::FxHashMap;
 
+const MAX_MESSAGE_BYTES: usize = 16_000_000;
+
 /// When and where an event happened.
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
@@ -38,6 +40,8 @@ pub struct Subject {
 pub struct Folder {
     /// Keeps exception messages out of the recording.
     pub withhold_messages: bool,
+    /// The length of all distinct messages so far.
+    message_bytes: usize,
     estimator: Estimator,
     collections: collections::Collections,
     exceptions: exceptions::Exceptions,
@@ -67,7 +71,8 @@ impl Folder {
             Event::Thrown { type_name, message } => {
                 let type_name =
                     subject.type_name.unwrap_or_else(|| out.text(&spelling::type_name(type_name)));
-                let message = (!self.withhold_messages).then(|| out.text(message));
+                let message =
+                    (!self.withhold_messages).then(|| self.message(out, message)).flatten();
                 self.exceptions.thrown(out, site, type_name, message);
             }
             Event::CatchStart { method, .. } => {
@@ -103,6 +108,19 @@ impl Folder {
             }
             _ => self.collections.fold(out, site, event),
         }
+    }
+
+    /// Messages often hold an id each, and a recording can last for months.
+    fn message(&mut self, out: &mut Builder, message: &str) -> Option<TextId> {
+        if self.message_bytes >= MAX_MESSAGE_BYTES || out.find_text(message).is_some() {
+            return out.find_text(message);
+        }
+        self.message_bytes += message.len();
+        if self.message_bytes >= MAX_MESSAGE_BYTES {
+            let note = "Past 16 MB of distinct exception messages, new ones were left out.";
+            out.batch.notes.push(note.to_owned());
+        }
+        Some(out.text(message))
     }
 
     /// Adds to [`Folder::heap_bytes`] what was allocated without an event.
@@ -150,5 +168,30 @@ impl Folder {
             let duration_us = now_us.saturating_sub(time_us);
             out.batch.waits.push(Wait { time_us, thread, stack, duration_us, kind: kind.into() });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn distinct_messages_stop_at_the_limit_and_throws_do_not() {
+        let (mut folder, mut out) = (Folder::default(), Builder::default());
+        for number in (0..20).chain([0]) {
+            let message = format!("{number:02}").repeat(500_000);
+            let thrown = Event::Thrown { type_name: "Oops".into(), message };
+            folder.fold(
+                &mut out,
+                Site { time_us: 0, thread: 0, stack: 0 },
+                &thrown,
+                Subject::default(),
+            );
+            folder.end_thread(&mut out, 0, 0);
+        }
+        let kept: Vec<_> =
+            out.batch.exceptions.iter().map(|thrown| thrown.message.is_some()).collect();
+        assert_eq!(kept, [&[true; 16][..], &[false; 4], &[true]].concat());
+        assert_eq!(out.batch.notes.len(), 1);
     }
 }

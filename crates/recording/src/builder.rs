@@ -51,10 +51,12 @@ impl Builder {
     }
 
     pub fn text(&mut self, text: &str) -> TextId {
-        match self.texts.get_index_of(text) {
-            Some(id) => id as TextId,
-            None => intern(&mut self.texts, &mut self.batch.texts, text.to_owned(), 0),
-        }
+        self.find_text(text)
+            .unwrap_or_else(|| intern(&mut self.texts, &mut self.batch.texts, text.to_owned(), 0))
+    }
+
+    pub fn find_text(&self, text: &str) -> Option<TextId> {
+        self.texts.get_index_of(text).map(|index| index as TextId)
     }
 
     pub fn frame_at(&self, id: FrameId) -> &Frame {
