@@ -134,8 +134,11 @@ fn portable_pdbs_and_method_bodies() {
                 call: random.u32(..50),
             }];
             let mappings = vec![Mapping { offset: 0, il: Some(random.u32(..300)), inlinee: 1 }];
-            let (start, method, map) =
-                (u64::from(row) << 20, Method::Defined(id(row)), SourceMap { inlinees, mappings });
+            let (start, method, map) = (
+                u64::from(row) << 20,
+                Method::Defined(id(row)),
+                SourceMap { inlinees, mappings, ..SourceMap::default() },
+            );
             space.add_code(
                 &mut out,
                 Code { start, len: 16, method, funclets: Vec::new(), tier: None, map },
