@@ -105,6 +105,7 @@ fn it_ends_on_a_duration_on_sigterm_and_on_the_targets_exit() {
 }
 
 #[test]
+#[cfg(unix)]
 fn many_cycles_leave_the_target_flat() {
     each_runtime(|dotnet, sandbox| {
         let mut service = sandbox.service(dotnet);
@@ -114,14 +115,11 @@ fn many_cycles_leave_the_target_flat() {
                 sandbox.attach("-d 50ms", pid).finish().success();
                 assert!(!sandbox.profile().samples.is_empty());
             }
-            #[cfg(unix)]
             await_quiet(pid);
         };
         cycles(5);
-        #[cfg(unix)]
         let early = Footprint::of(pid);
         cycles(count(14, 44));
-        #[cfg(unix)]
         early.assert_flat(pid, 8000);
 
         let recorder = sandbox.attach("", pid);

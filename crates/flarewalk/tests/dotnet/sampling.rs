@@ -92,7 +92,9 @@ fn sleepers_have_wall_time_and_no_cpu_time() {
             assert_share("a sleeper's wall time", asleep, run.number("elapsed_us"), 0.9);
         }
         assert!(profile.cpu_in(sleep) * 30 < profile.cpu_in("Scenarios.Busy.Compute(int)"));
-        assert_near("CPU time", profile.cpu_us(|_| true), run.number("process_cpu_us"), 0.05);
+        // Under Wine, each sleeper's millisecond or so is less than a step of its clock.
+        let tolerance = if cfg!(windows) { 0.15 } else { 0.05 };
+        assert_near("CPU time", profile.cpu_us(|_| true), run.number("process_cpu_us"), tolerance);
     });
 }
 
