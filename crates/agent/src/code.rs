@@ -151,13 +151,31 @@ fn describe(function: Function, method: Method, start: u64, len: u32) -> Code {
     }
 }
 
+/// A record whose length is inside it. Each read is a system call, and this one is usually enough.
+struct ReadAhead {
+    address: u64,
+    start: Option<Vec<u8>>,
+}
+
+impl ReadAhead {
+    fn at(address: u64) -> Self {
+        Self { address, start: os::read_memory(address, 128) }
+    }
+
+    fn get(&self, offset: usize, len: usize) -> Option<Vec<u8>> {
+        let known = self.start.as_ref().and_then(|start| start.get(offset..offset + len));
+        known.map(<[u8]>::to_vec).or_else(|| os::read_memory(self.address + offset as u64, len))
+    }
+}
+
 /// No API gives out the JIT's unwind data. The word before the code points to the runtime's
 /// `RealCodeHeader`, in which the function id is followed by a count and that many
 /// `RUNTIME_FUNCTION`s. Finding the id there proves the layout, and a wrong address cannot fault.
 fn funclets(function: Function, start: u64) -> Option<Vec<Funclet>> {
     const MAX_FUNCLETS: u32 = 1 << 16;
     let header = Bytes(&os::read_memory(start.checked_sub(8)?, 8)?).u64()?;
-    let fields = os::read_memory(header, 48)?;
+    let record = ReadAhead::at(header);
+    let fields = record.get(0, 48)?;
     let after_id = (fields
         .as_chunks()
         .0
@@ -166,14 +184,14 @@ fn funclets(function: Function, start: u64) -> Option<Vec<Funclet>> {
         + 1)
         * 8;
     let count = Bytes::at(&fields, after_id)?.u32().filter(|&count| count <= MAX_FUNCLETS)?;
-    let table = os::read_memory(header + after_id as u64 + 4, count as usize * 12)?;
+    let table = record.get(after_id + 4, count as usize * 12)?;
     let first = Bytes(&table).u32()?;
     let base = start.checked_sub(first.into())?;
     let funclet = |entry: &[u8]| {
         let mut entry = Bytes(entry);
         let (begin, end, address) = (entry.u32()?, entry.u32()?, base + u64::from(entry.u32()?));
-        let codes = *os::read_memory(address, 4)?.get(2)?;
-        let unwind_info = os::read_memory(address, 4 + 2 * usize::from(codes))?;
+        let info = ReadAhead::at(address);
+        let unwind_info = info.get(0, 4 + 2 * usize::from(info.get(2, 1)?[0]))?;
         Some(Funclet {
             offset: begin.checked_sub(first)?,
             len: end.checked_sub(begin)?,

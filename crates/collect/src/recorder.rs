@@ -10,6 +10,9 @@ use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// Once a recording is under way, fewer and longer turns find the tables still in the processor's cache.
+const SETTLED_POLL_INTERVAL: Duration = Duration::from_millis(60);
+const SETTLING_TIME: Duration = Duration::from_secs(2);
 const FLUSH_INTERVAL: Duration = Duration::from_millis(900);
 /// How long a source may take over its last words, which can include a full collection.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
@@ -201,8 +204,13 @@ impl Recorder<'_> {
             let samples = self.samples + self.context.out.batch.samples.len() as u64;
             let mut go_on =
                 self.sink.progress(&Progress { elapsed, processes: self.processes, samples });
-            let poked =
-                self.hear(signals, if busy { Duration::ZERO } else { POLL_INTERVAL }, &mut go_on);
+            let ending = duration.is_some_and(|limit| elapsed + SETTLED_POLL_INTERVAL >= limit);
+            let pause = if elapsed < SETTLING_TIME || ending {
+                POLL_INTERVAL
+            } else {
+                SETTLED_POLL_INTERVAL
+            };
+            let poked = self.hear(signals, if busy { Duration::ZERO } else { pause }, &mut go_on);
             if poked || flushed.elapsed() >= self.sink.flush_interval() || self.is_batch_large() {
                 flushed = Instant::now();
                 self.sources.iter_mut().for_each(|source| source.flush(&mut self.context));

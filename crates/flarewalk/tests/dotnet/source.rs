@@ -81,15 +81,16 @@ fn file<'a>(profile: &'a Profile, name: &str) -> &'a SourceFile {
 #[test]
 fn inlined_methods_have_their_own_frames_and_lines() {
     each_runtime(|dotnet, sandbox| {
-        let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("source inlines 1500"));
+        let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("source inlines 4800"));
         let [host, middle, heavy, light] =
             ["Host()", "Middle(double)", "Heavy(double)", "Light(double)"]
                 .map(|name| format!("Scenarios.Source.{name}"));
         let heavy_us = profile.cpu_us(|s| profile.has_in_order(s.stack, &[&host, &middle, &heavy]));
         let light_us = profile.cpu_us(|s| profile.has_in_order(s.stack, &[&host, &light]));
         assert_share("the inlined methods", heavy_us + light_us, profile.cpu_in(&host), 0.97);
-        // With 375 samples, the standard error of the share is 2.2 points.
-        assert_near("the heavier one", heavy_us, (heavy_us + light_us) * 3 / 4, 0.12);
+        // With 1,200 samples, five points are four standard errors. Wine's clock gives under half as many.
+        let points = if cfg!(windows) { 8.0 } else { 5.0 };
+        assert_near("the heavier one", heavy_us, (heavy_us + light_us) * 3 / 4, points / 75.0);
 
         let stack = profile.samples_in(&heavy).next().unwrap().stack;
         assert_eq!(

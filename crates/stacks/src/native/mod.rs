@@ -169,6 +169,7 @@ impl Elf {
     fn find_functions(&mut self, address: u64) -> Vec<Function> {
         let debug_file = self.debug_file();
         let dwarf = self.dwarf.get_or_init(|| match debug_file {
+            Some(_) if is_c_library(&self.path) => None,
             Some(debug) => Dwarf::load(&debug.image, &debug.path, &self.root),
             None => Dwarf::load(&self.image, &self.path, &self.root),
         });
@@ -213,6 +214,12 @@ impl Elf {
             .get_or_init(|| debug_file::find(&self.image, &self.path, &self.root))
             .as_ref()
     }
+}
+
+/// Every stack passes through these, and their DWARF takes 36 MB and as long to read as all else.
+fn is_c_library(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    ["libc.so.", "libm.so.", "ld-linux-"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 impl Binary for Elf {
