@@ -103,6 +103,8 @@ impl Tasks {
         let [_, teb, process, ..] = query::<6>(&handle, BASICS)?;
         // The id may have gone to a thread of another process since it was listed.
         (process == u64::from(std::process::id())).then_some(())?;
+        // Wine lists a thread before it has an environment block. Its start brings another round.
+        (teb != 0).then_some(())?;
         let (now, cpu_ns) = (now_ns(), clock::thread_cpu_ns(handle.as_raw_handle())?);
         let task = Task {
             id,
