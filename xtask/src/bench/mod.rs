@@ -24,7 +24,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The groups to run [default: all]
+    /// The groups to run [default: all but scale]
     groups: Vec<Group>,
     /// How many times to run each variant
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -77,7 +77,9 @@ pub fn run(args: &Args) -> Result<()> {
     let rig = Rig::new(newest, flarewalk.clone(), args.rounds.into())?;
     println!("{}", rig.describe()?);
 
-    let groups = if args.groups.is_empty() { Group::value_variants() } else { &args.groups };
+    let usual = Group::value_variants().iter().filter(|group| !matches!(group, Group::Scale));
+    let groups =
+        if args.groups.is_empty() { usual.copied().collect() } else { args.groups.clone() };
     for group in groups {
         let table = match group {
             Group::Cpu => cpu::measure(&rig),
