@@ -1,11 +1,12 @@
 //! A recording of each released format version must open, whole, for ever.
 //!
 //! Never record a fixture again. Version 1 is half a second of the sample shop on .NET 10, with
-//! `--live` and `--calls`.
+//! `--live` and `--calls`. A second has the records that were added to it: it is a small async program,
+//! with `--heap`, `--async` and `--embed-source`.
 
 use flarewalk_recording::{FORMAT_VERSION, Recording, read};
 
-fn fixture(version: u32) -> Recording {
+fn fixture(version: impl std::fmt::Display) -> Recording {
     let path = format!("{}/tests/fixtures/version-{version}.flare", env!("CARGO_MANIFEST_DIR"));
     let opened = read(std::fs::File::open(&path).expect(&path)).unwrap();
     assert_eq!(opened.damage, None);
@@ -40,4 +41,32 @@ fn version_1_reads_as_it_did() {
         |stack| shop.walk(stack).map(|entry| shop.frames[entry.frame as usize].name.as_str());
     let charge = ["Shop.Checkout.ChargeCard(decimal)", "Shop.Checkout.ServeCustomer()"];
     assert_eq!(shop.call_spans.iter().filter(|span| path(span.stack).eq(charge)).count(), 298);
+}
+
+#[test]
+fn lines_awaits_and_snapshots_read_as_they_did() {
+    let till = fixture("1-source");
+    let in_the_loop = |sample: &&flarewalk_recording::Sample| {
+        let leaf = till.stacks[sample.stack as usize];
+        let line = leaf.location.map(|id| till.locations[id as usize].line);
+        leaf.inlined && line == Some(30) && till.walk(sample.stack).any(|entry| entry.awaiting)
+    };
+    assert_eq!(
+        till.samples.iter().filter(in_the_loop).map(|sample| sample.cpu_us).sum::<u32>(),
+        115_005
+    );
+    let [file] = &till.files[..] else { panic!("{:?}", till.files) };
+    assert!(file.verify(file.text.as_ref().unwrap().as_bytes()).is_some());
+    assert_eq!(till.awaits.iter().map(|awaits| awaits.duration_us).sum::<u64>(), 368_512);
+
+    let heap = &till.snapshots[0];
+    assert_eq!(
+        (heap.why_partial(), heap.objects, heap.bytes.iter().sum()),
+        (None, 4363, 388_128u64)
+    );
+    let name = |id: u32| till.texts[id as usize].as_str();
+    let list =
+        heap.listed_roots().find(|root| root.name.map(name) == Some("Till.Receipts")).unwrap();
+    let held_by = |object: u32| heap.graph().nth(object as usize).unwrap().collect::<Vec<_>>();
+    assert_eq!(held_by(held_by(list.object)[0]).len(), 20);
 }
