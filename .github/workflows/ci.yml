@@ -25,6 +25,8 @@ jobs:
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
+      # .ci/run makes the packages, and has no time to build them.
+      - run: cargo package --workspace
 
   windows:
     runs-on: windows-latest

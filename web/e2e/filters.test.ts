@@ -31,7 +31,9 @@ async function everyTab(page: Page): Promise<string[]> {
   const texts = [];
   for (const tab of TABS) {
     await openTab(page, tab);
-    texts.push(await page.locator("main").innerText());
+    // The findings are those of the whole recording, and say so.
+    const [findings = ""] = await page.getByRole("region", { name: "Findings" }).allInnerTexts();
+    texts.push((await page.locator("main").innerText()).replace(findings, ""));
   }
   return texts;
 }
