@@ -196,7 +196,8 @@ fn an_embedded_pdb_gives_lines_and_text_for_top_level_statements() {
 #[test]
 fn a_wrong_pdb_is_reported_once_and_not_used() {
     with_one_runtime(|dotnet, sandbox| {
-        for name in ["Scenarios.dll", "Scenarios.runtimeconfig.json"] {
+        let clock = cfg!(windows).then_some("libclock.dll");
+        for name in ["Scenarios.dll", "Scenarios.runtimeconfig.json"].into_iter().chain(clock) {
             fs::copy(target("Scenarios", name), sandbox.path(name)).unwrap();
         }
         let other = fs::read(target("Plugin", "Plugin.pdb")).unwrap();
