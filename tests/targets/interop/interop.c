@@ -105,7 +105,11 @@ static struct sigaction runtimes;
 static void pass_on(int number, siginfo_t *info, void *context) { runtimes.sa_sigaction(number, info, context); }
 
 void report_crashes(void) {
-    install(SIGSEGV, pass_on, &runtimes);
+    sigaction(SIGSEGV, 0, &runtimes);
+    struct sigaction own = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    // The runtime stops threads with this signal. Unmasked, it kills the program with no profiler near.
+    sigaddset(&own.sa_mask, SIGRTMIN);
+    sigaction(SIGSEGV, &own, 0);
 }
 
 // A handler that never returns, and so never puts the thread's mask back.
