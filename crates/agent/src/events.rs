@@ -3,7 +3,6 @@
 use crate::output::{IfFull, send, send_with_stack};
 use crate::providers::{self, Known};
 use crate::{awaits, code, heap, os, runtime, session, survivors};
-
 use flarewalk_clr::events::{Event, MethodCode, id};
 use flarewalk_clr::heap_walk;
 use flarewalk_clr::profiling::{Class, Info, Object, Provider};
@@ -13,20 +12,17 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 /// The event that samples allocations, or 0 for none.
 static ALLOCATION_EVENT: AtomicU32 = AtomicU32::new(0);
 /// Without it, throws are heard only for the sake of the sampler.
-static WITH_EVENTS: AtomicBool = AtomicBool::new(false);
+static RECORD_THROWS: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 static TRACK_SURVIVORS: AtomicBool = AtomicBool::new(false);
 
 /// `sampled` is `None` for no allocations, and else says whether the unbiased event exists.
-pub fn configure(sampled: Option<bool>, track_survivors: bool) {
+pub fn configure(sampled: Option<bool>, track_survivors: bool, throws: bool) {
     let event = sampled
         .map_or(0, |unbiased| if unbiased { id::ALLOCATION_SAMPLED } else { id::ALLOCATION_TICK });
     ALLOCATION_EVENT.store(event, Ordering::Relaxed);
     TRACK_SURVIVORS.store(track_survivors, Ordering::Relaxed);
-}
-
-pub fn record_throws(wanted: bool) {
-    WITH_EVENTS.store(wanted, Ordering::Relaxed);
+    RECORD_THROWS.store(throws, Ordering::Relaxed);
 }
 
 pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
@@ -55,7 +51,7 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
         }
         id::EXCEPTION_THROWN => {
             os::fault_handled();
-            if WITH_EVENTS.load(Ordering::Relaxed) {
+            if RECORD_THROWS.load(Ordering::Relaxed) {
                 send_with_stack(&plain, IfFull::Wait);
             }
         }

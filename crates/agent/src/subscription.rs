@@ -53,8 +53,7 @@ impl Subscription {
         if traced {
             wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
         }
-        events::configure(sampled.then_some(unbiased), settings.live && sampled);
-        events::record_throws(settings.events);
+        events::configure(sampled.then_some(unbiased), settings.live && sampled, settings.events);
         objects::configure(exact, picking);
         callbacks::listen(old);
         runtime::with(|info| {
@@ -120,7 +119,7 @@ fn providers(
 
 /// Stops counting at once. It does not call the runtime, which may be shutting down.
 pub fn mute() {
-    events::configure(None, false);
+    events::configure(None, false, false);
     objects::configure(false, false);
     callbacks::listen(false);
     calls::stop();
