@@ -19,7 +19,7 @@ use crate::dotnet::Choice;
 use crate::{programs, targets};
 use anyhow::Result;
 use clap::ValueEnum;
-use rig::Rig;
+use rig::{Profiler, Rig};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -29,6 +29,9 @@ pub struct Args {
     /// How many times to run each variant
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// Leave the other samplers out, to afford more rounds
+    #[arg(long)]
+    alone: bool,
     /// Measure this binary instead of a release build of the checkout
     #[arg(long)]
     binary: Option<PathBuf>,
@@ -74,7 +77,10 @@ pub fn run(args: &Args) -> Result<()> {
         None => programs::build_flarewalk("release")?,
     };
     let newest = runtimes.pop().expect("there is always a runtime");
-    let rig = Rig::new(newest, flarewalk.clone(), args.rounds.into())?;
+    let mut rig = Rig::new(newest, flarewalk.clone(), args.rounds.into())?;
+    if args.alone {
+        rig.samplers.retain(|sampler| matches!(sampler, Profiler::None | Profiler::Flarewalk("")));
+    }
     println!("{}", rig.describe()?);
 
     let usual = Group::value_variants().iter().filter(|group| !matches!(group, Group::Scale));
