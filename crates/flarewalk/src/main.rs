@@ -51,6 +51,10 @@ enum Command {
     /// Print the manual page
     #[command(hide = true)]
     Manpage,
+    /// Press Ctrl-C on the console of a process, for the viewer's Stop
+    #[cfg(windows)]
+    #[command(hide = true)]
+    CtrlC { pid: u32 },
 }
 
 fn main() -> ExitCode {
@@ -68,6 +72,8 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Completions { shell } => manual::completions(shell, Cli::command()),
         Command::Manpage => manual::page(Cli::command()),
+        #[cfg(windows)]
+        Command::CtrlC { pid } => view::press_ctrl_c(pid),
     };
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

@@ -15,5 +15,8 @@ mod wire;
 
 pub use export::write_html;
 pub use os::open_browser;
+#[cfg(windows)]
+#[doc(hidden)]
+pub use os::press_ctrl_c;
 pub use query::Named;
 pub use server::{Content, Opener, Server};

@@ -27,7 +27,7 @@ function headline({ phase, preview, exit_code, attached }: Status): string {
 export function Progress({ status, onExplore, onClose }: Props) {
   const { theme, format, backend } = useApp();
   const command = commandLine(status.command, backend.onWindows);
-  const stop = `Sends the program ${backend.onWindows ? "Ctrl-Break" : "SIGTERM"}`;
+  const stop = `Sends the program ${backend.onWindows ? "Ctrl-C" : "SIGTERM"}`;
   const { phase, preview } = status;
   const [error, setError] = useState("");
   const order = (send: () => Promise<null>) => () =>

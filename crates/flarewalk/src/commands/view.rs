@@ -48,6 +48,13 @@ pub fn show_diff(before: &Path, after: &Path) -> anyhow::Result<ExitCode> {
     serve(pair(before, after)?, &Args::default(), io::stderr())
 }
 
+#[cfg(windows)]
+pub fn press_ctrl_c(pid: u32) -> anyhow::Result<ExitCode> {
+    flarewalk_viewer::press_ctrl_c(pid)
+        .with_context(|| format!("cannot interrupt process {pid}"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn recording(path: &Path) -> anyhow::Result<Content> {
     Ok(Content::Recording { shown: Named::after_file(path, input::open(path)?), baseline: None })
 }

@@ -1,12 +1,29 @@
 //! What only Windows has, or does in a way of its own.
 
 use crate::support::*;
+use serde_json::{Value, json};
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
 const SIXTY: &str = "Scenarios.Split.Sixty(double)";
 const AWKWARD: &str = "Größe & 商店 (x64)";
+
+/// Posts to the viewer, as its page does.
+fn ask(url: &str, route: &str, body: &Value) -> Value {
+    let (host, path) = url.split_once('/').unwrap();
+    let (mut connection, body) = (TcpStream::connect(host).unwrap(), body.to_string());
+    let request = format!(
+        "POST /{path}api/{route} HTTP/1.0\r\nHost: {host}\r\nOrigin: http://{host}\r\n\
+         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    connection.write_all(request.as_bytes()).unwrap();
+    let mut answer = String::new();
+    connection.read_to_string(&mut answer).unwrap();
+    assert_says(&answer, "200 OK");
+    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+}
 
 #[test]
 fn paths_may_have_spaces_and_other_scripts() {
@@ -63,7 +80,7 @@ fn arguments_reach_the_program_as_they_were() {
         let mut line = dotnet.app("Terminal");
         line.extend(["arguments"].iter().chain(&arguments).map(|word| word.to_string()));
         let Recorded { run, profile } = sandbox.record("", &line);
-        assert_eq!(run.json(), serde_json::json!(arguments));
+        assert_eq!(run.json(), json!(arguments));
         assert_eq!(profile.run.command, line);
     });
 }
@@ -141,22 +158,39 @@ fn diff_and_view_read_a_recording() {
         assert_says(&diff.stdout, SIXTY);
 
         let mut viewer = sandbox.flarewalk("view test.flare --no-open").start();
-        let url = viewer.expect("http://");
-        let (host, path) = url.split_once('/').unwrap();
-        let mut connection = TcpStream::connect(host).unwrap();
-        let body = r#"{"file": "", "query": {"kind": "overview"}}"#;
-        let request = format!(
-            "POST /{path}api/query HTTP/1.0\r\nHost: {host}\r\nOrigin: http://{host}\r\n\
-             Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
+        let overview = json!({"file": "", "query": {"kind": "overview"}});
+        assert_says(
+            &ask(&viewer.expect("http://"), "query", &overview).to_string(),
+            "Scenarios.dll",
         );
-        connection.write_all(request.as_bytes()).unwrap();
-        let mut answer = String::new();
-        connection.read_to_string(&mut answer).unwrap();
-        assert_says(&answer, "200 OK");
-        assert_says(&answer, "Scenarios.dll");
         viewer.press_ctrl_c();
         viewer.wait().success();
+    });
+}
+
+#[test]
+fn stop_on_the_start_page_ends_a_launched_program_and_leaves_an_attached_one() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut viewer = sandbox.flarewalk("view --no-open").start();
+        let url = viewer.expect("http://");
+        let record_and_stop = |target: Value| {
+            let launch = json!({"target": target, "alloc": "sampled", "live": false, "calls": []});
+            ask(&url, "record", &launch);
+            let status = || ask(&url, "status", &Value::Null);
+            eventually("a sample", || (status()["preview"]["samples"].as_u64()? > 0).then_some(()));
+            ask(&url, "stop", &Value::Null);
+            let ended = eventually("the end", || Some(status()).filter(|s| s["phase"] == "ended"));
+            assert_eq!(ended["preview"]["finished"], true, "{ended}");
+            ended["exit_code"].clone()
+        };
+
+        let words = dotnet.scenario("split 600000");
+        let line = words.iter().map(|word| format!("\"{word}\" ")).collect::<String>();
+        assert_eq!(record_and_stop(json!({"command": {"line": line, "folder": ""}})), exit::CTRL_C);
+        let mut service = sandbox.service(dotnet);
+        assert_eq!(record_and_stop(json!({"pid": service.pid()})), 0);
+        service.ask("ping");
+        assert!(viewer.is_running());
     });
 }
 

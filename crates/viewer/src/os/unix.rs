@@ -4,7 +4,7 @@ use super::{open_with, variable};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::{env, io};
 use tokio::signal::unix::{SignalKind, signal};
@@ -38,7 +38,7 @@ impl Group {
     }
 
     /// Asks the child to end.
-    pub fn stop(&self) {
+    pub fn stop(&self, _flarewalk: &Path) {
         let _ = kill(self.0, Signal::SIGTERM);
     }
 

@@ -3,18 +3,20 @@
 use super::variable;
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::ptr::{null, null_mut};
 use std::{io, slice};
 use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
 use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Storage::FileSystem::GetLogicalDrives;
-use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent};
+use windows_sys::Win32::System::Console::{
+    AttachConsole, CTRL_C_EVENT, GenerateConsoleCtrlEvent, SetConsoleCtrlHandler,
+};
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, TerminateJobObject,
 };
-use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
+use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, DETACHED_PROCESS};
 use windows_sys::Win32::UI::Shell::{CommandLineToArgvW, ShellExecuteW};
 use windows_sys::Win32::UI::WindowsAndMessaging::SW_SHOWNORMAL;
 
@@ -30,9 +32,20 @@ pub fn interruptions() -> io::Result<impl AsyncFnMut()> {
     })
 }
 
-/// The child will not get the console's Ctrl-C.
+/// The child gets a hidden console of its own, and so not this one's Ctrl-C.
 pub fn in_new_group(command: &mut Command) -> &mut Command {
-    command.creation_flags(CREATE_NEW_PROCESS_GROUP)
+    command.creation_flags(CREATE_NO_WINDOW)
+}
+
+/// Presses Ctrl-C on the console of another process. This one must have no console.
+pub fn press_ctrl_c(pid: u32) -> io::Result<()> {
+    // SAFETY: no call takes a pointer. The second keeps this process from dying by the event.
+    let sent = unsafe {
+        AttachConsole(pid) != 0
+            && SetConsoleCtrlHandler(None, 1) != 0
+            && GenerateConsoleCtrlEvent(CTRL_C_EVENT, 0) != 0
+    };
+    if sent { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 /// A child that was started [`in_new_group`], and all that it starts from now on.
@@ -53,10 +66,11 @@ impl Group {
         }
     }
 
-    /// Asks the group to end. Ctrl-Break is the only event that can be sent to one group alone.
-    pub fn stop(&self) {
-        // SAFETY: it takes no pointers.
-        unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) };
+    /// Asks the group to end. Only a process on its console can, so another `flarewalk` joins that.
+    pub fn stop(&self, flarewalk: &Path) {
+        let mut command = Command::new(flarewalk);
+        command.args(["ctrl-c", &self.id.to_string()]).creation_flags(DETACHED_PROCESS);
+        let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 
     pub fn kill(&self) {

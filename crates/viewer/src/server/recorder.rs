@@ -125,8 +125,8 @@ impl Recorder {
             && !run.stopping
             && let Some(group) = run.living()
         {
-            // If the request cannot be sent, as without a console, the page goes on to offer force.
-            group.stop();
+            // If the request cannot be sent, the page goes on to offer force.
+            group.stop(&self.flarewalk);
             run.stopping = true;
         }
     }
