@@ -74,6 +74,10 @@ fn send_name(entry: &Identity) {
     }
 }
 
+fn runtime_id(os_thread: u32) -> Option<u64> {
+    lock(&MANAGED).iter().find(|(_, entry)| entry.0 == Some(os_thread)).map(|(&thread, _)| thread)
+}
+
 pub fn destroyed(thread: Thread) {
     lock(&MANAGED).remove(&thread.get());
 }
@@ -125,18 +129,15 @@ impl Watcher {
         self.sampling.as_ref().map_or((Sampler::Safepoint, self.rate_hz, None), Sampling::method)
     }
 
-    /// Catches up with the names that were given before the agent was loaded.
+    /// Catches up with the threads that were started and named before the agent was loaded.
     pub fn recover_names(&self, info: Info) {
         // No thread can be destroyed while the runtime is held, so its id is good.
         let with_os_id = |thread: Thread| Some((thread.get(), info.os_thread(thread)?));
         let threads = info
             .suspended(|| info.threads().into_iter().filter_map(with_os_id).collect::<Vec<_>>());
         for (thread, id) in threads.unwrap_or_default() {
-            if let Some(name) =
-                self.tasks.name(id).and_then(|cut| thread_names::recover(thread, &cut))
-            {
-                lock(&MANAGED).entry(thread).or_insert((Some(id), Some(name)));
-            }
+            let name = self.tasks.name(id).and_then(|cut| thread_names::recover(thread, &cut));
+            lock(&MANAGED).entry(thread).or_insert((Some(id), name));
         }
     }
 
@@ -266,7 +267,7 @@ impl Watcher {
             self.send_os_name(thread);
         }
         if !own && self.sampling.is_some() {
-            thread.task.observe(&self.tasks, cpu_ns);
+            thread.task.observe(&self.tasks, cpu_ns, || runtime_id(id));
         } else if !own && !last {
             unwalked.extend(thread.task.state(&self.tasks).map(|state| (id, state)));
         } else if let Some(clocks) = thread.task.clocks(&self.tasks) {

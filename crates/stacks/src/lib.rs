@@ -4,6 +4,7 @@
 //! walks each stack at its place in that order, so an address that is reused gets the right name.
 
 mod access;
+mod hijack;
 mod image;
 mod libraries;
 mod managed;

@@ -73,6 +73,11 @@ impl Rule {
         Some(self)
     }
 
+    /// The same frame, with one more word below its return address.
+    pub fn one_word_larger(self) -> Self {
+        Self { return_address: self.return_address + 8, ..self }
+    }
+
     fn save(&mut self, register: u8, offset: u64) {
         let register = REGISTERS[usize::from(register)];
         if ALL_REGISTERS || register == Registers::RBP {

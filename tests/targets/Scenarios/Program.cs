@@ -30,6 +30,7 @@ static class Program
             case "findings": Findings.Run(args[1..]); break;
             case "fork": Interop.Fork(); break;
             case "hello": Hello.Run(args.Length > 1 ? Number(1) : 0); break;
+            case "hijacks": Hijacks.Run(Number(1)); break;
             case "holders": Holders.Run(args.Length > 1 ? Number(1) : 0); break;
             case "interop": Interop.Run(args[1]); break;
             case "leak": Leak.Run(); break;

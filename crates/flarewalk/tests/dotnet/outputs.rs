@@ -28,8 +28,7 @@ fn the_sample_shop_fills_every_view() {
         let mut line = dotnet.app("Shop");
         line.push("2".into());
         let Recorded { profile, .. } = sandbox.record("", &line);
-        // On Windows a stack breaks where the GC has replaced a return address, and the shop collects often.
-        profile.assert_whole_stacks_but(if cfg!(windows) { 6 } else { 1 });
+        profile.assert_whole_stacks();
         for (view, finding) in [
             ("threads", "Checkout 2"),
             ("allocations", "string"),

@@ -111,18 +111,13 @@ impl Profile {
     /// Asserts that 99% of the stacks, running or blocked, are whole.
     #[track_caller]
     pub fn assert_whole_stacks(&self) {
-        self.assert_whole_stacks_but(1);
-    }
-
-    #[track_caller]
-    pub fn assert_whole_stacks_but(&self, percent: usize) {
         for blocked in [false, true] {
             let counted = |s: &Sample| s.blocked == blocked && self.is_code(s.stack);
             let faulty = |s: &Sample| counted(s) && !self.is_whole(s.stack);
             let all = self.samples.iter().filter(|sample| counted(sample)).count();
             let bad = self.samples.iter().filter(|sample| faulty(sample)).count();
             assert!(
-                all > 0 && bad * 100 <= all * percent,
+                all > 0 && bad * 100 <= all,
                 "{bad} of {all} stacks are not whole (blocked: {blocked}), such as:\n{}",
                 self.heaviest(faulty)
             );

@@ -16,6 +16,7 @@ mod symbols;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
+use crate::hijack::ELF_PROLOGUE;
 use crate::libraries::Binary;
 use crate::unwind::{Registers, StackCopy, Step};
 use cfi::Cfi;
@@ -199,7 +200,25 @@ impl Elf {
     }
 
     fn find_rule(&self, address: u64, pc: u64) -> Rule {
-        self.in_tables(|cfi| cfi.rule(address)).unwrap_or_else(|| bare::rule(&self.image, pc))
+        match self.in_tables(|cfi| cfi.rule(address)) {
+            Some(Rule::Compact(rule))
+                if rule.counts_from_sp() && self.is_hijack_landing(address) =>
+            {
+                Rule::Compact(rule.one_word_smaller())
+            }
+            Some(rule) => rule,
+            None => bare::rule(&self.image, pc),
+        }
+    }
+
+    /// Not in a runtime that has corrected its unwind data.
+    fn is_hijack_landing(&self, address: u64) -> bool {
+        self.function_range_start(address).is_some_and(|start| {
+            let code = self.image.loaded(start, ELF_PROLOGUE.len() as u64);
+            let after_push = || self.in_tables(|cfi| cfi.rule(start.wrapping_add(1)));
+            code.as_deref() == Some(ELF_PROLOGUE)
+                && matches!(after_push(), Some(Rule::Compact(rule)) if rule.offset() == 16)
+        })
     }
 
     fn in_tables<T>(&self, find: impl Fn(&Cfi) -> Option<T>) -> Option<T> {

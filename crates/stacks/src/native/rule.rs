@@ -146,6 +146,16 @@ impl Compact {
         self.offset.max(0) as u64
     }
 
+    pub fn counts_from_sp(&self) -> bool {
+        self.base == Registers::RSP
+    }
+
+    /// The same frame, with its CFA and its return address one word lower.
+    pub fn one_word_smaller(self) -> Self {
+        let saved = self.saved.map(|offset| if offset == 0 { 0 } else { offset.saturating_add(8) });
+        Self { offset: self.offset.saturating_sub(8), saved, ..self }
+    }
+
     /// The least that the frame can measure, given what is saved in it.
     pub fn saved_size(&self) -> u64 {
         self.saved.iter().map(|offset| offset.unsigned_abs()).max().unwrap_or(0).into()

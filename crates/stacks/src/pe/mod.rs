@@ -7,6 +7,7 @@ mod mingw;
 mod pdb;
 
 use crate::access::Access;
+use crate::hijack::PE_PROLOGUE;
 use crate::image::Image;
 use crate::libraries::Binary;
 use crate::native::Function;
@@ -72,6 +73,15 @@ impl Pe {
         self.functions.get_or_init(|| Functions::load(&self.image))
     }
 
+    fn rule(&self, rva: u32) -> Option<Rule> {
+        let (table, len) = (self.table(), PE_PROLOGUE.len() as u32);
+        let (rule, start) = (table.rule(&self.image, rva)?, table.start(&self.image, rva)?);
+        let lacks_a_push = rva.wrapping_sub(start) >= len
+            && self.image.read_from(start, len).as_deref() == Some(PE_PROLOGUE)
+            && table.rule(&self.image, start.wrapping_add(len)) == Some(Rule::default());
+        Some(if lacks_a_push { rule.one_word_larger() } else { rule })
+    }
+
     fn leave(
         &self,
         rva: u32,
@@ -119,7 +129,7 @@ impl Binary for Pe {
         let rva = address as u32;
         if !self.exits.contains_key(&rva) {
             let code = self.image.read_from(rva, EPILOGUE_BYTES as u32).unwrap_or_default();
-            self.exits.insert(rva, (self.table().rule(&self.image, rva), code));
+            self.exits.insert(rva, (self.rule(rva), code));
         }
         match self.leave(rva, registers, stack, is_code) {
             Step::Caller if registers.pc == 0 => Step::Root,

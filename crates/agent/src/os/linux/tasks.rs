@@ -117,7 +117,7 @@ impl Task {
     }
 
     /// Sends where the thread is blocked, if its clock stays at `before_ns`, or else that it runs.
-    pub fn observe(&mut self, tasks: &Tasks, before_ns: u64) {
+    pub fn observe(&mut self, tasks: &Tasks, before_ns: u64, _: impl FnOnce() -> Option<u64>) {
         let id = self.id;
         self.blocked_at = None;
         let capture = tasks.blocked_at(id);

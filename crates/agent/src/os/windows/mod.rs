@@ -2,12 +2,12 @@
 
 mod clock;
 mod frames;
+mod hijack;
 mod hooks;
 mod libraries;
 mod memory;
 mod sampling;
 mod suspension;
-
 mod tasks;
 
 pub use clock::reading;

@@ -20,10 +20,20 @@ unsafe extern "system" {
 #[repr(C, align(16))]
 pub struct Context(pub CONTEXT);
 
+impl Context {
+    /// One that may or may not lie at an address.
+    pub fn read(address: u64) -> Option<Self> {
+        let mut bytes = [0; size_of::<Self>()];
+        // SAFETY: a context is made of integers alone.
+        (read_own_memory(address, &mut bytes) > 0)
+            .then(|| unsafe { std::mem::transmute::<[u8; _], Self>(bytes) })
+    }
+}
+
 pub struct Copied<'a> {
     pub capture: Capture,
     /// From the capture's start of stack up.
-    pub stack: &'a [u8],
+    pub stack: &'a mut [u8],
     /// The addresses that were read, which are the end of `stack`.
     pub read: Range<u64>,
 }
@@ -58,7 +68,7 @@ pub fn copy<'a>(
     }
 }
 
-fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'a> {
+pub fn capture_of(saved: &CONTEXT) -> Capture {
     let CONTEXT {
         Rax,
         Rdx,
@@ -89,6 +99,11 @@ fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'
         let to_page_end = (4096 - capture.pc as usize % 4096).min(capture.code.len());
         read_own_memory(capture.pc, &mut capture.code[..to_page_end]);
     }
+    capture
+}
+
+fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'a> {
+    let capture = capture_of(saved);
     let mut bounds = [[0; 8]; 2];
     read_own_memory(teb + 8, bounds.as_flattened_mut());
     let [top, lowest_touched] = bounds.map(u64::from_le_bytes);
@@ -99,5 +114,5 @@ fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'
     room[..unread].fill(0);
     let from = start + unread as u64;
     let read = read_own_memory(from, &mut room[unread..len]);
-    Copied { capture, stack: &room[..unread + read], read: from..from + read as u64 }
+    Copied { capture, stack: &mut room[..unread + read], read: from..from + read as u64 }
 }

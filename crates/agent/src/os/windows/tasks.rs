@@ -4,6 +4,7 @@
 //! tell that, because being suspended costs it some cycles. But a thread that goes on to wait
 //! somewhere else changes its stack, which can be read while it runs.
 
+use super::hijack::ThreadRecord;
 use super::{clock, suspension};
 use crate::lock;
 use crate::output::send_about;
@@ -212,19 +213,25 @@ impl Task {
     }
 
     /// Sends where the thread is blocked, or a sample of it running.
-    pub fn observe(&mut self, tasks: &Tasks, cpu_ns: u64) {
+    /// `record` gives the address of the runtime's record of it, if it is a managed one.
+    pub fn observe(&mut self, tasks: &Tasks, cpu_ns: u64, record: impl FnOnce() -> Option<u64>) {
         const MESSAGE_BYTES: usize = 32;
         let Some(ring) = super::ring() else { return };
+        let (address, mut record) = (record(), None);
         let (mut room, mut claimed) = (lock(&tasks.room), None);
         // A place taken now keeps the sample in order with the thread's own events.
         let copied = self.look(&mut room, |len| {
             let slot = ring.claim(MESSAGE_BYTES + Capture::BYTES + len, SAMPLE_BACKLOG);
             claimed = slot.map(|slot| (slot, now_ns()));
+            record = address.and_then(ThreadRecord::read);
         });
         let (clocks, blocked) = (self.clocks_at(cpu_ns), !self.runnable);
         let observed = |blocked| Message::Observed { clocks, blocked, snapshot: None };
         match (copied, claimed) {
-            (Some(copied), Some((mut slot, time_ns))) => {
+            (Some(mut copied), Some((mut slot, time_ns))) => {
+                if let Some(record) = record {
+                    record.restore(&mut copied);
+                }
                 let message = if blocked { encode(&observed(true)) } else { Vec::new() };
                 let mut head = [0; Capture::BYTES];
                 Capture { cpu_ns, ..copied.capture }.encode(&mut head);
@@ -246,7 +253,6 @@ impl Task {
 
     fn look<'a>(
         &mut self,
-
         room: &'a mut [u8],
         meanwhile: impl FnOnce(usize),
     ) -> Option<suspension::Copied<'a>> {

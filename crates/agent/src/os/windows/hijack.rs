@@ -1,0 +1,74 @@
+//! Undoes, in the copy of a thread, what the runtime did to stop it for the GC.
+//!
+//! It makes a method return to a function of its own, or it moves the pc to one. Frames form no chain
+//! here, so a walk would end there. But the runtime's record of the thread keeps what was replaced.
+//! Offsets differ between versions, so every word is tried, and only a proven match is believed.
+
+use super::suspension::{Context, Copied, capture_of};
+use flarewalk_ring::Capture;
+use flarewalk_ring::os::read_own_memory;
+use std::ptr::{null, null_mut};
+use std::sync::LazyLock;
+use windows_sys::Win32::System::Diagnostics::Debug::{RtlLookupFunctionEntry, RtlPcToFileHeader};
+use windows_sys::Win32::System::LibraryLoader::GetModuleHandleW;
+use windows_sys::w;
+
+const RECORD_WORDS: usize = 192;
+
+pub struct ThreadRecord([[u8; 8]; RECORD_WORDS]);
+
+impl ThreadRecord {
+    /// One system call, so it may be made while the thread is suspended.
+    pub fn read(address: u64) -> Option<Self> {
+        let mut words = [[0; 8]; RECORD_WORDS];
+        (read_own_memory(address, words.as_flattened_mut()) > 0).then_some(Self(words))
+    }
+
+    /// `copied` is from the same suspension as this record.
+    pub fn restore(&self, copied: &mut Copied) {
+        self.restore_return_address(copied.capture.stack_start(), copied.stack);
+        if starts_runtime_function(copied.capture.pc) {
+            self.restore_pc(&mut copied.capture);
+        }
+    }
+
+    /// The record points to the context that the thread had, which differs in nothing but the pc.
+    fn restore_pc(&self, capture: &mut Capture) {
+        let words = self.0.into_iter().map(u64::from_le_bytes);
+        let pointers = words.filter(|&word| word > 0xFFFF && word.is_multiple_of(16));
+        let mut saved = pointers.filter_map(Context::read).map(|context| capture_of(&context.0));
+        if let Some(saved) = saved.find(|saved| saved.registers == capture.registers) {
+            *capture = saved;
+        }
+    }
+
+    /// The record has the real address, and in the next word the place that it was taken from.
+    fn restore_return_address(&self, start: u64, stack: &mut [u8]) {
+        for &[real, place] in self.0.array_windows() {
+            let offset = u64::from_le_bytes(place).wrapping_sub(start) as usize;
+            // The pair outlives the hijack, but a return address never starts a function.
+            if let Some(word) = stack.get_mut(offset..).and_then(<[u8]>::first_chunk_mut)
+                && starts_runtime_function(u64::from_le_bytes(*word))
+            {
+                *word = real;
+            }
+        }
+    }
+}
+
+fn starts_runtime_function(address: u64) -> bool {
+    // A single-file app has the runtime in its own executable.
+    static RUNTIME: LazyLock<Option<usize>> = LazyLock::new(|| {
+        // SAFETY: each name is null or ends with a zero.
+        let base = |name| unsafe { GetModuleHandleW(name) }.addr();
+        [w!("coreclr.dll"), w!("clr.dll"), null()].map(base).into_iter().find(|&base| base != 0)
+    });
+    let mut base = 0;
+    // SAFETY: both calls take any address, and the runtime's table of functions is never unloaded.
+    unsafe {
+        Some(RtlPcToFileHeader(address as *const _, &mut null_mut()).addr()) == *RUNTIME
+            && RtlLookupFunctionEntry(address, &mut base, null_mut())
+                .as_ref()
+                .is_some_and(|entry| base + u64::from(entry.BeginAddress) == address)
+    }
+}
