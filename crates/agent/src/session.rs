@@ -8,7 +8,6 @@ use crate::{calls, code, counters, heap, lock, survivors};
 use flarewalk_clr::profiling::mask;
 use flarewalk_protocol::{Channel, Greeting, Hello, Message, Request, Settings};
 use flarewalk_ring::os::now_ns;
-
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
@@ -49,7 +48,7 @@ pub struct Session {
     heap: AtomicBool,
     from_start: bool,
     pub watcher: Watcher,
-    /// Taken when the session finishes. Held during a round, so that the two never overlap.
+    /// Taken when the session finishes. Held during a round or an answer, so that none overlap.
     running: Mutex<Option<Running>>,
 }
 
@@ -121,10 +120,13 @@ impl Session {
         let mut next_reading = Instant::now();
         let mut next_round = next_reading;
         loop {
-            if self.channel.wait(next_round.saturating_duration_since(Instant::now()))
-                && !self.answer(Duration::ZERO)
-            {
-                break;
+            if self.channel.wait(next_round.saturating_duration_since(Instant::now())) {
+                // At shutdown another thread answers. Of two that did, one would find the question
+                // gone, and take that for the end.
+                let running = lock(&self.running);
+                if running.is_none() || !self.answer(Duration::ZERO) {
+                    break;
+                }
             }
             let now = Instant::now();
             if now >= next_round {

@@ -74,6 +74,7 @@ impl Rule {
     }
 
     /// The same frame, with one more word below its return address.
+    #[cfg(windows)]
     pub fn one_word_larger(self) -> Self {
         Self { return_address: self.return_address + 8, ..self }
     }

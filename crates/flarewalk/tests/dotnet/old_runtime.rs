@@ -99,6 +99,25 @@ fn collections_objects_and_calls_are_counted() {
     });
 }
 
+/// All of its code is looked up while it shuts down, when a second thread could answer as well.
+#[test]
+#[ignore = "needs an old .NET"]
+fn a_program_that_ends_at_once_always_has_its_names() {
+    each_old_runtime(|scenario, _| {
+        let line = scenario("objects 10 3");
+        let record = || {
+            for _ in 0..15 {
+                let Recorded { profile, .. } = Sandbox::new().record("--alloc exact", &line);
+                let made = |stack| profile.has(stack, "Scenarios.Objects.Make()");
+                assert!(profile.allocations.iter().any(|allocation| made(allocation.stack)));
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..if cfg!(unix) { 4 } else { 1 }).for_each(|_| _ = scope.spawn(record))
+        });
+    });
+}
+
 #[test]
 #[ignore = "needs an old .NET"]
 fn what_needs_a_newer_runtime_is_refused_and_the_program_runs_unharmed() {
