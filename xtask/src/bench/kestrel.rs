@@ -1,20 +1,76 @@
 //! Kestrel under wrk, on loopback. The two share the machine's cores.
+//!
+//! The machine's speed drifts by more than a profiler costs. So all variants are warmed up first, and
+//! then take short turns, while the others are stopped.
 
-use super::rig::Rig;
-use super::table::Table;
+use super::rig::{Profiler, Rig, Session};
+use super::table::{Series, Table};
 use crate::programs::Run;
 use anyhow::{Context, Result, ensure};
 use std::process::Command;
 
+/// Tiered compilation takes about this long to settle.
+const WARM_UP_SECONDS: u32 = 10;
+const TURNS: usize = 8;
+
+struct Server {
+    session: Session,
+    port: String,
+    /// Of the program and its profiler.
+    pids: String,
+    profiler: Profiler,
+}
+
+impl Server {
+    fn start(rig: &Rig, profiler: Profiler) -> Result<Self> {
+        let mut session = rig.start(profiler, &rig.app("Web"))?;
+        let port = session.text("port")?;
+        let pids = format!("{} {}", session.text("ready")?, session.pid());
+        let server = Self { session, port, pids, profiler };
+        server.turn(WARM_UP_SECONDS).map(|_| server)
+    }
+
+    fn turn(&self, seconds: u32) -> Result<f64> {
+        self.signal("CONT")?;
+        let rate = load(&self.port, seconds)?;
+        self.signal("STOP").map(|()| rate)
+    }
+
+    /// perf takes a stop for the program's end, and costs nothing while that is idle.
+    fn signal(&self, name: &str) -> Result<()> {
+        if self.profiler == Profiler::Perf {
+            return Ok(());
+        }
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pids)]).run()
+    }
+}
+
+impl Drop for Server {
+    /// The session then waits for it to end.
+    fn drop(&mut self) {
+        let _ = self.signal("CONT");
+    }
+}
+
 pub fn measure(rig: &Rig) -> Result<Table> {
-    let series = rig.interleave("Kestrel", &rig.samplers, |profiler| {
-        let mut server = rig.start(profiler, &rig.app("Web"))?;
-        let port = server.text("port")?;
-        // The first load lets tiered compilation settle.
-        load(&port, 3)?;
-        let rate = load(&port, 2)?;
-        server.finish().map(|()| 1e6 / rate)
-    })?;
+    let count = rig.samplers.len();
+    let mut series = vec![Series::default(); count];
+    for round in 0..rig.rounds {
+        eprintln!("Kestrel: round {} of {}", round + 1, rig.rounds);
+        let start = |&profiler: &Profiler| Server::start(rig, profiler);
+        let mut servers = rig.samplers.iter().map(start).collect::<Result<Vec<_>>>()?;
+        let mut rates = vec![0.0; count];
+        for turn in 0..TURNS {
+            for index in (0..count).map(|place| (place + turn + round) % count) {
+                rates[index] += servers[index].turn(1)? / TURNS as f64;
+            }
+        }
+        for (index, server) in servers.iter_mut().enumerate() {
+            server.signal("CONT")?;
+            server.session.finish()?;
+            series[index].0.push(1e6 / rates[index]);
+        }
+    }
     let mut table = Table::beside("A web server", &rig.samplers);
     table.ratios("Kestrel, time per request", " µs", &series);
     Ok(table)

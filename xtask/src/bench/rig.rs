@@ -206,7 +206,7 @@ impl Session {
         Ok(self.text(key)?.parse()?)
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         drop(self.child.stdin.take());
         let rest = std::io::read_to_string(&mut self.stdout)?;
         let status = self.child.wait()?;
