@@ -12,6 +12,7 @@ pub(super) type Place = u32;
 
 const NONE: u32 = u32::MAX;
 const BATCH: usize = 4096;
+const LOOK_AHEAD: usize = 256;
 
 /// The objects that a root reaches. Each comes after its dominator.
 pub(super) struct Dominators {
@@ -58,6 +59,9 @@ fn semidominators(
     let links = parents.iter().map(|&ancestor| Link { ancestor, semi: 0 }).collect();
     let mut forest = Forest { links, path: Vec::new() };
     for at in (1..semis.len()).rev() {
+        if at.is_multiple_of(LOOK_AHEAD) {
+            forest.fetch(&sources[ends[at - LOOK_AHEAD] as usize..ends[at] as usize]);
+        }
         for &source in &sources[ends[at - 1] as usize..ends[at] as usize] {
             semis[at] = semis[at].min(forest.least_semi(source, at as Place));
         }
@@ -152,6 +156,16 @@ struct Forest {
 }
 
 impl Forest {
+    /// Brings the first links above some places into the cache. One climb waits for each miss in
+    /// turn, but here those of many overlap.
+    fn fetch(&mut self, places: &[Place]) {
+        self.path.extend(places.iter().take(BATCH));
+        for _ in 0..8 {
+            self.path.iter_mut().for_each(|place| *place = self.links[*place as usize].ancestor);
+        }
+        std::hint::black_box(&mut self.path).clear();
+    }
+
     /// On the way from `from` up through all the places after `current`.
     fn least_semi(&mut self, mut from: Place, current: Place) -> Place {
         let mut above = self.links[from as usize];
