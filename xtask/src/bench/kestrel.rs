@@ -19,6 +19,7 @@ struct Server {
     /// Of the program and its profiler.
     pids: String,
     profiler: Profiler,
+    stopped: bool,
 }
 
 impl Server {
@@ -26,21 +27,24 @@ impl Server {
         let mut session = rig.start(profiler, &rig.app("Web"))?;
         let port = session.text("port")?;
         let pids = format!("{} {}", session.text("ready")?, session.pid());
-        let server = Self { session, port, pids, profiler };
+        let mut server = Self { session, port, pids, profiler, stopped: false };
         server.turn(WARM_UP_SECONDS).map(|_| server)
     }
 
-    fn turn(&self, seconds: u32) -> Result<f64> {
-        self.signal("CONT")?;
+    fn turn(&mut self, seconds: u32) -> Result<f64> {
+        self.set_stopped(false)?;
         let rate = load(&self.port, seconds)?;
-        self.signal("STOP").map(|()| rate)
+        self.set_stopped(true).map(|()| rate)
     }
 
     /// perf takes a stop for the program's end, and costs nothing while that is idle.
-    fn signal(&self, name: &str) -> Result<()> {
-        if self.profiler == Profiler::Perf {
+    fn set_stopped(&mut self, stopped: bool) -> Result<()> {
+        if std::mem::replace(&mut self.stopped, stopped) == stopped
+            || self.profiler == Profiler::Perf
+        {
             return Ok(());
         }
+        let name = if stopped { "STOP" } else { "CONT" };
         Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pids)]).run()
     }
 }
@@ -48,7 +52,7 @@ impl Server {
 impl Drop for Server {
     /// The session then waits for it to end.
     fn drop(&mut self) {
-        let _ = self.signal("CONT");
+        let _ = self.set_stopped(false);
     }
 }
 
@@ -66,7 +70,7 @@ pub fn measure(rig: &Rig) -> Result<Table> {
             }
         }
         for (index, server) in servers.iter_mut().enumerate() {
-            server.signal("CONT")?;
+            server.set_stopped(false)?;
             server.session.finish()?;
             series[index].0.push(1e6 / rates[index]);
         }
