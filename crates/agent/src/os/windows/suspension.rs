@@ -8,6 +8,7 @@ use flarewalk_ring::{Capture, RED_ZONE, Source};
 use std::ops::Range;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use windows_sys::Win32::System::Diagnostics::Debug::*;
+use windows_sys::Win32::System::Memory::{MEMORY_BASIC_INFORMATION, PAGE_READWRITE, VirtualQuery};
 use windows_sys::Win32::System::Threading::{ResumeThread, SuspendThread};
 
 #[link(name = "ntdll", kind = "raw-dylib")]
@@ -21,9 +22,14 @@ unsafe extern "system" {
 pub struct Context(pub CONTEXT);
 
 impl Context {
-    /// One that may or may not lie at an address.
+    /// One that may or may not lie at an address. Touching a stack's guard page would disarm it, so
+    /// only plain memory is read.
     pub fn read(address: u64) -> Option<Self> {
-        let mut bytes = [0; size_of::<Self>()];
+        let (mut bytes, mut region) = ([0; size_of::<Self>()], MEMORY_BASIC_INFORMATION::default());
+        // SAFETY: it takes any address, and the buffer has the size that is given.
+        unsafe { VirtualQuery(address as *const _, &mut region, size_of_val(&region)) };
+        let room = (region.BaseAddress.addr() + region.RegionSize).saturating_sub(address as usize);
+        (region.Protect == PAGE_READWRITE && room >= bytes.len()).then_some(())?;
         // SAFETY: a context is made of integers alone.
         (read_own_memory(address, &mut bytes) > 0)
             .then(|| unsafe { std::mem::transmute::<[u8; _], Self>(bytes) })
