@@ -29,8 +29,11 @@ static class Awaiting
         await Relay(300);
     }
 
-    static async Task Often() { for (var i = 0; i < 75; i++) await Helper(); }
-    static async Task Seldom() { for (var i = 0; i < 25; i++) await Middle().ConfigureAwait(false); }
+    // Under Wine a spin gets one sample, or none or two, so it takes more of them for the same error.
+    static readonly int Repeats = OperatingSystem.IsWindows() ? 4 : 1;
+
+    static async Task Often() { for (var i = 0; i < 75 * Repeats; i++) await Helper(); }
+    static async Task Seldom() { for (var i = 0; i < 25 * Repeats; i++) await Middle().ConfigureAwait(false); }
     static async ValueTask Middle() => await Helper();
 
     static async Task Helper()
