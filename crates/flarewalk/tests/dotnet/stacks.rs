@@ -13,7 +13,7 @@ fn ten_thousand_frames_are_kept_running_and_blocked() {
             let depth = profile.frames_of(sample.stack).filter(|f| f.name == descend).count();
             depth == 10_000 && profile.is_whole(sample.stack)
         };
-        assert_share("running", profile.cpu_us(complete), 300_000, 0.9);
+        assert_share("running", profile.cpu_us(complete), 300_000 - LATE_LOOK_US, 0.9);
         assert_share("blocked", profile.wall_us(|s| s.blocked && complete(s)), 200_000, 0.8);
         let deepest = sandbox.folded("").iter().map(|line| line.0.matches(descend).count()).max();
         assert_eq!(deepest, Some(10_000));
