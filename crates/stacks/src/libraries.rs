@@ -131,7 +131,7 @@ impl Mapped {
                 .binary
                 .clone()
                 .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
-            program_code: false,
+            ..Place::default()
         }
     }
 

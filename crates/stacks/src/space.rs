@@ -2,7 +2,7 @@
 
 use crate::access::{Access, Memory, file_reader};
 use crate::libraries::{Mapped, SharedBinary, Shelf};
-use crate::managed::{Assemblies, complete};
+use crate::managed::{Assemblies, ShortName, complete};
 use crate::sources::Sources;
 use crate::unwind_codes::{EPILOGUE_BYTES, Rule};
 use flarewalk_clr::names::TypeId;
@@ -22,6 +22,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// How to leave the frame at an address.
+#[derive(Default)]
 pub(crate) enum Exit {
     Native {
         binary: SharedBinary,
@@ -32,6 +33,7 @@ pub(crate) enum Exit {
         function: Range<u64>,
     },
     /// There is no unwind data.
+    #[default]
     Unknown,
 }
 
@@ -48,12 +50,26 @@ impl Site {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Place {
     /// The function, then those inlined into it.
     pub sites: Vec<Site>,
     pub exit: Exit,
     /// It is managed code, and not part of how the runtime raises an event.
     pub program_code: bool,
+    /// Of a managed method.
+    pub short_name: Option<ShortName>,
+    /// The callees that not all of `sites` are callers of, each with how many are.
+    pub outer_calls: Vec<(ShortName, usize)>,
+}
+
+impl Place {
+    /// The sites that are on the stack while this place calls `callee`.
+    pub fn sites_above(&self, callee: Option<&Place>) -> &[Site] {
+        let name = callee.and_then(|callee| callee.short_name);
+        let outer = self.outer_calls.iter().find(|(called, _)| Some(*called) == name);
+        outer.and_then(|&(_, depth)| self.sites.get(..depth)).unwrap_or(&self.sites)
+    }
 }
 
 struct Compiled {
@@ -321,7 +337,12 @@ impl Space {
             let mut sources = Sources { out, access: &self.access, shelf: &self.shelf };
             let offset = (address - start) as u32;
             let sites = self.assemblies.sites(&compiled.code, compiled.frame, offset, &mut sources);
-            Place { sites, exit, program_code: compiled.program_code }
+            let short_name = match &compiled.code.method {
+                Method::Defined(id) => self.assemblies.short_name(id),
+                Method::Named { .. } => None,
+            };
+            let outer_calls = self.assemblies.outer_calls_at(&compiled.code, offset);
+            Place { sites, exit, program_code: compiled.program_code, short_name, outer_calls }
         });
         self.places.insert(address, place.clone());
         Some(place)

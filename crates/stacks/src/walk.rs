@@ -146,13 +146,15 @@ fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step 
 fn remark(out: &mut Builder, name: &str) -> Rc<Place> {
     Rc::new(Place {
         sites: vec![Site::bare(out.frame(name, None, FrameKind::Remark))],
-        exit: Exit::Unknown,
-        program_code: false,
+        ..Place::default()
     })
 }
 
 fn intern(out: &mut Builder, root: Option<FrameId>, places: &[Rc<Place>]) -> StackId {
-    let sites = places.iter().rev().flat_map(|place| place.sites.iter().enumerate());
+    let callee = |index: usize| Some(&*places[index.checked_sub(1)?]);
+    let sites = (0..places.len())
+        .rev()
+        .flat_map(|index| places[index].sites_above(callee(index)).iter().enumerate());
     let root = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
     sites.fold(root, |parent, (depth, &Site { frame, location })| {
         out.stack(Stack { parent, frame, inlined: depth > 0, location, ..Stack::default() })

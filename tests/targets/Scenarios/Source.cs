@@ -13,6 +13,7 @@ static class Source
             case "written": Shop.Till<long>.Run(); break;
             case "inlines": Repeat(Host, int.Parse(args[1])); break;
             case "twice": Repeat(Twice, int.Parse(args[1])); break;
+            case "argument": Pass(new int[200]); break;
             case "lines": Lines(); break;
             case "precompiled": Precompiled(args[1]); break;
             case "attach":
@@ -34,6 +35,19 @@ static class Source
         var end = Truth.ThreadCpuUs + milliseconds * 1000L;
         while (Truth.ThreadCpuUs < end) work();
     }
+
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    static void Pass(int[] numbers) => Take(Prepare(numbers));
+
+    [MethodImpl(AggressiveInlining)]
+    static Span<int> Prepare(int[] numbers)
+    {
+        numbers[0] = numbers.Length;
+        return numbers;
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Take(Span<int> numbers) => Work.Spin(numbers[0]);
 
     [MethodImpl(NoInlining | AggressiveOptimization)]
     static void Host()

@@ -127,6 +127,19 @@ fn a_method_inlined_twice_is_never_given_the_other_line() {
 }
 
 #[test]
+fn an_inlined_argument_is_not_taken_for_the_caller() {
+    each_runtime(|dotnet, sandbox| {
+        let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("source argument"));
+        let path = ["Scenarios.Source.Pass(int[])", "Scenarios.Source.Take(System.Span<int>)"];
+        profile.assert_ran(&path, 100);
+        for sample in profile.samples_in(path[1]) {
+            let names = profile.names(sample.stack);
+            assert!(names.windows(2).any(|pair| pair == path), "{names:?}");
+        }
+    });
+}
+
+#[test]
 fn callers_handlers_loops_and_awaits_have_their_lines() {
     each_runtime(|dotnet, sandbox| {
         for flags in ["", "--no-inlines --embed-source"] {

@@ -1,5 +1,6 @@
 //! The frames and lines at one place in JIT code.
 
+use super::arguments::ShortName;
 use super::modules::Assemblies;
 use super::pdb::Line;
 use crate::sources::Sources;
@@ -17,7 +18,32 @@ pub fn mapping_at(mappings: &[Mapping], start: u32, offset: u32) -> Option<Mappi
     before.last().filter(|last| last.offset >= start).or(after.first()).copied()
 }
 
+/// The mapping at an offset, and the methods inlined there, innermost first.
+fn inlined_at(code: &Code, offset: u32) -> Option<(Mapping, Vec<&Inlinee>)> {
+    let start = code.funclet_at(offset).map_or(0, |funclet| funclet.offset);
+    let mapping = mapping_at(&code.map.mappings, start, offset)?;
+    let (mut chain, mut number) = (Vec::new(), mapping.inlinee);
+    while number != 0 {
+        let inlinee = code.map.inlinees.get(number as usize - 1);
+        let inlinee = inlinee.filter(|inlinee| inlinee.parent < number)?;
+        chain.push(inlinee);
+        number = inlinee.parent;
+    }
+    Some((mapping, chain))
+}
+
 impl Assemblies {
+    /// See [`Assemblies::outer_calls`].
+    pub fn outer_calls_at(&self, code: &Code, offset: u32) -> Vec<(ShortName, usize)> {
+        let (Method::Defined(compiled), Some((_, chain))) =
+            (&code.method, inlined_at(code, offset))
+        else {
+            return Vec::new();
+        };
+        let inlined = chain.iter().rev().map(|inlinee| &inlinee.method);
+        self.outer_calls(&[compiled].into_iter().chain(inlined).collect::<Vec<_>>())
+    }
+
     /// The compiled method, whose frame is given, and then those inlined at an offset.
     pub fn sites(
         &self,
@@ -26,22 +52,9 @@ impl Assemblies {
         offset: u32,
         sources: &mut Sources,
     ) -> Vec<Site> {
-        let start = code.funclet_at(offset).map_or(0, |funclet| funclet.offset);
-        let Some(mapping) = mapping_at(&code.map.mappings, start, offset) else {
+        let Some((mapping, mut chain)) = inlined_at(code, offset) else {
             return vec![Site::bare(frame)];
         };
-        let mut chain: Vec<&Inlinee> = Vec::new();
-        let mut number = mapping.inlinee;
-        while number != 0 {
-            let inlinee = code
-                .map
-                .inlinees
-                .get(number as usize - 1)
-                .filter(|inlinee| inlinee.parent < number);
-            let Some(inlinee) = inlinee else { return vec![Site::bare(frame)] };
-            chain.push(inlinee);
-            number = inlinee.parent;
-        }
         let mut method = match &code.method {
             Method::Defined(id) => Some(id),
             Method::Named { .. } => None,

@@ -1,5 +1,6 @@
 //! Managed code: the modules that define it, its precompiled form, and its lines.
 
+mod arguments;
 mod bounds;
 mod flow;
 mod il;
@@ -10,5 +11,6 @@ mod native_format;
 mod pdb;
 mod ready_to_run;
 
+pub use arguments::ShortName;
 pub use flow::complete;
 pub use modules::Assemblies;

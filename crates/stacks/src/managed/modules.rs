@@ -1,5 +1,6 @@
 //! The managed modules that a process has loaded.
 
+use super::arguments::ShortName;
 use super::il::{self, Call};
 use super::lines::Lines;
 use super::ready_to_run::{Owner, ReadyToRun};
@@ -156,6 +157,9 @@ impl Assemblies {
             let line = lines.pdb.line(row, tables.il_at(rva, |range| image.read(range))?)?;
             lines.location(line, Some("precompiled"), sources)
         });
+        let short_name = definer
+            .zip(owner.as_ref())
+            .and_then(|(definer, owner)| ShortName::of(definer.metadata()?, owner.token));
         let name = match owner {
             Some(Owner { name, .. }) => name.to_string(),
             None => format!("{}+{:#x}", assembly.name, function.code.start),
@@ -172,6 +176,8 @@ impl Assemblies {
             sites: vec![Site { frame, location }],
             exit: rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function }),
             program_code: is_program_code(&name),
+            short_name,
+            ..Place::default()
         })
     }
 }
