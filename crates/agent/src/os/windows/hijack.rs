@@ -4,16 +4,21 @@
 //! here, so a walk would end there. But the runtime's record of the thread keeps what was replaced.
 //! Offsets differ between versions, so every word is tried, and only a proven match is believed.
 
+use super::read_memory;
 use super::suspension::{Context, Copied, capture_of};
+use flarewalk_clr::bytes::Bytes;
+use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_ring::Capture;
 use flarewalk_ring::os::read_own_memory;
-use std::ptr::{null, null_mut};
-use std::sync::LazyLock;
-use windows_sys::Win32::System::Diagnostics::Debug::{RtlLookupFunctionEntry, RtlPcToFileHeader};
+use std::ptr::null;
+use std::sync::OnceLock;
 use windows_sys::Win32::System::LibraryLoader::GetModuleHandleW;
 use windows_sys::w;
 
 const RECORD_WORDS: usize = 192;
+
+/// Where each starts, in order.
+static RUNTIME_FUNCTIONS: OnceLock<Vec<u64>> = OnceLock::new();
 
 pub struct ThreadRecord([[u8; 8]; RECORD_WORDS]);
 
@@ -56,19 +61,23 @@ impl ThreadRecord {
     }
 }
 
-fn starts_runtime_function(address: u64) -> bool {
+/// Call it while holding no lock, since it takes the loader's. A thread that ends holds that one
+/// while it waits for the look at it, so a look must not ask the loader anything.
+pub fn prepare() {
+    RUNTIME_FUNCTIONS.get_or_init(|| runtime_functions().unwrap_or_default());
+}
+
+fn runtime_functions() -> Option<Vec<u64>> {
+    // SAFETY: each name is null or ends with a zero.
+    let base = |name| unsafe { GetModuleHandleW(name) } as u64;
     // A single-file app has the runtime in its own executable.
-    static RUNTIME: LazyLock<Option<usize>> = LazyLock::new(|| {
-        // SAFETY: each name is null or ends with a zero.
-        let base = |name| unsafe { GetModuleHandleW(name) }.addr();
-        [w!("coreclr.dll"), w!("clr.dll"), null()].map(base).into_iter().find(|&base| base != 0)
-    });
-    let mut base = 0;
-    // SAFETY: both calls take any address, and the runtime's table of functions is never unloaded.
-    unsafe {
-        Some(RtlPcToFileHeader(address as *const _, &mut null_mut()).addr()) == *RUNTIME
-            && RtlLookupFunctionEntry(address, &mut base, null_mut())
-                .as_ref()
-                .is_some_and(|entry| base + u64::from(entry.BeginAddress) == address)
-    }
+    let base =
+        [w!("coreclr.dll"), w!("clr.dll"), null()].map(base).into_iter().find(|&base| base != 0)?;
+    let table = Headers::parse(&read_memory(base, HEADER_BYTES)?)?.directory(Headers::EXCEPTIONS);
+    let entries = read_memory(base + u64::from(table.start), table.len())?;
+    entries.chunks_exact(12).map(|entry| Some(base + u64::from(Bytes(entry).u32()?))).collect()
+}
+
+fn starts_runtime_function(address: u64) -> bool {
+    RUNTIME_FUNCTIONS.get().is_some_and(|starts| starts.binary_search(&address).is_ok())
 }

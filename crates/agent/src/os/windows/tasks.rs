@@ -4,7 +4,7 @@
 //! tell that, because being suspended costs it some cycles. But a thread that goes on to wait
 //! somewhere else changes its stack, which can be read while it runs.
 
-use super::hijack::ThreadRecord;
+use super::hijack::{self, ThreadRecord};
 use super::{clock, suspension};
 use crate::lock;
 use crate::output::send_about;
@@ -51,6 +51,7 @@ pub struct Tasks {
 impl Tasks {
     pub fn open() -> Result<Self, String> {
         thread_started();
+        hijack::prepare();
         let mut tasks = Self { room: Mutex::new(vec![0; MAX_STACK_BYTES]), first: None };
         tasks.first = tasks.list().first().copied();
         Ok(tasks)
