@@ -198,7 +198,8 @@ test("choosing a type shows the paths that allocated it", async () => {
     .getByRole("button", { name: "Survivors" })
     .click();
   await settled(page);
-  expect(figure((await cells(page, "Types"))[0][5])).toBeGreaterThan(0);
+  const [survivor, , , , , alive] = (await cells(page, "Types"))[0];
+  expect([survivor, alive]).toEqual(["byte[]", expect.stringMatching(/^4\.\d\d MB$/)]);
 });
 
 test("exceptions come with their counts, messages, threads and stacks", async () => {
@@ -296,7 +297,8 @@ test("the summary opens with a finding, which leads to its line and its tab", as
   const finding = page.getByRole("article", { name: "induces garbage collections" });
   expect(await finding.innerText()).toMatch(/20 .*Findings\.Tidy.*Remove the call/s);
   await finding.getByRole("link", { name: /^Findings\.cs:\d+$/ }).click();
-  expect((await currentLine(page))[5]).toContain("GC.Collect(");
+  // The collections are so short that the line may have no sample, and so no cells of figures.
+  expect((await currentLine(page)).at(-1)).toContain("GC.Collect(");
   await page.goBack();
   await finding.getByRole("link", { name: "GC" }).click();
   await settled(page);
