@@ -336,13 +336,9 @@ impl Space {
             let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
             let mut sources = Sources { out, access: &self.access, shelf: &self.shelf };
             let offset = (address - start) as u32;
-            let sites = self.assemblies.sites(&compiled.code, compiled.frame, offset, &mut sources);
-            let short_name = match &compiled.code.method {
-                Method::Defined(id) => self.assemblies.short_name(id),
-                Method::Named { .. } => None,
-            };
-            let outer_calls = self.assemblies.outer_calls_at(&compiled.code, offset);
-            Place { sites, exit, program_code: compiled.program_code, short_name, outer_calls }
+            let place =
+                self.assemblies.compiled(&compiled.code, compiled.frame, offset, &mut sources);
+            Place { exit, program_code: compiled.program_code, ..place }
         });
         self.places.insert(address, place.clone());
         Some(place)

@@ -18,7 +18,7 @@ const REACH: usize = 3;
 pub struct ShortName(u64);
 
 impl ShortName {
-    fn new(name: &str) -> Self {
+    pub(super) fn new(name: &str) -> Self {
         Self(FxBuildHasher.hash_one(name.rsplit('.').next()))
     }
 
@@ -34,8 +34,7 @@ impl Assemblies {
     }
 
     fn called(&self, method: &MethodId) -> Option<Vec<ShortName>> {
-        let metadata = self.metadata(method.module)?;
-        self.calls(method)?.iter().map(|call| Some(ShortName::new(&call.name(metadata)?))).collect()
+        self.calls(method)?.iter().map(|call| call.name).collect()
     }
 
     /// `chain` is a compiled method and those inlined at one place. Returns each callee that only an

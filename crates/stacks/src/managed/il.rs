@@ -1,5 +1,6 @@
 //! The calls in a method's IL (ECMA-335, partition III).
 
+use super::arguments::ShortName;
 use crate::image::Image;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
@@ -10,24 +11,22 @@ const MAX_BODY_BYTES: u32 = 1 << 20;
 
 pub struct Call {
     pub offset: u32,
-    token: u32,
+    pub name: Option<ShortName>,
 }
 
-impl Call {
-    /// The name of the method that is called, without its type.
-    pub fn name<'a>(&self, metadata: &'a Metadata) -> Option<Cow<'a, str>> {
-        let (is_reference, row) = match split_token(self.token) {
-            (table::METHOD_SPEC, row) => {
-                let method = metadata.cell(table::METHOD_SPEC, row, 0)?;
-                (method & 1 != 0, method >> 1)
-            }
-            (table, row) => (table == table::MEMBER_REF, row),
-        };
-        if is_reference {
-            metadata.text(table::MEMBER_REF, row, 1)
-        } else {
-            metadata.text(table::METHOD_DEF, row, 3)
+/// The name of the method that a call's token stands for, without its type.
+fn callee_name(metadata: &Metadata, token: u32) -> Option<Cow<'_, str>> {
+    let (is_reference, row) = match split_token(token) {
+        (table::METHOD_SPEC, row) => {
+            let method = metadata.cell(table::METHOD_SPEC, row, 0)?;
+            (method & 1 != 0, method >> 1)
         }
+        (table, row) => (table == table::MEMBER_REF, row),
+    };
+    if is_reference {
+        metadata.text(table::MEMBER_REF, row, 1)
+    } else {
+        metadata.text(table::METHOD_DEF, row, 3)
     }
 }
 
@@ -41,19 +40,22 @@ pub fn calls(image: &Image, metadata: &Metadata, method: u32) -> Option<Vec<Call
             Bytes::at(&image.read_from(rva, 12)?, 4)?.u32().filter(|&len| len <= MAX_BODY_BYTES)?,
         ),
     };
-    calls_in(&image.read_from(rva.checked_add(header_len)?, len)?)
+    let call = |(offset, token)| Call {
+        offset,
+        name: callee_name(metadata, token).map(|name| ShortName::new(&name)),
+    };
+    let body = image.read_from(rva.checked_add(header_len)?, len)?;
+    Some(calls_in(&body)?.into_iter().map(call).collect())
 }
 
-fn calls_in(body: &[u8]) -> Option<Vec<Call>> {
+/// The offset and the token of each call.
+fn calls_in(body: &[u8]) -> Option<Vec<(u32, u32)>> {
     let (mut rest, mut calls) = (Bytes(body), Vec::new());
     while let Some(opcode) = rest.u8() {
         let operand_len = match opcode {
             // call, callvirt and newobj
             0x28 | 0x6F | 0x73 => {
-                calls.push(Call {
-                    offset: (body.len() - rest.0.len() - 1) as u32,
-                    token: rest.u32()?,
-                });
+                calls.push(((body.len() - rest.0.len() - 1) as u32, rest.u32()?));
                 0
             }
             0x0E..=0x13 | 0x1F | 0x2B..=0x37 | 0xDE => 1,
@@ -84,9 +86,7 @@ mod tests {
         let (constant, switch) =
             ([0x20, 0x28, 0x28, 0x28, 0x28], [0x45, 1, 0, 0, 0, 0x6F, 0, 0, 0]);
         let body = [&constant[..], &switch, &[0x28, 7, 0, 0, 6, 0x2A]].concat();
-        let found: Vec<_> =
-            calls_in(&body).unwrap().iter().map(|call| (call.offset, call.token)).collect();
-        assert_eq!(found, [(14, 0x0600_0007)]);
+        assert_eq!(calls_in(&body).unwrap(), [(14, 0x0600_0007)]);
         assert!(calls_in(&body[..17]).is_none());
     }
 }

@@ -4,11 +4,11 @@ use super::arguments::ShortName;
 use super::modules::Assemblies;
 use super::pdb::Line;
 use crate::sources::Sources;
-use crate::space::{Site, is_program_code};
-use flarewalk_clr::metadata::{split_token, table};
-use flarewalk_clr::names::{MethodId, Modules};
+use crate::space::{Place, Site, is_program_code};
+use flarewalk_clr::metadata::split_token;
+use flarewalk_clr::names::MethodId;
 use flarewalk_protocol::{Code, Inlinee, Mapping, Method};
-use flarewalk_recording::{FrameId, FrameKind};
+use flarewalk_recording::{Builder, FrameId, FrameKind};
 
 /// The mapping for an offset in the function or handler that starts at `start`. A prologue belongs
 /// to the statement that follows it.
@@ -33,33 +33,40 @@ fn inlined_at(code: &Code, offset: u32) -> Option<(Mapping, Vec<&Inlinee>)> {
 }
 
 impl Assemblies {
-    /// See [`Assemblies::outer_calls`].
-    pub fn outer_calls_at(&self, code: &Code, offset: u32) -> Vec<(ShortName, usize)> {
-        let (Method::Defined(compiled), Some((_, chain))) =
-            (&code.method, inlined_at(code, offset))
-        else {
-            return Vec::new();
-        };
-        let inlined = chain.iter().rev().map(|inlinee| &inlinee.method);
-        self.outer_calls(&[compiled].into_iter().chain(inlined).collect::<Vec<_>>())
-    }
-
-    /// The compiled method, whose frame is given, and then those inlined at an offset.
-    pub fn sites(
+    /// What the metadata tells of an offset in JIT code, whose method has this frame.
+    pub fn compiled(
         &self,
         code: &Code,
         frame: FrameId,
         offset: u32,
         sources: &mut Sources,
-    ) -> Vec<Site> {
-        let Some((mapping, mut chain)) = inlined_at(code, offset) else {
-            return vec![Site::bare(frame)];
-        };
-        let mut method = match &code.method {
+    ) -> Place {
+        let method = match &code.method {
             Method::Defined(id) => Some(id),
             Method::Named { .. } => None,
         };
-        let (mut frame, mut sites) = (frame, Vec::new());
+        let short_name = method.and_then(|id| self.short_name(id));
+        let Some((mapping, chain)) = inlined_at(code, offset) else {
+            return Place { sites: vec![Site::bare(frame)], short_name, ..Place::default() };
+        };
+        let outer_calls = method.map_or(Vec::new(), |compiled| {
+            let inlined = chain.iter().rev().map(|inlinee| &inlinee.method);
+            self.outer_calls(&[compiled].into_iter().chain(inlined).collect::<Vec<_>>())
+        });
+        let sites = self.sites(code, (method, frame), mapping, chain, sources);
+        Place { sites, short_name, outer_calls, ..Place::default() }
+    }
+
+    /// The compiled method, and then those of `chain`.
+    fn sites<'a>(
+        &self,
+        code: &Code,
+        (mut method, mut frame): (Option<&'a MethodId>, FrameId),
+        mapping: Mapping,
+        mut chain: Vec<&'a Inlinee>,
+        sources: &mut Sources,
+    ) -> Vec<Site> {
+        let mut sites = Vec::new();
         loop {
             let callee = chain.pop();
             let location = method.and_then(|method| {
@@ -73,11 +80,19 @@ impl Assemblies {
             });
             sites.push(Site { frame, location });
             let Some(callee) = callee else { return sites };
-            let name = callee.method.name(self).map(|name| name.to_string());
-            let Some(name) = name.filter(|name| is_program_code(name)) else { return sites };
-            frame = sources.out.frame(&name, self.record(callee.method.module), FrameKind::Managed);
-            method = Some(&callee.method);
+            let Some(inlined) = self.inlined_frame(&callee.method, sources.out) else {
+                return sites;
+            };
+            (method, frame) = (Some(&callee.method), inlined);
         }
+    }
+
+    /// `None` for a method without a name, or of the runtime's plumbing.
+    fn inlined_frame(&self, method: &MethodId, out: &mut Builder) -> Option<FrameId> {
+        *self.known.inlined.borrow_mut().entry(method.clone()).or_insert_with(|| {
+            let name = Some(method.name(self)?.to_string()).filter(|name| is_program_code(name))?;
+            Some(out.frame(&name, self.record(method.module), FrameKind::Managed))
+        })
     }
 
     /// The runtime's word for where a call is counts only if there is such a call. Without it, the
@@ -88,25 +103,13 @@ impl Assemblies {
         callee: &Inlinee,
         line_of: impl Fn(u32) -> Option<Line>,
     ) -> Option<Line> {
-        let (metadata, calls) = (self.metadata(caller.module)?, self.calls(caller)?);
-        let name = self.metadata(callee.method.module)?.text(
-            table::METHOD_DEF,
-            split_token(callee.method.token).1,
-            3,
-        )?;
-        // An explicit implementation has its interface in its name.
-        let last_part = |name: &str| name.rsplit('.').next().map(str::to_owned);
-        let is = |call: &super::il::Call, name: &str| {
-            call.name(metadata).is_some_and(|called| last_part(&called) == last_part(name))
-        };
-        if calls
-            .iter()
-            .any(|call| call.offset == callee.call && (is(call, &name) || is(call, "Invoke")))
-        {
+        let (calls, name) = (self.calls(caller)?, Some(self.short_name(&callee.method)?));
+        let names = [name, Some(ShortName::new("Invoke"))];
+        if calls.iter().any(|call| call.offset == callee.call && names.contains(&call.name)) {
             return line_of(callee.call);
         }
         let mut lines =
-            calls.iter().filter(|call| is(call, &name)).map(|call| line_of(call.offset));
+            calls.iter().filter(|call| call.name == name).map(|call| line_of(call.offset));
         let first = lines.next()?;
         lines.all(|line| line == first).then_some(first)?
     }

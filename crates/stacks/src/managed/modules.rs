@@ -3,7 +3,7 @@
 use super::arguments::ShortName;
 use super::il::{self, Call};
 use super::lines::Lines;
-use super::ready_to_run::{Owner, ReadyToRun};
+use super::ready_to_run::{Function, Owner, ReadyToRun};
 use crate::access::{Access, recorded_path};
 use crate::image::Image;
 use crate::sources::Sources;
@@ -11,13 +11,15 @@ use crate::space::{Exit, Place, Site, hex, is_program_code};
 use crate::unwind_codes::Rule;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use flarewalk_clr::names::{MethodId, Modules};
-use flarewalk_recording::{Builder, FrameKind, Module, ModuleId, Origin};
+use flarewalk_recording::{Builder, FrameId, FrameKind, Module, ModuleId, Origin};
 use rustc_hash::FxHashMap;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
 struct Assembly {
+    id: u64,
     path: String,
     name: String,
     record: ModuleId,
@@ -39,8 +41,30 @@ impl Assembly {
     }
 }
 
+/// What all addresses of a precompiled function share.
+struct Precompiled {
+    frame: FrameId,
+    program_code: bool,
+    short_name: Option<ShortName>,
+    /// The module that defines the method, and its row there.
+    definition: Option<(u64, u32)>,
+    unwind_info: Option<Vec<u8>>,
+}
+
+/// By a module and a number within it.
+type Memo<T> = RefCell<FxHashMap<(u64, u32), T>>;
+
+/// What was worked out for one address, and serves many. Any of it may rest on any module.
+#[derive(Default)]
+pub(super) struct Known {
+    calls: Memo<Option<Rc<[Call]>>>,
+    precompiled: Memo<Precompiled>,
+    pub inlined: RefCell<FxHashMap<MethodId, Option<FrameId>>>,
+}
+
 #[derive(Default)]
 pub struct Assemblies {
+    pub(super) known: Known,
     by_id: FxHashMap<u64, Assembly>,
     /// The end and the module of each image whose code can run, by its start.
     images: BTreeMap<u64, (u64, u64)>,
@@ -87,6 +111,7 @@ impl Assemblies {
         self.by_id.insert(
             loaded.id,
             Assembly {
+                id: loaded.id,
                 path: recorded_path(&loaded.path),
                 name,
                 record,
@@ -102,6 +127,7 @@ impl Assemblies {
     pub fn unload(&mut self, module: u64) {
         if self.by_id.remove(&module).is_some() {
             self.images.retain(|_, &mut (_, id)| id != module);
+            self.known = Known::default();
         }
     }
 
@@ -113,9 +139,13 @@ impl Assemblies {
         self.by_id.get(&module)?.lines(sources)
     }
 
-    pub(super) fn calls(&self, method: &MethodId) -> Option<Vec<Call>> {
-        let assembly = self.by_id.get(&method.module)?;
-        il::calls(assembly.image.as_ref()?, assembly.metadata()?, split_token(method.token).1)
+    pub(super) fn calls(&self, method: &MethodId) -> Option<Rc<[Call]>> {
+        let read = || {
+            let (assembly, row) = (self.by_id.get(&method.module)?, split_token(method.token).1);
+            il::calls(assembly.image.as_ref()?, assembly.metadata()?, row).map(Rc::from)
+        };
+        let mut known = self.known.calls.borrow_mut();
+        known.entry((method.module, method.token)).or_insert_with(read).clone()
     }
 
     fn named(&self, name: &str) -> Option<&Assembly> {
@@ -141,44 +171,59 @@ impl Assemblies {
             || ReadyToRun::parse(image.directories()?.ready_to_run, |range| image.read(range));
         let tables = assembly.ready_to_run.get_or_init(parse).as_ref()?;
         let (index, function) = tables.function_at(rva)?;
-        let owner = assembly
-            .metadata()
-            .and_then(|own| tables.owner(index, own, &|name| self.named(name)?.metadata()));
-        let definer = owner.as_ref().and_then(|owner| {
-            if owner.assembly == assembly.name {
-                Some(assembly)
-            } else {
-                self.named(&owner.assembly)
-            }
-        });
-        let location = definer.zip(owner.as_ref()).and_then(|(definer, owner)| {
-            let (table::METHOD_DEF, row) = split_token(owner.token) else { return None };
-            let lines = definer.lines(sources)?;
+        let mut known = self.known.precompiled.borrow_mut();
+        let method = known
+            .entry((assembly.id, index))
+            .or_insert_with(|| self.describe(assembly, tables, (index, function), sources.out));
+        let location = method.definition.and_then(|(module, row)| {
+            let lines = self.lines(module, sources)?;
             let line = lines.pdb.line(row, tables.il_at(rva, |range| image.read(range))?)?;
             lines.location(line, Some("precompiled"), sources)
         });
-        let short_name = definer
-            .zip(owner.as_ref())
-            .and_then(|(definer, owner)| ShortName::of(definer.metadata()?, owner.token));
+        let offset = rva - function.code.start;
+        let start = address - u64::from(offset);
+        let function = start..start.saturating_add(function.code.len() as u64);
+        let rule = method.unwind_info.as_ref().and_then(|info| Rule::parse(info, offset));
+        Some(Place {
+            sites: vec![Site { frame: method.frame, location }],
+            exit: rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function }),
+            program_code: method.program_code,
+            short_name: method.short_name,
+            ..Place::default()
+        })
+    }
+
+    fn describe(
+        &self,
+        assembly: &Assembly,
+        tables: &ReadyToRun,
+        (index, function): (u32, &Function),
+        out: &mut Builder,
+    ) -> Precompiled {
+        let owner = assembly
+            .metadata()
+            .and_then(|own| tables.owner(index, own, &|name| self.named(name)?.metadata()));
+        let defined = owner.as_ref().and_then(|owner| {
+            let is_own = owner.assembly == assembly.name;
+            Some((if is_own { assembly } else { self.named(&owner.assembly)? }, owner.token))
+        });
         let name = match owner {
             Some(Owner { name, .. }) => name.to_string(),
             None => format!("{}+{:#x}", assembly.name, function.code.start),
         };
-        let frame =
-            sources.out.frame(&name, Some(definer.unwrap_or(assembly).record), FrameKind::Managed);
-        let read = |len| image.read_from(function.unwind_info, len);
-        let unwind_info = read(4).and_then(|header| read(4 + 2 * u32::from(header[2])));
-        let offset = rva - function.code.start;
-        let start = address - u64::from(offset);
-        let function = start..start.saturating_add(function.code.len() as u64);
-        let rule = unwind_info.and_then(|info| Rule::parse(&info, offset));
-        Some(Place {
-            sites: vec![Site { frame, location }],
-            exit: rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function }),
+        let record = defined.map_or(assembly, |(definer, _)| definer).record;
+        let read = |len| assembly.image.as_ref()?.read_from(function.unwind_info, len);
+        Precompiled {
+            frame: out.frame(&name, Some(record), FrameKind::Managed),
             program_code: is_program_code(&name),
-            short_name,
-            ..Place::default()
-        })
+            short_name: defined
+                .and_then(|(definer, token)| ShortName::of(definer.metadata()?, token)),
+            definition: defined.and_then(|(definer, token)| match split_token(token) {
+                (table::METHOD_DEF, row) => Some((definer.id, row)),
+                _ => None,
+            }),
+            unwind_info: read(4).and_then(|header| read(4 + 2 * u32::from(header[2]))),
+        }
     }
 }
 
