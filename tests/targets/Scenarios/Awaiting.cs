@@ -29,11 +29,8 @@ static class Awaiting
         await Relay(300);
     }
 
-    // Under Wine a spin gets one sample, or none or two, so it takes more of them for the same error.
-    static readonly int Repeats = OperatingSystem.IsWindows() ? 4 : 1;
-
-    static async Task Often() { for (var i = 0; i < 75 * Repeats; i++) await Helper(); }
-    static async Task Seldom() { for (var i = 0; i < 25 * Repeats; i++) await Middle().ConfigureAwait(false); }
+    static async Task Often() { for (var i = 0; i < 75 * Work.Stretch; i++) await Helper(); }
+    static async Task Seldom() { for (var i = 0; i < 25 * Work.Stretch; i++) await Middle().ConfigureAwait(false); }
     static async ValueTask Middle() => await Helper();
 
     static async Task Helper()
@@ -45,7 +42,7 @@ static class Awaiting
     }
 
     static async Task Offload() => await Task.Run(Offloaded);
-    [MethodImpl(NoInlining)] static void Offloaded() => Work.Spin(100);
+    [MethodImpl(NoInlining)] static void Offloaded() => Work.Spin(100 * Work.Stretch);
 
     static readonly TaskCompletionSource Never = new();
     static TaskCompletionSource Adopted = Never;
@@ -54,7 +51,7 @@ static class Awaiting
     {
         Adopted = new(TaskCreationOptions.RunContinuationsAsynchronously);
         await Adopted.Task;
-        Work.Spin(100);
+        Work.Spin(100 * Work.Stretch);
     }
 
     static Task Adopt(Task orphan)

@@ -6,7 +6,7 @@ namespace Scenarios
     static unsafe class Names
     {
         [MethodImpl(NoInlining)]
-        public static void Burn() => Work.Spin(50);
+        public static void Burn() => Work.Spin(50 * Work.Stretch);
 
         public static void Run()
         {

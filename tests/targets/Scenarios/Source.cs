@@ -4,7 +4,7 @@ namespace Scenarios;
 static class Source
 {
     /// <summary>Milliseconds that are sure to get a sample. The CPU clock of Windows is coarse.</summary>
-    static readonly int Slice = OperatingSystem.IsWindows() ? 200 : 60;
+    static readonly int Slice = 60 * Work.Stretch;
 
     public static void Run(string[] args)
     {
@@ -131,7 +131,7 @@ static class Source
     static void Looping()
     {
         var x = Work.Sink;
-        for (var i = 0; i < 10_000_000; i++) x = Math.Sqrt(x + i); // loop
+        for (var i = 0; i < 10_000_000 * Work.Stretch; i++) x = Math.Sqrt(x + i); // loop
         Work.Sink = x;
     }
 

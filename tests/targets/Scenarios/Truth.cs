@@ -47,7 +47,7 @@ static unsafe class Truth
         }
     }
 
-    static bool OnWindows => Path.DirectorySeparatorChar == '\\';
+    public static bool OnWindows => Path.DirectorySeparatorChar == '\\';
 
     [DllImport("libc")] static extern int clock_gettime(int clock, long* time);
     [DllImport("libc")] static extern int getpid();

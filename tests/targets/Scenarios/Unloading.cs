@@ -2,7 +2,7 @@ using System.Runtime.Loader;
 
 namespace Scenarios;
 
-/// <summary>Code that comes and goes, so that addresses are reused. Each piece works for 80 ms.</summary>
+/// <summary>Code that comes and goes, so that addresses are reused. Each piece works for as long.</summary>
 static unsafe class Unloading
 {
     public static void Run(string plugin)
@@ -33,7 +33,7 @@ static unsafe class Unloading
     static readonly HashSet<nint> LibraryAddresses = [];
 
     [MethodImpl(NoInlining)]
-    static void Burn() => Work.Spin(80);
+    static void Burn() => Work.Spin(80 * Work.Stretch);
 
     [MethodImpl(NoInlining)]
     static WeakReference RunPlugin(byte[] bytes, string method)
@@ -58,7 +58,7 @@ static unsafe class Unloading
         var library = NativeLibrary.Load(Interop.Beside($"lib{name}.so"));
         var spin = NativeLibrary.GetExport(library, $"{name}_spin");
         LibraryAddresses.Add(spin);
-        ((delegate* unmanaged<int, void>)spin)(80);
+        ((delegate* unmanaged<int, void>)spin)(80 * Work.Stretch);
         NativeLibrary.Free(library);
     }
 

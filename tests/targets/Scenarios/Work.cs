@@ -5,6 +5,12 @@ static class Work
 {
     public static double Sink = 1;
 
+    /// <summary>
+    /// How many times as long short work must last to be seen. Each look passes through Wine's one
+    /// server, and can come 100 ms late.
+    /// </summary>
+    public static readonly int Stretch = Truth.OnWindows ? 5 : 1;
+
     /// <summary>Uses this much of the thread's CPU time, however busy the machine is.</summary>
     [MethodImpl(NoInlining)]
     public static void Spin(int milliseconds)

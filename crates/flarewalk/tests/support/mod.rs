@@ -14,7 +14,7 @@ mod sandbox;
 pub use dotnet::{
     Dotnet, each_runtime, each_runtime_alone, runtimes, target, variable, with_one_runtime,
 };
-pub use os::{LATE_LOOK_US, exit};
+pub use os::{LATE_LOOK_US, STRETCH, exit};
 pub use process::{Finished, Launch, Running, eventually};
 pub use profile::Profile;
 pub use sandbox::{FLAREWALK, Recorded, Sandbox, binary};
