@@ -5,6 +5,7 @@ static class Awaiting
     public static void Run(string[] args)
     {
         if (args is ["loop", var count]) Loop(int.Parse(count)).Wait();
+        else if (args is ["indirect"]) Indirect().Wait();
         else if (args is ["service"]) Serve();
         else All().Wait();
     }
@@ -74,6 +75,34 @@ static class Awaiting
     }
 
     static async Task Slow() => await Task.Delay(300);
+
+    /// <summary>Ways to wait for an async method without awaiting its own task, and one way not to.</summary>
+    static async Task Indirect()
+    {
+        await Gathering();
+        await Streaming();
+        await Handing();
+        await Ignoring();
+    }
+
+    static async Task Gathering() => await Task.WhenAll(Slow(), Slow());
+    static async Task Streaming() { await foreach (var _ in Stream()) { } }
+    static async Task Handing() => await Task.Run(async () => await Slow());
+
+    static async IAsyncEnumerable<int> Stream()
+    {
+        for (var i = 0; i < 3; i++)
+        {
+            await Task.Delay(100);
+            yield return i;
+        }
+    }
+
+    static async Task Ignoring()
+    {
+        _ = Slow();
+        await Task.Delay(400);
+    }
 
     /// <summary>Each call is made after an await in the one before.</summary>
     static async Task Relay(int left)

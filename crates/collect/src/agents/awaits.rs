@@ -44,8 +44,27 @@ struct Wait {
     stack: StackId,
     /// The async method that it awaits, and how long that had waited by then.
     on: Option<(TaskId, u64)>,
-    /// The part that is charged to the awaited method.
-    covered_us: u64,
+    /// The part that is charged to the awaited method, once that is known.
+    covered_us: Option<u64>,
+}
+
+impl Wait {
+    fn new(since_us: u64, stack: StackId) -> Self {
+        Self { since_us, stack, on: None, covered_us: None }
+    }
+}
+
+/// A task's waiting since it began, or since it last woke a caller.
+#[derive(Clone, Copy)]
+struct Spell {
+    since_us: u64,
+    waited_us: u64,
+}
+
+struct Turn {
+    id: TaskId,
+    /// A task from before the recording has neither.
+    known: Option<(Place, Spell)>,
 }
 
 struct Task {
@@ -55,6 +74,7 @@ struct Task {
     turns: u32,
     wait: Option<Wait>,
     waited_us: u64,
+    spell: Spell,
     awaiter: Option<TaskId>,
 }
 
@@ -68,8 +88,8 @@ impl Task {
 #[derive(Default)]
 pub(super) struct Tasks {
     tasks: FxHashMap<TaskId, Task>,
-    /// Each thread's turns, outermost first. A task from before the recording has no place.
-    turns: FxHashMap<ThreadId, Vec<(TaskId, Option<Place>)>>,
+    /// Each thread's turns, outermost first.
+    turns: FxHashMap<ThreadId, Vec<Turn>>,
     mended: FxHashMap<(Place, StackId), Option<StackId>>,
     marked: FxHashMap<StackId, StackId>,
     /// The count and the time of the awaits that are not in the batch yet.
@@ -90,8 +110,8 @@ impl Tasks {
         stack: StackId,
     ) -> (StackId, u16) {
         // Just before and after the method itself runs, its turn has no frame on the stack.
-        for &(_, place) in self.turns.get(&thread).into_iter().flatten().rev() {
-            let Some(place) = place else { break };
+        for turn in self.turns.get(&thread).into_iter().flatten().rev() {
+            let Some((place, _)) = turn.known else { break };
             let mended =
                 self.mended.entry((place, stack)).or_insert_with(|| graft(out, place, stack));
             if let Some(mended) = *mended {
@@ -118,16 +138,19 @@ impl Tasks {
                 self.awaits(out, time_us, stack, awaiter, task);
             }
             TaskEvent::TurnBegan(id) => {
-                let place = self.tasks.get_mut(&id).map(|task| {
-                    (task.turns, task.thread) = (task.turns.saturating_add(1), thread);
-                    task.place
-                });
+                self.woken(out, time_us, thread, id);
                 self.end_wait(id, time_us);
-                self.turns.entry(thread).or_default().push((id, place));
+                let known = self.tasks.get_mut(&id).map(|task| {
+                    (task.turns, task.thread) = (task.turns.saturating_add(1), thread);
+                    (task.place, task.spell)
+                });
+                self.turns.entry(thread).or_default().push(Turn { id, known });
             }
             TaskEvent::TurnEnded => {
                 let ended = self.turns.get_mut(&thread).and_then(Vec::pop);
-                let Some(task) = ended.and_then(|(id, _)| self.tasks.get_mut(&id)) else { return };
+                let Some(task) = ended.and_then(|turn| self.tasks.get_mut(&turn.id)) else {
+                    return;
+                };
                 task.turns = task.turns.saturating_sub(1);
                 // It awaits something other than a task, at a line that nothing tells.
                 if let Some(frame) =
@@ -135,7 +158,7 @@ impl Tasks {
                 {
                     let stack =
                         out.stack(Stack { parent: task.place.callers, frame, ..Stack::default() });
-                    task.wait = Some(Wait { since_us: time_us, stack, on: None, covered_us: 0 });
+                    task.wait = Some(Wait::new(time_us, stack));
                 }
             }
             TaskEvent::Completed(id) => {
@@ -172,12 +195,12 @@ impl Tasks {
             (callers, chain) = (out.stack_of([remark]), 0);
         }
         let callers = self.marked(out, callers);
-        let wait = leaf.map(|leaf| {
-            let stack = out.stack(Stack { parent: callers, ..leaf });
-            Wait { since_us: time_us, stack, on: None, covered_us: 0 }
-        });
+        let wait =
+            leaf.map(|leaf| Wait::new(time_us, out.stack(Stack { parent: callers, ..leaf })));
         let place = Place { callers, method: leaf.map(|leaf| leaf.frame), chain: chain + 1 };
-        self.tasks.insert(id, Task { place, thread, turns: 0, wait, waited_us: 0, awaiter: None });
+        let spell = Spell { since_us: time_us, waited_us: 0 };
+        self.tasks
+            .insert(id, Task { place, thread, turns: 0, wait, waited_us: 0, spell, awaiter: None });
     }
 
     fn awaits(
@@ -197,15 +220,13 @@ impl Tasks {
             let leaf = out.stack_at(stack).filter(|leaf| Some(leaf.frame) == place.method);
             let leaf = leaf.unwrap_or(Stack { frame: place.method?, ..Stack::default() });
             let stack = out.stack(Stack { parent: place.callers, ..leaf });
-            outer.wait = Some(Wait { since_us: time_us, stack, on: None, covered_us: 0 });
+            outer.wait = Some(Wait::new(time_us, stack));
         }
         let wait = outer.wait.as_mut()?;
         wait.on = Some(on?);
         let (stack, inner) = (wait.stack, self.tasks.get_mut(&id)?);
         inner.awaiter = Some(awaiter);
-        let started_it =
-            ancestry(out, inner.place.callers).any(|entry| Some(entry.frame) == place.method);
-        if !started_it && place.chain < MAX_CHAIN {
+        if !is_under(out, inner.place, place) && place.chain < MAX_CHAIN {
             let callers = self.marked(out, stack);
             let inner = self.tasks.get_mut(&id)?;
             (inner.place.callers, inner.place.chain) = (callers, place.chain + 1);
@@ -219,7 +240,22 @@ impl Tasks {
     fn settle(&mut self, id: TaskId, time_us: u64) -> Option<()> {
         let (inner, before_us) = self.tasks.get_mut(&id)?.wait.as_mut()?.on.take()?;
         let covered_us = self.tasks.get(&inner)?.waited_us(time_us).saturating_sub(before_us);
-        self.tasks.get_mut(&id)?.wait.as_mut()?.covered_us = covered_us;
+        self.tasks.get_mut(&id)?.wait.as_mut()?.covered_us = Some(covered_us);
+        Some(())
+    }
+
+    /// The same through `Task.WhenAll`, `await foreach` and the like, where no event links the two.
+    /// But the method that ends such a wait runs its caller's next turn within its own.
+    fn woken(&mut self, out: &Builder, time_us: u64, thread: ThreadId, id: TaskId) -> Option<()> {
+        let waker = self.turns.get_mut(&thread)?.last_mut()?;
+        let ((place, spell), task) = (waker.known?, self.tasks.get_mut(&id)?);
+        let wait = task.wait.as_mut().filter(|wait| wait.covered_us.is_none())?;
+        is_under(out, place, task.place).then_some(())?;
+        let too_early_us = wait.since_us.saturating_sub(spell.since_us);
+        wait.covered_us = Some(spell.waited_us.saturating_sub(too_early_us));
+        let spent = Spell { since_us: time_us, waited_us: 0 };
+        waker.known = Some((place, spent));
+        self.tasks.get_mut(&waker.id)?.spell = spent;
         Some(())
     }
 
@@ -228,9 +264,10 @@ impl Tasks {
         let wait = task.wait.take()?;
         let duration_us = time_us.saturating_sub(wait.since_us);
         task.waited_us = task.waited_us.saturating_add(duration_us);
+        task.spell.waited_us = task.spell.waited_us.saturating_add(duration_us);
         let (count, own_us) = self.ended.entry((task.thread, wait.stack)).or_default();
         *count += 1;
-        *own_us = own_us.saturating_add(duration_us.saturating_sub(wait.covered_us));
+        *own_us = own_us.saturating_add(duration_us.saturating_sub(wait.covered_us.unwrap_or(0)));
         Some(())
     }
 
@@ -275,6 +312,10 @@ impl Tasks {
 /// The entries of a stack, leaf first.
 fn ancestry(out: &Builder, stack: StackId) -> impl Iterator<Item = Stack> {
     std::iter::successors(out.stack_at(stack), |entry| out.stack_at(entry.parent))
+}
+
+fn is_under(out: &Builder, inner: Place, outer: Place) -> bool {
+    ancestry(out, inner.callers).any(|entry| Some(entry.frame) == outer.method)
 }
 
 /// `entries`, given leaf first, on top of `root`.

@@ -8,6 +8,18 @@ fn method(name: &str) -> String {
     format!("Scenarios.Awaiting.{name}")
 }
 
+/// The count and the time of a method's own awaits.
+fn own_awaits(profile: &Profile, name: &str) -> (u64, u64) {
+    let is_own = |stack| profile.frames_of(stack).next().unwrap().name == method(name);
+    let own = profile.awaits.iter().filter(|awaits| is_own(awaits.stack));
+    own.fold((0, 0), |(count, us), awaits| (count + awaits.count, us + awaits.duration_us))
+}
+
+fn total_await_us(profile: &Profile, name: &str) -> u64 {
+    let under = profile.awaits.iter().filter(|awaits| profile.has(awaits.stack, &method(name)));
+    under.map(|awaits| awaits.duration_us).sum()
+}
+
 #[track_caller]
 fn assert_callers(profile: &Profile) {
     let cpu_under = |path: &[&str]| {
@@ -40,14 +52,10 @@ fn two_callers_of_one_helper_are_told_apart_and_awaits_are_timed() {
         };
         assert_eq!((awaiting("All()"), awaiting("Helper()")), (true, false));
 
-        let leaf = |stack| profile.frames_of(stack).next().unwrap().name.clone();
-        let own = |name: &str| {
-            let own = profile.awaits.iter().filter(|awaits| leaf(awaits.stack) == method(name));
-            own.fold((0, 0), |(count, us), awaits| (count + awaits.count, us + awaits.duration_us))
-        };
-        let under = profile.awaits.iter().filter(|a| profile.has(a.stack, &method("Patient()")));
+        let own = |name| own_awaits(&profile, name);
+        let total_us = total_await_us(&profile, "Patient()");
         // The program's clock also covers the compiling of each method's first turn.
-        assert_near("all awaits", under.map(|a| a.duration_us).sum(), run.number("await_us"), 0.2);
+        assert_near("all awaits", total_us, run.number("await_us"), 0.2);
         assert!(own("Patient()").1 >= 90_000 && own("Slow()").1 >= 280_000);
         assert!(own("Patient()").1 + 280_000 <= run.number("await_us"));
         assert_eq!((own("Patient()").0, own("Slow()").0), (2, 1));
@@ -57,6 +65,27 @@ fn two_callers_of_one_helper_are_told_apart_and_awaits_are_timed() {
         let deepest = profile.awaits.iter().map(|awaits| depth(awaits.stack)).max().unwrap();
         assert!((100..300).contains(&deepest), "{deepest}");
         assert!(profile.frames.iter().any(|frame| frame.name == "[earlier async callers]"));
+    });
+}
+
+#[test]
+fn a_wait_for_a_callee_counts_once_however_it_is_awaited() {
+    each_runtime(|dotnet, sandbox| {
+        let profile = sandbox.record("--async", &dotnet.scenario("awaits indirect")).profile;
+        for name in ["Gathering()", "Streaming()", "Handing()"] {
+            // Counted twice, its own time would be the 300 ms that its callee waits.
+            let (own_us, total_us) = (own_awaits(&profile, name).1, total_await_us(&profile, name));
+            assert!(
+                own_us < 150_000 && total_us - own_us > 270_000,
+                "{name}: {own_us} of {total_us}"
+            );
+        }
+        assert_share(
+            "a wait beside a callee's",
+            own_awaits(&profile, "Ignoring()").1,
+            400_000,
+            0.9,
+        );
     });
 }
 
