@@ -3,7 +3,7 @@
 //! The machine's speed drifts by more than a profiler costs. So all variants are warmed up first, and
 //! then take short turns, while the others are stopped.
 
-use super::rig::{Profiler, Rig, Session};
+use super::rig::{Profiler, Rig, Session, rotation};
 use super::table::{Series, Table};
 use crate::programs::Run;
 use anyhow::{Context, Result, ensure};
@@ -65,7 +65,7 @@ pub fn measure(rig: &Rig) -> Result<Table> {
         let mut servers = rig.samplers.iter().map(start).collect::<Result<Vec<_>>>()?;
         let mut rates = vec![0.0; count];
         for turn in 0..TURNS {
-            for index in (0..count).map(|place| (place + turn + round) % count) {
+            for index in rotation(count, turn + round) {
                 rates[index] += servers[index].turn(1)? / TURNS as f64;
             }
         }

@@ -104,7 +104,7 @@ impl Rig {
         let mut series = vec![Series::default(); variants.len()];
         for round in 0..self.rounds {
             eprintln!("{name}: round {} of {}", round + 1, self.rounds);
-            for index in (0..variants.len()).map(|place| (place + round) % variants.len()) {
+            for index in rotation(variants.len(), round) {
                 series[index].0.push(measure(variants[index])?);
             }
         }
@@ -219,4 +219,9 @@ impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.child.wait();
     }
+}
+
+/// The indices below `count`, starting one later with each turn.
+pub fn rotation(count: usize, turn: usize) -> impl Iterator<Item = usize> {
+    (0..count).map(move |place| (place + turn) % count)
 }
