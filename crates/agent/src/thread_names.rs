@@ -6,9 +6,9 @@
 //! fault, and believes only a string that starts as the OS's name does.
 
 use crate::os::{THREAD_NAME_BYTES, read_memory};
+use crate::threads::RECORD_WORDS;
 use flarewalk_clr::bytes::Bytes;
 
-const RECORD_WORDS: usize = 192;
 const OBJECT_WORDS: usize = 10;
 const MAX_NAME_UNITS: u32 = 4096;
 

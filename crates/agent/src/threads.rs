@@ -13,6 +13,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(10);
+/// A look at a thread that has run takes a dozen system calls. So rounds slow down to leave this
+/// long for each such thread, up to `MAX_ROUND_INTERVAL`.
+const INTERVAL_PER_LOOK: Duration = Duration::from_millis(4);
+const MAX_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// Stopping every thread more often than this would leave the program no time to run.
 pub const MAX_ROUND_HZ: u32 = 1000;
 /// A thread often names itself just after it starts, and seldom later.
@@ -22,6 +26,9 @@ const EARLY_LOOKS: u32 = 3;
 const THREADS_PER_STRIDE: usize = 256;
 const DORMANT_LOOKS: u32 = 10;
 const MAX_STRIDE: usize = 8;
+
+/// How much of the runtime's record of a thread, which its id points to, is searched for a field.
+pub const RECORD_WORDS: usize = 192;
 
 /// The OS id and name of each managed thread. Either can come first.
 type Identity = (Option<u32>, Option<String>);
@@ -107,6 +114,10 @@ pub struct Watcher {
     watched: Mutex<FxHashMap<u32, Arc<Mutex<Watched>>>>,
     own_thread: AtomicU32,
     rounds: AtomicUsize,
+    /// How many of the program's threads had run, in this round so far.
+    restless: AtomicU32,
+    /// The mean of the last few rounds' intervals.
+    pace: Mutex<Duration>,
     stopped: AtomicBool,
 }
 
@@ -120,6 +131,8 @@ impl Watcher {
             watched: Mutex::default(),
             own_thread: AtomicU32::new(if from_start { 0 } else { current_thread() }),
             rounds: AtomicUsize::new(0),
+            restless: AtomicU32::new(0),
+            pace: Mutex::new(ROUND_INTERVAL),
             stopped: AtomicBool::new(false),
         })
     }
@@ -149,7 +162,10 @@ impl Watcher {
     /// Jittered, so that the looks cannot keep step with a periodic program.
     pub fn next_interval(&self) -> Duration {
         let mean = if self.sampling.is_some() && !os::ROUNDS_SAMPLE {
-            ROUND_INTERVAL
+            let wanted = INTERVAL_PER_LOOK * self.restless.swap(0, Ordering::Relaxed);
+            let mut pace = lock(&self.pace);
+            *pace = (*pace * 7 + wanted.clamp(ROUND_INTERVAL, MAX_ROUND_INTERVAL)) / 8;
+            *pace
         } else {
             Duration::from_secs(1) / self.rate_hz
         };
@@ -267,6 +283,7 @@ impl Watcher {
             self.send_os_name(thread);
         }
         if !own && self.sampling.is_some() {
+            self.restless.fetch_add(1, Ordering::Relaxed);
             thread.task.observe(&self.tasks, cpu_ns, || runtime_id(id));
         } else if !own && !last {
             unwalked.extend(thread.task.state(&self.tasks).map(|state| (id, state)));

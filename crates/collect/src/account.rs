@@ -11,10 +11,12 @@
 
 use flarewalk_protocol::Clocks;
 use flarewalk_recording::{Builder, FrameKind, Sample, StackId, ThreadId};
+use std::ops::RangeInclusive;
 
-/// Blocked time that no look has explained for this long is taken for something else, such as a
-/// hypervisor's theft, and goes to the running samples.
-const MAX_UNEXPLAINED_US: u64 = 50_000;
+/// Blocked time that no look has explained is taken for something else, such as a hypervisor's theft,
+/// and goes to the running samples, once it is this many rounds' worth.
+const UNEXPLAINED_ROUNDS: u64 = 5;
+const ROUND_US: RangeInclusive<u64> = 10_000..=40_000;
 /// CPU time without a sample for this long means that the thread blocks the signal.
 const MAX_UNSAMPLED_US: u64 = 500_000;
 
@@ -132,7 +134,9 @@ impl Account {
             // A wait for a core that is still going on is not yet in the kernel's count, and looks
             // like blocked time. So it is written off only when the thread has just run.
             (None, None) if self.ran_us > round_us => {
-                self.written_off += debt.saturating_sub(MAX_UNEXPLAINED_US);
+                let round =
+                    time_us.saturating_sub(round_us).clamp(*ROUND_US.start(), *ROUND_US.end());
+                self.written_off += debt.saturating_sub(UNEXPLAINED_ROUNDS * round);
             }
             (None, None) => {}
         }
@@ -257,21 +261,20 @@ mod tests {
 
     #[test]
     fn short_blocks_that_few_looks_see_get_all_their_time() {
-        let mut out = Builder::default();
-        let [work, sleep] = ["work", "sleep"].map(|name| remark(&mut out, name));
-        let mut account = Account::open(0, 0, clocks(0, 0), 4000);
-        for round in 1..=100 {
-            let (time_us, clocks) = (round * 10_000, clocks(round * 9, 0));
-            account.ran(&mut out, time_us, clocks.cpu_ns, work, u64::MAX);
-            account.looked(
-                &mut out,
-                time_us - 10_000,
-                time_us,
-                clocks,
-                (round % 10 == 0).then_some(sleep),
-            );
+        for round_ms in [10, 40] {
+            let mut out = Builder::default();
+            let [work, sleep] = ["work", "sleep"].map(|name| remark(&mut out, name));
+            let mut account = Account::open(0, 0, clocks(0, 0), 4000);
+            let round_us = round_ms * 1000;
+            for round in 1..=100 {
+                let (time_us, clocks) = (round * round_us, clocks(round * round_ms * 7 / 10, 0));
+                account.ran(&mut out, time_us, clocks.cpu_ns, work, u64::MAX);
+                let blocked_on = (round % 10 == 0).then_some(sleep);
+                account.looked(&mut out, time_us - round_us, time_us, clocks, blocked_on);
+            }
+            account.close(&mut out, 100 * round_us, clocks(70 * round_ms, 0));
+            let (ran, slept) = (70 * round_ms as u32, 30 * round_ms as u32);
+            assert_eq!((total(&out, work), total(&out, sleep)), ((ran, ran), (0, slept)));
         }
-        account.close(&mut out, 1_000_000, clocks(900, 0));
-        assert_eq!((total(&out, work), total(&out, sleep)), ((900, 900), (0, 100)));
     }
 }

@@ -6,6 +6,7 @@
 
 use super::read_memory;
 use super::suspension::{Context, Copied, capture_of};
+use crate::threads::RECORD_WORDS;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_ring::Capture;
@@ -14,8 +15,6 @@ use std::ptr::null;
 use std::sync::OnceLock;
 use windows_sys::Win32::System::LibraryLoader::GetModuleHandleW;
 use windows_sys::w;
-
-const RECORD_WORDS: usize = 192;
 
 /// Where each starts, in order.
 static RUNTIME_FUNCTIONS: OnceLock<Vec<u64>> = OnceLock::new();
