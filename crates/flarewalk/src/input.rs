@@ -1,17 +1,16 @@
 //! Opens the file that a command was given, whose format is known by its content.
 
+use crate::progress;
 use anyhow::{Context, bail};
 use flarewalk_formats::{folded, nettrace};
 use flarewalk_recording::{MAGIC, Opened, Recording};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
 /// How much of a file decides its format.
 const HEAD_BYTES: u64 = 4096;
-/// A smaller file opens too soon for a progress bar to be seen.
-const LARGE_BYTES: u64 = 16 << 20;
 const UNKNOWN: &str = "it is not a Flarewalk recording, a .nettrace file or folded stacks";
 const CURE: &str = "make a recording with `flarewalk record -- COMMAND`";
 
@@ -42,17 +41,9 @@ fn failure(path: &Path) -> String {
     format!("cannot open {}", path.display())
 }
 
-/// It shows only on a terminal.
-fn progress_bar(bytes: u64) -> anyhow::Result<ProgressBar> {
-    let bar = if bytes < LARGE_BYTES { ProgressBar::hidden() } else { ProgressBar::new(bytes) };
-    let style =
-        ProgressStyle::with_template("flarewalk: opening {bar:30} {bytes} of {total_bytes}")?;
-    Ok(bar.with_style(style).with_finish(ProgressFinish::AndClear))
-}
-
 fn read(path: &Path) -> anyhow::Result<Input> {
     let file = File::open(path)?;
-    let bar = progress_bar(file.metadata()?.len())?;
+    let bar = progress::opening(file.metadata()?.len())?;
     let mut file = BufReader::new(bar.wrap_read(file));
     let mut head = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;

@@ -6,6 +6,7 @@ mod embedded;
 mod fallback;
 mod input;
 mod output;
+mod progress;
 mod quoting;
 mod report;
 

@@ -93,13 +93,17 @@ fn folded_stacks_past_a_limit_are_refused() {
 #[test]
 #[cfg(unix)]
 fn a_large_file_shows_progress_on_a_terminal_only() {
-    let sandbox = holding(format!("main;{} 1\n", "x".repeat(1000)).repeat(20_000));
-    assert_eq!(sandbox.report("").stderr, "");
-    let report = sandbox.flarewalk("report test.flare");
-    let words = [report.get_program()].into_iter().chain(report.get_args());
+    let line = |number| format!("main;{}{number} 1\n", "x".repeat(170));
+    let sandbox = holding((0..100_000).map(line).collect::<String>());
+    let export = || sandbox.flarewalk("export test.flare --format folded -o test.folded");
+    assert_eq!(export().run().success().stderr, "");
+    let export = export();
+    let words = [export.get_program()].into_iter().chain(export.get_args());
     let line: String = words.map(|word| format!("'{}' ", word.display())).collect();
     let mut terminal = sandbox.command(&["script", "--quiet", "--command", &line, "/dev/null"]);
-    assert_says(&terminal.env("TERM", "xterm").start().wait().stdout, "flarewalk: opening");
+    let shown = terminal.env("TERM", "xterm").start().wait().stdout;
+    assert_says(&shown, "flarewalk: opening");
+    assert_says(&shown, "flarewalk: exporting");
 }
 
 /// Runs a scenario under EventPipe, with the sampler and every keyword that Flarewalk reads.

@@ -1,10 +1,11 @@
 //! `flarewalk export`.
 
-use crate::input;
 use crate::report::{FilterArgs, StackArgs};
+use crate::{input, progress};
 use anyhow::{Context, bail};
 use flarewalk_analysis::{Metric, Selection};
 use flarewalk_formats::{Profile, chrome, csv, firefox, folded, pprof, speedscope, svg};
+use indicatif::ProgressBar;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -51,6 +52,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let metric = args.stacks.metric;
+    let is_for_terminal = args.output.is_none() && io::stdout().is_terminal();
     if args.invert && args.format != Format::Svg {
         bail!("`--invert` applies only to `--format svg`");
     } else if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
@@ -59,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         bail!(
             "`--format html` holds the whole recording; drop the filters and set them in the page"
         );
-    } else if args.format == Format::Pprof && args.output.is_none() && io::stdout().is_terminal() {
+    } else if args.format == Format::Pprof && is_for_terminal {
         bail!("pprof is binary; name a file with `-o`, such as `-o profile.pb.gz`");
     }
     let recording = input::open(&args.file)?;
@@ -75,13 +77,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let profile = Profile { selection: &selection, metric, shape: args.stacks.shape() };
+    let bar =
+        if is_for_terminal { ProgressBar::hidden() } else { progress::exporting(&recording)? };
     match &args.output {
-        None => write(&args, &profile, io::stdout().lock())?,
+        None => write(&args, &profile, bar.wrap_write(io::stdout().lock()))?,
         Some(path) if is_same_file(path, &args.file) => {
             bail!("{} is the file being read; give `-o` another name", path.display())
         }
         Some(path) => File::create(path)
-            .and_then(|file| write(&args, &profile, file))
+            .and_then(|file| write(&args, &profile, bar.wrap_write(file)))
             .with_context(|| format!("cannot write {}; give `-o` another path", path.display()))?,
     }
     Ok(ExitCode::SUCCESS)
