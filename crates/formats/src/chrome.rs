@@ -3,9 +3,10 @@
 
 use crate::marks::{Kind, Mark, marks};
 use crate::{Profile, printable};
-use flarewalk_analysis::{Label, Stretch, Tree, process_name};
+use flarewalk_analysis::{Stretch, Tree, process_name};
 use flarewalk_recording::ThreadId;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -17,7 +18,8 @@ const FIRST_EXTRA_TRACK: u32 = 1 << 30;
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let (selection, recording) = (profile.selection, profile.selection.recording());
     out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
-    let mut trace = Trace { profile, out, separator: "\n", extra_tracks: FxHashMap::default() };
+    let events = Events { out, separator: b"\n" };
+    let mut trace = Trace { profile, events, extra_tracks: FxHashMap::default() };
     for process in recording.processes.iter().filter(|p| selection.has_process(p.id)) {
         trace.name("process_name", (process.pid, 0), &printable(process_name(process)))?;
     }
@@ -38,17 +40,29 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// A process id and a thread id.
 type Track = (u32, u32);
 
+/// The items of the `traceEvents` array.
+struct Events<'a, W> {
+    out: &'a mut W,
+    separator: &'static [u8],
+}
+
+impl<W: Write> Events<'_, W> {
+    fn push(&mut self, event: &impl Serialize) -> io::Result<()> {
+        self.out.write_all(std::mem::replace(&mut self.separator, b",\n"))?;
+        Ok(serde_json::to_writer(&mut *self.out, event)?)
+    }
+}
+
 struct Trace<'a, W> {
     profile: &'a Profile<'a>,
-    out: &'a mut W,
-    separator: &'static str,
+    events: Events<'a, W>,
     extra_tracks: FxHashMap<(Track, &'static str), u32>,
 }
 
 impl<W: Write> Trace<'_, W> {
     fn event(&mut self, (pid, tid): Track, mut event: Value) -> io::Result<()> {
         (event["pid"], event["tid"]) = (pid.into(), tid.into());
-        write!(self.out, "{}{event}", std::mem::replace(&mut self.separator, ",\n"))
+        self.events.push(&event)
     }
 
     fn name(&mut self, what: &str, track: Track, name: &str) -> io::Result<()> {
@@ -109,25 +123,19 @@ impl<W: Write> Trace<'_, W> {
         }
         open.into_iter().for_each(|last| slices[last].end = now);
 
-        let track = self.track(stretches[0].weight.thread);
-        slices
-            .into_iter()
-            .try_for_each(|slice| self.slice(track, tree.nodes[slice.node].label, slice))
-    }
-
-    fn slice(
-        &mut self,
-        track: Track,
-        label: Label,
-        Slice { start, end, .. }: Slice,
-    ) -> io::Result<()> {
-        let name = label.name(self.profile.selection.recording());
-        let event = json!({
-            "ph": "X", "cat": "sample", "name": printable(&name),
-            "ts": start.wall_us, "dur": end.wall_us - start.wall_us,
-            "tts": start.cpu_us, "tdur": end.cpu_us - start.cpu_us,
-        });
-        self.event(track, event)
+        let (pid, tid) = self.track(stretches[0].weight.thread);
+        let recording = self.profile.selection.recording();
+        let mut names = FxHashMap::default();
+        slices.into_iter().try_for_each(|Slice { node, start, end }| {
+            let label = tree.nodes[node].label;
+            let name = names
+                .entry(label)
+                .or_insert_with(|| printable(&label.name(recording)).into_owned());
+            let (ts, dur) = (start.wall_us, end.wall_us - start.wall_us);
+            let (tts, tdur) = (start.cpu_us, end.cpu_us - start.cpu_us);
+            let event = SliceEvent { ph: "X", cat: "sample", name, pid, tid, ts, dur, tts, tdur };
+            self.events.push(&event)
+        })
     }
 
     fn mark(&mut self, mark: Mark) -> io::Result<()> {
@@ -174,4 +182,18 @@ struct Slice {
     node: usize,
     start: Clocks,
     end: Clocks,
+}
+
+/// A large recording has hundreds of millions of these, which is too many to build as [`Value`]s.
+#[derive(Serialize)]
+struct SliceEvent<'a> {
+    ph: &'static str,
+    cat: &'static str,
+    name: &'a str,
+    pid: u32,
+    tid: u32,
+    ts: u64,
+    dur: u64,
+    tts: u64,
+    tdur: u64,
 }

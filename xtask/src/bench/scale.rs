@@ -20,8 +20,6 @@ const COMMANDS: [&str; 8] = [
     "export --format firefox",
     "export --format chrome",
 ];
-/// These spell out every sample's stack, which at the last size makes tens of gigabytes.
-const SPELLED_OUT: [&str; 2] = ["speedscope --threads", "chrome"];
 
 pub fn samples(rig: &Rig, flarewalk: &Path) -> Result<Table> {
     let header = ["Command", "1 million samples", "10 million", "50 million"];
@@ -29,13 +27,7 @@ pub fn samples(rig: &Rig, flarewalk: &Path) -> Result<Table> {
     for samples in SAMPLES {
         generate(rig, "large_recording", &[&samples.to_string()])?;
         for (row, words) in rows.iter_mut().zip(COMMANDS) {
-            let is_too_large =
-                samples > SAMPLES[1] && SPELLED_OUT.iter().any(|f| words.ends_with(f));
-            row.push(if is_too_large {
-                "not run".to_owned()
-            } else {
-                cost(rig, flarewalk, words)?
-            });
+            row.push(cost(rig, flarewalk, words)?);
         }
     }
     let mut table = Table::new("Large recordings", &header);
