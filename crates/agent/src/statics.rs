@@ -32,7 +32,7 @@ pub fn name(info: Info, statics: Vec<Static>) -> Vec<(u64, Holder)> {
         let proven = named.iter().find(|one| [Some(slot), Some(address + 8)].contains(&one.place));
         let mut open = named.iter().filter(|one| one.place.is_none());
         let owner = proven.or(open.next().filter(|_| open.next().is_none()));
-        (address, Holder::Static { owner: owner.map(|one| TypeId(vec![one.owner])), field })
+        (address, Holder::Static { owner: owner.map(|one| TypeId(vec![one.owner])), field, slot })
     };
     statics.into_iter().map(holder).collect()
 }

@@ -19,7 +19,12 @@ pub struct HeapObject {
 /// What keeps an object alive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Holder {
-    Static { owner: Option<TypeId>, field: String },
+    /// `slot` is the address of the field itself.
+    Static {
+        owner: Option<TypeId>,
+        field: String,
+        slot: u64,
+    },
     Stack(Option<MethodId>),
     Handle,
     PinnedHandle,

@@ -13,12 +13,16 @@ static class Holders
     sealed class First;
     sealed class Second;
     sealed class Third;
+    sealed class Generic;
 
     // Three fields of one name, which the runtime does not tell apart, and one that is never set.
     static class Unused { public static object? Cache; public static void Fill() => Cache = new(); }
     static class Left { public static readonly object Cache = new First(); }
     static class Right { public static readonly object Cache = new Second(); }
     static class Bare { public static object? Cache; }
+
+    // The runtime does not list this field.
+    static class Pool<T> { public static T? Spare; }
 
     static List<Order> Orders { get; } = [];
     static readonly ConditionalWeakTable<object, Attached> Table = [];
@@ -29,6 +33,7 @@ static class Holders
     {
         Fill(links);
         var local = new Local();
+        ref var spare = ref Pool<Generic>.Spare;
         Truth.Say("ready", Environment.ProcessId);
         while (Console.ReadLine() is not null)
         {
@@ -37,6 +42,7 @@ static class Holders
         }
         if (Environment.GetEnvironmentVariable("HOLDERS_EXIT") is not null) Environment.Exit(0);
         GC.KeepAlive(local);
+        GC.KeepAlive(spare);
     }
 
     [MethodImpl(NoInlining)]
@@ -45,6 +51,7 @@ static class Holders
         for (var i = 0; i < 5000; i++) Orders.Add(new Order());
         for (var i = 0; i < links; i++) Chain = new Link(Chain);
         Bare.Cache = new Third();
+        Pool<Generic>.Spare = new();
         Table.Add(Left.Cache, new Attached());
         GC.KeepAlive(Right.Cache);
         GCHandle.Alloc(new Handled());

@@ -36,14 +36,16 @@ pub struct RootPath {
 }
 
 impl RootPath {
-    /// Such as `static Shop.Catalog.Cache` or `local variable`.
+    /// Such as `static Shop.Catalog.Cache` or `GC handle`.
     pub fn root_name(&self, recording: &Recording) -> String {
         let Some(root) = self.root else { return "no known root".to_owned() };
         let name = root.name.map(|id| &recording.texts[id as usize]);
         let kind = match root.kind() {
             RootKind::Static if name.is_some() => "static",
             RootKind::Static => "static field",
-            RootKind::Stack => "local variable",
+            RootKind::Stack if name.is_some() => "local variable",
+            // Since .NET 9, the runtime lists a thread's static fields with its stack.
+            RootKind::Stack => "local variable or thread-static field",
             RootKind::Handle => "GC handle",
             RootKind::PinnedHandle => "pinned GC handle",
             RootKind::Finalizer => "finalizer queue",

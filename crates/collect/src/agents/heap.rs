@@ -16,6 +16,8 @@ const PIECE_ENTRIES: usize = 1 << 20;
 /// One object's references must fit a chunk of the file.
 const MAX_REFERENCES: usize = 40_000_000;
 const PAGE_BITS: u32 = 16;
+/// Names what the runtime keeps among the static fields and does not list.
+const UNLISTED_STATIC: &str = "[field of a generic class]";
 
 #[derive(Default)]
 pub(super) struct HeapDump {
@@ -66,7 +68,9 @@ impl HeapDump {
     /// The records of the snapshot, which lack its id and process. `None` if there was none.
     pub fn finish(self, out: &mut Builder, space: &mut Space) -> Option<Pieces> {
         let (mut numbers, mut too_wide) = (Numbers::default(), false);
+        let mut tables = StaticTables::new(&self.roots);
         for (address, object) in self.objects.iter().flat_map(|packed| unpack_objects(packed)) {
+            tables.consider(address, object.bytes);
             numbers.push(address);
             too_wide |= object.references > MAX_REFERENCES as u64;
         }
@@ -75,7 +79,11 @@ impl HeapDump {
         let mut roots = Vec::new();
         for (address, holder) in self.roots {
             let Some(object) = numbers.find(address) else { continue };
-            let (kind, name) = describe(out, space, holder);
+            let (kind, name) = if tables.addresses.contains(&address) {
+                (RootKind::Static, Some(out.text(UNLISTED_STATIC)))
+            } else {
+                describe(out, space, holder)
+            };
             if seen.insert((object, kind, name)) {
                 roots.push(Root { object, kind: kind.into(), name });
             }
@@ -113,7 +121,7 @@ impl HeapDump {
 
 fn describe(out: &mut Builder, space: &mut Space, holder: Holder) -> (RootKind, Option<TextId>) {
     let (kind, name) = match holder {
-        Holder::Static { owner, field } => {
+        Holder::Static { owner, field, .. } => {
             let property = field.strip_prefix('<').and_then(|f| f.strip_suffix(">k__BackingField"));
             let field = property.unwrap_or(&field);
             let owner = owner.and_then(|owner| space.type_name(out, &owner));
@@ -131,6 +139,33 @@ fn describe(out: &mut Builder, space: &mut Space, holder: Holder) -> (RootKind, 
         Holder::Other => (RootKind::Other, None),
     };
     (kind, name.map(|name| out.text(&name)))
+}
+
+/// Finds the arrays in which the runtime keeps static fields. A handle holds each, and so does any frame
+/// that has the address of one field, which would then be blamed for all of them.
+struct StaticTables {
+    /// In order.
+    slots: Vec<u64>,
+    addresses: FxHashSet<u64>,
+}
+
+impl StaticTables {
+    fn new(roots: &[(u64, Holder)]) -> Self {
+        let slots = roots.iter().filter_map(|(_, holder)| match holder {
+            Holder::Static { slot, .. } => Some(*slot),
+            _ => None,
+        });
+        let mut slots: Vec<_> = slots.collect();
+        slots.sort_unstable();
+        Self { slots, addresses: FxHashSet::default() }
+    }
+
+    fn consider(&mut self, address: u64, bytes: u64) {
+        let next = self.slots.get(self.slots.partition_point(|&slot| slot < address));
+        if next.is_some_and(|slot| slot - address < bytes) {
+            self.addresses.insert(address);
+        }
+    }
 }
 
 fn addresses<T>(list: Vec<T>, step: fn(&T) -> i64) -> impl Iterator<Item = (u64, T)> {

@@ -28,8 +28,23 @@ impl<'a> Heap<'a> {
     }
 
     fn roots_of(&self, class: &str) -> Vec<(RootKind, &str)> {
-        let roots = self.snapshot.listed_roots().filter(|root| self.is(root.object, class));
+        self.roots(|object| self.is(object, class))
+    }
+
+    fn roots(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<(RootKind, &str)> {
+        let roots = self.snapshot.listed_roots().filter(|root| is_wanted(root.object));
         roots.map(|root| (root.kind(), root.name.map_or("", |id| self.profile.text(id)))).collect()
+    }
+
+    /// The roots of the objects that refer to one of a class.
+    fn roots_above(&self, class: &str) -> Vec<(RootKind, &str)> {
+        let holders: Vec<_> = (0..)
+            .zip(self.snapshot.graph())
+            .filter_map(|(object, mut targets)| {
+                targets.any(|target| self.is(target, class)).then_some(object)
+            })
+            .collect();
+        self.roots(|object| holders.contains(&object))
     }
 
     fn references(&self, from: &str, to: &str) -> usize {
@@ -53,6 +68,7 @@ impl<'a> Heap<'a> {
             assert_eq!(self.roots_of(class), [(RootKind::Static, field.as_str())]);
         }
         assert_eq!(self.roots_of("Third"), [(RootKind::Static, "Scenarios.Holders.Bare.Cache")]);
+        assert_eq!(self.roots_above("Generic"), [(RootKind::Static, "[field of a generic class]")]);
         assert!(self.profile.texts.iter().any(|text| text == "Scenarios.Holders.Orders"));
         assert!(self.snapshot.bytes.iter().filter(|&&bytes| bytes == 1000).count() >= orders);
     }
