@@ -6,8 +6,10 @@ use crate::subscription::{self, Subscription};
 use crate::threads::Watcher;
 use crate::{calls, code, counters, heap, lock, survivors};
 use flarewalk_clr::profiling::mask;
-use flarewalk_protocol::{Channel, Greeting, Hello, Message, Request, Settings};
+use flarewalk_protocol::{Channel, Greeting, Hello, Message, Opening, Request, STAMP, Settings};
 use flarewalk_ring::os::now_ns;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
@@ -24,6 +26,7 @@ const ALL_QUESTIONS: Duration = Duration::from_secs(5);
 const READING_INTERVAL: Duration = Duration::from_millis(100);
 
 const TOO_OLD: &str = "its runtime is too old; the agent needs .NET Framework 4.5 or .NET Core 3.1 at the least, so upgrade it";
+pub const OTHER_VERSION: &str = "it holds the agent of another version of Flarewalk; use that version, or restart the program, with new variables if `flarewalk env` gave them";
 
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
 
@@ -35,8 +38,20 @@ fn set_current(session: Option<Arc<Session>>) {
     *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = session;
 }
 
+/// The collector's settings and the ring's memory. A collector of another version is refused.
+fn opening(channel: &Channel) -> Option<(Settings, File)> {
+    match channel.receive::<Opening>(PATIENCE) {
+        Ok(((STAMP, settings), ring)) => Some((settings, ring?)),
+        Err(error) if error.kind() != ErrorKind::InvalidData => None,
+        _ => {
+            let _ = channel.send(&Greeting::Err(OTHER_VERSION.into()), None);
+            None
+        }
+    }
+}
+
 pub fn refuse_old_runtime(channel: Channel) {
-    if channel.receive::<Settings>(PATIENCE).is_ok() {
+    if opening(&channel).is_some() {
         let _ = channel.send(&Greeting::Err(TOO_OLD.into()), None);
     }
 }
@@ -61,9 +76,8 @@ struct Running {
 impl Session {
     /// `from_start` means that this runs inside `Initialize`.
     pub fn start(channel: Channel, from_start: bool) -> Option<Arc<Self>> {
-        let (settings, ring) = channel.receive::<Settings>(PATIENCE).ok()?;
-        let watcher = match os::map_ring(&ring?).and_then(|()| Watcher::new(&settings, from_start))
-        {
+        let (settings, ring) = opening(&channel)?;
+        let watcher = match os::map_ring(&ring).and_then(|()| Watcher::new(&settings, from_start)) {
             Ok(watcher) => watcher,
             Err(reason) => {
                 os::unmap_ring();

@@ -1,20 +1,23 @@
 //! What Flarewalk's agent and collector say to each other.
 //!
-//! A session is one connection of a Unix socket. The collector sends [`Settings`] with the ring's
+//! A session is one connection of a Unix socket. The collector sends an [`Opening`] with the ring's
 //! memory, and the agent answers with [`Hello`]. From then on the agent writes [`Message`]s into
 //! the ring, and answers [`Request`]s on the socket. Either side ends the session by hanging up.
 //!
-//! Both sides come from one build, so none of this is a stable format.
+//! An agent refuses a collector with another [`STAMP`], so only the stamp's place and that refusal
+//! are a stable format.
 
 mod channel;
 mod code;
 mod heap;
 mod messages;
+mod stamp;
 
 pub use channel::{Channel, Listener};
 pub use code::*;
 pub use heap::*;
 pub use messages::*;
+pub use stamp::STAMP;
 
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +62,9 @@ pub struct Settings {
     /// Whether to end with a heap snapshot.
     pub heap: bool,
 }
+
+/// The collector's first words: its [`STAMP`], and what to record.
+pub type Opening = (u64, Settings);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sampler {

@@ -4,7 +4,7 @@
 //! symbols are read, and so that nothing is parsed that the target can still change.
 
 use crate::os::{self, SharedRing};
-use flarewalk_protocol::{Channel, Greeting, Hello, Listener, Request, Settings};
+use flarewalk_protocol::{Channel, Greeting, Hello, Listener, Request, STAMP, Settings};
 use flarewalk_ring::{Entry, Loss};
 use std::fs::File;
 use std::io;
@@ -19,6 +19,8 @@ use std::time::Duration;
 const GREETING_PATIENCE: Duration = Duration::from_secs(30);
 const COPY_INTERVAL: Duration = Duration::from_millis(15);
 const CHUNK_BYTES: usize = 1 << 20;
+/// An agent that knows no stamps hangs up on one.
+const HUNG_UP: &str = "it ended as the recording began, or it holds the agent of an older Flarewalk; if it still runs, restart it";
 
 pub(super) enum Input {
     Joined(u64, Box<Joined>),
@@ -130,7 +132,7 @@ pub(super) fn serve(
                 return Ok(None);
             }
             let sent_ns = os::now_ns();
-            channel.send(&settings, Some(&file))?;
+            channel.send(&(STAMP, &settings), Some(&file))?;
             connections.open.push(channel.clone());
             drop((connections, ready));
             Ok(Some((ring, sent_ns, channel.receive::<Greeting>(GREETING_PATIENCE)?)))
@@ -155,7 +157,7 @@ pub(super) fn serve(
             Ok(Some((_, _, (Err(reason), _)))) => Input::Refused { pid, reason },
             Ok(None) => return,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Input::Refused { pid, reason: "it ended as the recording began".into() }
+                Input::Refused { pid, reason: HUNG_UP.into() }
             }
             Err(error) => Input::Refused {
                 pid,

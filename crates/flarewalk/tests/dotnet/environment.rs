@@ -69,6 +69,50 @@ fn record_picks_such_a_process_up() {
     });
 }
 
+/// The test plays the collector, since a second version would have to be built.
+#[test]
+#[cfg(unix)]
+fn an_agent_refuses_another_version_and_then_serves_its_own() {
+    use flarewalk_protocol::{Allocations, Channel, Greeting, STAMP, Settings, listener_name};
+    use std::time::Duration;
+    let settings = Settings {
+        rate_hz: 250,
+        safepoint: false,
+        events: true,
+        allocations: Allocations::Off,
+        live: false,
+        call_patterns: Vec::new(),
+        inlines: false,
+        awaits: false,
+        heap: false,
+    };
+    with_one_runtime(|dotnet, sandbox| {
+        let mut service = with_agent(sandbox, &dotnet.scenario("service")).start();
+        let pid = service.ready();
+        let socket = sandbox.path("tmp").join(listener_name(pid));
+        let is_listening =
+            |row: &str| row.ends_with(&listener_name(pid)) && row.contains(" 00010000 ");
+        let await_listener = || {
+            let sockets = || std::fs::read_to_string("/proc/net/unix").unwrap();
+            eventually("the agent listens", || sockets().lines().any(is_listening).then_some(()));
+        };
+        let assert_refused = |open: &dyn Fn(&Channel) -> std::io::Result<()>| {
+            await_listener();
+            let channel = Channel::connect(&socket).unwrap();
+            open(&channel).unwrap();
+            let greeting: Greeting = channel.receive(Duration::from_secs(60)).unwrap().0;
+            assert_says(&greeting.unwrap_err(), "another version of Flarewalk");
+        };
+        assert_refused(&|channel| channel.send(&(STAMP ^ 1, &settings), None));
+        assert_refused(&|channel| channel.send(&settings, None));
+        await_listener();
+        let recorder = sandbox.attach("", pid);
+        service.ask("work");
+        assert_service_seen(&sandbox.detach(recorder));
+        service.finish().exited_with(3);
+    });
+}
+
 #[test]
 fn wait_catches_the_next_process_from_its_start() {
     each_runtime(|dotnet, sandbox| {

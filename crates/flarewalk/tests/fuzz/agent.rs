@@ -9,7 +9,7 @@ use flarewalk_clr::events::{Event, MethodCode};
 use flarewalk_clr::task_events::TaskEvent;
 use flarewalk_clr::{heap_walk, spelling};
 use flarewalk_protocol::{
-    Channel, Code, Greeting, Listener, Message, Request, Settings, decode, encode,
+    Channel, Code, Greeting, Listener, Message, Opening, Request, decode, encode,
 };
 use flarewalk_ring::{Reader, Ring};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
@@ -50,24 +50,24 @@ fn with_ring<T>(file: &File, work: impl FnOnce(Ring) -> T) -> T {
 }
 
 /// Starts a collector, whose command waits for a line and then runs `line` with another socket.
-fn connect(sandbox: &Sandbox, line: &[String]) -> (Running, Channel, Settings, File) {
+fn connect(sandbox: &Sandbox, line: &[String]) -> (Running, Channel, Opening, File) {
     let script = r#"echo "socket=$FLAREWALK_SOCKET"; read -r FLAREWALK_SOCKET; exec "$@""#;
     let mut recorder = sandbox.recorder(FLAGS, &["sh", "-c", script, "sh"]);
     let mut recorder = crate::confined(sandbox, recorder.args(line)).start();
     let channel = Channel::connect(recorder.expect("socket=").as_ref()).unwrap();
-    let (settings, ring) = channel.receive(PATIENCE).unwrap();
-    (recorder, channel, settings, ring.unwrap())
+    let (opening, ring) = channel.receive(PATIENCE).unwrap();
+    (recorder, channel, opening, ring.unwrap())
 }
 
 fn take_down(dotnet: &Dotnet, sandbox: &Sandbox) -> Session {
-    let (mut recorder, _, settings, _) = connect(sandbox, &dotnet.scenario(SCENARIO));
+    let (mut recorder, _, opening, _) = connect(sandbox, &dotnet.scenario(SCENARIO));
     let listener = Listener::bind(&sandbox.path("test.sock")).unwrap();
     recorder.send(listener.path().to_str().unwrap());
     let (channel, file) = (listener.accept(PATIENCE).unwrap(), tempfile::tempfile().unwrap());
     file.set_len(RING_BYTES as u64).unwrap();
     with_ring(&file, |ring| {
         let mut reader = Reader::new(ring, 0x5EED);
-        channel.send(&settings, Some(&file)).unwrap();
+        channel.send(&opening, Some(&file)).unwrap();
         let greeting: Greeting = channel.receive(PATIENCE).unwrap().0;
         let origin_ns = greeting.as_ref().unwrap().time_ns;
         let (mut entries, mut seen, mut gone) = (Vec::new(), BTreeMap::new(), false);
@@ -157,8 +157,7 @@ fn ring_records_messages_and_event_payloads() {
         let messages = by_kind(&session).values().flat_map(few).collect::<Vec<_>>();
         let messages = messages.into_iter().map(|index| session.entries[index].message.clone());
         let parse = &|bytes: &[u8]| {
-            let _ =
-                (decode::<Greeting>(bytes), decode::<Settings>(bytes), decode::<Request>(bytes));
+            let _ = (decode::<Greeting>(bytes), decode::<Opening>(bytes), decode::<Request>(bytes));
             let _ = (decode::<Option<Code>>(bytes), flarewalk_ring::Capture::decode(bytes));
             decode::<Message>(bytes).is_some()
         };

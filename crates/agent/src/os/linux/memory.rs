@@ -44,10 +44,7 @@ pub fn map_ring(file: &File) -> Result<(), String> {
                 .into(),
         );
     } else if !file.metadata().is_ok_and(|found| found.len() == RING_BYTES as u64) {
-        return Err(
-            "it holds the agent of another version of Flarewalk; use that version, or restart it"
-                .into(),
-        );
+        return Err(crate::session::OTHER_VERSION.into());
     }
     let memory = map(libc::MAP_SHARED, file.as_raw_fd()).map_err(|error| {
         format!("it cannot map the shared memory ({error}); raise its limit on address space")
