@@ -276,6 +276,20 @@ fn only_the_file_that_was_compiled_is_quoted() {
 }
 
 #[test]
+fn lines_are_quoted_from_a_checkout_somewhere_else() {
+    let sandbox = holding(checkout(on_disk(r"Q:\build\Shop\Cart.cs".to_owned())));
+    let is_quoted = |flags| sandbox.report(flags).stdout.contains("price * count");
+    std::fs::create_dir_all(sandbox.path("clone/Shop")).unwrap();
+    std::fs::write(sandbox.path("clone/Shop/Cart.cs"), CART_SOURCE).unwrap();
+    assert_says(&sandbox.report("--view lines").stdout, "--source FOLDER");
+    assert!(is_quoted("--view lines --source tmp --source clone"));
+    std::fs::rename(sandbox.path("clone/Shop"), sandbox.path("Shop")).unwrap();
+    assert!(is_quoted("--view lines"));
+    let mistyped = sandbox.flarewalk("report test.flare --view lines --source colne").run();
+    assert_says(&mistyped.exited_with(2).stderr, "colne is not a folder");
+}
+
+#[test]
 fn folding_tasks_joins_a_stub_to_its_body_and_keeps_recursion() {
     const START: &str =
         "System.Runtime.CompilerServices.AsyncMethodBuilderCore.Start<A.<A>d__1>(ref T)";

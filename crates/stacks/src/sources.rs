@@ -7,6 +7,9 @@ use flarewalk_recording::{Builder, ChecksumKind, FileId, SourceFile};
 use std::fs::{File, Metadata};
 use std::io::Read;
 
+const NOT_EMBEDDED: &str = "Some source files could not be read where they were compiled, so their text \
+    was left out; `view` and `report` find them in a checkout with `--source FOLDER`.";
+
 /// What a lookup of a line needs besides the tables.
 pub(crate) struct Sources<'a> {
     pub out: &'a mut Builder,
@@ -52,7 +55,12 @@ impl Sources<'_> {
 
     fn text(&mut self, file: &SourceFile) -> Option<String> {
         (file.checksum_kind() != ChecksumKind::None).then_some(())?;
-        let text = file.verify(&read_file(self.open(&file.path)?, SourceFile::MAX_BYTES)?);
+        let found = self.open(&file.path).and_then(|found| read_file(found, SourceFile::MAX_BYTES));
+        let Some(bytes) = found else {
+            self.note(NOT_EMBEDDED.to_owned());
+            return None;
+        };
+        let text = file.verify(&bytes);
         if text.is_none() {
             self.note(format!(
                 "{} is not the file that was compiled, so its text was left out.",

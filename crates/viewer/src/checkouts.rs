@@ -1,16 +1,13 @@
 //! Finds the text of a source file, where it was compiled or in a checkout somewhere else.
 //!
-//! The page names a file only by its id. Whatever path the recording gives for it, every candidate
-//! goes through [`source::text`], which yields nothing that lacks the recorded checksum.
+//! The page names a file only by its id. Whatever path the recording gives for it,
+//! [`source::find`] yields nothing that lacks the recorded checksum.
 
 use crate::wire::SourceText;
 use flarewalk_formats::source::{self, Unavailable};
 use flarewalk_recording::SourceFile;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
-
-/// The most folders between a checkout and a file in it.
-const MAX_DEPTH: usize = 32;
 
 const ELSEWHERE: &str = "Name the folder of a checkout of that version, here or with \
      `flarewalk view --source FOLDER`, or record with `--embed-source`.";
@@ -21,12 +18,7 @@ pub struct Checkouts(Mutex<Vec<PathBuf>>);
 
 impl Checkouts {
     pub fn add(&self, folder: PathBuf) -> Result<(), String> {
-        if !folder.is_dir() {
-            return Err(format!(
-                "{} is not a folder; name the top of a checkout",
-                folder.display()
-            ));
-        }
+        let folder = source::checkout(folder)?;
         let mut folders = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         folders.retain(|known| *known != folder);
         folders.insert(0, folder);
@@ -38,26 +30,13 @@ impl Checkouts {
             return embedded(file);
         }
         let folders = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let named = folders.iter().flat_map(|folder| candidates(folder, &file.path));
-        let named = named.chain([PathBuf::from(&file.path)]).map(|path| (path, true));
-        // A file of the same name under the current folder may well be another, so it is no news
-        // if it differs.
-        let here = std::env::current_dir().into_iter().flat_map(|cwd| candidates(&cwd, &file.path));
-
-        let mut refused = None;
-        for (path, is_news) in named.chain(here.map(|path| (path, false))) {
-            let candidate = SourceFile { path: path.display().to_string(), ..file.clone() };
-            match source::text(&candidate) {
-                Ok(text) => {
-                    let (text, read_from) = (Some(text.into_owned()), Some(candidate.path));
-                    return SourceText { text, read_from, ..SourceText::default() };
-                }
-                Err(Unavailable::Missing) => {}
-                Err(why) => refused = refused.or(is_news.then_some((candidate.path, why))),
+        match source::find(file, &folders) {
+            (path, Ok(text)) => {
+                let (text, read_from) = (Some(text.into_owned()), Some(path));
+                SourceText { text, read_from, ..SourceText::default() }
             }
+            (path, Err(why)) => explain(&path, why, &folders),
         }
-        let (path, why) = refused.unwrap_or((file.path.clone(), Unavailable::Missing));
-        explain(&path, why, &folders)
     }
 }
 
@@ -94,27 +73,12 @@ fn explain(path: &str, why: Unavailable, folders: &[PathBuf]) -> SourceText {
     SourceText { problem, cure: ELSEWHERE.into(), findable: true, ..SourceText::default() }
 }
 
-/// Each ending of a path from any system, under `folder`, the longest first. None leaves `folder`.
-fn candidates(folder: &Path, recorded: &str) -> Vec<PathBuf> {
-    let mut names = Vec::new();
-    for name in recorded.split(['/', '\\']) {
-        match name {
-            "" | "." => {}
-            ".." => drop(names.pop()),
-            // On Windows, this would be a drive or a stream.
-            _ if name.contains(':') => names.clear(),
-            _ => names.push(name),
-        }
-    }
-    let starts = names.len().saturating_sub(MAX_DEPTH)..names.len();
-    starts.map(|start| folder.join(names[start..].iter().collect::<PathBuf>())).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use flarewalk_recording::ChecksumKind;
     use std::fs;
+    use std::path::Path;
 
     const TEXT: &str = "class Cart {}\n";
 
@@ -186,15 +150,6 @@ mod tests {
         }
         let file = folder.path().join("Cart.cs");
         assert!(Checkouts::default().add(file).unwrap_err().contains("not a folder"));
-    }
-
-    #[test]
-    fn no_candidate_leaves_its_checkout() {
-        let top = Path::new("top");
-        for path in ["../../a/b", r"..\a\..\..\a\b", r"\\a\b", r"x\C:\a\b", r"\\?\C:\a\b"] {
-            assert_eq!(candidates(top, path), [top.join("a/b"), top.join("b")], "{path}");
-        }
-        assert_eq!(candidates(top, &"a/".repeat(10_000)).len(), MAX_DEPTH);
     }
 
     #[test]

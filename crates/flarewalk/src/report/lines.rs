@@ -8,6 +8,7 @@ use flarewalk_recording::{FileId, Location, Recording};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 /// A generated file can be one line.
 const MAX_SHOWN_CHARS: usize = 200;
@@ -72,13 +73,13 @@ struct Quotes {
 
 impl Quotes {
     /// Holds one file in memory at a time.
-    fn new(recording: &Recording, lines: &[Line]) -> Self {
+    fn new(recording: &Recording, lines: &[Line], checkouts: &[PathBuf]) -> Self {
         let mut wanted: Vec<_> = lines.iter().map(|line| (line.file, line.line)).collect();
         wanted.sort_unstable();
         let mut quotes = Self::default();
         for wanted in wanted.chunk_by(|a, b| a.0 == b.0) {
             let file = wanted[0].0;
-            match source::text(&recording.files[file as usize]) {
+            match source::find(&recording.files[file as usize], checkouts).1 {
                 Ok(text) => quotes.texts.extend(
                     ((1..).map(|number| (file, number)).zip(text.lines()))
                         .filter(|(at, _)| wanted.binary_search(at).is_ok())
@@ -113,7 +114,8 @@ impl Report<'_> {
                 .or(Some("none of these stacks has a frame with a source line")),
             total => missing_lines(self.recording).or(self.note(metric, total == 0)),
         };
-        let quotes = Quotes::new(self.recording, &lines.lines[..limit.min(lines.lines.len())]);
+        let shown = &lines.lines[..limit.min(lines.lines.len())];
+        let quotes = Quotes::new(self.recording, shown, &self.options.source);
         if self.options.json {
             return write_noted(self.lines_json(&lines, &quotes), note, out);
         } else if lines.lines.is_empty() {

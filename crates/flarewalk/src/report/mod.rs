@@ -18,10 +18,13 @@ pub use args::{FilterArgs, StackArgs, percentage};
 pub use diff::Diff;
 pub use heap_diff::HeapDiff;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use flarewalk_analysis::{Filter, Label, Metric, Selection, Shape};
+use flarewalk_formats::source;
 use flarewalk_recording::{Origin, Recording};
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum View {
@@ -74,6 +77,9 @@ pub struct Options {
     /// The most rows in each table; 0 for all [default: a screenful, or all with --json]
     #[arg(short = 'n', long, value_name = "ROWS")]
     limit: Option<usize>,
+    /// A checkout to look for source files in, if they are not where they were compiled (lines)
+    #[arg(long, value_name = "FOLDER", value_parser = PathBufValueParser::new().try_map(source::checkout))]
+    source: Vec<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,

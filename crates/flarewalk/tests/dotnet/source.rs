@@ -185,7 +185,9 @@ fn precompiled_code_has_the_lines_that_the_runtime_gives() {
         line.push(
             own.as_ref().unwrap_or(&sdk).join("FSharp/FSharp.Core.dll").display().to_string(),
         );
-        let Recorded { run, profile } = sandbox.record("", &line);
+        let Recorded { run, profile } = sandbox.record("--embed-source", &line);
+        let missed = profile.notes.iter().filter(|note| note.contains("text was left out"));
+        assert_eq!(missed.count(), 1, "{:?}", profile.notes);
         for name in ["Initialize", "Filter"] {
             let method = format!("StringModule.{name}(");
             assert_mostly_at(&profile, &method, SPIN, run.number(name) as u32);
