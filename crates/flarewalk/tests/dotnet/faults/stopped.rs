@@ -17,6 +17,12 @@ fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid as i32), signal).unwrap();
 }
 
+/// In a shell's background job, a command ignores SIGINT until [`HEARING_CTRL_C`] has had its turn.
+fn await_hearing(pid: u32, signal: Signal) {
+    let ignored = || u64::from_str_radix(&status(pid, "SigIgn:"), 16).unwrap();
+    eventually("it hears", || (ignored() >> (signal as i32 - 1) & 1 == 0).then_some(()));
+}
+
 /// A profiler that ends before it has recorded anything leaves no file, or an empty one.
 #[track_caller]
 fn assert_any_file_opens(sandbox: &Sandbox) {
@@ -42,6 +48,7 @@ fn an_attached_profiler_is_ended_at_any_moment() {
             println!("{ending} after {moment:?} with {flags:?}");
             let words = format!("record -o {} -p {pid} {flags}", Sandbox::FILE);
             let mut recorder = sandbox.flarewalk(&words).start();
+            await_hearing(recorder.pid(), ending);
             sleep(moment);
             recorder.signal(ending);
             let run = recorder.wait();
