@@ -65,11 +65,12 @@ test("awaits have a metric and a mark, plumbing folds, and embedded source is ex
   expect((await currentLine(page))[5]).toContain("await Task.Yield();");
   expect(params(page).get("metric")).toBe("await");
 
-  await page.goto(`${url}#tab=methods&search=MethodBuilderCore.Start`);
+  // Not CPU time: plumbing stays on show if a sample happens to land in it.
+  await page.goto(`${url}#tab=methods&metric=await&search=MethodBuilderCore.Start`);
   await settled(page);
-  const total = async () => (await cells(page, "Methods")).length;
-  const folded = await total();
+  const names = async () => (await cells(page, "Methods")).map(([name]) => name);
+  expect(await names()).toEqual([]);
   await page.getByLabel("Task plumbing").check();
   await settled(page);
-  expect(await total()).toBeGreaterThan(folded);
+  expect(await names()).toEqual([expect.stringMatching(/AsyncMethodBuilderCore\.Start<.*Later/)]);
 });
