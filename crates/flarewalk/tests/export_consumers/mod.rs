@@ -26,8 +26,9 @@ static GO: LazyLock<PathBuf> = LazyLock::new(|| {
     }
     let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
     if !prefix.join("bin/go").exists() {
-        let words =
-            ["create", "--yes", "--quiet", "--channel", "conda-forge", "go-nocgo", "--prefix"];
+        // Later versions compile pprof on its first use, which takes over a minute.
+        let go = "go-nocgo=1.24";
+        let words = ["create", "--yes", "--quiet", "--channel", "conda-forge", go, "--prefix"];
         output(Command::new("micromamba").args(words).arg(&prefix));
     }
     prefix.join("bin/go")
