@@ -1,8 +1,9 @@
 //! Recordings, rings, sockets and the unpacked agent are their user's alone.
 
 use crate::support::*;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, symlink};
+use nix::libc::O_PATH;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -67,8 +68,12 @@ fn the_ring_has_no_name_and_the_sockets_and_agent_are_closed_to_others() {
 
         recorder.signal(nix::sys::signal::Signal::SIGKILL);
         let socket = sandbox.path("tmp").join(flarewalk_protocol::listener_name(pid));
-        eventually("the agent listens", || flarewalk_protocol::Channel::connect(&socket).ok());
-        assert_eq!(mode(&socket), 0o600);
+        // The agent removes the file as soon as it accepts, so hold on to it before connecting.
+        let held = eventually("the agent listens", || {
+            let file = File::options().read(true).custom_flags(O_PATH).open(&socket).ok()?;
+            flarewalk_protocol::Channel::connect(&socket).ok().map(|_| file)
+        });
+        assert_eq!(held.metadata().unwrap().mode() & 0o777, 0o600);
 
         unmasked(sandbox, &sandbox.flarewalk("env")).run().success();
         assert_eq!(mode(&sandbox.path("data/flarewalk")) & 0o022, 0);
