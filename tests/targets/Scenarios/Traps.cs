@@ -13,7 +13,7 @@ static class Traps
         handle_by_jumping();
         handle_on_a_full_stack();
         // A profiler cannot know of a handler at the instant it is installed.
-        SpinWait.SpinUntil(() => sigusr2_masks_a_signal() == 1, 3000);
+        SpinWait.SpinUntil(() => sigusr2_masks_another_signal() == 1, 3000);
         var end = Truth.WallUs + milliseconds * 1000L;
         Work.Together("Trapper", Enumerable.Range(0, 4).Select(number => new ThreadStart(() =>
         {
@@ -44,7 +44,7 @@ static class Traps
     {
         handle_on_a_full_stack();
         Truth.Ready();
-        while (Console.ReadLine() != null) Truth.Say("changed", sigusr2_masks_a_signal());
+        while (Console.ReadLine() != null) Truth.Say("changed", sigusr2_masks_another_signal());
     }
 
     [MethodImpl(NoInlining)]
@@ -60,7 +60,7 @@ static class Traps
     [DllImport("interop")] static extern void report_crashes();
     [DllImport("interop")] static extern void take_sigurg();
     [DllImport("interop")] static extern void handle_on_a_full_stack();
-    [DllImport("interop")] static extern int sigusr2_masks_a_signal();
+    [DllImport("interop")] static extern int sigusr2_masks_another_signal();
     [DllImport("interop")] static extern void use_own_signal_stack();
     [DllImport("interop")] static extern void raise_sigusr2();
     [DllImport("interop")] static extern void handle_by_jumping();

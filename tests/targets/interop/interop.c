@@ -61,8 +61,18 @@ static char *fenced(size_t bytes) {
     return start + 65536;
 }
 
-static void install(int number, void (*handler)(int, siginfo_t *, void *), struct sigaction *old) {
-    sigaction(number, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old);
+// The runtime stops threads with SIGRTMIN, which can reach one that has just left managed code. On a
+// stack with no room for it, it kills the program with no profiler near. So such code blocks it.
+static sigset_t suspension(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGRTMIN);
+    return set;
+}
+
+static void install(int number, void (*handler)(int, siginfo_t *, void *)) {
+    struct sigaction action = {.sa_sigaction = handler, .sa_mask = suspension(), .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigaction(number, &action, 0);
 }
 
 // Runs for about a millisecond, with too little left of the stack at `bottom` for a signal's frame.
@@ -82,14 +92,14 @@ void use_own_signal_stack(void) {
 
 static void on_sigusr2(int number, siginfo_t *info, void *context) { spin_near(signal_stack); }
 
-void handle_on_a_full_stack(void) { install(SIGUSR2, on_sigusr2, 0); }
+void handle_on_a_full_stack(void) { install(SIGUSR2, on_sigusr2); }
 void raise_sigusr2(void) { raise(SIGUSR2); }
 
-int sigusr2_masks_a_signal(void) {
+int sigusr2_masks_another_signal(void) {
     struct sigaction action;
     sigaction(SIGUSR2, 0, &action);
     for (int number = 1; number <= SIGRTMAX; number++)
-        if (sigismember(&action.sa_mask, number) == 1) return 1;
+        if (number != SIGRTMIN && sigismember(&action.sa_mask, number) == 1) return 1;
     return 0;
 }
 
@@ -106,10 +116,7 @@ static void pass_on(int number, siginfo_t *info, void *context) { runtimes.sa_si
 
 void report_crashes(void) {
     sigaction(SIGSEGV, 0, &runtimes);
-    struct sigaction own = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    // The runtime stops threads with this signal. Unmasked, it kills the program with no profiler near.
-    sigaddset(&own.sa_mask, SIGRTMIN);
-    sigaction(SIGSEGV, &own, 0);
+    install(SIGSEGV, pass_on);
 }
 
 // A handler that never returns, and so never puts the thread's mask back.
@@ -128,7 +135,7 @@ void jump_out_of_a_handler(void) {
 // What a library written in Go does: it takes SIGURG, and runs its code on tiny stacks.
 static void ignore(int number, siginfo_t *info, void *context) {}
 
-void take_sigurg(void) { install(SIGURG, ignore, 0); }
+void take_sigurg(void) { install(SIGURG, ignore); }
 
 static __thread char *tiny_stack;
 
@@ -136,12 +143,15 @@ static void coroutine(void) { spin_near(tiny_stack); }
 
 void run_on_a_tiny_stack(void) {
     ucontext_t caller, callee;
+    sigset_t held = suspension();
+    pthread_sigmask(SIG_BLOCK, &held, 0);
     if (!tiny_stack) tiny_stack = fenced(4096);
     getcontext(&callee);
     callee.uc_stack = (stack_t){.ss_sp = tiny_stack, .ss_size = 4096};
     callee.uc_link = &caller;
     makecontext(&callee, coroutine, 0);
     swapcontext(&caller, &callee);
+    pthread_sigmask(SIG_UNBLOCK, &held, 0);
 }
 
 #endif
