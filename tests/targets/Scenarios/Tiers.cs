@@ -11,8 +11,10 @@ static class Tiers
         // Promotion takes two rounds of call counting, each after a pause with no new methods.
         var end = Truth.ThreadCpuUs + 700_000;
         while (Truth.ThreadCpuUs < end) Promoted();
-        Truth.Say("compiled_methods", JitInfo.GetCompiledMethodCount());
-        Truth.Say("compile_us", (long)JitInfo.GetCompilationTime().TotalMicroseconds);
+        // Printing compiles more methods, so both figures are read first.
+        var (count, time) = (JitInfo.GetCompiledMethodCount(), JitInfo.GetCompilationTime());
+        Truth.Say("compiled_methods", count);
+        Truth.Say("compile_us", (long)time.TotalMicroseconds);
     }
 
     [MethodImpl(NoInlining)]
