@@ -23,12 +23,8 @@ fn compilations_match_the_runtimes_count() {
         assert!(profile.compilations.iter().all(|c| c.code_bytes > 0 && c.duration_us > 0));
         let mut in_order = profile.compilations.clone();
         in_order.sort_by_key(|compilation| compilation.time_us);
-        // The events enclose what the runtime times. A preemption in between shows only here, and
-        // can outlast all the rest, so the upper bound leaves out the longest.
-        let times = in_order[..counted].iter().map(|compilation| compilation.duration_us);
-        let (time, longest) = (times.clone().sum::<u64>(), times.max().unwrap());
-        let timed = run.number("compile_us");
-        assert!(time >= timed / 2 && time - longest <= timed * 3 / 2, "{time} µs, not {timed}");
+        let time = in_order[..counted].iter().map(|compilation| compilation.duration_us).sum();
+        assert_near("compile time", time, run.number("compile_us"), 0.5);
 
         let looping = "Scenarios.Tiers.LongLoop()";
         let first = in_order.iter().find(|c| profile.frames[c.method as usize].name == looping);
