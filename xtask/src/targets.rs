@@ -36,6 +36,7 @@ pub fn build_all(dotnet: &Dotnet) -> Result<()> {
     compile("libfirst.so", &["-shared", "-DSPIN=first_spin", "spin.c"])?;
     compile("libsecond.so", &["-shared", "-DSPIN=second_spin", "spin.c"])?;
     compile("libapm.so", &["-shared", "apm.c"])?;
+    compile("liblate.so", &["-shared", "late.c"])?;
     compile("deny", &["deny.c"])?;
 
     let objcopy =

@@ -3,9 +3,9 @@
 use crate::dotnet::{Choice, Dotnet, HOSTS_VARIABLE, OLD_HOSTS_VARIABLE};
 use crate::programs::{self, Run, cargo};
 use crate::targets;
+use crate::windows::glibc_of_wine;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
-
 use std::path::Path;
 use std::process::Command;
 
@@ -39,6 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("dotnet", "as_root::", root, "root"),
         ("native_unnoticed", "a_set_uid_", root, "root"),
         ("dotnet", "old_runtime::", args.dotnet.all_runtimes, "--all-runtimes"),
+        ("dotnet", "on_glibc_2_41_", glibc_of_wine().is_some(), "`cargo xtask windows-env`"),
     ];
     for (binary, module, possible, need) in conditional {
         if possible {
@@ -85,6 +86,7 @@ pub fn prepare(choice: &Choice) -> Result<Environment> {
         let old = [Dotnet::install(3)?.host, Dotnet::install(6)?.host];
         environment.push((OLD_HOSTS_VARIABLE, std::env::join_paths(old)?));
     }
+    environment.extend(glibc_of_wine().map(|folder| ("FLAREWALK_TEST_NEW_GLIBC", folder.into())));
     Ok(environment)
 }
 

@@ -1,7 +1,7 @@
 //! Follows the fate of sampled objects through weak handles.
 
 use crate::output::send;
-use crate::{heap, lock, runtime};
+use crate::{heap, lock, os, runtime};
 use flarewalk_clr::profiling::{Handle, Info, Object};
 use flarewalk_protocol::Message;
 use std::sync::Mutex;
@@ -87,6 +87,7 @@ pub fn collect_garbage(snapshot: bool) {
     collection_started(OWN);
     COLLECTING.fetch_add(1, Ordering::Relaxed);
     let collected = runtime::on_spare_thread(move |info| {
+        os::expect_stop();
         if snapshot { heap::snapshot(info, || info.collect()) } else { info.collect() }
     });
     COLLECTING.fetch_sub(1, Ordering::Relaxed);

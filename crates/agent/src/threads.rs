@@ -146,6 +146,7 @@ impl Watcher {
     pub fn recover_names(&self, info: Info) {
         // No thread can be destroyed while the runtime is held, so its id is good.
         let with_os_id = |thread: Thread| Some((thread.get(), info.os_thread(thread)?));
+        os::expect_stop();
         let threads = info
             .suspended(|| info.threads().into_iter().filter_map(with_os_id).collect::<Vec<_>>());
         for (thread, id) in threads.unwrap_or_default() {
@@ -303,6 +304,7 @@ impl Watcher {
 
 /// The safepoint engine: holds every managed thread, and has the runtime walk the wanted ones.
 fn snapshots(info: Info, wanted: FxHashSet<u32>) -> Option<FxHashMap<u32, Vec<u64>>> {
+    os::expect_stop();
     info.suspended(|| {
         let walk = |thread| {
             let id = info.os_thread(thread).filter(|id| wanted.contains(id))?;

@@ -1,8 +1,8 @@
-//! The shared memory between Flarewalk's agent and its collector, and the signal handler that
-//! writes samples into it.
+//! The shared memory between Flarewalk's agent and its collector, and the agent's signal handlers:
+//! one writes samples into it, and one restarts calls that a stop has broken.
 //!
-//! The crate is `no_std` without `alloc`: everything that the handler can reach is here, so the
-//! compiler sees to it that the handler neither allocates nor takes a lock.
+//! The crate is `no_std` without `alloc`: everything that the handlers can reach is here, so the
+//! compiler sees to it that they neither allocate nor take a lock.
 
 #![no_std]
 #![allow(unsafe_code)]

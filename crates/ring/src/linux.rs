@@ -3,6 +3,12 @@
 //! The handler copies registers and the live stack into the ring, and returns. It reads memory
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
+mod call_number;
+mod restart;
+
+pub use call_number::{Place, call_number};
+pub use restart::{allow_restarts, on_stop_signal, prepare_restarts};
+
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};

@@ -13,6 +13,8 @@ static class Faults
             case "assorted": Stress.Run(20); Steps(); break;
             case "heap": Heap(Number(1)); break;
             case "hostile": Hostile(); break;
+            case "late": LateSignals.EveryCall(args[1] == "collecting"); break;
+            case "late-on-request": LateSignals.OnRequest(); break;
             case "masks": Traps.Watch(); break;
             case "registers": Registers.Run(Number(1)); break;
             case "reuse": Unloading.Repeat(Number(1), args[2]); break;

@@ -43,7 +43,7 @@ pub const ROWS: &[Row] = &[
     row(
         "EINTR",
         &[
-            (DOTNET, &["harmless::blocking_calls"]),
+            (DOTNET, &["harmless::blocking_calls", "late_signals::the_", "late_signals::an_"]),
             (UNNOTICED, &["eintr", "never_short", "never_woken"]),
         ],
     ),

@@ -5,18 +5,28 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 const VARIABLE: &str = "FLAREWALK_WINDOWS_CACHE";
+const MARK: &str = "installed";
+
+fn location() -> Result<PathBuf> {
+    Ok(match std::env::var_os(VARIABLE) {
+        Some(folder) => std::path::absolute(folder)?,
+        None => crate::root().join("target/windows"),
+    })
+}
+
+/// The cache's folder `name`, if it has been filled.
+pub fn find(name: &str) -> Option<PathBuf> {
+    Some(location().ok()?.join(name)).filter(|folder| folder.join(MARK).exists())
+}
 
 /// The cache's folder `name`, which `install` fills if nobody has yet.
 pub fn once(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let cache = match std::env::var_os(VARIABLE) {
-        Some(folder) => std::path::absolute(folder)?,
-        None => crate::root().join("target/windows"),
-    };
+    let cache = location()?;
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join(format!("{name}.lock")))?;
     lock.lock()?;
     let folder = cache.join(name);
-    let installed = folder.join("installed");
+    let installed = folder.join(MARK);
     if !installed.exists() {
         eprintln!("Installing {}", folder.display());
         if folder.exists() {

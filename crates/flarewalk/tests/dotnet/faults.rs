@@ -4,6 +4,7 @@
 mod choices;
 mod code;
 mod hostile;
+mod late_signals;
 mod musl;
 mod privacy;
 use crate::scale;

@@ -5,7 +5,7 @@ mod hooks;
 mod libraries;
 mod memory;
 mod sampling;
-
+mod stops;
 mod tasks;
 
 pub use frames::{glance_at_frames, own_stack, walk_frames};
@@ -13,6 +13,7 @@ pub use hooks::{HOOKS, call_hooks};
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
+pub use stops::expect_stop;
 pub use tasks::{Task, Tasks, reading};
 
 use flarewalk_protocol::{Channel, listener_name};

@@ -6,6 +6,7 @@
 
 mod guard;
 
+pub(super) use guard::action;
 pub use guard::fault_handled;
 
 use super::tasks::cpu_clock;

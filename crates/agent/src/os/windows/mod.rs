@@ -64,6 +64,9 @@ pub fn prepare_to_watch() {
     unsafe { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL) };
 }
 
+/// The runtime stops threads here without cutting their waits short.
+pub fn expect_stop() {}
+
 /// `ExitProcess` kills the other threads, with the locks that they hold, and then runs destructors.
 pub fn other_threads_were_killed() -> bool {
     RtlDllShutdownInProgress() != 0
