@@ -178,6 +178,10 @@ fn demangle(symbol: &[u8]) -> String {
     if !text.starts_with('?') {
         return crate::native::demangle(symbol);
     }
+    // The demangler recurses with no limit. At this length it fits in a stack of 1 MiB.
+    if text.len() > 1024 {
+        return text.into_owned();
+    }
     let flags = DemangleFlags::NO_ACCESS_SPECIFIERS
         | DemangleFlags::NO_FUNCTION_RETURNS
         | DemangleFlags::NO_MEMBER_TYPE
