@@ -1,6 +1,7 @@
 //! What the collector reads of a target's assemblies: headers, metadata, signatures, ReadyToRun, PDBs.
 
 use crate::harness::{Parser, alone, random_for};
+use crate::images::{BASE, image_parser, walk};
 use crate::mutate;
 use crate::support::*;
 use flarewalk_clr::bytes::Bytes;
@@ -10,8 +11,7 @@ use flarewalk_clr::names::{MethodId, Modules, TypeId, type_name};
 use flarewalk_clr::signature::{Generics, SignatureReader};
 use flarewalk_protocol::{Code, Inlinee, Mapping, Method, Module, SourceMap};
 use flarewalk_recording::Builder;
-use flarewalk_stacks::unwind::{Registers, StackCopy};
-use flarewalk_stacks::{Leaf, Shelf, Space, Start};
+use flarewalk_stacks::{Shelf, Space};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -73,8 +73,6 @@ fn metadata_and_signatures() {
     });
 }
 
-const BASE: u64 = 0x7000_0000_0000;
-
 /// A process that has loaded this image as module 1.
 fn load(out: &mut Builder, path: &Path, image: &[u8]) -> Space {
     fs::write(path, image).unwrap();
@@ -83,17 +81,6 @@ fn load(out: &mut Builder, path: &Path, image: &[u8]) -> Space {
     space
         .load_module(out, &Module { id: 1, path, base: BASE, flat: false, headers, metadata: &[] });
     space
-}
-
-fn walk(space: &mut Space, out: &mut Builder, pc: u64, bytes: &[u8]) {
-    const STACK: u64 = 0x7FFF_0000_0000;
-    let (registers, stack) = (Registers::new(pc, STACK), StackCopy { start: STACK, bytes });
-    space.walk(out, Start { registers, stack, code: &[] }, Leaf::Actual);
-}
-
-/// An image may claim a table of 512 MiB, which is reserved and then found missing.
-fn image_parser<'a>(name: &'static str, parse: &'a dyn Fn(&[u8]) -> bool) -> Parser<'a> {
-    Parser { name, megabytes: 600, mutate: |random, bytes| mutate::in_place(random, bytes), parse }
 }
 
 #[test]

@@ -13,6 +13,8 @@ mod assemblies;
 mod choices;
 mod files;
 mod harness;
+mod images;
+mod libraries;
 mod mutate;
 
 /// A short program that does a little of everything, and the flags that record all of it.
