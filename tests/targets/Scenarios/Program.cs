@@ -17,6 +17,7 @@ static class Program
             case "allocations": Allocations.Run(); break;
             case "awaits": Awaiting.Run(args[1..]); break;
             case "blocking-calls": BlockingCalls.Run(); break;
+            case "brief-library": Unloading.Briefly(Number(1)); break;
             case "busy": Busy.Run(Number(1), Number(2)); break;
             case "call-loop": CallLoop.Run(Number(1)); break;
             case "calls": Calls.Run(); break;

@@ -11,8 +11,8 @@ static unsafe class Unloading
         var unloaded = new[] { "First", "Second" }.Count(method => Collect(RunPlugin(bytes, method)));
         Truth.Say("unloaded", unloaded);
         for (var i = 0; i < 4; i++) Collect(RunDynamic($"Passing{i}"));
-        RunLibrary("first");
-        RunLibrary("second");
+        RunLibrary("first", 80 * Work.Stretch);
+        RunLibrary("second", 80 * Work.Stretch);
     }
 
     /// <summary>The same in turns, so that each kind of code finds the addresses that its like has left.</summary>
@@ -24,10 +24,20 @@ static unsafe class Unloading
         {
             if (Collect(RunPlugin(bytes, i % 2 == 0 ? "First" : "Second"))) unloaded++;
             Collect(RunDynamic(i % 2 == 0 ? "PassingEven" : "PassingOdd"));
-            }
-        for (var i = 0; i < rounds; i++) RunLibrary(i % 2 == 0 ? "first" : "second");
+        }
+        for (var i = 0; i < rounds; i++) RunLibrary(i % 2 == 0 ? "first" : "second", 80 * Work.Stretch);
         Truth.Say("unloaded", unloaded);
         Truth.Say("library_addresses", LibraryAddresses.Count);
+    }
+
+    /// <summary>A library that is never loaded for as long as the time between two samples.</summary>
+    public static void Briefly(int rounds)
+    {
+        for (var i = 0; i < rounds; i++)
+        {
+            RunLibrary("first", 1);
+            Work.Spin(1);
+        }
     }
 
     static readonly HashSet<nint> LibraryAddresses = [];
@@ -53,12 +63,12 @@ static unsafe class Unloading
         return new WeakReference(method);
     }
 
-    static void RunLibrary(string name)
+    static void RunLibrary(string name, int milliseconds)
     {
         var library = NativeLibrary.Load(Interop.Beside($"lib{name}.so"));
         var spin = NativeLibrary.GetExport(library, $"{name}_spin");
         LibraryAddresses.Add(spin);
-        ((delegate* unmanaged<int, void>)spin)(80 * Work.Stretch);
+        ((delegate* unmanaged<int, void>)spin)(milliseconds);
         NativeLibrary.Free(library);
     }
 

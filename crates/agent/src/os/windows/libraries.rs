@@ -1,48 +1,47 @@
 //! The modules that are loaded, as the loader lists them.
 
+use super::loads;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::HEADER_BYTES;
 use flarewalk_protocol::Library;
-use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Once;
-use std::sync::atomic::{AtomicU64, Ordering};
 use windows_sys::Win32::Foundation::HMODULE;
 use windows_sys::Win32::System::LibraryLoader::GetModuleFileNameW;
 use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
-/// Goes up at each load and unload.
-static CHANGES: AtomicU64 = AtomicU64::new(1);
-
-type Notify = extern "system" fn(u32, *const c_void, *mut c_void);
-
-#[link(name = "ntdll", kind = "raw-dylib")]
-unsafe extern "system" {
-    fn LdrRegisterDllNotification(_: u32, _: Notify, _: *mut c_void, _: *mut *mut c_void) -> i32;
-}
-
-extern "system" fn changed(_reason: u32, _module: *const c_void, _: *mut c_void) {
-    CHANGES.fetch_add(1, Ordering::Relaxed);
-}
-
 #[derive(Default)]
 pub struct Libraries {
-    seen: u64,
+    /// The count of changes at which `known` was exactly the loader's list.
+    exact_at: Option<u64>,
+    known: Vec<Library>,
 }
 
 impl Libraries {
+    /// A library that came and went since the last list is in this one too, since a sample may be in it.
     pub fn if_changed(&mut self) -> Option<Vec<Library>> {
-        static LISTENING: Once = Once::new();
-        // SAFETY: the callback only counts, and this library is never unloaded.
-        LISTENING.call_once(|| unsafe {
-            LdrRegisterDllNotification(0, changed, null_mut(), &mut null_mut());
-        });
-        let changes = CHANGES.load(Ordering::Relaxed);
-        let modules = (changes != self.seen).then(modules)??;
-        self.seen = changes;
+        let changes = Some(loads::changes());
+        (changes != self.exact_at).then_some(())?;
         let mut path = vec![0; 1 << 15];
-        Some(modules.into_iter().filter_map(|module| describe(module, &mut path)).collect())
+        match modules() {
+            Some(modules) => {
+                self.known = modules.into_iter().filter_map(|m| look_up(m, &mut path)).collect();
+                self.exact_at = changes;
+            }
+            // Every list starts with the program.
+            None if self.known.is_empty() => return None,
+            None => {}
+        }
+        for library in loads::take() {
+            if !self.known.contains(&library) {
+                self.known.push(library);
+                self.exact_at = None;
+            }
+        }
+        // Nothing tells which of two libraries had an address at the time of a sample.
+        let overlap = |a: &Library, b: &Library| a.start < b.end && b.start < a.end && a != b;
+        let certain = |one: &&Library| !self.known.iter().any(|other| overlap(one, other));
+        Some(self.known.iter().filter(certain).cloned().collect())
     }
 }
 
@@ -63,16 +62,19 @@ fn modules() -> Option<Vec<HMODULE>> {
     }
 }
 
-fn describe(module: HMODULE, path: &mut [u16]) -> Option<Library> {
+fn look_up(module: HMODULE, path: &mut [u16]) -> Option<Library> {
     // SAFETY: the loader looks the module up, and the buffer has the length that is given.
     let len = unsafe { GetModuleFileNameW(module, path.as_mut_ptr(), path.len() as u32) };
-    let base = module as u64;
-    let headers = super::read_memory(base, HEADER_BYTES).filter(|_| len > 0)?;
-    let signature = Bytes::at(&headers, 0x3C)?.u32()? as usize;
-    let time_stamp = Bytes::at(&headers, signature + 8)?.u32()?;
-    let size = Bytes::at(&headers, signature + 80)?.u32()?;
+    let headers = super::read_memory(module as u64, HEADER_BYTES).filter(|_| len > 0)?;
+    describe(module as u64, &path[..len as usize], &headers)
+}
+
+pub(super) fn describe(base: u64, path: &[u16], headers: &[u8]) -> Option<Library> {
+    let signature = Bytes::at(headers, 0x3C)?.u32()? as usize;
+    let time_stamp = Bytes::at(headers, signature + 8)?.u32()?;
+    let size = Bytes::at(headers, signature + 80)?.u32()?;
     Some(Library {
-        path: String::from_utf16_lossy(&path[..len as usize]),
+        path: String::from_utf16_lossy(path),
         bias: base,
         start: base,
         end: base + u64::from(size),

@@ -5,6 +5,7 @@ mod frames;
 mod hijack;
 mod hooks;
 mod libraries;
+mod loads;
 mod memory;
 mod sampling;
 mod suspension;
