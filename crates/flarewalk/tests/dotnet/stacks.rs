@@ -70,7 +70,9 @@ fn a_stripped_function_reads_as_library_and_offset() {
 #[test]
 fn stacks_are_whole_amid_exceptions_faults_and_library_loads() {
     each_runtime(|dotnet, sandbox| {
-        sandbox.record("", &dotnet.scenario("stress 2000")).profile.assert_whole_stacks();
+        // A share of 1% takes a hundred stacks, and Wine gives as few as 15 a second here.
+        let line = dotnet.scenario(&format!("stress {}", 2000 * STRETCH));
+        sandbox.record("", &line).profile.assert_whole_stacks();
     });
 }
 
