@@ -1,5 +1,6 @@
 //! The source for programs without a .NET runtime: turns what the tracer sees into records.
 
+use crate::account::remark;
 use crate::ptrace::{self, Entry, Event, Scope, Tracer};
 use crate::recorder::{Context, Source};
 use crate::subject::Subject;
@@ -189,8 +190,10 @@ impl Traced {
                 subject.thread_named(out, thread, time_us, name, false)
             }
             Message::ThreadEnded(clocks) => _ = subject.thread_ended(out, thread, time_us, clocks),
-            Message::Observed { clocks, .. } => {
-                subject.looked(out, thread, time_us, clocks, walked.map(|(_, stack)| stack))
+            Message::Observed { clocks, blocked, .. } => {
+                let unwalked = || blocked.then(|| remark(out, "[in execve or exit]"));
+                let stack = walked.map(|(_, stack)| stack).or_else(unwalked);
+                subject.looked(out, thread, time_us, clocks, stack)
             }
             Message::Round => subject.round(time_us),
             Message::Libraries(libraries) => subject.space.set_libraries(out, &libraries),

@@ -145,6 +145,25 @@ fn a_static_program_has_whole_stacks() {
 }
 
 #[test]
+fn a_program_that_waits_for_the_disk_as_it_starts_has_no_broken_stack() {
+    // The folder for temporary files may be in memory.
+    let on_disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let program = on_disk.path().join("cold").display().to_string();
+    let sandbox = build("gcc -O2 -o cold cold.c");
+    std::fs::copy(sandbox.path("cold"), &program).unwrap();
+    sandbox.run(&["sync", &program]).success();
+    // About two starts in five are caught in the wait.
+    let caught = (0..500).any(|_| {
+        sandbox.run(&["dd", &format!("if={program}"), "iflag=nocache", "count=0"]).success();
+        let profile = sandbox.record("", &[&program]).profile;
+        let broken = |sample: &Sample| !profile.is_whole(sample.stack);
+        assert!(!profile.samples.iter().any(broken), "{}", profile.heaviest(broken));
+        profile.wall_in("[in execve or exit]") > 0
+    });
+    assert!(caught, "no start was seen to wait for the disk");
+}
+
+#[test]
 fn children_are_followed_through_fork_and_exec() {
     let sandbox = build("gcc -O2 -pthread -o split split.c");
     let script = "./split 300 & ./split 301; wait; exec ./split 302";

@@ -194,6 +194,13 @@ impl Process {
                     core: status.core,
                 });
             }
+            // Its registers belong to a program whose memory is gone.
+            State::Blocked { .. } if !status.has_program() && task.counts() == Some(counts) => {
+                let clocks = counts.clocks;
+                self.send(task.id, Message::Observed { clocks, blocked: true, snapshot: None });
+                (thread.blocked_at, thread.unconfirmed) = (Some(counts), None);
+                return true;
+            }
             State::Blocked { pc, sp } => {
                 let capture = Capture::at(pc, sp);
                 let stack = task.copy_stack(&capture, &task.stack_tops(status.stack_base), buffer);
@@ -321,8 +328,7 @@ impl Process {
     }
 
     fn notice_exec(&mut self, task: &Task, status: &Status) {
-        // The fields are zero half-way through `execve` and `exit`.
-        if status.stack_base == 0 || status.code_end == 0 {
+        if !status.has_program() {
             return;
         }
         self.resident_bytes = status.resident_pages * 4096;

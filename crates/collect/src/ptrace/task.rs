@@ -45,6 +45,13 @@ pub struct Status {
     pub core: u64,
 }
 
+impl Status {
+    /// It has none half-way through `execve` and `exit`.
+    pub fn has_program(&self) -> bool {
+        self.stack_base != 0 && self.code_end != 0
+    }
+}
+
 /// What is read at each look. Opening costs more than reading.
 const BUSY_FILES: [&str; 3] = ["stat", "syscall", "children"];
 
