@@ -156,8 +156,7 @@ fn a_program_that_waits_for_the_disk_as_it_starts_has_no_broken_stack() {
     let caught = (0..500).any(|_| {
         sandbox.run(&["dd", &format!("if={program}"), "iflag=nocache", "count=0"]).success();
         let profile = sandbox.record("", &[&program]).profile;
-        let broken = |sample: &Sample| !profile.is_whole(sample.stack);
-        assert!(!profile.samples.iter().any(broken), "{}", profile.heaviest(broken));
+        profile.assert_broken_at_most(0, |_| true);
         profile.wall_in("[in execve or exit]") > 0
     });
     assert!(caught, "no start was seen to wait for the disk");

@@ -81,13 +81,11 @@ fn threads_that_the_gc_stops_keep_their_callers() {
     each_runtime(|dotnet, sandbox| {
         let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("hijacks 40"));
         let on_it = |s: &Sample| profile.threads[s.thread as usize].name == "Stopped";
-        let broken = |s: &Sample| on_it(s) && !profile.is_whole(s.stack);
         for caller in ["Scenarios.Hijacks.Outer()", "Scenarios.Hijacks.Looping()"] {
             let waits = profile.samples_in(caller).filter(|sample| sample.blocked).count();
             assert!(waits >= 10, "{caller} has {waits} waits:\n{}", profile.heaviest(on_it));
         }
         // For a few instructions of each stop, the caller is nowhere to be found.
-        let count = profile.samples.iter().filter(|s| broken(s)).count();
-        assert!(count <= 1, "{count} stacks are broken:\n{}", profile.heaviest(broken));
+        profile.assert_broken_at_most(1, on_it);
     });
 }

@@ -1,7 +1,6 @@
 //! What only Windows has, or does in a way of its own.
 
 use crate::support::*;
-use flarewalk_recording::Sample;
 use serde_json::{Value, json};
 use std::fs;
 use std::io::{Read, Write};
@@ -214,8 +213,6 @@ fn a_library_that_comes_and_goes_between_two_rounds_is_named() {
         let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("brief-library 1000"));
         let inside = profile.samples_in("first_spin").count();
         assert!(inside >= 10, "{inside} samples:\n{}", profile.heaviest(|_| true));
-        let broken = |s: &Sample| !profile.is_whole(s.stack);
-        let count = profile.samples.iter().filter(|s| broken(s)).count();
-        assert!(count <= 1, "{count} stacks are broken:\n{}", profile.heaviest(broken));
+        profile.assert_broken_at_most(1, |_| true);
     });
 }

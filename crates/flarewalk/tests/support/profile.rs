@@ -125,6 +125,14 @@ impl Profile {
         }
     }
 
+    /// Asserts that no more than `most` of the wanted samples have a stack that is not whole.
+    #[track_caller]
+    pub fn assert_broken_at_most(&self, most: usize, wanted: impl Fn(&Sample) -> bool) {
+        let broken = |s: &Sample| wanted(s) && !self.is_whole(s.stack);
+        let count = self.samples.iter().filter(|s| broken(s)).count();
+        assert!(count <= most, "{count} stacks are broken:\n{}", self.heaviest(broken));
+    }
+
     /// The stacks with the most CPU time, for a failure's message.
     pub fn heaviest(&self, wanted: impl Fn(&Sample) -> bool) -> String {
         let mut weights = BTreeMap::<StackId, u64>::new();
