@@ -1,14 +1,15 @@
 //! The file that `record` writes, and what it says on stderr meanwhile.
 
 mod private;
+mod reserved;
 
-pub use private::{create, refuse_planted};
+pub use private::refuse_planted;
+pub use reserved::{Reserved, hidden_file, is_recording, keep_as};
 
-use anyhow::Context;
 use flarewalk_collect::{Progress, Sink, Target};
 use flarewalk_recording::{Batch, Writer};
 use indicatif::ProgressBar;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -81,53 +82,6 @@ impl Drop for Status {
     }
 }
 
-/// The file is opened first, so that a bad path fails before the command runs. But it is emptied
-/// only when there is something to write, so that a failed recording costs no earlier one.
-pub struct Reserved {
-    pub path: PathBuf,
-    pub is_used: bool,
-    file: File,
-    created: bool,
-}
-
-impl Reserved {
-    pub fn open(named: Option<PathBuf>, target: &Target) -> anyhow::Result<Self> {
-        let (path, file, created) = match named {
-            Some(path) => match create(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    let file = refuse_planted(&path)
-                        .and_then(|()| File::options().write(true).open(&path));
-                    (path, file, false)
-                }
-                file => (path, file, true),
-            },
-            None => {
-                let (path, file) = create_numbered(&program_name(target));
-                (path, file, true)
-            }
-        };
-        // An empty write finds out a device that takes nothing.
-        let file = file.and_then(|mut file| file.write(&[]).map(|_| file));
-        let file = file.map_err(|error| {
-            anyhow::anyhow!("{error}; name a file that you can write to with `-o`")
-        });
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path, is_used: false, file, created })
-    }
-
-    pub fn close(self) -> Delivered {
-        Delivered { file: self.is_used.then(|| self.path.clone()), failed: false }
-    }
-}
-
-impl Drop for Reserved {
-    fn drop(&mut self) {
-        if self.created && !self.is_used {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
 /// Appends the whole recording to one file.
 pub struct FileSink {
     reserved: Reserved,
@@ -150,12 +104,7 @@ impl Output for FileSink {
 impl Sink for FileSink {
     fn write(&mut self, batch: Batch) -> io::Result<()> {
         if self.writer.is_none() {
-            let file = self.reserved.file.try_clone()?;
-            if file.metadata()?.is_file() {
-                private::empty(&file)?;
-            }
-            self.writer = Some(Writer::new(file)?);
-            self.reserved.is_used = true;
+            self.writer = Some(Writer::new(self.reserved.begin()?)?);
         }
         self.writer.as_mut().map_or(Ok(()), |writer| writer.write(&batch))
     }
@@ -171,19 +120,6 @@ impl Sink for FileSink {
 
     fn working(&mut self, doing: &str) {
         self.status.say(doing);
-    }
-}
-
-/// `app.flare`, or else `app-2.flare` and so on.
-fn create_numbered(name: &str) -> (PathBuf, io::Result<File>) {
-    let mut path = PathBuf::from(format!("{name}.flare"));
-    let mut number = 1;
-    loop {
-        match create(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-            file => return (path, file),
-        }
-        path = format!("{name}-{number}.flare").into();
     }
 }
 

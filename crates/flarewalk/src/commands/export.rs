@@ -1,7 +1,7 @@
 //! `flarewalk export`.
 
 use crate::report::{FilterArgs, StackArgs};
-use crate::{input, progress};
+use crate::{input, output, progress};
 use anyhow::{Context, bail};
 use flarewalk_analysis::{Metric, Selection};
 use flarewalk_formats::{Profile, chrome, csv, firefox, folded, pprof, speedscope, svg};
@@ -83,6 +83,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => write(&args, &profile, bar.wrap_write(io::stdout().lock()))?,
         Some(path) if is_same_file(path, &args.file) => {
             bail!("{} is the file being read; give `-o` another name", path.display())
+        }
+        Some(path) if output::is_recording(path) => {
+            bail!("{} is a recording, which would be lost; give `-o` another name", path.display())
         }
         Some(path) => File::create(path)
             .and_then(|file| write(&args, &profile, bar.wrap_write(file)))

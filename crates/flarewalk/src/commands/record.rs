@@ -7,7 +7,7 @@ use flarewalk_collect::{
     Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Sink, Target,
 };
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -195,9 +195,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let _ = writeln!(stderr, "flarewalk: {problem}");
     }
     if let Some(error) = write_error {
+        let cure = match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space, or use `-o`",
+            ErrorKind::FileTooLarge => "raise `ulimit -f`, or use `--rotate`",
+            _ => "name another place with `-o`",
+        };
         let _ = writeln!(
             stderr,
-            "flarewalk: the recording ended early, because it could not be written ({error}); free some space, or use `-o`"
+            "flarewalk: the recording ended early, because it could not be written ({error}); {cure}"
         );
     }
     if let Some(path) = &path

@@ -1,7 +1,7 @@
 //! `record --keep`: holds the last stretch of time, and writes it out on request and at the end.
 
 use super::{compact_time, encode, write_beside};
-use crate::output::{Delivered, Output, Reserved, Status};
+use crate::output::{Delivered, Output, Reserved, Status, keep_as};
 use crate::quoting;
 use flarewalk_collect::{Progress, Sink};
 use flarewalk_recording::{Batch, Window};
@@ -17,7 +17,6 @@ pub struct FlightRecorder {
     window: Window,
     keep: Duration,
     file: Reserved,
-    /// The file's real place, so that a link to it stays a link.
     real_path: PathBuf,
     /// Earlier writes of this run that were moved aside, oldest first, with their sizes.
     earlier: VecDeque<(PathBuf, u64)>,
@@ -33,8 +32,7 @@ impl FlightRecorder {
         max_bytes: u64,
         status: Status,
     ) -> anyhow::Result<Self> {
-        let real_path = file.path.canonicalize().ok().filter(|path| path.is_file());
-        let real_path = real_path.ok_or_else(|| {
+        let real_path = file.real_path.clone().ok_or_else(|| {
             anyhow::anyhow!("`--keep` replaces its file at each write, so give `-o` a regular file")
         })?;
         let folder = real_path.parent().unwrap_or(&real_path);
@@ -46,11 +44,10 @@ impl FlightRecorder {
     fn write_out(&mut self) -> io::Result<()> {
         let bytes = encode(&self.window.excerpt())?;
         let fresh = write_beside(&self.real_path, &bytes)?;
-        if self.file.is_used {
+        if self.file.is_used() {
             self.set_aside()?;
         }
-        fresh.persist(&self.real_path)?;
-        self.file.is_used = true;
+        self.file.replace(fresh)?;
         let mut total = self.earlier.iter().map(|file| file.1).sum::<u64>() + bytes.len() as u64;
         while total > self.max_bytes
             && let Some((path, size)) = self.earlier.pop_front()
@@ -73,8 +70,7 @@ impl FlightRecorder {
         let Some(aside) = names.find(|path| path.symlink_metadata().is_err()) else {
             return Ok(());
         };
-        // With a link there is no moment at which the file is missing, but not every disk has them.
-        fs::hard_link(&self.real_path, &aside).or_else(|_| fs::rename(&self.real_path, &aside))?;
+        keep_as(&self.real_path, &aside)?;
         self.status.say(&format!("the earlier write is now {}", aside.display()));
         self.earlier.push_back((aside, old.len()));
         Ok(())

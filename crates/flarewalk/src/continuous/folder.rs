@@ -1,12 +1,12 @@
 //! The folder that `record --rotate` fills, and keeps under its cap.
 
 use super::{compact_time, encode, write_beside};
+use crate::output::is_recording;
 use anyhow::Context;
-use flarewalk_recording::{Batch, MAGIC};
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use flarewalk_recording::Batch;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 /// A file's name up to the process id, with `#` for any digit.
 const NAME_START: &str = "rotated-########T######.###Z-";
@@ -73,9 +73,4 @@ fn is_our_name(name: &str) -> bool {
     parts.is_some_and(|(start, pid)| {
         start.bytes().zip(NAME_START.bytes()).all(fits) && pid.parse::<u32>().is_ok()
     })
-}
-
-fn is_recording(path: &Path) -> bool {
-    let mut start = [0; MAGIC.len()];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC
 }

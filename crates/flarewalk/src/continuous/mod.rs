@@ -10,6 +10,7 @@ pub mod screen;
 
 pub use args::Args;
 
+use crate::output::hidden_file;
 use flarewalk_recording::{Batch, Writer};
 use std::io::{self, Write};
 use std::path::Path;
@@ -29,10 +30,6 @@ fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = hidden_file(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
     Ok(file)
-}
-
-fn hidden_file(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".flarewalk-").tempfile_in(folder)
 }
 
 /// Fails now, rather than when the first file is due.

@@ -20,12 +20,36 @@ pub fn create(path: &Path) -> io::Result<File> {
     options.write(true).create_new(true).open(path)
 }
 
-/// Readies a file that was there before for a new recording.
-pub fn empty(file: &File) -> io::Result<()> {
+/// Closes a file that was there before to other users.
+pub fn restrict(_file: &File) {
     // Some disks have no modes, and only its owner can change a file's.
     #[cfg(unix)]
-    let _ = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
-    file.set_len(0)
+    let _ = _file.set_permissions(Permissions::from_mode(OWNER_ONLY));
+}
+
+/// Keeps other recorders from a file for as long as it is open. Readers are not held up.
+pub fn lock(file: &File) -> io::Result<()> {
+    // A disk that has no locks is still good to record to.
+    match is_locked_by_another(file) {
+        true => Err(io::Error::other("another recorder is writing it")),
+        false => Ok(()),
+    }
+}
+
+#[cfg(unix)]
+fn is_locked_by_another(file: &File) -> bool {
+    matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+}
+
+/// A lock on Windows bars reading too, so it covers one byte that no file reaches.
+#[cfg(windows)]
+#[allow(unsafe_code)]
+fn is_locked_by_another(file: &File) -> bool {
+    use std::os::windows::io::AsRawHandle;
+    use windows_sys::Win32::{Foundation::ERROR_LOCK_VIOLATION, Storage::FileSystem::LockFile};
+    // SAFETY: the handle is open, and the call takes no pointer.
+    let locked = unsafe { LockFile(file.as_raw_handle(), 0, 1 << 30, 1, 0) } != 0;
+    !locked && io::Error::last_os_error().raw_os_error() == Some(ERROR_LOCK_VIOLATION as i32)
 }
 
 /// Refuses a link, file or folder that another user has put in a folder that anyone can write to,

@@ -13,11 +13,16 @@ fn a_missing_command_is_named() {
 }
 
 #[test]
-fn a_missing_command_does_not_destroy_the_old_recording() {
-    let sandbox = Sandbox::new();
-    fs::write(sandbox.path(Sandbox::FILE), "precious").unwrap();
-    sandbox.recorder("", &["no-such-program"]).run().refusal();
-    assert_eq!(fs::read(sandbox.path(Sandbox::FILE)).unwrap(), b"precious");
+fn a_file_that_another_recorder_writes_is_refused_and_can_be_read() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut first = sandbox.recorder("", &dotnet.scenario("service")).start();
+        first.ready();
+        eventually("it writes", || Profile::peek(&sandbox.path(Sandbox::FILE)));
+        let second = sandbox.recorder("", &dotnet.scenario("hello")).run();
+        assert_says(&second.refusal(), "another recorder");
+        first.finish().exited_with(3);
+        assert_eq!(sandbox.profile().run.command, dotnet.scenario("service"));
+    });
 }
 
 #[test]
@@ -82,6 +87,7 @@ fn a_recording_is_overwritten_only_when_named() {
         assert!(first() == original);
         record("record -o Scenarios.flare --");
         assert!(first() != original);
+        assert!(fs::read(sandbox.path("Scenarios.flare.old")).unwrap() == original);
     });
 }
 

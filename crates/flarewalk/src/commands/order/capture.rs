@@ -2,6 +2,7 @@
 
 use super::{Args, Format};
 use crate::embedded;
+use crate::output::is_recording;
 use anyhow::{Context, ensure};
 use flarewalk_order::{Capture, End, Limits, Order};
 use std::fs::{self, OpenOptions};
@@ -32,6 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Finds a bad path before the run rather than after it, and leaves an earlier file as it is.
 fn check_writable(output: &Path) -> anyhow::Result<()> {
     ensure!(!output.is_dir(), "{output:?} is a folder; give -o the name of a file");
+    ensure!(!is_recording(output), "{output:?} is a recording; give -o another name");
     let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty());
     let probe = match output.exists() {
         true if !output.is_file() => return Ok(()),
