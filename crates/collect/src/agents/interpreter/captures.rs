@@ -9,6 +9,7 @@ use flarewalk_ring::{Capture, Entry, Source};
 use flarewalk_stacks::unwind::{Registers, StackCopy};
 use flarewalk_stacks::{Leaf, Locator, Start};
 use std::cell::Cell;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -102,14 +103,18 @@ impl Interpreter {
     }
 }
 
-/// After one question goes unanswered no more are asked, since a late answer would be taken for the next.
+/// A process that leaves a question unanswered, as a stopped one does, is asked no more until it
+/// has answered.
 pub(super) fn locator(channel: Arc<Channel>) -> Locator {
-    let answering = Cell::new(true);
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let overdue = Cell::new(false);
     Box::new(move |address| {
-        answering.get().then_some(())?;
-        let asked = channel.send(&Request::Locate(address), None);
-        let answer = asked.and_then(|()| channel.receive::<Option<Code>>(Duration::from_secs(10)));
-        answering.set(answer.is_ok());
+        if overdue.get() {
+            channel.receive::<Option<Code>>(Duration::ZERO).ok()?;
+        }
+        channel.send(&Request::Locate(address), None).ok()?;
+        let answer = channel.receive::<Option<Code>>(PATIENCE);
+        overdue.set(answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut));
         answer.ok()?.0
     })
 }
