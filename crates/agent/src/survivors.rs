@@ -93,9 +93,7 @@ pub fn collect_garbage(snapshot: bool) {
     COLLECTING.fetch_sub(1, Ordering::Relaxed);
     if collected == Some(Ok(())) {
         collection_ended(OWN, 2);
-    } else {
-        let note = "The runtime refused a last collection, so what is shown as alive at the end may include garbage.";
-        send(&Message::Note(note.to_owned()));
+        send(&Message::Collected);
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Launched {
     child: Child,
     signals: Signals,
     exit_code: Option<i32>,
+    /// A signal that waits until the recording has had its last look at the heap.
+    held: Option<Heard>,
 }
 
 pub(crate) fn start(
@@ -56,7 +58,7 @@ fn spawn(words: &[OsString], prepare: impl FnOnce(&mut Command)) -> Result<Launc
     })?;
     // Only now, so that the command does not inherit the raised limit.
     os::raise_file_limit();
-    Ok(Launched { child, signals, exit_code: None })
+    Ok(Launched { child, signals, exit_code: None, held: None })
 }
 
 pub(crate) fn why_no_agent() -> Problem {
@@ -70,10 +72,25 @@ impl Launched {
         self.signals.clone()
     }
 
+    /// Keeps a signal that would end the command until `release`.
+    /// A second one is not kept, so that the user can always insist.
+    pub(crate) fn hold(&mut self, heard: Heard) -> bool {
+        let holds = heard.is_to_pass_on() && self.held.is_none();
+        self.held = self.held.or(holds.then_some(heard));
+        holds
+    }
+
+    pub(crate) fn release(&mut self) {
+        let held = self.held.take();
+        self.relay(held);
+    }
+
     /// Passes a signal on, and returns the process id and exit code once the command has ended.
     pub(crate) fn relay(&mut self, heard: Option<Heard>) -> Option<(u32, i32)> {
         if self.exit_code.is_none() {
-            heard.into_iter().for_each(|heard| heard.pass_on(self.child.id()));
+            if let Some(heard) = heard.filter(|heard| heard.is_to_pass_on()) {
+                self.held.take().into_iter().chain([heard]).for_each(|it| it.send(self.child.id()));
+            }
             self.exit_code = os::exit_code(&mut self.child);
         }
         Some((self.child.id(), self.exit_code?))

@@ -143,6 +143,8 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
         sources,
         launched,
         sink,
+        ends_with_collection: options.settings.live || options.settings.heap,
+        finishing: false,
         run: Some(run),
         joined: None,
         processes: 0,
@@ -183,6 +185,9 @@ struct Recorder<'a> {
     sources: Vec<Box<dyn Source>>,
     launched: Option<Launched>,
     sink: &'a mut dyn Sink,
+    /// The target must outlive the recording, to collect its garbage or list its heap.
+    ends_with_collection: bool,
+    finishing: bool,
     /// Until it is written.
     run: Option<Run>,
     joined: Option<Instant>,
@@ -238,7 +243,11 @@ impl Recorder<'_> {
     fn hear(&mut self, signals: &Signals, timeout: Duration, go_on: &mut bool) -> bool {
         let heard = signals.wait(timeout);
         match &mut self.launched {
-            Some(launched) => self.context.exit = launched.relay(heard),
+            Some(launched) => {
+                let held = self.ends_with_collection && heard.is_some_and(|it| launched.hold(it));
+                self.context.exit = launched.relay(heard.filter(|_| !held));
+                *go_on &= !held || self.finishing;
+            }
             None => *go_on &= !heard.is_some_and(|heard| heard.asks_to_end()),
         }
         heard.is_some_and(|heard| heard.is_poke())
@@ -318,6 +327,7 @@ impl Recorder<'_> {
     }
 
     fn finish(mut self, signals: &Signals) -> Outcome {
+        self.finishing = true;
         self.sources.iter_mut().for_each(|source| source.stop());
         let mut quiet_since = Instant::now();
         let mut go_on = true;
@@ -336,6 +346,7 @@ impl Recorder<'_> {
             }
             self.hear(signals, Duration::from_millis((!busy).into()), &mut go_on);
         }
+        self.launched.iter_mut().for_each(Launched::release);
         self.sources.iter_mut().for_each(|source| source.finish(&mut self.context));
         self.tell();
         let time_us = self.context.time_us(os::now_ns());

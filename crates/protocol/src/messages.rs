@@ -115,6 +115,8 @@ pub enum Message<'a> {
         small_below: u64,
         old_below: u64,
     },
+    /// The full collection that ends a session was made.
+    Collected,
 
     Counter {
         id: u64,

@@ -18,6 +18,9 @@ static class Leak
         Truth.Say("leaked_bytes", (long)Hoard.Count * BytesEach);
     }
 
+    /// <summary>Lets go of all but 20 MB, which no collection has seen yet.</summary>
+    public static void Forget() => Hoard.RemoveRange(0, Count / 10 * 9);
+
     [MethodImpl(NoInlining)] static void Keep() => Hoard.Add(new byte[BytesEach - ArrayHeader]);
     [MethodImpl(NoInlining)] static void Discard() => Allocations.Kept = new byte[BytesEach - ArrayHeader];
 }

@@ -32,6 +32,8 @@ static class Service
             case "allocate": Allocate(); break;
             case "collect": GC.Collect(); break;
             case "leak": Leak.Run(); break;
+            case "forget": Leak.Forget(); break;
+            case "die": Process.GetCurrentProcess().Kill(); break;
             case "locks": Locks.Run(); break;
             case "load": NativeLibrary.Load(command[1]); break;
             default: throw new ArgumentException($"There is no command named {command[0]}.");

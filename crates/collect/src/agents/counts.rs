@@ -29,6 +29,9 @@ pub(super) struct Counts {
     /// Tracked objects that no collection has examined yet: the small ones, and the others.
     young: [BTreeMap<u64, Allocation>; 2],
     survivors: FxHashMap<u64, Survivor>,
+    swept_us: u64,
+    /// A full collection has ended the recording, so the survivors are known to be alive.
+    pub collected: bool,
 }
 
 impl Counts {
@@ -156,6 +159,7 @@ impl Counts {
 
     /// An object that dies in the first collection to examine it was garbage all along.
     fn sweep(&mut self, out: &mut Builder, time_us: u64, freed: &[u64], examined_below: [u64; 2]) {
+        self.swept_us = time_us;
         for number in freed {
             self.young.iter_mut().for_each(|young| _ = young.remove(number));
             out.batch.survivors.extend(
@@ -169,6 +173,15 @@ impl Counts {
             self.survivors
                 .extend(examined.map(|(number, allocation)| (number, out.survivor(allocation))));
         }
+    }
+
+    /// Without a last collection, an object is alive only until the last one that there was.
+    /// Returns the time of that, if any object was alive then.
+    pub fn end_unchecked(&mut self, out: &mut Builder) -> Option<u64> {
+        let freed_us = (!self.survivors.is_empty()).then_some(self.swept_us);
+        let ended = self.survivors.drain().map(|(_, survivor)| Survivor { freed_us, ..survivor });
+        out.batch.survivors.extend(ended);
+        freed_us
     }
 
     pub fn forget_ended(&mut self) {

@@ -33,6 +33,7 @@ pub(super) struct Interpreter {
     /// What to subtract from the agent's clock to get the recording's.
     origin_ns: u64,
     events: bool,
+    live: bool,
     folder: Folder,
     counts: Counts,
     /// Only with `--async`.
@@ -110,6 +111,7 @@ impl Interpreter {
             matched: Vec::new(),
             origin_ns,
             events: settings.events,
+            live: settings.live,
             folder,
             counts: Counts::new(allocation_mode == AllocationMode::Exact),
             tasks: settings.awaits.then(Tasks::default),
@@ -180,6 +182,7 @@ impl Interpreter {
     pub fn finish(mut self, context: &mut Context, crashed: bool) {
         self.folder.finish(&mut context.out, self.latest_us, crashed);
         self.finish_tasks(context);
+        self.finish_survivors(context);
         self.finish_heap(context);
         let seen_us = self.subject.finish(&mut context.out);
         let missed_ms = self.cpu_us().saturating_sub(seen_us + seen_us / 20) / 1000;
@@ -197,6 +200,20 @@ impl Interpreter {
                 "Over a million tasks were under way at once, so some lack their async callers.";
             context.warnings.push(note.to_owned());
         }
+    }
+
+    fn finish_survivors(&mut self, context: &mut Context) {
+        if !self.live || self.counts.collected {
+            return;
+        }
+        let earlier = self.counts.end_unchecked(&mut context.out).map(|time_us| {
+            format!(" `--to {}ms` shows what earlier collections had left.", time_us / 1000)
+        });
+        context.warnings.push(format!(
+            "Process {} made no last collection, so what was alive at its end is unknown, and none of it is shown.{} To check it, end the recording with `-d`, or with SIGTERM to Flarewalk.",
+            self.subject.process.pid,
+            earlier.unwrap_or_default()
+        ));
     }
 
     fn finish_heap(&mut self, context: &mut Context) {
@@ -320,6 +337,7 @@ impl Interpreter {
                 }
             }
             Message::PatternMatched(index) => self.matched.push(index),
+            Message::Collected => self.counts.collected = true,
             Message::Note(note) => context.warnings.push(note),
             Message::Finished => {
                 self.finished = true;

@@ -134,3 +134,47 @@ fn live_objects_count_at_the_exit_of_a_program_that_never_collected() {
         );
     });
 }
+
+/// Starts a recording of a service that has just let go of 180 of its 200 MB.
+fn after_letting_go(dotnet: &Dotnet, sandbox: &Sandbox) -> Running {
+    let mut recorder = sandbox.recorder("--live --heap", &dotnet.scenario("service")).start();
+    recorder.ready();
+    recorder.ask("leak");
+    recorder.ask("forget");
+    recorder
+}
+
+fn alive_bytes(profile: &Profile) -> u64 {
+    let alive = profile.survivors.iter().filter(|survivor| survivor.freed_us.is_none());
+    alive.map(|survivor| survivor.allocation.bytes).sum()
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_reaches_the_program_after_its_last_collection() {
+    each_runtime(|dotnet, sandbox| {
+        let mut recorder = after_letting_go(dotnet, sandbox);
+        recorder.signal(nix::sys::signal::Signal::SIGTERM);
+        recorder.wait().exited_with(143);
+        let profile = sandbox.profile();
+        // About 200 samples stand for it, and the list's own array is 1.6 MB.
+        assert_near("alive", alive_bytes(&profile), 21_600_000, 0.3);
+        assert_ne!(profile.snapshots, []);
+    });
+}
+
+#[test]
+fn what_no_last_collection_checked_is_not_alive() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut recorder = after_letting_go(dotnet, sandbox);
+        eventually("survivors are written", || {
+            Profile::peek(&sandbox.path(Sandbox::FILE)).filter(|it| alive_bytes(it) > 150_000_000)
+        });
+        recorder.send("die");
+        assert_says(&recorder.wait().stderr, "made no last collection");
+        let profile = sandbox.profile();
+        assert_eq!(alive_bytes(&profile), 0);
+        let note = profile.notes.iter().find_map(|note| note.split('`').nth(1)).unwrap();
+        assert_says(&sandbox.report(&format!("--view top --metric live {note}")).stdout, "Keep");
+    });
+}

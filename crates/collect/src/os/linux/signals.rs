@@ -27,11 +27,13 @@ impl Heard {
         self.signal == Signal::SIGUSR1
     }
 
-    /// Sends a child what was meant to end it, unless it has had it already.
-    pub fn pass_on(self, child: u32) {
-        if self.asks_to_end() && !self.from_terminal {
-            let _ = kill(Pid::from_raw(child.cast_signed()), self.signal);
-        }
+    /// Whether it was meant to end a child, which has not had it.
+    pub fn is_to_pass_on(self) -> bool {
+        self.asks_to_end() && !self.from_terminal
+    }
+
+    pub fn send(self, child: u32) {
+        let _ = kill(Pid::from_raw(child.cast_signed()), self.signal);
     }
 }
 

@@ -30,7 +30,11 @@ impl Heard {
     }
 
     /// A child is on the same console, and has had the event already.
-    pub fn pass_on(self, _child: u32) {}
+    pub fn is_to_pass_on(self) -> bool {
+        false
+    }
+
+    pub fn send(self, _child: u32) {}
 
     fn announce(self) {
         HEARD.lock().unwrap_or_else(PoisonError::into_inner).push_back(self);
