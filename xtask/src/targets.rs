@@ -37,6 +37,10 @@ pub fn build_all(dotnet: &Dotnet) -> Result<()> {
     compile("libsecond.so", &["-shared", "-DSPIN=second_spin", "spin.c"])?;
     compile("libapm.so", &["-shared", "apm.c"])?;
     compile("liblate.so", &["-shared", "late.c"])?;
+    compile(
+        "libcoroutines.so",
+        &["-shared", "-D_GNU_SOURCE", "-DSPIN=coroutine_spin", "coroutines.c", "spin.c"],
+    )?;
     compile("deny", &["deny.c"])?;
 
     let objcopy =

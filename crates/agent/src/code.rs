@@ -47,6 +47,7 @@ pub fn dynamic_method_unloaded(function: Function) {
     hold_unloads().dynamic_methods.insert(function.get());
 }
 
+/// A new method can have the id of one that was unloaded.
 pub fn dynamic_method_compiled(function: Function) {
     hold_unloads().dynamic_methods.remove(&function.get());
 }
@@ -59,6 +60,7 @@ pub fn forget() {
 pub fn compiled(info: Info, event: &MethodCode) {
     // SAFETY: an event's method id is its function id, and the method lives while it is compiled.
     let function = unsafe { Function::new(event.method_id) };
+    dynamic_method_compiled(function);
     let method = match method_id(info, function).filter(|id| !is_emitted(info, id.module)) {
         Some(id) => Method::Defined(id),
         None => Method::Named { module: event.module_id, name: event.display_name() },

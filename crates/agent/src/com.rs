@@ -3,7 +3,8 @@
 //! Both objects are static, so reference counts mean nothing. A callback's place in the table is
 //! counted from `corprof.idl`.
 
-use crate::{callbacks, calls, code, events, lifecycle, modules, objects, os, patterns, threads};
+use crate::lifecycle::{self, Slot};
+use crate::{callbacks, calls, code, events, modules, objects, patterns, threads};
 use flarewalk_clr::hresult::{FAIL, HResult, NO_INTERFACE, OK};
 use flarewalk_clr::profiling::{
     Class, Function, Guid, Info, Interface, Module, Object, Provider, Thread,
@@ -19,6 +20,7 @@ struct Shared<T>(T);
 unsafe impl<T> Sync for Shared<T> {}
 
 const PROFILER_ID: Guid = Guid::new(0x7A1F3C52_9D64_4B0E_8F27_F1A2E3A1C0DE);
+const NOTIFICATION_PROFILER_ID: Guid = Guid::new(0x7A1F3C52_9D64_4B0E_8F27_F1A2E3A1C0DF);
 /// `IUnknown`, then `ICorProfilerCallback` 1 to 11.
 const CALLBACK_IDS: [Guid; 12] = [
     Guid::new(0x00000000_0000_0000_C000_000000000046),
@@ -43,7 +45,12 @@ static PROFILER: Shared<&[*const (); 98]> = Shared(&CALLBACKS);
 /// For the runtime to call, with valid pointers.
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn DllGetClassObject(class: &Guid, _: &Guid, out: &mut This) -> HResult {
-    answer(*class == PROFILER_ID, (&raw const FACTORY).cast(), out)
+    let slot = match *class {
+        PROFILER_ID => Some(Slot::Main),
+        NOTIFICATION_PROFILER_ID => Some(Slot::Notification),
+        _ => None,
+    };
+    answer(slot.is_some_and(lifecycle::accept), (&raw const FACTORY).cast(), out)
 }
 
 fn answer(known: bool, object: This, out: &mut This) -> HResult {
@@ -179,6 +186,6 @@ callback_table! {
         events::delivered(provider, id, unsafe { items(payload, len) })
     }
     97 load_as_notification_only(answer: &mut i32) {
-        *answer = os::loaded_beside_another_profiler().into();
+        *answer = (lifecycle::slot() == Slot::Notification).into();
     }
 }

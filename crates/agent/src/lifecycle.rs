@@ -22,6 +22,30 @@ static LISTENING: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
+/// A runtime has one main profiler, and room for many that only listen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Slot {
+    Main,
+    Notification,
+}
+
+static SLOT: Mutex<Option<Slot>> = Mutex::new(None);
+
+/// Whether to load into a slot. The environment names the agent for both, as a start script may
+/// give either to another profiler. The runtime offers the main one first.
+pub fn accept(slot: Slot) -> bool {
+    let mut taken = lock(&SLOT);
+    let accepted = slot == Slot::Main || taken.is_none();
+    if accepted {
+        *taken = Some(slot);
+    }
+    accepted
+}
+
+pub fn slot() -> Slot {
+    lock(&SLOT).unwrap_or(Slot::Main)
+}
+
 fn prepare(info: Option<Info>) -> Option<()> {
     // A panic's message must not end up in the target's output.
     std::panic::set_hook(Box::new(|_| {}));
@@ -44,7 +68,7 @@ pub fn launched(info: Option<Info>) -> HResult {
         runtime::close_if(|_| true);
         return CANCEL_ACTIVATION;
     }
-    let stay = resident || os::loaded_beside_another_profiler();
+    let stay = resident || slot() == Slot::Notification;
     if os::spawn(move || serve(session, stay)).is_err() {
         shutdown();
         return CANCEL_ACTIVATION;

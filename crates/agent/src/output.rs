@@ -2,7 +2,7 @@
 
 use crate::os;
 use flarewalk_protocol::{Message, encode};
-use flarewalk_ring::os::{SAMPLE_BACKLOG, current_thread, now_ns};
+use flarewalk_ring::os::{current_thread, now_ns};
 use flarewalk_ring::{Capture, Loss, Ring, Slot};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ pub fn send(message: &Message) {
 pub fn send_about(thread: u32, message: &Message) {
     let Some(ring) = os::ring() else { return };
     let bytes = encode(message);
-    match ring.claim(bytes.len(), Ring::CAPACITY) {
+    match ring.claim(bytes.len(), ring.capacity()) {
         Some(mut slot) => {
             slot.bytes()[..bytes.len()].copy_from_slice(&bytes);
             slot.commit(thread, now_ns(), bytes.len(), 0);
@@ -46,10 +46,10 @@ pub fn send_with_stack(message: &Message, if_full: IfFull) {
     let time_ns = now_ns();
     let bytes = encode(message);
     let capture = os::capture_here();
-    let stack = os::OwnStack::above(&capture);
+    let stack = os::OwnStack::above(&capture).within(ring.capacity() / 4);
     let len = bytes.len() + Capture::BYTES + stack.len();
     let slot = match if_full {
-        IfFull::Drop => ring.claim(len, SAMPLE_BACKLOG),
+        IfFull::Drop => ring.claim(len, ring.sample_backlog()),
         IfFull::Wait => claim_patiently(&ring, len),
     };
     let Some(mut slot) = slot else { return ring.count_loss(Loss::Event) };
@@ -62,7 +62,7 @@ pub fn send_with_stack(message: &Message, if_full: IfFull) {
 fn claim_patiently(ring: &Ring, len: usize) -> Option<Slot<'_>> {
     let mut progress = (ring.read_position(), Instant::now());
     loop {
-        if let Some(slot) = ring.claim(len, EXACT_BACKLOG) {
+        if let Some(slot) = ring.claim(len, EXACT_BACKLOG.min(ring.capacity() / 2)) {
             return Some(slot);
         }
         let position = ring.read_position();

@@ -6,7 +6,9 @@ use crate::subscription::{self, Subscription};
 use crate::threads::Watcher;
 use crate::{calls, code, counters, heap, lock, survivors};
 use flarewalk_clr::profiling::mask;
-use flarewalk_protocol::{Channel, Greeting, Hello, Message, Opening, Request, STAMP, Settings};
+use flarewalk_protocol::{
+    Channel, Greeting, Hello, Message, Opening, Request, STAMP, Settings, Terms,
+};
 use flarewalk_ring::os::now_ns;
 use std::fs::File;
 use std::io::ErrorKind;
@@ -39,9 +41,9 @@ fn set_current(session: Option<Arc<Session>>) {
 }
 
 /// The collector's settings and the ring's memory. A collector of another version is refused.
-fn opening(channel: &Channel) -> Option<(Settings, File)> {
+fn opening(channel: &Channel) -> Option<(Settings, Terms, File)> {
     match channel.receive::<Opening>(PATIENCE) {
-        Ok(((STAMP, settings), ring)) => Some((settings, ring?)),
+        Ok(((STAMP, settings, terms), ring)) => Some((settings, terms, ring?)),
         Err(error) if error.kind() != ErrorKind::InvalidData => None,
         _ => {
             let _ = channel.send(&Greeting::Err(OTHER_VERSION.into()), None);
@@ -76,8 +78,10 @@ struct Running {
 impl Session {
     /// `from_start` means that this runs inside `Initialize`.
     pub fn start(channel: Channel, from_start: bool) -> Option<Arc<Self>> {
-        let (settings, ring) = opening(&channel)?;
-        let watcher = match os::map_ring(&ring).and_then(|()| Watcher::new(&settings, from_start)) {
+        let (settings, terms, ring) = opening(&channel)?;
+        let watcher =
+            os::map_ring(&ring, terms).and_then(|()| Watcher::new(&settings, terms, from_start));
+        let watcher = match watcher {
             Ok(watcher) => watcher,
             Err(reason) => {
                 os::unmap_ring();

@@ -1,9 +1,10 @@
 //! What a session asks the runtime to tell, which depends on its settings and on the runtime's age.
 
+use crate::lifecycle::{self, Slot};
 use crate::output::send;
 use crate::session::IDLE_MASK;
 use crate::threads::Watcher;
-use crate::{callbacks, calls, events, modules, objects, os, patterns, runtime};
+use crate::{callbacks, calls, events, modules, objects, patterns, runtime};
 use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{Info, Session, mask};
@@ -36,7 +37,7 @@ impl Subscription {
         let traced = !settings.call_patterns.is_empty();
         if (exact || traced) && !from_start {
             return Err("`--alloc exact` and `--calls` must be on when the runtime starts; launch the program with `flarewalk record --`".into());
-        } else if traced && os::loaded_beside_another_profiler() {
+        } else if traced && lifecycle::slot() == Slot::Notification {
             return Err("`--calls` needs the runtime's one main profiler slot, and another profiler has it; unset CORECLR_PROFILER".into());
         }
         // Before .NET 10 the runtime's samples are biased, so where it can, the agent picks its own.
@@ -45,7 +46,11 @@ impl Subscription {
         let sampled = allocations == Allocations::Sampled && !picking;
 
         let mut wanted = IDLE_MASK | mask::MODULE_LOADS | mask::STACK_SNAPSHOT;
-        wanted |= mask::DYNAMIC_UNLOADS | mask::JIT_COMPILATION;
+        wanted |= mask::DYNAMIC_UNLOADS;
+        // These callbacks turn Multicore JIT off, so they are only for what events cannot do.
+        if old || traced {
+            wanted |= mask::JIT_COMPILATION;
+        }
         wanted |= if old { callbacks::MASK } else { mask::EVENT_PIPE };
         if exact || picking {
             wanted |= mask::OBJECT_ALLOCATED | mask::ENABLE_OBJECT_ALLOCATED | mask::BASIC_GC;

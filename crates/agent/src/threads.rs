@@ -4,7 +4,7 @@ use crate::os::{self, Sampling, Task, Tasks, ThreadSampler};
 use crate::output::{send, send_about};
 use crate::{lock, runtime, session, thread_names};
 use flarewalk_clr::profiling::{Info, Thread};
-use flarewalk_protocol::{Clocks, Message, Sampler, Settings};
+use flarewalk_protocol::{Clocks, Message, Sampler, Settings, Terms};
 use flarewalk_ring::os::{current_thread, now_ns};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -122,9 +122,13 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(settings: &Settings, from_start: bool) -> Result<Self, String> {
+    pub fn new(settings: &Settings, terms: Terms, from_start: bool) -> Result<Self, String> {
         Ok(Self {
-            sampling: (!settings.safepoint).then(|| Sampling::new(settings.rate_hz)).transpose()?,
+            sampling: if settings.safepoint {
+                None
+            } else {
+                Sampling::new(settings.rate_hz, terms)?
+            },
             rate_hz: settings.rate_hz.clamp(1, MAX_ROUND_HZ),
             from_start,
             tasks: Tasks::open()?,

@@ -20,6 +20,9 @@ const ROUND_US: RangeInclusive<u64> = 10_000..=40_000;
 /// CPU time without a sample for this long means that the thread blocks the signal.
 const MAX_UNSAMPLED_US: u64 = 500_000;
 
+/// For a thread that the kernel shows as blocked, without showing where.
+pub(crate) const BLOCKED_UNSEEN: &str = "[blocked, stack unknown]";
+
 pub(crate) fn remark(out: &mut Builder, text: &str) -> StackId {
     let frame = out.frame(text, None, FrameKind::Remark);
     out.stack_of([frame])

@@ -74,6 +74,7 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
             },
         ));
     }
+    checks.extend(os::agent_limits(pid));
     checks
 }
 

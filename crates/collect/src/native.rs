@@ -196,7 +196,7 @@ impl Traced {
                 subject.looked(out, thread, time_us, clocks, stack)
             }
             Message::Round => subject.round(time_us),
-            Message::Libraries(libraries) => subject.space.set_libraries(out, &libraries),
+            Message::Libraries(libraries) => subject.space.set_libraries(out, &libraries.loaded),
             Message::Reading { cpu_ns, resident_bytes } => {
                 self.cpu_ns = (self.cpu_ns.0.or(Some(cpu_ns)), cpu_ns);
                 out.batch.readings.push(self.subject.reading(

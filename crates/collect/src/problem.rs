@@ -70,6 +70,22 @@ pub enum Problem {
     )]
     PerfDenied(io::Error),
     #[error(
+        "the seccomp filter of process {pid} may kill it for `timer_create`, so {}; allow that call, \
+         and record as root, who can read the filter",
+        if *.perf { "its time in the kernel has no stacks" } else { "it is sampled at safepoints" }
+    )]
+    UnsafeTimers { pid: u32, perf: bool },
+    #[error(
+        "the seccomp filter of process {0} would kill it for `{1}`, which the agent needs; \
+         allow that call, or use `--engine ptrace`"
+    )]
+    FatalCall(u32, &'static str),
+    #[error(
+        "the kernel does not show where the threads of process {0} are blocked, so that time has no \
+         stacks; if it is undumpable or has file capabilities, run it as root or without them"
+    )]
+    WaitsHidden(u32),
+    #[error(
         "ptrace is denied, so native programs cannot be attached to; run as root, set \
          `sysctl kernel.yama.ptrace_scope=0` or, in a container, add CAP_SYS_PTRACE"
     )]

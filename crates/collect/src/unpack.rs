@@ -4,6 +4,9 @@
 #[cfg_attr(windows, path = "unpack/windows.rs")]
 mod os;
 
+#[cfg(unix)]
+pub(crate) use os::View;
+
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fs;
 use std::io::{self, Write};
@@ -25,11 +28,27 @@ pub enum UnpackError {
     NotOurs(PathBuf),
     #[error("cannot write to {0} ({1}); set {PLACE} to a folder that you can write to")]
     Unwritable(PathBuf, io::Error),
+    #[error(
+        "another user could replace the agent in {0}, and no safer folder is writable; \
+         run `chmod +t` on the folder that others can write to, or set {PLACE} to one of your own"
+    )]
+    Exposed(PathBuf),
 }
 
 /// This user's own folder: inside the temp folder, or on Windows inside the local app data.
 pub fn private_folder() -> Result<PathBuf, UnpackError> {
     os::private_folder()
+}
+
+/// A folder of this user's whose path can be written down, and at best outlasts a reboot.
+pub(crate) fn lasting_folder() -> Result<PathBuf, UnpackError> {
+    let data = crate::os::data_folder().filter(|folder| fs::create_dir_all(folder).is_ok());
+    let folder = data.filter(|data| os::is_lasting(data)).map_or_else(private_folder, Ok)?;
+    if os::is_lasting(&folder) {
+        Ok(folder)
+    } else {
+        Err(UnpackError::Exposed(std::env::temp_dir()))
+    }
 }
 
 /// Writes a library into the private folder, and returns its path.

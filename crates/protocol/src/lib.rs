@@ -23,12 +23,14 @@ use serde::{Deserialize, Serialize};
 
 /// The agent's class id, as `CORECLR_PROFILER` spells it.
 pub const PROFILER_ID: &str = "{7A1F3C52-9D64-4B0E-8F27-F1A2E3A1C0DE}";
+/// Under this id the agent loads as a notification profiler, and leaves the main slot alone.
+pub const NOTIFICATION_PROFILER_ID: &str = "{7A1F3C52-9D64-4B0E-8F27-F1A2E3A1C0DF}";
 /// Holds the path of the socket that a starting agent connects to.
 pub const SOCKET_VARIABLE: &str = "FLAREWALK_SOCKET";
 /// When set, an agent with no collector stays loaded and listens for one.
 pub const RESIDENT_VARIABLE: &str = "FLAREWALK_RESIDENT";
 
-/// Samples per CPU-second. Up to this rate, perf events are never used.
+/// Samples per CPU-second. Up to this rate, the agent needs no perf events.
 pub const DEFAULT_RATE_HZ: u32 = 250;
 /// `--calls` keeps the start and end of this many calls in a process.
 pub const MAX_CALL_SPANS: u64 = 500_000;
@@ -63,8 +65,18 @@ pub struct Settings {
     pub heap: bool,
 }
 
-/// The collector's first words: its [`STAMP`], and what to record.
-pub type Opening = (u64, Settings);
+/// What the collector has found out about the process. A seccomp filter can kill it for a system
+/// call, so the agent cannot find out by trying.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    pub avoid_process_vm_readv: bool,
+    pub avoid_timers: bool,
+    /// Why the collector cannot have perf events signal its threads.
+    pub perf_errno: Option<i32>,
+}
+
+/// The collector's first words: its [`STAMP`], what to record, and on what terms.
+pub type Opening = (u64, Settings, Terms);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sampler {

@@ -72,7 +72,7 @@ pub enum Message<'a> {
     },
 
     /// All native libraries, sent when the set has changed since the last round.
-    Libraries(Vec<Library>),
+    Libraries(Libraries),
     #[serde(borrow)]
     ModuleLoaded(Module<'a>),
     ModuleUnloaded(u64),
@@ -144,10 +144,18 @@ pub enum Message<'a> {
     Finished,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Libraries {
+    pub loaded: Vec<Library>,
+    /// Those whose addresses may have been an unseen library's for a part of this round.
+    pub doubtful: Vec<Library>,
+}
+
 /// The message, if it is [`Message::Round`] or [`Message::Libraries`]. No other is decoded.
 pub fn round_boundary(bytes: &[u8]) -> Option<Message<'_>> {
     static TAGS: LazyLock<[u8; 2]> = LazyLock::new(|| {
-        [Message::Round, Message::Libraries(Vec::new())].map(|message| crate::encode(&message)[0])
+        [Message::Round, Message::Libraries(Libraries::default())]
+            .map(|message| crate::encode(&message)[0])
     });
     TAGS.contains(bytes.first()?).then(|| crate::decode(bytes))?
 }

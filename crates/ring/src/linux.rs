@@ -4,42 +4,40 @@
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
 mod call_number;
+mod own_memory;
 mod restart;
+mod stack;
 
 pub use call_number::{Place, call_number};
+pub use own_memory::{Route, read_own_memory, set_route};
 pub use restart::{allow_restarts, on_stop_signal, prepare_restarts};
+pub use stack::{find_stack, own_stack, stack_bytes};
 
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-/// The most of one stack that is copied: the default size of a whole stack.
-const MAX_STACK_BYTES: u64 = 8 << 20;
-/// How much is copied of a stack whose end is unknown, such as a signal stack or a coroutine's.
-const FOREIGN_STACK_BYTES: u64 = 64 << 10;
-/// Samples leave the last quarter of the ring to what describes code.
-pub const SAMPLE_BACKLOG: usize = Ring::CAPACITY / 4 * 3;
-
+/// The ring's page-aligned address, plus the logarithm of its capacity.
 static RING: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
-
-unsafe extern "C" {
-    /// glibc's note of where the main thread's stack began.
-    static __libc_stack_end: *const c_void;
-}
+const LOGARITHM: usize = 0x3F;
 
 /// Sets the ring that this process writes to, or takes it away.
 ///
 /// # Safety
-/// `memory` meets the terms of [`Ring::new`] with [`Ring::CAPACITY`], and is never unmapped.
-pub unsafe fn set_ring(memory: Option<NonNull<u8>>) {
-    RING.store(memory.map_or(ptr::null_mut(), NonNull::as_ptr), Ordering::Release);
+/// The memory and the capacity meet the terms of [`Ring::new`], and the memory is never unmapped.
+pub unsafe fn set_ring(ring: Option<(NonNull<u8>, usize)>) {
+    let tagged = |(memory, capacity): (NonNull<u8>, usize)| {
+        memory.as_ptr().map_addr(|address| address | capacity.ilog2() as usize)
+    };
+    RING.store(ring.map_or(ptr::null_mut(), tagged), Ordering::Release);
 }
 
 pub fn ring() -> Option<Ring> {
+    let tagged = RING.load(Ordering::Acquire);
+    let memory = NonNull::new(tagged.map_addr(|address| address & !LOGARITHM))?;
     // SAFETY: `set_ring` demands it.
-    NonNull::new(RING.load(Ordering::Acquire))
-        .map(|memory| unsafe { Ring::new(memory, Ring::CAPACITY) })
+    Some(unsafe { Ring::new(memory, 1 << (tagged.addr() & LOGARITHM)) })
 }
 
 /// A clock's value, or `None` for the CPU clock of a thread that has ended.
@@ -65,33 +63,25 @@ fn current_process() -> libc::pid_t {
     unsafe { libc::getpid() }
 }
 
-/// Copies this process's memory up to the first page that cannot be read, and returns the length.
-pub fn read_own_memory(address: u64, out: &mut [u8]) -> usize {
-    let local = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
-    let remote = libc::iovec { iov_base: address as *mut c_void, iov_len: out.len() };
-    // SAFETY: the kernel writes only to `out`, and checks the address that it reads.
-    unsafe { libc::process_vm_readv(current_process(), &local, 1, &remote, 1, 0) }.max(0) as usize
+impl Capture {
+    /// Where a thread is blocked, from its `syscall` file in `/proc`. `None` if it is not.
+    pub fn of_blocked(text: &str) -> Option<Self> {
+        const RDI: usize = 5;
+        let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+        let mut last = text.trim_end().rsplit(' ').map(hex);
+        let (pc, sp) = (last.next()??, last.next()??);
+        let mut capture = Self::at(pc, sp);
+        // `vfork` keeps its return address in the register of a call's first argument.
+        if let Some(first) = last.nth(5).flatten() {
+            capture.set(RDI, first);
+        }
+        (sp != 0).then_some(capture)
+    }
 }
 
-/// An address just above the oldest frame of a thread of this process.
-pub fn stack_top(thread: u32) -> u64 {
-    if thread == current_process() as u32 {
-        // SAFETY: glibc sets it before `main` and never again.
-        return unsafe { __libc_stack_end } as u64 + 64;
-    }
-    // glibc puts a thread's descriptor at the top of its stack, and the robust list inside that.
-    let (mut head, mut len) = (0u64, 0usize);
-    // SAFETY: both pointers are valid for writes. On failure `head` stays 0, which is no top.
-    unsafe { libc::syscall(libc::SYS_get_robust_list, thread, &raw mut head, &raw mut len) };
-    head
-}
-
-/// How many bytes to copy for a capture, given the top of the thread's stack.
-pub fn stack_bytes(capture: &Capture, top: u64) -> usize {
-    match top.checked_sub(capture.stack_start()) {
-        Some(len) if len < 1 << 30 => len.min(MAX_STACK_BYTES) as usize,
-        _ => FOREIGN_STACK_BYTES as usize,
-    }
+/// Whether a thread's `stat` file in `/proc` shows it blocked or stopped.
+pub fn is_blocked(stat: &str) -> bool {
+    stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['S', 'D', 'T', 't', 'I']))
 }
 
 /// Writes a capture and as much of its stack as fits and can be read. Returns the length.
@@ -134,30 +124,12 @@ fn sample(source: Source, saved: &[libc::greg_t; 23]) {
     };
     read_own_memory(capture.pc, &mut capture.code);
     let thread = current_thread();
-    let len = Capture::BYTES + stack_bytes(&capture, stack_top(thread));
-    match ring.claim(len, SAMPLE_BACKLOG) {
+    let len = Capture::BYTES + stack_bytes(&capture, &own_stack(thread)).min(ring.capacity() / 4);
+    match ring.claim(len, ring.sample_backlog()) {
         Some(mut slot) => {
             let len = write_capture(&capture, slot.bytes());
             slot.commit(thread, now_ns(), 0, len);
         }
         None => ring.count_loss(Loss::Sample),
-    }
-}
-
-/// Opens, disabled, an event that overflows each time a thread has run `period_ns` in user mode.
-/// Returns its descriptor, or `errno`.
-pub fn open_perf_event(thread: u32, period_ns: u64) -> Result<c_int, c_int> {
-    const SOFTWARE: u64 = 1;
-    const TASK_CLOCK: u64 = 1;
-    const DISABLED_AND_USER_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
-    const CLOSE_ON_EXEC: u64 = 8;
-    // The first version of `perf_event_attr`, whose first word also holds its size.
-    let attributes =
-        [SOFTWARE | 64 << 32, TASK_CLOCK, period_ns, 0, 0, DISABLED_AND_USER_ONLY, 0, 0];
-    // SAFETY: the kernel only reads the attributes, and `errno` is this thread's own.
-    unsafe {
-        let opened =
-            libc::syscall(libc::SYS_perf_event_open, &attributes, thread, -1, -1, CLOSE_ON_EXEC);
-        if opened < 0 { Err(*libc::__errno_location()) } else { Ok(opened as c_int) }
     }
 }

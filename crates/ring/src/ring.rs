@@ -34,6 +34,7 @@ struct Control {
     tail: Line,
     key: Line,
     lost: [AtomicU64; 3],
+    wants_signals: AtomicU64,
 }
 
 #[repr(C)]
@@ -68,8 +69,33 @@ unsafe impl Send for Ring {}
 unsafe impl Sync for Ring {}
 
 impl Ring {
-    /// The bytes of entries that the ring between agent and collector holds.
+    /// The bytes of entries that the ring between agent and collector holds, unless the process
+    /// is short of address space.
     pub const CAPACITY: usize = 64 << 20;
+
+    /// The capacity of a ring that fills this much memory, if one does.
+    pub fn capacity_of(memory_bytes: u64) -> Option<usize> {
+        let capacity = usize::try_from(memory_bytes).ok()?.checked_sub(CONTROL_BYTES)?;
+        (capacity.is_power_of_two() && capacity <= Self::CAPACITY).then_some(capacity)
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity as usize
+    }
+
+    /// Samples leave the last quarter of the ring to what describes code.
+    pub fn sample_backlog(&self) -> usize {
+        self.capacity() / 4 * 3
+    }
+
+    /// Tells the reader whether the writer's threads are ready for the signals of perf events.
+    pub fn set_wants_signals(&self, wanted: bool) {
+        self.control().wants_signals.store(wanted.into(), Ordering::Relaxed);
+    }
+
+    pub fn wants_signals(&self) -> bool {
+        self.control().wants_signals.load(Ordering::Relaxed) != 0
+    }
 
     pub const fn memory_bytes(capacity: usize) -> usize {
         CONTROL_BYTES + capacity

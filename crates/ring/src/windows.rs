@@ -8,8 +8,6 @@ use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadI
 
 /// The most of one stack that is copied.
 pub const MAX_STACK_BYTES: usize = 8 << 20;
-/// Samples leave the last quarter of the ring to what describes code.
-pub const SAMPLE_BACKLOG: usize = Ring::CAPACITY / 4 * 3;
 
 /// The time that entries carry.
 pub fn now_ns() -> u64 {
@@ -38,7 +36,8 @@ pub fn read_own_memory(address: u64, out: &mut [u8]) -> usize {
 }
 
 /// How many bytes to copy for a capture, given the top of the thread's stack.
-pub fn stack_bytes(capture: &Capture, top: u64) -> usize {
+pub fn stack_bytes(capture: &Capture, stack: &core::ops::Range<u64>) -> usize {
+    let top = stack.end;
     let len = top.checked_sub(capture.stack_start()).filter(|&len| len < 1 << 30);
     (len.unwrap_or(0) as usize).min(MAX_STACK_BYTES)
 }

@@ -13,7 +13,7 @@ pub(crate) fn file_reader(file: File) -> Memory {
 }
 
 pub(crate) struct Access {
-    pub root: PathBuf,
+    pid: u32,
     pub memory: Option<Memory>,
     /// The path of the program, once it is known.
     pub program: PathBuf,
@@ -21,14 +21,18 @@ pub(crate) struct Access {
 
 impl Access {
     pub fn new(pid: u32, memory: Option<Memory>) -> Self {
-        Self { root: os::root_of(pid), memory, program: PathBuf::new() }
+        Self { pid, memory, program: PathBuf::new() }
+    }
+
+    pub fn root(&self) -> PathBuf {
+        os::root_of(self.pid)
     }
 
     /// Opens a path as the process sees it or, once the process has gone, as this one does.
     /// The caller checks that the file is the right one.
     pub fn open(&self, path: impl AsRef<Path>) -> Option<File> {
         let path = Some(path.as_ref()).filter(|path| path.is_absolute())?;
-        os::open_regular(&under(&self.root, path)).or_else(|| os::open_regular(path))
+        os::open_regular(&under(&self.root(), path)).or_else(|| os::open_regular(path))
     }
 }
 

@@ -20,5 +20,7 @@ mod walk;
 
 pub use access::Memory;
 pub use libraries::Shelf;
+#[cfg(unix)]
+pub use os::living_task;
 pub use space::{Locator, Space};
 pub use walk::{Leaf, Start};

@@ -171,9 +171,9 @@ fn open(library: &Library, program: bool, access: &Access) -> Opened {
         );
     }
     let files =
-        [program.then(|| os::open_program(&access.root)).flatten(), access.open(&library.path)];
+        [program.then(|| os::open_program(&access.root())).flatten(), access.open(&library.path)];
     let same = |elf: &Elf| library.build_id.is_empty() || elf.build_id() == Some(&library.build_id);
-    let open = |file| Elf::open(file, Path::new(&library.path), &access.root).ok();
+    let open = |file| Elf::open(file, Path::new(&library.path), &access.root()).ok();
     Opened::Native(files.into_iter().flatten().filter_map(open).find(same).map(shared))
 }
 

@@ -39,7 +39,19 @@ mod system {
 
     /// The folder under which a process's own view of the file system lies.
     pub fn root_of(pid: u32) -> PathBuf {
-        format!("/proc/{pid}/root").into()
+        living_task(pid).join("root")
+    }
+
+    /// The folder in `/proc` that tells of a process. Its own is blank once the main thread has
+    /// ended, though others may run on.
+    pub fn living_task(pid: u32) -> PathBuf {
+        let main = PathBuf::from(format!("/proc/{pid}"));
+        let lives = |task: &PathBuf| task.join("root").read_link().is_ok();
+        if lives(&main) {
+            return main;
+        }
+        let tasks = main.join("task").read_dir().into_iter().flatten().flatten();
+        tasks.map(|task| task.path()).find(lives).unwrap_or(main)
     }
 
     /// The kernel keeps a program's file within reach, even after it is deleted or replaced.

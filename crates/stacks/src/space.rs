@@ -138,17 +138,26 @@ impl Space {
     }
 
     /// Prepares for stacks taken while the set of libraries changed to `libraries`, at unknown
-    /// moments. Both old and new ones are valid, except where one took the other's addresses.
-    pub fn blend_libraries(&mut self, out: &mut Builder, libraries: &[Library]) {
-        let gone: Vec<Library> = self
+    /// moments. Both old and new ones are valid, except where one took the other's addresses,
+    /// and except for the `doubtful`.
+    pub fn blend_libraries(
+        &mut self,
+        out: &mut Builder,
+        libraries: &[Library],
+        doubtful: &[Library],
+    ) {
+        let mut gone: Vec<Library> = self
             .libraries
             .values()
             .map(|old| old.library.clone())
             .filter(|old| !libraries.contains(old))
             .collect();
         self.keep_libraries(|old| {
-            libraries.contains(old) || !libraries.iter().any(|new| overlap(old, new))
+            let replaced =
+                !libraries.contains(old) && libraries.iter().any(|new| overlap(old, new));
+            !replaced && !doubtful.contains(old)
         });
+        gone.extend_from_slice(doubtful);
         self.add_libraries(out, libraries, &gone);
     }
 

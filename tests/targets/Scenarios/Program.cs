@@ -23,6 +23,7 @@ static class Program
             case "calls": Calls.Run(); break;
             case "churn": Churn.Run(Number(1)); break;
             case "collections": Collections.Run(); break;
+            case "confined": Confined.Run(args[1]); break;
             case "deep": Deep.Run(Number(1)); break;
             case "duty": Duty.Run(); break;
             case "ending": Ending.Run(args[1]); break;
@@ -51,6 +52,7 @@ static class Program
             case "stress": Stress.Run(Number(1)); break;
             case "threads": Threads.Run(); break;
             case "tiers": Tiers.Run(); break;
+            case "two-libraries": Unloading.InTurn(Number(1)); break;
             case "unloading": Unloading.Run(args[1]); break;
             default: throw new ArgumentException($"There is no scenario named {args[0]}.");
         }

@@ -40,6 +40,18 @@ static unsafe class Unloading
         }
     }
 
+    public static void InTurn(int rounds)
+    {
+        for (var i = 0; i < rounds; i++)
+        {
+            First(1 + i % 3 * 20);
+            Second(1 + i % 2 * 3);
+        }
+    }
+
+    [MethodImpl(NoInlining)] static void First(int milliseconds) => RunLibrary("first", milliseconds);
+    [MethodImpl(NoInlining)] static void Second(int milliseconds) => RunLibrary("second", milliseconds);
+
     static readonly HashSet<nint> LibraryAddresses = [];
 
     [MethodImpl(NoInlining)]

@@ -19,9 +19,3 @@ pub fn ticks() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
 }
-
-pub fn loaded_beside_another_profiler() -> bool {
-    ["CORECLR_NOTIFICATION_PROFILERS", "CORECLR_NOTIFICATION_PROFILERS_64"].iter().any(|name| {
-        std::env::var(name).is_ok_and(|list| list.contains(flarewalk_protocol::PROFILER_ID))
-    })
-}

@@ -35,7 +35,11 @@ pub struct OwnStack {
 impl OwnStack {
     pub fn above(capture: &Capture) -> Self {
         let (thread, bounds) = system::own_stack();
-        Self { thread, len: os::stack_bytes(capture, bounds.end), bounds }
+        Self { thread, len: os::stack_bytes(capture, &bounds), bounds }
+    }
+
+    pub fn within(self, limit: usize) -> Self {
+        Self { len: self.len.min(limit), ..self }
     }
 
     pub fn len(&self) -> usize {

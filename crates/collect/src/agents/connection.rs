@@ -3,8 +3,8 @@
 //! Copying is kept apart from understanding, so that the ring empties even while a large library's
 //! symbols are read, and so that nothing is parsed that the target can still change.
 
-use crate::os::{self, SharedRing};
-use flarewalk_protocol::{Channel, Greeting, Hello, Listener, Request, STAMP, Settings};
+use crate::os::{self, Pacer, SharedRing};
+use flarewalk_protocol::{Channel, Greeting, Hello, Listener, Request, STAMP, Settings, Terms};
 use flarewalk_ring::{Entry, Loss};
 use std::fs::File;
 use std::io;
@@ -32,6 +32,7 @@ pub(super) enum Input {
 pub(super) struct Joined {
     pub pid: u32,
     pub command: Vec<String>,
+    pub terms: Terms,
     pub hello: Hello,
     /// What to add to the agent's clock to get the collector's.
     pub clock_offset_ns: u64,
@@ -126,13 +127,21 @@ pub(super) fn serve(
     let (ready, registered) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
         let command = os::command_of(pid);
-        let greeted = SharedRing::create().and_then(|(ring, file)| {
+        let terms = match os::terms(pid) {
+            Ok(terms) => terms,
+            Err(problem) => {
+                drop(ready);
+                let _ = inputs.send(Input::Refused { pid, reason: problem.to_string() });
+                return;
+            }
+        };
+        let greeted = SharedRing::create(pid).and_then(|(ring, file)| {
             let mut connections = gate.lock();
             if connections.closed {
                 return Ok(None);
             }
             let sent_ns = os::now_ns();
-            channel.send(&(STAMP, &settings), Some(&file))?;
+            channel.send(&(STAMP, &settings, terms), Some(&file))?;
             connections.open.push(channel.clone());
             drop((connections, ready));
             Ok(Some((ring, sent_ns, channel.receive::<Greeting>(GREETING_PATIENCE)?)))
@@ -145,13 +154,14 @@ pub(super) fn serve(
                 let joined = Joined {
                     pid,
                     command,
+                    terms,
                     hello,
                     clock_offset_ns,
                     memory,
                     channel: channel.clone(),
                 };
                 let _ = inputs.send(Input::Joined(id, Box::new(joined)));
-                copy(id, ring, &channel, &inputs);
+                copy(id, ring, Pacer::new(pid, settings.rate_hz), &channel, &inputs);
                 Input::Left(id)
             }
             Ok(Some((_, _, (Err(reason), _)))) => Input::Refused { pid, reason },
@@ -172,8 +182,16 @@ pub(super) fn serve(
 }
 
 /// What a killed process wrote is still in the ring, so the last pass comes after the hang-up.
-fn copy(id: u64, mut ring: SharedRing, channel: &Channel, inputs: &SyncSender<Input>) {
+fn copy(
+    id: u64,
+    mut ring: SharedRing,
+    mut pacer: Pacer,
+    channel: &Channel,
+    inputs: &SyncSender<Input>,
+) {
     let reader = ring.reader();
+    let small = reader.ring().capacity() < 16 * CHUNK_BYTES;
+    let interval = if small { COPY_INTERVAL / 4 } else { COPY_INTERVAL };
     let (mut gone, mut pause) = (false, Duration::ZERO);
     loop {
         gone = gone || channel.closes_within(pause);
@@ -182,8 +200,10 @@ fn copy(id: u64, mut ring: SharedRing, channel: &Channel, inputs: &SyncSender<In
         let losses = [Loss::Sample, Loss::Event, Loss::Description]
             .map(|loss| (loss, reader.ring().take_losses(loss)));
         entries.losses = losses.into_iter().filter(|&(_, count)| count > 0).collect();
+        let heard = entries.index.iter().map(|entry| entry.0);
+        pacer.pace(reader.ring().wants_signals().then_some(heard));
         let more = entries.bytes.len() >= CHUNK_BYTES;
-        pause = if more { Duration::ZERO } else { COPY_INTERVAL };
+        pause = if more { Duration::ZERO } else { interval };
         if inputs.send(Input::Entries(id, entries)).is_err() || gone && !more {
             return;
         }

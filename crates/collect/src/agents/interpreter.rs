@@ -16,7 +16,7 @@ use crate::subject::Subject;
 use captures::locator;
 use flarewalk_clr::events::Event;
 use flarewalk_events::{Folder, Site};
-use flarewalk_protocol::{Allocations, Channel, Message, Sampler, Settings, decode};
+use flarewalk_protocol::{Allocations, Channel, Libraries, Message, Sampler, Settings, decode};
 use flarewalk_recording::{self as recording, AllocationMode, Engine, FrameId, Process, Reading};
 use flarewalk_ring::{Entry, Loss};
 use rustc_hash::FxHashMap;
@@ -59,7 +59,7 @@ impl Interpreter {
         settings: &Settings,
         withhold_messages: bool,
     ) -> Self {
-        let Joined { pid, command, hello, clock_offset_ns, memory, channel } = joined;
+        let Joined { pid, command, terms, hello, clock_offset_ns, memory, channel } = joined;
         if std::mem::take(&mut context.origin_floats) {
             context.origin_ns = hello.time_ns.wrapping_add(clock_offset_ns);
         }
@@ -77,7 +77,12 @@ impl Interpreter {
             Allocations::Sampled => AllocationMode::Sampled,
             Allocations::Exact => AllocationMode::Exact,
         };
-        if let Some(errno) = hello.perf_errno {
+        if terms.avoid_timers && !settings.safepoint {
+            context.warnings.push(format!(
+                "{}.",
+                Problem::UnsafeTimers { pid, perf: terms.perf_errno.is_none() }
+            ));
+        } else if let Some(errno) = hello.perf_errno {
             let problem = Problem::PerfDenied(std::io::Error::from_raw_os_error(errno));
             context.warnings.push(format!(
                 "Sampling at {} Hz, not {}: {problem}.",
@@ -154,14 +159,14 @@ impl Interpreter {
                 Some(_) => None,
                 None => continue,
             };
-            libraries
-                .iter()
-                .for_each(|listed| self.subject.space.blend_libraries(&mut context.out, listed));
+            if let Some(Libraries { loaded, doubtful }) = &libraries {
+                self.subject.space.blend_libraries(&mut context.out, loaded, doubtful);
+            }
             self.drain(context);
             (done..=index).for_each(|index| self.entry(context, entries.get(index)));
-            libraries
-                .iter()
-                .for_each(|listed| self.subject.space.set_libraries(&mut context.out, listed));
+            if let Some(Libraries { loaded, .. }) = &libraries {
+                self.subject.space.set_libraries(&mut context.out, loaded);
+            }
             done = index + 1;
         }
         if done < entries.len() {

@@ -351,7 +351,13 @@ impl Process {
             self.libraries.expire();
         }
         if let Some(libraries) = self.libraries.refresh(task, pc) {
-            self.send(task.id, Message::Libraries(libraries));
+            self.send(
+                task.id,
+                Message::Libraries(flarewalk_protocol::Libraries {
+                    loaded: libraries,
+                    doubtful: Vec::new(),
+                }),
+            );
         }
     }
 

@@ -159,7 +159,7 @@ impl Task {
         buffer: &'a mut Vec<u8>,
     ) -> &'a [u8] {
         let top = tops.iter().copied().filter(|&top| top > capture.sp()).min().unwrap_or(0);
-        let len = stack_bytes(capture, top);
+        let len = stack_bytes(capture, &(top.saturating_sub(1 << 30)..top));
         buffer.resize(buffer.len().max(len), 0);
         let mut copied = self.read_memory(capture.stack_start(), &mut buffer[..len]);
         // The red zone can reach into a page that the stack has not yet grown to.

@@ -29,3 +29,7 @@ pub fn prepare(_: &Path) -> Result<(), UnpackError> {
 pub fn seal(_: &File) -> io::Result<()> {
     Ok(())
 }
+
+pub fn is_lasting(_folder: &Path) -> bool {
+    true
+}

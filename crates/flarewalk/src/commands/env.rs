@@ -25,8 +25,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (library, variables) =
-        environment::resident(embedded::AGENT, args.beside || environment::has_other_profiler())?;
+    let (library, variables) = environment::resident(embedded::AGENT, args.beside)?;
     let mut out = std::io::stdout().lock();
     for (name, value) in variables {
         let value = value.to_string_lossy();

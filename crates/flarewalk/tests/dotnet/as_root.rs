@@ -7,7 +7,7 @@ use crate::layouts::{self, NOBODY};
 use crate::support::*;
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::{lchown, symlink};
+use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
@@ -119,5 +119,29 @@ fn what_another_user_has_planted_in_a_shared_folder_is_refused() {
             assert_says(&message, if flags.is_empty() { "TMPDIR" } else { "`-o`" });
         }
         assert_eq!(fs::read(sandbox.path("precious")).unwrap(), b"precious");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn where_only_an_open_temp_folder_is_writable_a_swap_does_not_reach_the_target() {
+    with_one_runtime(|dotnet, sandbox| {
+        let (app, flarewalk) =
+            (layouts::self_contained(dotnet, sandbox), layouts::public_flarewalk(sandbox));
+        let (temp, out) = (sandbox.path("tmp"), sandbox.folder("out"));
+        fs::set_permissions(&temp, fs::Permissions::from_mode(0o777)).unwrap();
+        let read_only = "for f in /tmp /var/tmp /dev/shm; do mount -o bind,ro $f $f; done";
+        let writable =
+            "for f in $TMPDIR $PWD/out; do mount --bind $f $f; mount -o remount,bind,rw $f; done";
+        let as_nobody = format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups");
+        let swap = "cd $TMPDIR; for f in flarewalk-*; do mv $f moved; mkdir $f; done";
+        let record = format!(
+            "{flarewalk} record -o {}/x -- sh -c '{swap}; {app} exceptions 10'",
+            out.display()
+        );
+        let script = format!("{read_only}; {writable}; exec {as_nobody} {record}");
+        sandbox.run(&["unshare", "--mount", "sh", "-ec", &script]).success();
+        assert!(temp.join("moved").exists());
+        assert_eq!(Profile::open(&out.join("x")).exceptions.len(), 110);
     });
 }

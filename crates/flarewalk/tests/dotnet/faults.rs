@@ -3,6 +3,7 @@
 #[path = "../fuzz/choices.rs"]
 mod choices;
 mod code;
+mod confined;
 mod hostile;
 mod late_signals;
 mod musl;

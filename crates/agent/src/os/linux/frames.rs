@@ -12,23 +12,10 @@ thread_local! {
 /// The thread's id, and the addresses of its stack.
 pub fn own_stack() -> (u32, Range<u64>) {
     let find = || {
-        let (thread, bounds) = (linux::current_thread(), bounds());
-        (thread, bounds.start..bounds.end.min(linux::stack_top(thread)))
+        let thread = linux::current_thread();
+        (thread, linux::own_stack(thread))
     };
     BOUNDS.with(|cell| cell.get_or_init(find).clone())
-}
-
-fn bounds() -> Range<u64> {
-    let (mut start, mut len) = (std::ptr::null_mut(), 0);
-    // SAFETY: the attributes are read only after they were filled, and are then destroyed.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut start, &mut len);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-    }
-    start as u64..start as u64 + len as u64
 }
 
 /// Visits the place and the value of each return address along the chain of frame pointers.

@@ -3,27 +3,81 @@
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_protocol::Library;
 use std::ffi::{CStr, c_int, c_void};
+use std::time::{Duration, Instant};
+
+/// A library that stays this long, and was never seen to go, is taken to stay for good.
+const SETTLED: Duration = Duration::from_secs(1);
+const MAX_FLEETING: usize = 256;
 
 #[derive(Default)]
 pub struct Libraries {
+    listing: Listing,
+    /// As last sent, with the time at which each was first seen.
+    loaded: Vec<(Library, Instant)>,
+    /// The paths of those that were seen to go.
+    fleeting: Vec<String>,
+}
+
+#[derive(Default)]
+struct Listing {
     /// The linker's counts of loads and unloads.
-    seen: (u64, u64),
+    counts: (u64, u64),
     found: Vec<Library>,
 }
 
-impl Libraries {
-    pub fn if_changed(&mut self) -> Option<Vec<Library>> {
+impl Listing {
+    /// In the order of loading. It is empty if the counts have not changed.
+    fn read(&mut self) -> Vec<Library> {
         // SAFETY: `visit` gets back the pointer to `self`, which outlives the call.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut *self).cast()) };
-        let mut found = std::mem::take(&mut self.found);
-        for library in &mut found {
+        std::mem::take(&mut self.found)
+    }
+}
+
+impl Libraries {
+    pub fn if_changed(&mut self) -> Option<flarewalk_protocol::Libraries> {
+        let loads_before = self.listing.counts.0;
+        let mut loaded = Some(self.listing.read()).filter(|found| !found.is_empty())?;
+        for library in &mut loaded {
             // The program itself has no name here, and a name that `dlopen` was given may be relative.
-            let path = if library.path.is_empty() { "/proc/self/exe" } else { &library.path };
+            let path =
+                if library.path.is_empty() { "/proc/thread-self/exe" } else { &library.path };
             if let Ok(real) = std::fs::canonicalize(path) {
                 library.path = real.to_string_lossy().into_owned();
             }
         }
-        (!found.is_empty()).then_some(found)
+        // Stacks that are taken until the list is sent go by it too, so later loads count.
+        let mut later = Listing { counts: self.listing.counts, found: Vec::new() };
+        later.read();
+        let doubtful = self.update(&loaded, (later.counts.0 - loads_before) as usize);
+        Some(flarewalk_protocol::Libraries { loaded, doubtful })
+    }
+
+    /// Returns the libraries whose addresses another may have had, if some of `loads` went unseen.
+    fn update(&mut self, loaded: &[Library], loads: usize) -> Vec<Library> {
+        let now = Instant::now();
+        let before = std::mem::take(&mut self.loaded);
+        let since =
+            |library: &Library| before.iter().find(|old| old.0 == *library).map(|old| old.1);
+        self.loaded = loaded.iter().map(|new| (new.clone(), since(new).unwrap_or(now))).collect();
+        let new = loaded.iter().filter(|library| since(library).is_none()).count();
+        let gone = before.iter().map(|old| &old.0).filter(|old| !loaded.contains(old));
+        let mut doubtful: Vec<_> = gone.cloned().collect();
+        for library in &doubtful {
+            if self.fleeting.len() < MAX_FLEETING && !self.fleeting.contains(&library.path) {
+                self.fleeting.push(library.path.clone());
+            }
+        }
+        if loads <= new || before.is_empty() {
+            return Vec::new();
+        }
+        // One that left and came back looks as if it had stayed, but is now among the last.
+        let unsettled = |(library, since): &&(Library, Instant)| {
+            now - *since < SETTLED || self.fleeting.contains(&library.path)
+        };
+        let last = self.loaded.iter().rev().take(loads - 1).filter(unsettled);
+        doubtful.extend(last.map(|(library, _)| library.clone()));
+        doubtful
     }
 }
 
@@ -38,13 +92,13 @@ unsafe extern "C" fn visit(
         let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
         (
             info,
-            &mut *libraries.cast::<Libraries>(),
+            &mut *libraries.cast::<Listing>(),
             name,
             std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
         )
     };
     let counts = (info.dlpi_adds, info.dlpi_subs);
-    if libraries.found.is_empty() && std::mem::replace(&mut libraries.seen, counts) == counts {
+    if libraries.found.is_empty() && std::mem::replace(&mut libraries.counts, counts) == counts {
         return 1;
     }
     let bias = info.dlpi_addr;

@@ -1,35 +1,52 @@
 //! Maps the ring, and reads this process's memory without risk of a fault.
 
-use flarewalk_ring::{Ring, linux};
+use flarewalk_protocol::Terms;
+use flarewalk_ring::Ring;
+use flarewalk_ring::linux::{self, Route};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
-use std::sync::Once;
-use std::sync::atomic::{AtomicPtr, Ordering};
-
-const RING_BYTES: usize = Ring::memory_bytes(Ring::CAPACITY);
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Once, OnceLock};
 
 /// Every session maps its ring here, and leaves blank memory behind. So a writer that is late,
 /// such as a signal handler that was preempted, never touches an unmapped page.
 static PLACE: AtomicPtr<libc::c_void> = AtomicPtr::new(std::ptr::null_mut());
+static PLACE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
-fn map(flags: libc::c_int, file: libc::c_int) -> std::io::Result<NonNull<u8>> {
-    let place = PLACE.load(Ordering::Relaxed);
-    let fixed = if place.is_null() { 0 } else { libc::MAP_FIXED };
+fn map(len: usize, flags: libc::c_int, file: libc::c_int) -> std::io::Result<NonNull<u8>> {
+    let again = PLACE_BYTES.load(Ordering::Relaxed) == len;
+    let (place, fixed) =
+        if again { (PLACE.load(Ordering::Relaxed), libc::MAP_FIXED) } else { Default::default() };
     // SAFETY: this maps fresh memory, or replaces the mapping that an earlier call made.
     let mapped = unsafe {
-        libc::mmap(place, RING_BYTES, libc::PROT_READ | libc::PROT_WRITE, flags | fixed, file, 0)
+        libc::mmap(place, len, libc::PROT_READ | libc::PROT_WRITE, flags | fixed, file, 0)
     };
     let memory = NonNull::new(mapped.cast())
         .filter(|_| mapped != libc::MAP_FAILED)
         .ok_or_else(std::io::Error::last_os_error)?;
     PLACE.store(mapped, Ordering::Relaxed);
+    PLACE_BYTES.store(len, Ordering::Relaxed);
     // SAFETY: the range was just mapped. This keeps copies of stacks out of the program's core dumps.
-    unsafe { libc::madvise(mapped, RING_BYTES, libc::MADV_DONTDUMP) };
+    unsafe { libc::madvise(mapped, len, libc::MADV_DONTDUMP) };
     Ok(memory)
 }
 
-pub fn map_ring(file: &File) -> Result<(), String> {
+/// Takes the first route to this process's memory that is safe to try, and works.
+fn choose_route(terms: Terms) -> Option<()> {
+    /// Never closed, as a late signal handler may be about to read it.
+    static MEMORY: OnceLock<Option<File>> = OnceLock::new();
+    let works = |route| {
+        linux::set_route(route);
+        read_memory((&raw const PLACE) as u64, 1).is_some()
+    };
+    let file =
+        || MEMORY.get_or_init(super::own_memory).as_ref().map(|file| Route::File(file.as_raw_fd()));
+    let found = !terms.avoid_process_vm_readv && works(Route::ProcessVmReadv);
+    (found || file().is_some_and(works) || works(Route::Pipe)).then_some(())
+}
+
+pub fn map_ring(file: &File, terms: Terms) -> Result<(), String> {
     extern "C" fn forget_ring() {
         // SAFETY: no ring is always sound.
         unsafe { linux::set_ring(None) };
@@ -38,19 +55,14 @@ pub fn map_ring(file: &File) -> Result<(), String> {
     // SAFETY: the handler only stores to an atomic. A forked child must not write as its parent.
     FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forget_ring)) });
 
-    if read_memory((&raw const PLACE) as u64, 1).is_none() {
-        return Err(
-            "its seccomp filter denies process_vm_readv, which copies stacks; allow that call"
-                .into(),
-        );
-    } else if !file.metadata().is_ok_and(|found| found.len() == RING_BYTES as u64) {
-        return Err(crate::session::OTHER_VERSION.into());
-    }
-    let memory = map(libc::MAP_SHARED, file.as_raw_fd()).map_err(|error| {
+    choose_route(terms).ok_or("it has no descriptor to spare; raise its `ulimit -n`")?;
+    let len = file.metadata().map_or(0, |found| found.len());
+    let capacity = Ring::capacity_of(len).ok_or(crate::session::OTHER_VERSION)?;
+    let memory = map(len as usize, libc::MAP_SHARED, file.as_raw_fd()).map_err(|error| {
         format!("it cannot map the shared memory ({error}); raise its limit on address space")
     })?;
     // SAFETY: the memory is page-aligned, of the right size, and stays mapped for good.
-    unsafe { linux::set_ring(Some(memory)) };
+    unsafe { linux::set_ring(Some((memory, capacity))) };
     Ok(())
 }
 
@@ -58,7 +70,8 @@ pub fn unmap_ring() {
     if is_recording() {
         // SAFETY: no ring is always sound.
         unsafe { linux::set_ring(None) };
-        let _ = map(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1);
+        let blank = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let _ = map(PLACE_BYTES.load(Ordering::Relaxed), blank, -1);
     }
 }
 

@@ -45,7 +45,7 @@ pub fn other_threads_were_killed() -> bool {
 
 /// The collector reads images that have no file through this.
 pub fn own_memory() -> Option<std::fs::File> {
-    std::fs::File::open("/proc/self/mem").ok()
+    std::fs::File::open("/proc/thread-self/mem").ok()
 }
 
 pub fn listening_path() -> Option<PathBuf> {

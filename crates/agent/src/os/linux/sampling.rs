@@ -2,7 +2,8 @@
 //!
 //! A CPU timer is checked at the kernel's tick, and its signal is sent on the way back to user
 //! code, so it never interrupts a system call. A perf event that counts user time alone has the
-//! same virtue, at a higher rate and a higher cost.
+//! same virtue, at a higher rate and a higher cost. The collector opens those, so that they take
+//! none of the program's descriptors, and sends SIGURG alone.
 
 mod guard;
 
@@ -11,11 +12,10 @@ pub use guard::fault_handled;
 
 use super::tasks::cpu_clock;
 use crate::output::send;
-use flarewalk_protocol::{Message, Sampler};
+use flarewalk_protocol::{Message, Sampler, Terms};
 use flarewalk_ring::linux::{self, current_thread, on_signal};
 use nix::errno::Errno;
 use std::ffi::c_int;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 const SECOND_NS: u64 = 1_000_000_000;
@@ -24,64 +24,66 @@ const EVERY_TICK_NS: u64 = 20_000;
 
 pub struct Sampling {
     signal: AtomicI32,
-    timer_ns: u64,
-    perf_ns: Option<u64>,
+    timer_ns: Option<u64>,
+    perf_events: bool,
     rate_hz: u32,
     perf_errno: Option<i32>,
     complained: AtomicBool,
 }
 
 impl Sampling {
-    pub fn new(wanted_hz: u32) -> Result<Self, String> {
+    /// `None` if the terms leave no way to have a thread signalled.
+    pub fn new(wanted_hz: u32, terms: Terms) -> Result<Option<Self>, String> {
         let signal = claim_signal()
             .ok_or("it handles every signal that sampling could use; try `--engine safepoint`")?;
-        guard::raise(signal);
         let tick = nix::time::clock_getres(nix::time::ClockId::CLOCK_MONOTONIC_COARSE);
         let tick_ns = tick.map_or(4_000_000, |tick| tick.tv_nsec().max(1) as u64);
         let period_ns = SECOND_NS / u64::from(wanted_hz.max(1));
         let too_fast = period_ns < tick_ns && wanted_hz > flarewalk_protocol::DEFAULT_RATE_HZ;
-        let perf = too_fast.then(|| open_perf_event(current_thread(), period_ns, signal).map(drop));
-        let perf_ns = (perf == Some(Ok(()))).then_some(period_ns);
+        let perf_wanted = too_fast || terms.avoid_timers;
+        let perf_events = perf_wanted && terms.perf_errno.is_none() && signal == libc::SIGURG;
+        if terms.avoid_timers && !perf_events {
+            return Ok(None);
+        }
+        guard::raise(signal);
+        linux::ring().inspect(|ring| ring.set_wants_signals(perf_events));
         let every_tick = period_ns < 2 * tick_ns;
-        Ok(Self {
+        // A timer fires a little late, so it is set a little short.
+        let timer_ns = if every_tick { EVERY_TICK_NS } else { period_ns / 100 * 97 };
+        Ok(Some(Self {
             signal: signal.into(),
-            // A timer fires a little late, so it is set a little short.
-            timer_ns: if every_tick { EVERY_TICK_NS } else { period_ns / 100 * 97 },
-            perf_ns,
-            rate_hz: if every_tick && perf_ns.is_none() {
+            timer_ns: (!terms.avoid_timers).then_some(timer_ns),
+            perf_events,
+            rate_hz: if every_tick && !perf_events {
                 ((SECOND_NS + tick_ns / 2) / tick_ns) as u32
             } else {
                 wanted_hz
             },
-            perf_errno: perf.and_then(Result::err).map(|errno| errno as i32),
+            perf_errno: terms.perf_errno.filter(|_| too_fast),
             complained: false.into(),
-        })
+        }))
     }
 
     pub fn method(&self) -> (Sampler, u32, Option<i32>) {
-        (
-            if self.perf_ns.is_some() { Sampler::PerfEvents } else { Sampler::CpuTimer },
-            self.rate_hz,
-            self.perf_errno,
-        )
+        let sampler = if self.perf_events { Sampler::PerfEvents } else { Sampler::CpuTimer };
+        (sampler, self.rate_hz, self.perf_errno)
     }
 
     /// The timer runs beside a perf event too, since only it sees time in the kernel.
     pub fn start(&self, thread: u32) -> ThreadSampler {
         let signal = self.signal.load(Ordering::Relaxed);
-        let timer = Timer::start(thread, self.timer_ns, signal);
-        let perf_event =
-            self.perf_ns.map(|period_ns| open_perf_event(thread, period_ns, signal)).transpose();
-        let error = timer.as_ref().err().or(perf_event.as_ref().err());
-        let thread_is_gone = matches!(error, Some(Errno::EINVAL | Errno::ESRCH));
-        if let Some(error) =
-            error.filter(|_| !thread_is_gone && !self.complained.swap(true, Ordering::Relaxed))
+        let timer =
+            self.timer_ns.map(|timer_ns| Timer::start(thread, timer_ns, signal)).transpose();
+        let thread_is_gone = matches!(timer, Err(Errno::EINVAL | Errno::ESRCH));
+        if let Err(error) = &timer
+            && !thread_is_gone
+            && !self.complained.swap(true, Ordering::Relaxed)
         {
             send(&Message::Note(format!(
-                "Some threads are not sampled in full ({error}). Raise `ulimit -i` and `ulimit -n`."
+                "Some threads are not sampled ({error}). Raise `ulimit -i`."
             )));
         }
-        ThreadSampler { _timer: timer.ok(), _perf_event: perf_event.ok().flatten() }
+        ThreadSampler { _timer: timer.ok().flatten() }
     }
 
     /// If the program has put its own handler on the signal, moves to another and says so.
@@ -89,6 +91,9 @@ impl Sampling {
     pub fn leave_a_taken_signal(&self) -> bool {
         let taken =
             handler(self.signal.load(Ordering::Relaxed)) != Some(on_signal as *const () as usize);
+        if taken {
+            stop_perf_events();
+        }
         let free = taken.then(claim_signal).flatten();
         free.into_iter().for_each(|signal| self.signal.store(signal, Ordering::Relaxed));
         guard::raise(self.signal.load(Ordering::Relaxed));
@@ -97,14 +102,18 @@ impl Sampling {
 
     /// Call it once no thread is sampled any more.
     pub fn stop(&self) {
+        stop_perf_events();
         guard::lower();
     }
+}
+
+fn stop_perf_events() {
+    linux::ring().inspect(|ring| ring.set_wants_signals(false));
 }
 
 /// Samples a thread until it is dropped.
 pub struct ThreadSampler {
     _timer: Option<Timer>,
-    _perf_event: Option<OwnedFd>,
 }
 
 fn handler(signal: c_int) -> Option<usize> {
@@ -176,27 +185,5 @@ impl Drop for Timer {
     fn drop(&mut self) {
         // SAFETY: the id came from `timer_create`, and is deleted once.
         unsafe { libc::timer_delete(self.0 as libc::timer_t) };
-    }
-}
-
-fn open_perf_event(thread: u32, period_ns: u64, signal: c_int) -> Result<OwnedFd, Errno> {
-    const ENABLE: libc::Ioctl = 0x2400;
-    const F_SETSIG: c_int = 10;
-    const F_SETOWN_EX: c_int = 15;
-    const F_OWNER_TID: c_int = 0;
-    let opened = linux::open_perf_event(thread, period_ns).map_err(Errno::from_raw)?;
-    // SAFETY: every pointer is to a local of the layout that the kernel expects, and the new
-    // descriptor is owned at once.
-    unsafe {
-        let event = OwnedFd::from_raw_fd(opened);
-        Errno::result(libc::fcntl(
-            event.as_raw_fd(),
-            F_SETOWN_EX,
-            &[F_OWNER_TID, thread as c_int],
-        ))?;
-        Errno::result(libc::fcntl(event.as_raw_fd(), F_SETSIG, signal))?;
-        Errno::result(libc::fcntl(event.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
-        Errno::result(libc::ioctl(event.as_raw_fd(), ENABLE, 0))?;
-        Ok(event)
     }
 }

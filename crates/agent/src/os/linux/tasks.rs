@@ -2,11 +2,12 @@
 
 use crate::output::send_about;
 use flarewalk_protocol::{Clocks, Message, encode};
-use flarewalk_ring::linux::{self, SAMPLE_BACKLOG, clock_ns, now_ns, stack_top};
+use flarewalk_ring::linux::{self, clock_ns, now_ns};
 use flarewalk_ring::{Capture, Loss};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
 const FOLDER: &str = "/proc/self/task";
@@ -48,7 +49,7 @@ impl Tasks {
 
     /// `None` once the thread has gone.
     pub fn find(&self, id: u32) -> Option<(Task, Clocks)> {
-        Some((Task { id, stack_top: 0, blocked_at: None }, self.clocks(id)?))
+        Some((Task { id, stack: 0..0, searches: 0, blocked_at: None }, self.clocks(id)?))
     }
 
     pub fn list(&self) -> Vec<u32> {
@@ -76,21 +77,32 @@ impl Tasks {
         Some(Clocks { cpu_ns: cpu_ns(thread)?, queued_ns: queued_ns.unwrap_or(0) })
     }
 
-    /// Where a thread is blocked, or `None` if it is running or ready to.
-    fn blocked_at(&self, thread: u32) -> Option<Capture> {
-        let text = self.read(thread, "syscall")?;
-        let mut last =
-            text.rsplit(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-        let (pc, sp) = (last.next()??, last.next()??);
-        (sp != 0).then(|| Capture::at(pc, sp))
+    fn state(&self, thread: u32) -> State {
+        match self.read(thread, "syscall") {
+            Some(text) => Capture::of_blocked(&text).map_or(State::Running, State::BlockedAt),
+            // The file is closed to an undumpable process, and gVisor has none.
+            None if self.read(thread, "stat").is_some_and(|stat| linux::is_blocked(&stat)) => {
+                State::Blocked
+            }
+            None => State::Running,
+        }
     }
+}
+
+enum State {
+    /// Or ready to.
+    Running,
+    BlockedAt(Capture),
+    Blocked,
 }
 
 /// A blocked thread is never signalled, because a signal makes many system calls fail. Its stack
 /// is copied once from outside, and is good until the thread's CPU clock moves.
 pub struct Task {
     id: u32,
-    stack_top: u64,
+    /// Empty until it is found.
+    stack: Range<u64>,
+    searches: u32,
     /// The CPU clock when the thread was last seen blocked.
     blocked_at: Option<u64>,
 }
@@ -111,7 +123,8 @@ impl Task {
 
     /// The clocks, and whether the thread is blocked.
     pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, bool)> {
-        let (blocked, clocks) = (tasks.blocked_at(self.id).is_some(), tasks.clocks(self.id)?);
+        let (blocked, clocks) =
+            (!matches!(tasks.state(self.id), State::Running), tasks.clocks(self.id)?);
         self.blocked_at = blocked.then_some(clocks.cpu_ns);
         Some((clocks, blocked))
     }
@@ -120,20 +133,35 @@ impl Task {
     pub fn observe(&mut self, tasks: &Tasks, before_ns: u64, _: impl FnOnce() -> Option<u64>) {
         let id = self.id;
         self.blocked_at = None;
-        let capture = tasks.blocked_at(id);
+        let state = tasks.state(id);
         let Some(clocks) = tasks.clocks(id) else { return };
-        if let Some(capture) = capture.filter(|_| clocks.cpu_ns == before_ns) {
-            if self.stack_top == 0 {
-                self.stack_top = stack_top(id);
+        let observed = |blocked| Message::Observed { clocks, blocked, snapshot: None };
+        let unmoved = || cpu_ns(id) == Some(before_ns);
+        let blocked = match state {
+            _ if clocks.cpu_ns != before_ns => false,
+            State::Running => false,
+            State::BlockedAt(capture) => {
+                send_with_stack_of(id, &observed(true), &capture, self.stack(&capture), unmoved)
             }
-            let message = Message::Observed { clocks, blocked: true, snapshot: None };
-            let unmoved = || cpu_ns(id) == Some(before_ns);
-            if send_with_stack_of(id, &message, &capture, self.stack_top, unmoved) {
-                self.blocked_at = Some(before_ns);
-                return;
+            State::Blocked => {
+                send_about(id, &observed(true));
+                true
             }
+        };
+        if blocked {
+            self.blocked_at = Some(before_ns);
+        } else {
+            send_about(id, &observed(false));
         }
-        send_about(id, &Message::Observed { clocks, blocked: false, snapshot: None });
+    }
+
+    /// A search from a coroutine's stack is long and finds nothing, so it is repeated ever less often.
+    fn stack(&mut self, capture: &Capture) -> &Range<u64> {
+        self.searches = self.searches.wrapping_add(1);
+        if self.stack.is_empty() && self.searches.is_power_of_two() {
+            self.stack = linux::find_stack(self.id, capture.sp()).unwrap_or_default();
+        }
+        &self.stack
     }
 }
 
@@ -142,13 +170,14 @@ fn send_with_stack_of(
     thread: u32,
     message: &Message,
     capture: &Capture,
-    top: u64,
+    stack: &Range<u64>,
     still_blocked: impl FnOnce() -> bool,
 ) -> bool {
     let Some(ring) = linux::ring() else { return false };
     let bytes = encode(message);
-    let len = bytes.len() + Capture::BYTES + linux::stack_bytes(capture, top);
-    let Some(mut slot) = ring.claim(len, SAMPLE_BACKLOG) else {
+    let len =
+        bytes.len() + Capture::BYTES + linux::stack_bytes(capture, stack).min(ring.capacity() / 4);
+    let Some(mut slot) = ring.claim(len, ring.sample_backlog()) else {
         ring.count_loss(Loss::Sample);
         return false;
     };

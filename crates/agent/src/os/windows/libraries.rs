@@ -19,7 +19,7 @@ pub struct Libraries {
 
 impl Libraries {
     /// A library that came and went since the last list is in this one too, since a sample may be in it.
-    pub fn if_changed(&mut self) -> Option<Vec<Library>> {
+    pub fn if_changed(&mut self) -> Option<flarewalk_protocol::Libraries> {
         let changes = Some(loads::changes());
         (changes != self.exact_at).then_some(())?;
         let mut path = vec![0; 1 << 15];
@@ -41,7 +41,8 @@ impl Libraries {
         // Nothing tells which of two libraries had an address at the time of a sample.
         let overlap = |a: &Library, b: &Library| a.start < b.end && b.start < a.end && a != b;
         let certain = |one: &&Library| !self.known.iter().any(|other| overlap(one, other));
-        Some(self.known.iter().filter(certain).cloned().collect())
+        let loaded = self.known.iter().filter(certain).cloned().collect();
+        Some(flarewalk_protocol::Libraries { loaded, doubtful: Vec::new() })
     }
 }
 

@@ -58,7 +58,7 @@ fn set_view(view: Option<View>) {
 }
 
 /// `section` holds the handle of a section, and not of a file.
-pub fn map_ring(section: &File) -> Result<(), String> {
+pub fn map_ring(section: &File, _: flarewalk_protocol::Terms) -> Result<(), String> {
     // SAFETY: this maps fresh memory, and fails if the section is too small.
     let view = unsafe { MapViewOfFile(section.as_raw_handle(), FILE_MAP_WRITE, 0, 0, RING_BYTES) };
     let memory = NonNull::new(view.Value.cast()).ok_or_else(|| {

@@ -114,7 +114,7 @@ fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'
     read_own_memory(teb + 8, bounds.as_flattened_mut());
     let [top, lowest_touched] = bounds.map(u64::from_le_bytes);
 
-    let (start, len) = (capture.stack_start(), stack_bytes(&capture, top).min(room.len()));
+    let (start, len) = (capture.stack_start(), stack_bytes(&capture, &(0..top)).min(room.len()));
     // There is no red zone here, and the page below those that were touched is the guard page.
     let unread = (RED_ZONE.max(lowest_touched.saturating_sub(start)) as usize).min(len);
     room[..unread].fill(0);

@@ -9,9 +9,7 @@ use super::{clock, suspension};
 use crate::lock;
 use crate::output::send_about;
 use flarewalk_protocol::{Clocks, Message, encode};
-use flarewalk_ring::os::{
-    MAX_STACK_BYTES, SAMPLE_BACKLOG, current_thread, now_ns, read_own_memory,
-};
+use flarewalk_ring::os::{MAX_STACK_BYTES, current_thread, now_ns, read_own_memory};
 use flarewalk_ring::{Capture, Loss};
 use rustc_hash::FxBuildHasher;
 use std::ffi::c_void;
@@ -222,7 +220,7 @@ impl Task {
         let (mut room, mut claimed) = (lock(&tasks.room), None);
         // A place taken now keeps the sample in order with the thread's own events.
         let copied = self.look(&mut room, |len| {
-            let slot = ring.claim(MESSAGE_BYTES + Capture::BYTES + len, SAMPLE_BACKLOG);
+            let slot = ring.claim(MESSAGE_BYTES + Capture::BYTES + len, ring.sample_backlog());
             claimed = slot.map(|slot| (slot, now_ns()));
             record = address.and_then(ThreadRecord::read);
         });

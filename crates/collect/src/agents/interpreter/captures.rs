@@ -1,7 +1,7 @@
 //! Turns the stacks that come with entries into those of the recording, and pays out time to them.
 
 use super::Interpreter;
-use crate::account::remark;
+use crate::account::{BLOCKED_UNSEEN, remark};
 use flarewalk_events::Site;
 use flarewalk_protocol::{Channel, Clocks, Code, Request};
 use flarewalk_recording::{Builder, EMPTY_STACK, Engine, StackId};
@@ -92,7 +92,8 @@ impl Interpreter {
             Some(addresses) => Some(self.subject.space.name_addresses(out, &addresses)),
             None => self
                 .walk(out, entry.capture, Leaf::Actual)
-                .map(|stack| self.mend(out, entry.thread, time_us, stack)),
+                .map(|stack| self.mend(out, entry.thread, time_us, stack))
+                .or_else(|| blocked.then(|| remark(out, BLOCKED_UNSEEN))),
         };
         if let Some((stack, account)) =
             stack.filter(|_| sampled).zip(self.subject.account(entry.thread))

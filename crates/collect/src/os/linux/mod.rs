@@ -1,11 +1,16 @@
 //! All that is particular to Linux.
 
 mod child;
+pub(crate) mod folder;
+mod pacer;
+pub(crate) mod perf;
 mod process;
+pub(crate) mod seccomp;
 mod shared_ring;
 mod signals;
 
 pub(crate) use child::{exit_code, is_crash, spawn};
+pub(crate) use pacer::Pacer;
 pub use process::command_of;
 pub(crate) use process::{Process, RuntimeStream};
 pub(crate) use shared_ring::SharedRing;
@@ -14,9 +19,12 @@ pub(crate) use signals::{Heard, Signals};
 
 use crate::Problem;
 use crate::checks::Check;
+use flarewalk_protocol::Terms;
 use flarewalk_stacks::{Locator, Shelf, Space};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use seccomp::Filter;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -51,7 +59,9 @@ pub(crate) fn space(
 
 /// The checks of what only some uses need.
 pub(crate) fn optional_checks() -> Vec<Check> {
-    let perf = try_perf_events().map(|()| "allowed, so --rate can exceed the kernel's tick".into());
+    let perf = perf::try_on(0)
+        .map_err(io::Error::from)
+        .map(|()| "allowed, so --rate can exceed the kernel's tick".into());
     let ptrace = may_ptrace().then(|| "allowed, so native programs can be attached to".into());
     vec![
         Check { topic: "perf events", result: perf.map_err(Problem::PerfDenied), optional: true },
@@ -68,23 +78,87 @@ pub(crate) fn native_check() -> Result<String, Problem> {
     may_ptrace().then(|| "none, so it is sampled with ptrace".into()).ok_or(Problem::PtraceDenied)
 }
 
-/// Opens and closes the kind of event that the agent would.
-fn try_perf_events() -> io::Result<()> {
-    let event = flarewalk_ring::linux::open_perf_event(0, 1_000_000)
-        .map_err(io::Error::from_raw_os_error)?;
-    Ok(nix::unistd::close(event)?)
+/// Every system call that the agent makes and a runtime may not, apart from those in [`Terms`].
+const AGENT_CALLS: [(libc::c_long, &str); 16] = [
+    (libc::SYS_socket, "socket"),
+    (libc::SYS_bind, "bind"),
+    (libc::SYS_listen, "listen"),
+    (libc::SYS_accept4, "accept4"),
+    (libc::SYS_getsockopt, "getsockopt"),
+    (libc::SYS_sendmsg, "sendmsg"),
+    (libc::SYS_recvmsg, "recvmsg"),
+    (libc::SYS_shutdown, "shutdown"),
+    (libc::SYS_ppoll, "ppoll"),
+    (libc::SYS_chmod, "chmod"),
+    (libc::SYS_unlink, "unlink"),
+    (libc::SYS_statx, "statx"),
+    (libc::SYS_getdents64, "getdents64"),
+    (libc::SYS_readlink, "readlink"),
+    (libc::SYS_clock_gettime, "clock_gettime"),
+    (libc::SYS_clock_nanosleep, "clock_nanosleep"),
+];
+
+/// The terms on which the agent can run in a process. A filter that cannot be read is taken to
+/// allow files, sockets and clocks, and nothing else that the runtime does not use itself.
+pub(crate) fn terms(pid: u32) -> Result<Terms, Problem> {
+    let filter = Filter::of(pid);
+    if let Some((_, name)) = AGENT_CALLS.iter().find(|call| filter.kills_for(call.0) == Some(true))
+    {
+        return Err(Problem::FatalCall(pid, name));
+    }
+    let timers = [libc::SYS_timer_create, libc::SYS_timer_settime, libc::SYS_timer_delete];
+    Ok(Terms {
+        avoid_process_vm_readv: !filter.is_safe(&[libc::SYS_process_vm_readv]),
+        avoid_timers: !filter.is_safe(&timers),
+        perf_errno: perf::try_on(pid).err().map(|errno| errno as i32),
+    })
+}
+
+/// The checks of what would limit the recording of a .NET process.
+pub(crate) fn agent_limits(pid: u32) -> Vec<Check> {
+    let limit = |topic, result| Check { topic, result, optional: true };
+    let mut checks = Vec::new();
+    if let Ok(Terms { avoid_timers, perf_errno, .. }) = terms(pid) {
+        let timers = (!avoid_timers).then(|| "no filter stands in the way of sampling".into());
+        checks.push(limit(
+            "seccomp",
+            timers.ok_or(Problem::UnsafeTimers { pid, perf: perf_errno.is_none() }),
+        ));
+        let perf = perf_errno.map(|errno| Problem::PerfDenied(io::Error::from_raw_os_error(errno)));
+        checks.push(limit("its perf events", perf.map_or(Ok("allowed".into()), Err)));
+    }
+    // The agent reads the file as the process's user, and an undumpable one's belongs to root.
+    let task = flarewalk_stacks::living_task(pid);
+    let owner = |path: &Path| fs::metadata(path).map(|found| found.uid()).ok();
+    let shown = owner(&task.join("syscall")) == owner(&task);
+    checks.push(limit(
+        "blocked stacks",
+        shown.then(|| "the kernel shows them".into()).ok_or(Problem::WaitsHidden(pid)),
+    ));
+    if process::address_limit(pid).is_some() {
+        let ring = shared_ring::capacity_for(pid) >> 20;
+        checks.push(limit("address space", Ok(format!("limited, so the ring is {ring} MB"))));
+    }
+    checks
+}
+
+const CAP_SYS_PTRACE: u32 = 19;
+const CAP_SYS_ADMIN: u32 = 21;
+
+fn has_capability(number: u32) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let capabilities =
+        process::field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    capabilities.is_some_and(|mask| mask >> number & 1 == 1)
 }
 
 /// Whether this process may trace one of the same user that is not its child.
 fn may_ptrace() -> bool {
-    const CAP_SYS_PTRACE: u32 = 19;
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let capabilities =
-        process::field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
-    let privileged = capabilities.is_some_and(|mask| mask >> CAP_SYS_PTRACE & 1 == 1);
+    let privileged = has_capability(CAP_SYS_PTRACE);
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     // No process has this id, so only a filter on the call itself gives another error.
-    let filtered = nix::sys::ptrace::cont(nix::unistd::Pid::from_raw(i32::MAX), None)
-        != Err(nix::errno::Errno::ESRCH);
+    let filtered = !Filter::own().is_safe(&[libc::SYS_ptrace])
+        || nix::sys::ptrace::cont(nix::unistd::Pid::from_raw(i32::MAX), None)
+            != Err(nix::errno::Errno::ESRCH);
     !filtered && matches!((scope.trim(), privileged), ("" | "0", _) | ("1" | "2", true))
 }

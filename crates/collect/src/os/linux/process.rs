@@ -1,27 +1,26 @@
 //! What `/proc` says of another process, and the ways into it, also across namespaces and users.
 
+use super::folder::Folder;
 use crate::Problem;
-use crate::unpack::{self, UnpackError};
+use crate::environment::Profilers;
+use crate::unpack::{self, UnpackError, View};
 use flarewalk_clr::diagnostics;
-use flarewalk_protocol::{Channel, PROFILER_ID, listener_name};
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use flarewalk_protocol::{Channel, listener_name};
+use flarewalk_stacks::living_task;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 /// A connection to a runtime's diagnostics server.
 pub(crate) type RuntimeStream = UnixStream;
 
-fn read(pid: u32, name: &str) -> io::Result<String> {
-    fs::read(format!("/proc/{pid}/{name}"))
-        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+pub(super) fn read(pid: u32, name: &str) -> io::Result<String> {
+    fs::read(living_task(pid).join(name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Empty if there is no such process.
@@ -29,18 +28,21 @@ pub fn command_of(pid: u32) -> Vec<String> {
     read(pid, "cmdline").unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
 }
 
-/// The value of a line of a `status` file.
-pub(super) fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+/// The soft limit on a process's address space, in bytes.
+pub(super) fn address_limit(pid: u32) -> Option<u64> {
+    let limits = read(pid, "limits").ok()?;
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max address space"))?;
+    line.split_whitespace().next()?.parse().ok()
 }
 
-/// A folder that is held open, so that no link can redirect what is done in it.
-struct Folder(OwnedFd);
+/// The id that a process or a thread knows itself by.
+pub(super) fn inner_id(status: &str) -> Option<u32> {
+    field(status, "NSpid")?.split_whitespace().next_back()?.parse().ok()
+}
 
-impl Folder {
-    fn path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
-    }
+/// The value of a line of a `status` file.
+pub(crate) fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
 /// A process at one moment.
@@ -64,7 +66,9 @@ impl Process {
                 _ => Problem::NoSuchProcess(pid),
             })
         };
-        let status = read("status")?;
+        // The main thread's, even if it has ended, since the process goes by that thread's ids.
+        let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status).into_owned();
         // /proc answers for a thread's id too.
         let ended = field(&status, "State").is_some_and(|state| state.starts_with('Z'))
             && field(&status, "Threads") == Some("1");
@@ -94,7 +98,9 @@ impl Process {
     pub fn obstacle(&self) -> Option<Problem> {
         let stopped = field(&self.status, "State").is_some_and(|state| state.starts_with('T'));
         let musl = self.maps.contains("/ld-musl-") || self.maps.contains("-linux-musl/libc.so");
-        musl.then_some(Problem::Musl).or(stopped.then_some(Problem::Stopped(self.pid)))
+        let obstacle =
+            musl.then_some(Problem::Musl).or(stopped.then_some(Problem::Stopped(self.pid)));
+        obstacle.or_else(|| super::terms(self.pid).err())
     }
 
     /// By the ids that the process knows its threads by.
@@ -120,14 +126,10 @@ impl Process {
     }
 
     pub fn has_other_profiler(&self) -> bool {
-        let paths = ["CORECLR_PROFILER_PATH_64", "CORECLR_PROFILER_PATH"]
-            .into_iter()
-            .filter_map(|name| self.variable(name));
         let loaded = |path: String| {
             path.rsplit('/').next().is_some_and(|name| !name.is_empty() && self.maps.contains(name))
         };
-        self.variable("CORECLR_PROFILER").is_some_and(|id| id != PROFILER_ID)
-            && paths.into_iter().any(loaded)
+        Profilers(|name: &str| self.variable(name)).other_libraries().any(loaded)
     }
 
     /// From the runtime's folder or, for a self-contained app, from the runtime itself.
@@ -144,9 +146,7 @@ impl Process {
 
     /// The id that the process knows itself by.
     fn inner_pid(&self) -> u32 {
-        field(&self.status, "NSpid")
-            .and_then(|ids| ids.split_whitespace().next_back()?.parse().ok())
-            .unwrap_or(self.pid)
+        inner_id(&self.status).unwrap_or(self.pid)
     }
 
     /// As the process sees it.
@@ -160,30 +160,30 @@ impl Process {
         self.temp_folder()
     }
 
-    /// Links are followed within the process's own root, and never out of it.
+    fn root(&self) -> PathBuf {
+        living_task(self.pid).join("root")
+    }
+
+    fn absolute_temp_folder(&self) -> PathBuf {
+        let working = fs::read_link(living_task(self.pid).join("cwd")).unwrap_or_default();
+        working.join(self.temp_folder())
+    }
+
     fn open_temp_folder(&self) -> io::Result<Folder> {
-        let root = File::open(format!("/proc/{}/root", self.pid))?;
-        let mut path = PathBuf::from(self.temp_folder());
-        if path.is_relative() {
-            path = fs::read_link(format!("/proc/{}/cwd", self.pid))?.join(path);
-        }
-        let how = OpenHow::new()
-            .flags(OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
-            .resolve(ResolveFlag::RESOLVE_IN_ROOT);
-        Ok(Folder(openat2(&root, &path, how)?))
+        Folder::open(&self.root(), &self.absolute_temp_folder())
     }
 
     pub fn agent_listens(&self) -> bool {
         self.has_agent()
             && self
                 .open_temp_folder()
-                .is_ok_and(|folder| folder.path().join(listener_name(self.inner_pid())).exists())
+                .is_ok_and(|folder| folder.handle().join(listener_name(self.inner_pid())).exists())
     }
 
     pub fn connect_to_agent(&self) -> Option<Channel> {
         let folder = self.open_temp_folder().ok()?;
         let channel =
-            Channel::connect(&folder.path().join(listener_name(self.inner_pid()))).ok()?;
+            Channel::connect(&folder.handle().join(listener_name(self.inner_pid()))).ok()?;
         channel.peer().is_ok_and(|(pid, _)| pid == self.pid).then_some(channel)
     }
 
@@ -191,7 +191,7 @@ impl Process {
     pub fn connect_to_runtime(&self) -> Option<UnixStream> {
         let folder = self.open_temp_folder().ok()?;
         let prefix = format!("dotnet-diagnostic-{}-", self.inner_pid());
-        let entries = fs::read_dir(folder.path()).ok()?.flatten();
+        let entries = fs::read_dir(folder.handle()).ok()?.flatten();
         let named =
             entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
         let ours = |socket: &UnixStream| {
@@ -205,40 +205,30 @@ impl Process {
 
     /// Puts the agent where the process can load it, and returns the path as the process sees it.
     pub fn share_library(&self, agent: &[u8]) -> Result<String, Problem> {
-        let same_user = field(&self.status, "Uid").and_then(|ids| ids.split_whitespace().nth(1))
-            == Some(&geteuid().to_string());
-        let sees = |path: &Path| {
+        let user = field(&self.status, "Uid").and_then(|ids| ids.split_whitespace().nth(1));
+        let user = user.and_then(|id| id.parse().ok()).ok_or(Problem::NoSuchProcess(self.pid))?;
+        let root = self.root();
+        let sees = |ours: &Path, its: &Path| {
             let id = |path: &Path| fs::metadata(path).map(|found| (found.dev(), found.ino())).ok();
-            id(path) == id(format!("/proc/{}/root{}", self.pid, path.display()).as_ref())
+            id(ours) == id(&root.join(its.strip_prefix("/").unwrap_or(its)))
         };
-        if let Ok(path) = unpack::library("agent", agent)
-            && same_user
-            && sees(&path)
+        if user == geteuid().as_raw()
+            && let Ok(path) = unpack::library("agent", agent)
+            && sees(&path, &path)
         {
             return Ok(path.to_string_lossy().into_owned());
         }
-        let name = format!("flarewalk-shared-{}", geteuid());
-        let shown = Path::new(&self.temp_folder()).join(&name);
-        let unwritable = |error| UnpackError::Unwritable(shown.clone(), error);
-        let temp = self.open_temp_folder().map_err(unwritable)?;
-        let _ = fs::create_dir(temp.path().join(&name));
-        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW;
-        let folder = File::options()
-            .read(true)
-            .custom_flags(flags.bits())
-            .open(temp.path().join(&name))
-            .map_err(unwritable)?;
-        if !folder.metadata().is_ok_and(|found| found.uid() == geteuid().as_raw()) {
-            return Err(UnpackError::NotOurs(shown).into());
+        let view = View { root: &root, temp: &self.absolute_temp_folder(), user };
+        let place = view.place(&format!("flarewalk-shared-{}", geteuid()), 0o755)?;
+        if !sees(&place.handle, &place.path) {
+            return Err(UnpackError::Exposed(view.temp.into()).into());
         }
-        folder.set_permissions(Permissions::from_mode(0o755)).map_err(unwritable)?;
-        let folder = Folder(folder.into());
-        let path =
-            unpack::library_in(&folder.path(), "agent", agent).map_err(|error| match error {
-                UnpackError::NoExec(_) => UnpackError::NoExec(shown.clone()),
-                UnpackError::Unwritable(_, error) => unwritable(error),
+        let library =
+            unpack::library_in(&place.handle, "agent", agent).map_err(|error| match error {
+                UnpackError::NoExec(_) => UnpackError::NoExec(place.path.clone()),
+                UnpackError::Unwritable(_, why) => UnpackError::Unwritable(place.path.clone(), why),
                 other => other,
             })?;
-        Ok(shown.join(path.file_name().unwrap_or_default()).to_string_lossy().into_owned())
+        Ok(place.path.join(library.file_name().unwrap_or_default()).to_string_lossy().into_owned())
     }
 }

@@ -15,7 +15,15 @@ use std::ptr::NonNull;
 
 /// The name under which a ring shows in a process's maps.
 pub(super) const NAME: &str = "flarewalk-ring";
-const BYTES: NonZeroUsize = NonZeroUsize::new(Ring::memory_bytes(Ring::CAPACITY)).unwrap();
+/// Under a limit on address space, the ring takes this part of it at most. The runtime reserves
+/// nearly all of it for itself.
+const SHARE_OF_LIMIT: u64 = 512;
+const MIN_CAPACITY: usize = 1 << 20;
+
+pub(super) fn capacity_for(pid: u32) -> usize {
+    let share = super::process::address_limit(pid).map_or(u64::MAX, |limit| limit / SHARE_OF_LIMIT);
+    1 << (share as usize).clamp(MIN_CAPACITY, Ring::CAPACITY).ilog2()
+}
 
 pub(crate) struct SharedRing {
     memory: NonNull<c_void>,
@@ -24,10 +32,12 @@ pub(crate) struct SharedRing {
 
 impl SharedRing {
     /// The ring, and the file to hand to the agent. It has no name in any folder.
-    pub fn create() -> io::Result<(Self, File)> {
+    pub fn create(pid: u32) -> io::Result<(Self, File)> {
+        let capacity = capacity_for(pid);
+        let len = Ring::memory_bytes(capacity);
         let file =
             File::from(memfd_create(NAME, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-        file.set_len(BYTES.get() as u64)?;
+        file.set_len(len as u64)?;
         // A target that could shrink the file could crash the collector.
         fcntl(
             &file,
@@ -39,13 +49,13 @@ impl SharedRing {
         let (memory, ring) = unsafe {
             let memory = mmap(
                 None,
-                BYTES,
+                NonZeroUsize::new(len).unwrap_or(NonZeroUsize::MIN),
                 ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
                 MapFlags::MAP_SHARED,
                 &file,
                 0,
             )?;
-            (memory, Ring::new(memory.cast(), Ring::CAPACITY))
+            (memory, Ring::new(memory.cast(), capacity))
         };
         Ok((Self { memory, reader: Reader::new(ring, RandomState::new().hash_one(0)) }, file))
     }
@@ -58,6 +68,6 @@ impl SharedRing {
 impl Drop for SharedRing {
     fn drop(&mut self) {
         // SAFETY: `create` mapped exactly this, and the reader goes with it.
-        let _ = unsafe { munmap(self.memory, BYTES.get()) };
+        let _ = unsafe { munmap(self.memory, Ring::memory_bytes(self.reader.ring().capacity())) };
     }
 }

@@ -70,3 +70,22 @@ unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     // SAFETY: as the caller promises.
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
+
+pub(crate) fn terms(_pid: u32) -> Result<flarewalk_protocol::Terms, Problem> {
+    Ok(Default::default())
+}
+
+pub(crate) fn agent_limits(_pid: u32) -> Vec<Check> {
+    Vec::new()
+}
+
+/// Here the agent takes its samples without signals.
+pub(crate) struct Pacer;
+
+impl Pacer {
+    pub fn new(_pid: u32, _rate_hz: u32) -> Self {
+        Self
+    }
+
+    pub fn pace(&mut self, _heard: Option<impl Iterator<Item = u32>>) {}
+}

@@ -2,9 +2,10 @@
 
 use super::memory::Memory;
 use super::{RuntimeStream, command_line, diagnostics_pipe, own, wide};
+use crate::environment::Profilers;
 use crate::{Problem, unpack};
 use flarewalk_clr::diagnostics;
-use flarewalk_protocol::{Channel, Listener, PROFILER_ID};
+use flarewalk_protocol::{Channel, Listener};
 use std::collections::HashMap;
 use std::io;
 use std::os::windows::io::AsRawHandle;
@@ -122,7 +123,6 @@ impl Process {
     }
 
     pub fn has_other_profiler(&self) -> bool {
-        let paths = ["CORECLR_PROFILER_PATH_64", "CORECLR_PROFILER_PATH"];
         let loaded = |path: String| {
             path.to_lowercase()
                 .rsplit(['\\', '/'])
@@ -130,8 +130,7 @@ impl Process {
                 .and_then(|name| self.module(name))
                 .is_some()
         };
-        self.variable("CORECLR_PROFILER").is_some_and(|id| id != PROFILER_ID)
-            && paths.into_iter().filter_map(|name| self.variable(name)).any(loaded)
+        Profilers(|name: &str| self.variable(name)).other_libraries().any(loaded)
     }
 
     /// From the runtime's folder or, for a self-contained app, from the runtime itself.

@@ -19,7 +19,7 @@ pub(crate) struct SharedRing {
 
 impl SharedRing {
     /// The ring, and the handle to pass to the agent. It is of a section that has no name.
-    pub fn create() -> io::Result<(Self, File)> {
+    pub fn create(_pid: u32) -> io::Result<(Self, File)> {
         // SAFETY: this is a fresh, zeroed and page-aligned mapping, which lives as long as the reader.
         let (section, view, ring) = unsafe {
             let (no_file, len) = (INVALID_HANDLE_VALUE, BYTES as u32);

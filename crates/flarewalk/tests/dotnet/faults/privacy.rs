@@ -109,3 +109,26 @@ fn links_in_the_temp_folder_lead_nowhere() {
         assert_eq!((fs::read(&precious).unwrap(), mode(&precious)), (b"precious".into(), 0o644));
     });
 }
+
+#[test]
+fn the_agent_is_not_loaded_from_a_temp_folder_in_which_others_can_rename() {
+    with_one_runtime(|dotnet, sandbox| {
+        fs::set_permissions(sandbox.path("tmp"), Permissions::from_mode(0o777)).unwrap();
+        let assert_guarded = |pid: u32| {
+            let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+            let line = maps.lines().find(|line| line.contains("libflarewalk-agent")).unwrap();
+            for above in Path::new(&line[line.find('/').unwrap()..]).ancestors() {
+                let mode = above.metadata().unwrap().mode();
+                assert!(mode & 0o022 == 0 || mode & 0o1000 != 0, "{above:?} has mode {mode:o}");
+            }
+        };
+        let mut launched = sandbox.recorder("", &dotnet.scenario("service")).start();
+        assert_guarded(launched.ready());
+        launched.finish().exited_with(3);
+
+        let service = sandbox.service(dotnet);
+        let recorder = sandbox.attach("", service.pid());
+        assert_guarded(service.pid());
+        sandbox.detach(recorder);
+    });
+}

@@ -141,3 +141,22 @@ fn a_target_that_is_stopped_as_the_profiler_dies_stays_stopped_and_then_goes_on(
         assert_eq!(target.finish().exited_with(3).number("wrong"), 0);
     });
 }
+
+#[test]
+fn names_resume_after_a_stop_that_outlasts_the_wait_for_an_answer() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut service = sandbox.service(dotnet);
+        // The first samples meet code that must be asked for, and the stop holds up the answer.
+        let recorder = sandbox.attach("", service.pid());
+        recorder.signal(Signal::SIGSTOP);
+        service.ask("allocate");
+        service.signal(Signal::SIGSTOP);
+        recorder.signal(Signal::SIGCONT);
+        sleep(Duration::from_secs(11));
+        service.signal(Signal::SIGCONT);
+        service.ask("work");
+        sandbox
+            .detach(recorder)
+            .assert_ran(&["Scenarios.Service.Request()", "Scenarios.Work.Spin(int)"], 200);
+    });
+}
