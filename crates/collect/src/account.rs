@@ -20,6 +20,7 @@ const ROUND_US: RangeInclusive<u64> = 10_000..=40_000;
 /// CPU time without a sample for this long means that the thread blocks the signal.
 const MAX_UNSAMPLED_US: u64 = 500_000;
 
+pub(crate) const BEFORE_SAMPLING: &str = "[before sampling began]";
 /// For a thread that the kernel shows as blocked, without showing where.
 pub(crate) const BLOCKED_UNSEEN: &str = "[blocked, stack unknown]";
 

@@ -39,7 +39,7 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
     };
     let mut checks = vec![check("process", Ok(process.command().join(" ")))];
     if !process.is_dotnet() {
-        checks.push(check("runtime", os::native_check()));
+        checks.extend(crate::native::checks(pid));
         return checks;
     }
     let version = || {

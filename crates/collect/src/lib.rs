@@ -11,14 +11,15 @@ pub mod checks;
 pub mod environment;
 pub mod eventpipe;
 mod launch;
+mod ledger;
 #[cfg(target_os = "linux")]
 mod native;
 mod os;
 mod problem;
-#[cfg(target_os = "linux")]
-mod ptrace;
 mod recorder;
 mod subject;
+#[cfg(target_os = "linux")]
+mod tracer;
 pub mod unpack;
 
 pub use flarewalk_protocol::{Allocations, DEFAULT_RATE_HZ, Settings};

@@ -1,13 +1,12 @@
 //! The source for programs without a .NET runtime: turns what the tracer sees into records.
 
 use crate::account::remark;
-use crate::ptrace::{self, Entry, Event, Scope, Tracer};
 use crate::recorder::{Context, Source};
 use crate::subject::Subject;
+use crate::tracer::{self, Entry, Event, Scope, Stack, Tracer};
 use crate::{Options, Problem, os};
-use flarewalk_protocol::Message;
-use flarewalk_recording::{Builder, Engine, Process, StackId};
-use flarewalk_ring::Capture;
+use flarewalk_protocol::{Library, Message};
+use flarewalk_recording::{Builder, Engine, Loss, Process, StackId};
 use flarewalk_stacks::unwind::{Registers, StackCopy};
 use flarewalk_stacks::{Leaf, Space, Start};
 use nix::sys::resource::{UsageWho, getrusage};
@@ -16,19 +15,22 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+pub(crate) use tracer::checks;
+
 /// The longest that one poll goes on, so that signals and flushes get their turn.
 const POLL_BUDGET: Duration = Duration::from_millis(50);
 /// Less CPU time than this, or than a twentieth of all, may go unseen without a warning.
 const NEGLIGIBLE_US: u64 = 50_000;
+const IN_KERNEL: &str = "[in the kernel, stack unknown]";
 
 pub(crate) fn attach(process: &os::Process, options: &Options) -> Result<Box<dyn Source>, Problem> {
-    ptrace::check_access(process.pid)?;
-    Native::start(process.pid, options, Scope { attached: true, leave_dotnet: false })
+    tracer::check_access(process.pid, options.ptrace)?;
+    Native::start(process.pid, options, Scope { attached: true, only_ptrace: options.ptrace })
 }
 
 /// Follows a command that has just been started. It must be polled after the agents' source.
 pub(crate) fn follow(pid: u32, options: &Options) -> Result<Box<dyn Source>, Problem> {
-    Native::start(pid, options, Scope { attached: false, leave_dotnet: !options.ptrace })
+    Native::start(pid, options, Scope { attached: false, only_ptrace: options.ptrace })
 }
 
 struct Native {
@@ -42,12 +44,16 @@ struct Native {
     /// The CPU time of the processes that have ended: by their clocks, and on threads that were seen.
     used_us: u64,
     seen_us: u64,
+    kernel_us: u64,
+    /// The engine that the processes are expected to get.
+    engine: Engine,
 }
 
 struct Traced {
     subject: Subject,
-    /// The process's CPU clock when it joined, and now.
-    cpu_ns: (Option<u64>, u64),
+    libraries: Vec<Library>,
+    /// Its CPU time in the kernel, where that has no stacks.
+    kernel_us: u64,
 }
 
 impl Native {
@@ -65,13 +71,19 @@ impl Native {
             taken_over,
             used_us: 0,
             seen_us: 0,
+            kernel_us: 0,
+            engine: if !scope.only_ptrace && os::perf::try_on(0).is_ok() {
+                Engine::PerfEvents
+            } else {
+                Engine::Ptrace
+            },
         }))
     }
 
     fn take(&mut self, context: &mut Context, pid: u32, event: Event) {
         match (event, self.traced.get_mut(&pid)) {
             (Event::Joined { time_ns, command, earlier }, _) => {
-                let (start_us, engine) = (context.time_us(time_ns), Engine::Ptrace.into());
+                let (start_us, engine) = (context.time_us(time_ns), self.engine.into());
                 let process = Process {
                     pid,
                     command,
@@ -81,17 +93,17 @@ impl Native {
                     ..Process::default()
                 };
                 let space = Space::new(pid, None, context.shelf.clone(), None);
-                let subject = Subject::new(&mut context.out, process, space);
-                self.traced.insert(pid, Traced { subject, cpu_ns: ((!earlier).then_some(0), 0) });
+                let subject = Subject::new(context, process, space, !earlier);
+                self.traced.insert(pid, Traced { subject, libraries: Vec::new(), kernel_us: 0 });
             }
-            (Event::Executed { command }, Some(traced)) => traced.subject.process.command = command,
-            (Event::Entry(entry), Some(traced)) => traced.take(context, *entry),
             (Event::Left, Some(traced)) => {
                 self.seen_us += traced.subject.finish(&mut context.out);
-                self.used_us += traced.cpu_us();
+                self.used_us += traced.subject.cpu_us();
+                self.kernel_us += traced.kernel_us;
                 self.traced.remove(&pid);
             }
             (Event::HandedOver, _) => self.handed_over.push(pid),
+            (event, Some(traced)) => traced.take(context, event),
             (_, None) => {}
         }
     }
@@ -152,6 +164,13 @@ impl Source for Native {
             self.poll(context);
         }
         self.warn_of_unseen_time(context);
+        if self.kernel_us > NEGLIGIBLE_US.max(self.seen_us / 20) {
+            context.warnings.push(format!(
+                "{} ms of CPU time reads {IN_KERNEL}: {}.",
+                self.kernel_us / 1000,
+                Problem::KernelHidden
+            ));
+        }
         // With nothing recorded at all, the recorder says why.
         let recorded = self.used_us > 0 || !self.taken_over.is_empty();
         let missed = self.handed_over.iter().find(|pid| !self.taken_over.contains(pid));
@@ -166,23 +185,48 @@ impl Source for Native {
 }
 
 impl Traced {
-    fn cpu_us(&self) -> u64 {
-        self.cpu_ns.1.saturating_sub(self.cpu_ns.0.unwrap_or(0)) / 1000
+    fn take(&mut self, context: &mut Context, event: Event) {
+        match event {
+            Event::Executed { command } => self.subject.process.command = command,
+            Event::Libraries(libraries) => {
+                self.libraries = libraries;
+                self.subject.space.set_libraries(&mut context.out, &self.libraries);
+            }
+            Event::Mapped { range, library } => {
+                let before = self.libraries.len();
+                self.libraries.retain(|old| {
+                    old.end <= range.start
+                        || range.end <= old.start
+                        || Some(old) == library.as_ref()
+                });
+                let library = library.filter(|new| !self.libraries.contains(new));
+                if library.is_some() || self.libraries.len() < before {
+                    self.libraries.extend(library);
+                    self.subject.space.set_libraries(&mut context.out, &self.libraries);
+                }
+            }
+            Event::Ran { thread, time_ns, cpu_ns, stack } => {
+                let (time_us, in_kernel) =
+                    (context.time_us(time_ns), matches!(stack, Stack::InKernel));
+                let stack = walk(&mut self.subject.space, &mut context.out, stack);
+                if let Some(account) = self.subject.account(thread) {
+                    self.kernel_us += if in_kernel { account.unpaid_cpu_us(cpu_ns) } else { 0 };
+                    account.ran(&mut context.out, time_us, cpu_ns, stack, u64::MAX);
+                }
+            }
+            Event::Lost { time_ns, count } => {
+                let time_us = context.time_us(time_ns);
+                context.out.batch.losses.push(Loss { time_us, what: "samples".into(), count });
+            }
+            Event::Entry(entry) => self.take_entry(context, *entry),
+            Event::Joined { .. } | Event::Left | Event::HandedOver => {}
+        }
     }
 
-    fn take(&mut self, context: &mut Context, entry: Entry) {
+    fn take_entry(&mut self, context: &mut Context, entry: Entry) {
         let (thread, time_us) = (entry.thread, context.time_us(entry.time_ns));
         let (out, subject) = (&mut context.out, &mut self.subject);
-        let walked = entry.stack.map(|(capture, bytes)| {
-            (capture.cpu_ns, walk(&mut subject.space, out, &capture, &bytes))
-        });
-        let Some(message) = entry.message else {
-            if let Some(((cpu_ns, stack), account)) = walked.zip(subject.account(thread)) {
-                account.ran(out, time_us, cpu_ns, stack, u64::MAX);
-            }
-            return;
-        };
-        match message {
+        match entry.message {
             Message::ThreadStarted { clocks, earlier, .. } => {
                 subject.thread_started(out, thread, time_us, clocks, earlier)
             }
@@ -190,20 +234,13 @@ impl Traced {
                 subject.thread_named(out, thread, time_us, name, false)
             }
             Message::ThreadEnded(clocks) => _ = subject.thread_ended(out, thread, time_us, clocks),
-            Message::Observed { clocks, blocked, .. } => {
-                let unwalked = || blocked.then(|| remark(out, "[in execve or exit]"));
-                let stack = walked.map(|(_, stack)| stack).or_else(unwalked);
+            Message::Observed { clocks, .. } => {
+                let stack = entry.stack.map(|stack| walk(&mut subject.space, out, stack));
                 subject.looked(out, thread, time_us, clocks, stack)
             }
             Message::Round => subject.round(time_us),
-            Message::Libraries(libraries) => subject.space.set_libraries(out, &libraries.loaded),
             Message::Reading { cpu_ns, resident_bytes } => {
-                self.cpu_ns = (self.cpu_ns.0.or(Some(cpu_ns)), cpu_ns);
-                out.batch.readings.push(self.subject.reading(
-                    time_us,
-                    self.cpu_us(),
-                    resident_bytes,
-                ));
+                out.batch.readings.push(subject.reading(time_us, cpu_ns, resident_bytes));
             }
             Message::Note(note) => context.warnings.push(note),
             _ => {}
@@ -211,11 +248,16 @@ impl Traced {
     }
 }
 
-fn walk(space: &mut Space, out: &mut Builder, capture: &Capture, bytes: &[u8]) -> StackId {
+fn walk(space: &mut Space, out: &mut Builder, stack: Stack) -> StackId {
+    let (capture, piece) = match stack {
+        Stack::Copied(copy) => *copy,
+        Stack::Remark(text) => return remark(out, text),
+        Stack::InKernel => return remark(out, IN_KERNEL),
+    };
     let mut registers = Registers::new(capture.pc, capture.sp());
     for (number, &value) in (0..).zip(&capture.registers) {
         registers.set(number, (capture.known >> number & 1 == 1).then_some(value));
     }
-    let stack = StackCopy { start: capture.stack_start(), bytes };
+    let stack = StackCopy { start: piece.start, bytes: &piece.bytes };
     space.walk(out, Start { registers, stack, code: &[] }, Leaf::Actual)
 }

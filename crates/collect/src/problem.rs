@@ -65,7 +65,8 @@ pub enum Problem {
     #[error("interrupted before the recording began")]
     Interrupted,
     #[error(
-        "perf events are denied ({0}), so the rate is limited to the kernel's tick; allow them with \
+        "perf events are denied ({0}), so the rate of .NET is limited to the kernel's tick, and ptrace \
+         stops native threads; allow them with \
          `sysctl kernel.perf_event_paranoid=2` or, in a container, with CAP_PERFMON"
     )]
     PerfDenied(io::Error),
@@ -82,9 +83,14 @@ pub enum Problem {
     FatalCall(u32, &'static str),
     #[error(
         "the kernel does not show where the threads of process {0} are blocked, so that time has no \
-         stacks; if it is undumpable or has file capabilities, run it as root or without them"
+         stacks; record a native program as root, and run a .NET one dumpable and without file capabilities"
     )]
     WaitsHidden(u32),
+    #[error(
+        "perf events may not sample the kernel, so a native program's time there has no stacks; \
+         record as root, set `sysctl kernel.perf_event_paranoid=1`, or use `--engine ptrace`"
+    )]
+    KernelHidden,
     #[error(
         "ptrace is denied, so native programs cannot be attached to; run as root, set \
          `sysctl kernel.yama.ptrace_scope=0` or, in a container, add CAP_SYS_PTRACE"

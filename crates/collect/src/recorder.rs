@@ -62,6 +62,7 @@ pub struct Outcome {
 pub(crate) struct Context {
     pub out: Builder,
     pub shelf: Shelf,
+    pub ledger: crate::ledger::Ledger,
     /// The monotonic clock at the start of the recording.
     pub origin_ns: u64,
     /// The recording starts when the first agent joins, and not while it is waited for.
@@ -112,6 +113,7 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
     let context = Context {
         out,
         shelf: Shelf::new(options.embed_source),
+        ledger: Default::default(),
         origin_ns: os::now_ns(),
         origin_floats: !launching,
         warnings,

@@ -2,14 +2,16 @@
 //!
 //! Every engine feeds one of these. Threads go by their OS id, and times are the recording's.
 
-use crate::account::Account;
+use crate::account::{Account, BEFORE_SAMPLING, remark};
+use crate::ledger::Total;
+use crate::recorder::Context;
 use flarewalk_protocol::Clocks;
-use flarewalk_recording::{Builder, Process, Reading, StackId, Thread, ThreadId};
+use flarewalk_recording::{Builder, Process, Reading, Sample, StackId, Thread, ThreadId};
 use flarewalk_stacks::Space;
 use rustc_hash::FxHashMap;
 
 /// A thread that is found with more CPU time than this has run unwatched.
-const UNWATCHED_NS: u64 = 1_000_000;
+pub(crate) const UNWATCHED_NS: u64 = 1_000_000;
 
 struct Followed {
     record: Thread,
@@ -26,12 +28,30 @@ pub(crate) struct Subject {
     threads: FxHashMap<u32, Followed>,
     round_us: u64,
     ended_cpu_us: u64,
+    /// The process's CPU clock when this subject took it on, and at the last reading.
+    clock_us: (Option<u64>, u64),
+    total: Total,
+    handover: Option<Handover>,
+}
+
+/// The process was in the recording before, with another program.
+struct Handover {
+    before: Total,
+    /// The process's clock at which this subject's threads begin to count, and a thread to hold what
+    /// neither subject has seen.
+    start: Option<(u64, ThreadId)>,
 }
 
 impl Subject {
-    pub fn new(out: &mut Builder, process: Process, space: Space) -> Self {
-        let process = out.process(process);
+    /// `from_start` tells that the process is no older than the recording.
+    pub fn new(context: &mut Context, process: Process, space: Space, from_start: bool) -> Self {
+        let process = context.out.process(process);
+        let (before, total) = context.ledger.open(process.pid);
+        let handover = before.filter(|_| from_start).map(|before| Handover { before, start: None });
         Self {
+            clock_us: ((from_start && handover.is_none()).then_some(0), 0),
+            total,
+            handover,
             written: process.clone(),
             round_us: process.start_us,
             process,
@@ -90,6 +110,10 @@ impl Subject {
             self.thread_ended(out, os_id, time_us, None);
             self.threads.remove(&os_id);
         }
+        // The clocks of the thread that executed this program hold the time of the one before.
+        let is_heir =
+            self.handover.is_some() && self.threads.values().all(|other| other.account.is_none());
+        let earlier = earlier || is_heir;
         let period_us = 1_000_000 / u64::from(self.process.rate_hz.max(1));
         let lived_us =
             if earlier { 0 } else { clocks.cpu_ns.saturating_add(clocks.queued_ns) / 1000 };
@@ -103,7 +127,7 @@ impl Subject {
             period_us,
         );
         if !earlier && clocks.cpu_ns > UNWATCHED_NS {
-            account.ran_unseen(out, time_us, clocks, "[before sampling began]");
+            account.ran_unseen(out, time_us, clocks, BEFORE_SAMPLING);
         }
         thread.account = Some(account);
         if std::mem::replace(&mut thread.record.start_us, start_us) != start_us {
@@ -170,8 +194,45 @@ impl Subject {
         Some(thread.record.id)
     }
 
+    /// The CPU time that the process has used since this subject took it on.
+    pub fn cpu_us(&self) -> u64 {
+        self.clock_us.1.saturating_sub(self.clock_us.0.unwrap_or(0))
+    }
+
+    /// Gives a remark the CPU time between the end of the program before and the start of this one.
+    fn settle_handover(&mut self, out: &mut Builder) {
+        let Some(Handover { before, start: Some((start_us, thread)) }) = &self.handover else {
+            return;
+        };
+        let Some(counted_us) = before.clock_us() else { return };
+        let gap_us = u32::try_from(start_us.saturating_sub(counted_us)).unwrap_or(u32::MAX);
+        if gap_us > 0 {
+            let (time_us, stack) =
+                (self.process.start_us.saturating_sub(gap_us.into()), remark(out, BEFORE_SAMPLING));
+            out.batch.samples.push(Sample {
+                time_us,
+                thread: *thread,
+                stack,
+                cpu_us: gap_us,
+                wall_us: gap_us,
+                blocked: false,
+            });
+        }
+        self.handover = None;
+    }
+
     /// The process's gauges, with the size of the thread pool filled in for a .NET process.
-    pub fn reading(&self, time_us: u64, cpu_us: u64, resident_bytes: u64) -> Reading {
+    pub fn reading(&mut self, time_us: u64, clock_ns: u64, resident_bytes: u64) -> Reading {
+        self.clock_us.1 = clock_ns / 1000;
+        if let Some(handover) = self.handover.as_mut().filter(|handover| handover.start.is_none()) {
+            let accounts = self.threads.values().filter_map(|thread| thread.account.as_ref());
+            let seen_us: u64 = accounts.map(|account| account.cpu_us(Clocks::default())).sum();
+            let start_us = self.clock_us.1.saturating_sub(seen_us + self.ended_cpu_us);
+            handover.start = self.threads.values().map(|thread| (start_us, thread.record.id)).min();
+            self.clock_us.0 = Some(start_us);
+        }
+        self.clock_us.0.get_or_insert(self.clock_us.1);
+        let cpu_us = self.cpu_us();
         let pooled = self
             .threads
             .values()
@@ -190,6 +251,7 @@ impl Subject {
     /// Brings the batch up to the last round.
     pub fn flush(&mut self, out: &mut Builder) {
         const LINGER_US: u64 = 1_000_000;
+        self.settle_handover(out);
         // An ended thread is kept a little, for the events that it raises on its way out.
         self.threads.retain(|_, thread| {
             thread.record.end_us.is_none_or(|end_us| end_us + LINGER_US > self.round_us)
@@ -219,6 +281,7 @@ impl Subject {
             .chain([self.round_us])
             .max();
         self.flush(out);
+        self.total.close(self.clock_us.1.max(self.clock_us.0.unwrap_or(0) + self.ended_cpu_us));
         self.ended_cpu_us
     }
 }

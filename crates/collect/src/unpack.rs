@@ -42,7 +42,7 @@ pub fn private_folder() -> Result<PathBuf, UnpackError> {
 
 /// A folder of this user's whose path can be written down, and at best outlasts a reboot.
 pub(crate) fn lasting_folder() -> Result<PathBuf, UnpackError> {
-    let data = crate::os::data_folder().filter(|folder| fs::create_dir_all(folder).is_ok());
+    let data = crate::os::data_folder().filter(|folder| os::create(folder).is_ok());
     let folder = data.filter(|data| os::is_lasting(data)).map_or_else(private_folder, Ok)?;
     if os::is_lasting(&folder) {
         Ok(folder)

@@ -11,7 +11,7 @@ mod stack;
 pub use call_number::{Place, call_number};
 pub use own_memory::{Route, read_own_memory, set_route};
 pub use restart::{allow_restarts, on_stop_signal, prepare_restarts};
-pub use stack::{find_stack, own_stack, stack_bytes};
+pub use stack::{DESCRIPTOR_WORDS, find_stack, own_stack, stack_below, stack_bytes};
 
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};

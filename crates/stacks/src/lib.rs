@@ -21,6 +21,6 @@ mod walk;
 pub use access::Memory;
 pub use libraries::Shelf;
 #[cfg(unix)]
-pub use os::living_task;
+pub use os::{living_task, vdso};
 pub use space::{Locator, Space};
 pub use walk::{Leaf, Start};

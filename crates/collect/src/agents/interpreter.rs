@@ -45,8 +45,6 @@ pub(super) struct Interpreter {
     /// The method that each thread compiled last.
     compiled: FxHashMap<u32, FrameId>,
     own_thread: Option<u32>,
-    /// The process's CPU clock when it joined, and now.
-    cpu_ns: (Option<u64>, u64),
     latest_us: u64,
     finished: bool,
     channel: Arc<Channel>,
@@ -112,7 +110,7 @@ impl Interpreter {
             folder.start_with_empty_heap();
         }
         Self {
-            subject: Subject::new(&mut context.out, process, space),
+            subject: Subject::new(context, process, space, hello.from_start),
             matched: Vec::new(),
             origin_ns,
             events: settings.events,
@@ -124,7 +122,6 @@ impl Interpreter {
             waiting: VecDeque::new(),
             compiled: FxHashMap::default(),
             own_thread: None,
-            cpu_ns: (hello.from_start.then_some(0), 0),
             latest_us: start_us,
             finished: false,
             channel,
@@ -190,9 +187,10 @@ impl Interpreter {
         self.finish_survivors(context);
         self.finish_heap(context);
         let seen_us = self.subject.finish(&mut context.out);
-        let missed_ms = self.cpu_us().saturating_sub(seen_us + seen_us / 20) / 1000;
+        let missed_ms = self.subject.cpu_us().saturating_sub(seen_us + seen_us / 20) / 1000;
         if missed_ms >= 20 {
-            let (pid, missed_ms) = (self.subject.process.pid, (self.cpu_us() - seen_us) / 1000);
+            let (pid, missed_ms) =
+                (self.subject.process.pid, (self.subject.cpu_us() - seen_us) / 1000);
             context.warnings.push(format!("Process {pid} used {missed_ms} ms of CPU time on threads that ended before they were seen."));
         }
     }
@@ -230,10 +228,6 @@ impl Interpreter {
                 "Process {pid} ended before it could list its heap. To take the snapshot earlier, end the recording with `-d`."
             )),
         }
-    }
-
-    fn cpu_us(&self) -> u64 {
-        self.cpu_ns.1.saturating_sub(self.cpu_ns.0.unwrap_or(0)) / 1000
     }
 
     fn recording_ns(&self, agent_ns: u64) -> u64 {
@@ -278,9 +272,8 @@ impl Interpreter {
                 self.counts.forget_ended();
             }
             Message::Reading { cpu_ns, resident_bytes } => {
-                self.cpu_ns = (self.cpu_ns.0.or(Some(cpu_ns)), cpu_ns);
                 self.tasks.iter_mut().for_each(|tasks| tasks.flush(out, time_us));
-                let reading = self.subject.reading(time_us, self.cpu_us(), resident_bytes);
+                let reading = self.subject.reading(time_us, cpu_ns, resident_bytes);
                 out.batch
                     .readings
                     .push(Reading { heap_bytes: self.folder.heap_bytes(), ..reading });

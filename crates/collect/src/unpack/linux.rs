@@ -88,6 +88,10 @@ pub fn private_folder() -> Result<PathBuf, UnpackError> {
     Ok(view.place(&format!("flarewalk-{}", view.user), 0o700)?.path)
 }
 
+pub fn create(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(folder)
+}
+
 /// Whether a path will lead to the same folder after this process has ended.
 pub fn is_lasting(folder: &Path) -> bool {
     let above = folder.parent().and_then(|parent| Folder::open("/".as_ref(), parent).ok());

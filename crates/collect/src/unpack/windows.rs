@@ -33,3 +33,5 @@ pub fn seal(_: &File) -> io::Result<()> {
 pub fn is_lasting(_folder: &Path) -> bool {
     true
 }
+
+pub use std::fs::create_dir_all as create;

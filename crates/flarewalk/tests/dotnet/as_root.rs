@@ -136,12 +136,12 @@ fn where_only_an_open_temp_folder_is_writable_a_swap_does_not_reach_the_target()
         let as_nobody = format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups");
         let swap = "cd $TMPDIR; for f in flarewalk-*; do mv $f moved; mkdir $f; done";
         let record = format!(
-            "{flarewalk} record -o {}/x -- sh -c '{swap}; {app} exceptions 10'",
+            "{flarewalk} record -o {}/x -- sh -c '{swap}; {app} exceptions 80'",
             out.display()
         );
         let script = format!("{read_only}; {writable}; exec {as_nobody} {record}");
         sandbox.run(&["unshare", "--mount", "sh", "-ec", &script]).success();
         assert!(temp.join("moved").exists());
-        assert_eq!(Profile::open(&out.join("x")).exceptions.len(), 110);
+        assert_eq!(Profile::open(&out.join("x")).exceptions.len(), 180);
     });
 }

@@ -73,11 +73,11 @@ fn both_load_whichever_names_a_start_script_or_the_environment_gives_it() {
             let script = format!("{before} {flarewalk} record -o {file} -- env {in_script} \"$@\"");
             let line = [
                 ["sh", "-c", &script, "sh"].map(String::from).to_vec(),
-                dotnet.scenario("exceptions 10"),
+                dotnet.scenario("exceptions 80"),
             ];
             let Recorded { run, profile } = sandbox.recorded(&mut sandbox.command(&line.concat()));
             assert!(run.number("apm_modules") > 0, "{script}");
-            assert_eq!(profile.exceptions.len(), 110, "{script}");
+            assert_eq!(profile.exceptions.len(), 180, "{script}");
         }
     });
 }

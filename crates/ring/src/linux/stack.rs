@@ -16,7 +16,7 @@ const FOREIGN_STACK_BYTES: u64 = 64 << 10;
 const MAIN_STACK_BYTES: u64 = 128 << 20;
 
 /// Every version's descriptor is longer, and has the stack's bounds within this many words.
-const DESCRIPTOR_WORDS: usize = 256;
+pub const DESCRIPTOR_WORDS: usize = 256;
 const DESCRIPTOR_ALIGNMENT: usize = 64;
 /// The word whose lower half is the thread's id.
 const ID_WORD: u64 = 0x2D0 / 8;
@@ -32,8 +32,8 @@ fn main_stack() -> Range<u64> {
     top.saturating_sub(MAIN_STACK_BYTES)..top
 }
 
-/// Empty if the descriptor does not tell.
-fn stack_below(descriptor: u64, words: &[u64]) -> Range<u64> {
+/// The stack of the thread whose descriptor starts with these words. Empty if they do not tell.
+pub fn stack_below(descriptor: u64, words: &[u64]) -> Range<u64> {
     let ends_above = |pair: &&[u64]| {
         let above = pair[0].wrapping_add(pair[1]).wrapping_sub(descriptor);
         pair[1] < pair[0] && pair[0] < descriptor && (2048..16384).contains(&above)

@@ -1,7 +1,7 @@
 //! The start and the end of a launched command.
 
 use super::Signals;
-use crate::{Problem, ptrace};
+use crate::{Problem, tracer};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -23,7 +23,7 @@ pub(crate) fn spawn(
 
 /// Its exit code, or 128 plus the signal that killed it. `None` while it runs.
 pub(crate) fn exit_code(child: &mut Child) -> Option<i32> {
-    ptrace::has_exited(child.id()).then_some(())?;
+    tracer::has_exited(child.id()).then_some(())?;
     match child.try_wait() {
         Ok(status) => {
             status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))

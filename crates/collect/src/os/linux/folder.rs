@@ -12,6 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 pub(crate) const OTHERS_WRITE: u32 = 0o022;
+const WORLD_WRITE: u32 = 0o002;
 const STICKY: u32 = 0o1000;
 /// As in the kernel.
 const MAX_LINKS: usize = 40;
@@ -78,7 +79,10 @@ impl Folder {
     pub fn is_guarded(&self, user: u32) -> bool {
         let trusted = [self.levels[0].1.uid(), 0, geteuid().as_raw(), user];
         self.levels.iter().all(|(_, found)| {
-            let closed = found.mode() & OTHERS_WRITE == 0 || found.mode() & STICKY != 0;
+            // Many systems give each user a group of their own, with the same number.
+            let own_group = found.gid() == found.uid() && found.uid() != 0;
+            let writers = found.mode() & if own_group { WORLD_WRITE } else { OTHERS_WRITE };
+            let closed = writers == 0 || found.mode() & STICKY != 0;
             closed && trusted.contains(&found.uid())
         })
     }
@@ -114,7 +118,7 @@ mod tests {
         let set =
             |name, mode| fs::set_permissions(root.path().join(name), Permissions::from_mode(mode));
         set("", 0o755).and(set("a/b", 0o700)).unwrap();
-        for (mode, guarded) in [(0o755, true), (0o1777, true), (0o777, false), (0o2775, false)] {
+        for (mode, guarded) in [(0o755, true), (0o1777, true), (0o777, false), (0o2777, false)] {
             set("a", mode).unwrap();
             assert_eq!(Folder::open(root.path(), "/a/b".as_ref()).unwrap().is_guarded(0), guarded);
         }

@@ -12,7 +12,7 @@ mod signals;
 pub(crate) use child::{exit_code, is_crash, spawn};
 pub(crate) use pacer::Pacer;
 pub use process::command_of;
-pub(crate) use process::{Process, RuntimeStream};
+pub(crate) use process::{Process, RuntimeStream, field};
 pub(crate) use shared_ring::SharedRing;
 pub use signals::release_signals;
 pub(crate) use signals::{Heard, Signals};
@@ -59,9 +59,9 @@ pub(crate) fn space(
 
 /// The checks of what only some uses need.
 pub(crate) fn optional_checks() -> Vec<Check> {
-    let perf = perf::try_on(0)
-        .map_err(io::Error::from)
-        .map(|()| "allowed, so --rate can exceed the kernel's tick".into());
+    let perf = perf::try_on(0).map_err(io::Error::from).map(|()| {
+        "allowed, so no thread is stopped, and --rate can exceed the kernel's tick".into()
+    });
     let ptrace = may_ptrace().then(|| "allowed, so native programs can be attached to".into());
     vec![
         Check { topic: "perf events", result: perf.map_err(Problem::PerfDenied), optional: true },
@@ -71,11 +71,6 @@ pub(crate) fn optional_checks() -> Vec<Check> {
 
 pub(crate) fn ptrace_exists() -> Result<(), Problem> {
     Ok(())
-}
-
-/// How a process without a runtime would be recorded.
-pub(crate) fn native_check() -> Result<String, Problem> {
-    may_ptrace().then(|| "none, so it is sampled with ptrace".into()).ok_or(Problem::PtraceDenied)
 }
 
 /// Every system call that the agent makes and a runtime may not, apart from those in [`Terms`].

@@ -1,6 +1,7 @@
-//! Programs without a .NET runtime are sampled with ptrace, which Windows lacks.
+//! Programs without a .NET runtime are sampled with perf events or ptrace, which Windows lacks.
 
 use super::Process;
+use crate::checks::Check;
 use crate::recorder::Source;
 use crate::{Options, Problem};
 
@@ -8,8 +9,8 @@ pub(crate) fn ptrace_exists() -> Result<(), Problem> {
     Err(Problem::NoPtrace)
 }
 
-pub(crate) fn native_check() -> Result<String, Problem> {
-    Err(Problem::NotDotnet)
+pub(crate) fn checks(_pid: u32) -> Vec<Check> {
+    vec![Check { topic: "runtime", result: Err(Problem::NotDotnet), optional: false }]
 }
 
 pub(crate) fn attach(process: &Process, _: &Options) -> Result<Box<dyn Source>, Problem> {

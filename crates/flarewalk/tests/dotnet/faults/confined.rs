@@ -117,7 +117,7 @@ fn an_undumpable_programs_sleep_is_not_charged_to_running_code() {
     with_one_runtime(|dotnet, sandbox| {
         let user = Unprivileged::new(dotnet, sandbox);
         for filter in ["", "deny 310 "] {
-            let words = format!("flarewalk record -o FILE -- {filter}app confined undumpable");
+            let words = format!("{filter}flarewalk record -o FILE -- app confined undumpable");
             let Recorded { run, profile } = sandbox.recorded(&mut user.command(sandbox, &words));
             let duty = profile.thread("Duty").id;
             let unknown = |sample: &flarewalk_recording::Sample| {

@@ -6,7 +6,6 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::Pid;
 use std::mem::MaybeUninit;
-use std::time::{Duration, Instant};
 
 /// Why a traced thread stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,15 +21,15 @@ pub enum Stop {
 }
 
 /// Waits until the one thread that this thread traces has stopped. `None` if it died instead.
-/// For the first `spin` it does not sleep, because waking up would take longer than the sample.
+/// It calls `meanwhile` for as long as that returns true, and then sleeps.
 ///
 /// The report is only looked at. Consuming a stop would lose its signal if the profiler were then
 /// killed, and consuming a death could take an exit code from whoever launched the target.
-pub fn wait_for_stop(spin: Duration) -> Option<(Pid, Stop)> {
+pub fn wait_for_stop(mut meanwhile: impl FnMut() -> bool) -> Option<(Pid, Stop)> {
     let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
-    let sleep_from = Instant::now() + spin;
+    let mut polling = true;
     let (code, thread, status) = loop {
-        let flags = if Instant::now() < sleep_from { flags | libc::WNOHANG } else { flags };
+        let flags = if polling { flags | libc::WNOHANG } else { flags };
         let mut report = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: `report` is valid for writes, and is then zero or describes a child.
         let (failed, found) = unsafe {
@@ -44,6 +43,7 @@ pub fn wait_for_stop(spin: Duration) -> Option<(Pid, Stop)> {
         if found.1 != 0 {
             break found;
         }
+        polling = meanwhile();
     };
     let stop = match (status >> 8, status & 0xff) {
         (libc::PTRACE_EVENT_EXIT, _) => Stop::Exit,
@@ -61,6 +61,25 @@ pub fn detach(thread: Pid, stop: Stop) -> nix::Result<()> {
     // SAFETY: this request reads and writes no memory.
     Errno::result(unsafe { libc::ptrace(libc::PTRACE_DETACH, thread.as_raw(), 0_usize, signal) })
         .map(drop)
+}
+
+/// The protocol of a socket, such as `TCP`, from its link in `/proc`.
+pub fn protocol_of(path: &str) -> Option<String> {
+    let (path, mut name) = (std::ffi::CString::new(path).ok()?, [0_u8; 32]);
+    // SAFETY: both strings end with a zero, and the kernel stays within the size given.
+    let len = unsafe {
+        libc::getxattr(
+            path.as_ptr(),
+            c"system.sockprotoname".as_ptr(),
+            name.as_mut_ptr().cast(),
+            name.len(),
+        )
+    };
+    Some(
+        String::from_utf8_lossy(name.get(..len.try_into().ok()?)?)
+            .trim_end_matches('\0')
+            .to_owned(),
+    )
 }
 
 /// An address just above a thread's stack: glibc keeps the robust list in the descriptor there.
@@ -84,6 +103,12 @@ pub fn wake_promptly() {
             libc::syscall(libc::SYS_sched_setattr, 0, attributes.as_ptr(), 0);
         }
     }
+}
+
+/// How many descriptors each of their heavy users may hold.
+pub fn descriptor_share() -> usize {
+    use nix::sys::resource::{Resource, getrlimit};
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft as usize / 4)
 }
 
 /// The CPU time of the calling thread.

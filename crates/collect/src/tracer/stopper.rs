@@ -1,40 +1,50 @@
-//! Takes one sample of a running thread: seize, interrupt, copy, detach.
+//! Where there are no perf events, takes one sample of a running thread: seize, interrupt, copy, detach.
 //!
 //! A thread is traced only for that moment. The rest of the time its signals do not pass through
 //! the profiler, set-uid programs keep their rights, and a debugger can attach. Each stop in
 //! progress has a thread of its own here, so a target that is slow to stop delays no other, and
 //! when that thread or the whole profiler ends, the kernel lets the target go.
 
+use super::deep::Piece;
 use super::os::{self, Stop};
 use super::resume;
 use super::task::{Counts, State, Task};
+use crate::os::seccomp::Filter;
 use flarewalk_ring::Capture;
 use nix::errno::Errno;
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 const MOST_AT_ONCE: usize = 256;
 const LONGEST_SPIN: Duration = Duration::from_micros(60);
 const STOPPER_STACK_BYTES: usize = 256 << 10;
 
+static MAY_TRACE: LazyLock<bool> = LazyLock::new(|| Filter::own().is_safe(&[libc::SYS_ptrace]));
+
 pub struct Request {
     pub process: u32,
     pub task: Arc<Task>,
-    pub stack_tops: [u64; 2],
+    /// The main thread's.
+    pub stack_base: u64,
+    /// The thread's own, or empty if that is not known.
+    pub stack: std::ops::Range<u64>,
     /// The core that it last ran on.
     pub core: u64,
 }
 
 pub struct Sample {
     pub capture: Capture,
-    pub stack: Vec<u8>,
+    pub stack: Piece,
     pub counts: Counts,
     /// It had just woken and was waiting for a core, so this is not where it spends CPU time.
     pub waking: bool,
+    /// How long it took to complete the call that the stop had cut short.
+    pub completion: Duration,
 }
 
 pub enum Miss {
@@ -51,11 +61,17 @@ pub type Outcome = (Request, Result<Sample, Miss>);
 pub struct Stoppers<T> {
     idle: Arc<Mutex<Vec<Sender<Request>>>>,
     outcomes: Sender<T>,
+    give_up: Arc<AtomicBool>,
 }
 
 impl<T: From<Outcome> + Send + 'static> Stoppers<T> {
     pub fn new(outcomes: Sender<T>) -> Self {
-        Self { idle: Arc::default(), outcomes }
+        Self { idle: Arc::default(), outcomes, give_up: Arc::default() }
+    }
+
+    /// Has the calls that are still being completed return with what they have done so far.
+    pub fn give_up(&self) {
+        self.give_up.store(true, Ordering::Relaxed);
     }
 
     /// Whether the request was taken, in which case an outcome follows.
@@ -69,10 +85,10 @@ impl<T: From<Outcome> + Send + 'static> Stoppers<T> {
 
     fn start(&self, mut request: Request) -> bool {
         let (idle, outcomes) = (Arc::downgrade(&self.idle), self.outcomes.clone());
+        let give_up = self.give_up.clone();
         let serve = move || {
-            let mut buffer = vec![1; 64 << 10];
             loop {
-                let sample = sample(&request, &mut buffer);
+                let sample = sample(&request, &give_up);
                 // Ending this thread is the one way to hand a dead tracee back to its parent.
                 let idle = idle.upgrade().filter(|_| !matches!(sample, Err(Miss::Died)));
                 let (sender, next) = mpsc::channel();
@@ -90,7 +106,10 @@ impl<T: From<Outcome> + Send + 'static> Stoppers<T> {
     }
 }
 
-fn sample(request: &Request, buffer: &mut Vec<u8>) -> Result<Sample, Miss> {
+fn sample(request: &Request, give_up: &AtomicBool) -> Result<Sample, Miss> {
+    if !*MAY_TRACE {
+        return Err(Miss::Refused);
+    }
     let task = &request.task;
     let before = task.counts().ok_or(Miss::NotRunning)?;
     if !matches!(task.state(), State::Running) {
@@ -103,24 +122,34 @@ fn sample(request: &Request, buffer: &mut Vec<u8>) -> Result<Sample, Miss> {
         Err(_) if task.is_zombie() => return Err(Miss::NotRunning),
         Err(_) => return Err(Miss::Refused),
     }
-    // On this same core, it cannot stop until this thread sleeps.
+    // Waking up would take longer than the sample. On this same core, though, it cannot stop until
+    // this thread sleeps.
     let spin = if request.core == os::own_core() { Duration::ZERO } else { LONGEST_SPIN };
     ptrace::interrupt(thread).map_err(|_| Miss::Died)?;
     // The id changes if the thread was in `execve`.
-    let (thread, stop) = os::wait_for_stop(spin).ok_or(Miss::Died)?;
+    let sleep_from = Instant::now() + spin;
+    let (thread, stop) = os::wait_for_stop(|| Instant::now() < sleep_from).ok_or(Miss::Died)?;
 
     // The target stands still from here to the detach.
     let registers = ptrace::getregs(thread).map_err(|_| Miss::Died)?;
-    let stop = resume::mend(task, thread, stop, &registers).ok_or(Miss::Died)?;
+    let (stop, completion) =
+        resume::mend(task, thread, stop, &registers, give_up).ok_or(Miss::Died)?;
     let counts = task.counts();
     let capture = capture(&registers, counts.unwrap_or_default());
-    let [descriptor, main] = request.stack_tops;
-    let stack = task.copy_stack(&capture, &[descriptor, main, registers.fs_base], buffer);
+    let known = Some(request.stack.clone()).filter(|stack| stack.contains(&capture.sp()));
+    let stack = task.copy_stack(&capture, &known.unwrap_or_else(|| stack_of(request, &registers)));
     os::detach(thread, stop).map_err(|_| Miss::Died)?;
 
     let counts = counts.filter(|_| stop != Stop::Exit).ok_or(Miss::NotRunning)?;
     let waking = counts.turns != before.turns && is_wait(registers.orig_rax as i64);
-    Ok(Sample { capture, stack: stack.to_vec(), counts, waking })
+    Ok(Sample { capture, stack, counts, waking, completion })
+}
+
+fn stack_of(request: &Request, registers: &user_regs_struct) -> std::ops::Range<u64> {
+    let stack = request.task.stack(registers.rsp, request.stack_base);
+    // musl sets no robust list until it needs one, but its descriptor is above the stack too.
+    let by_descriptor = registers.fs_base.saturating_sub(1 << 30)..registers.fs_base;
+    if stack == (0..0) { by_descriptor } else { stack }
 }
 
 fn capture(r: &user_regs_struct, counts: Counts) -> Capture {

@@ -1,28 +1,37 @@
 //! The code that a process has mapped, kept up to date from outside.
 
 use super::os::own_cpu_ns;
+use super::records::Mapped;
 use super::task::Task;
 use flarewalk_protocol::Library;
 use flarewalk_ring::linux::now_ns;
 use flarewalk_stacks::native::Elf;
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 
 /// The list is read again only after this many times the CPU time that reading it took.
 const REST_FACTOR: u64 = 50;
 /// Linkers put the program headers and the build id at the very start of a file.
-const HEADER_BYTES: usize = 4096;
+const HEADER_BYTES: u64 = 4096;
 
 #[derive(Default)]
 pub struct Libraries {
     /// What each executable line of `maps` stands for. Generated code has no library.
-    known: HashMap<String, Mapping>,
+    known: HashMap<String, Option<Library>>,
     fresh_until_ns: u64,
     /// Whether anything has happened since the last reading that could have loaded a library.
     pub suspect: bool,
     pub version: Version,
     /// Whether a .NET host or runtime is among them.
     pub dotnet: bool,
+    /// Whether one has been unloaded, so that another can take its addresses.
+    pub churning: bool,
+    /// Whether the list that was last told has been changed by perf's records since.
+    overtaken: bool,
+    /// The executable ranges, in order.
+    code: Vec<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,25 +40,45 @@ pub struct Version {
     pub changes: u64,
 }
 
-struct Mapping {
-    start: u64,
-    end: u64,
-    library: Option<Library>,
-}
-
 struct Line<'a> {
     start: u64,
     end: u64,
     executable: bool,
     offset: u64,
     /// The device and inode.
-    file: (&'a str, &'a str),
+    file: (&'a str, u64),
     path: &'a str,
 }
 
 impl Libraries {
     pub fn expire(&mut self) {
         (self.fresh_until_ns, self.suspect) = (0, true);
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        let after = self.code.partition_point(|&(start, _)| start <= address);
+        after.checked_sub(1).is_some_and(|index| address < self.code[index].1)
+    }
+
+    /// The library that a record of perf tells of. It may be gone by now, so its file is read.
+    pub fn mapped(&mut self, task: &Task, mapped: &Mapped) -> Option<Library> {
+        let path = undeleted(&mapped.path);
+        (self.suspect, self.overtaken) = (true, self.overtaken || mapped.inode != 0);
+        let line = Line {
+            start: mapped.start,
+            end: mapped.end,
+            executable: true,
+            offset: mapped.offset,
+            file: ("", mapped.inode),
+            path,
+        };
+        describe(&line, header_on_disk(task, &line)?)
+    }
+
+    pub fn executed(&mut self) {
+        self.expire();
+        self.known.clear();
+        (self.overtaken, self.churning) = (true, false);
     }
 
     /// Whether none has ever been an x86-64 file. One reading can fail by meeting an exit.
@@ -59,7 +88,7 @@ impl Libraries {
 
     /// The libraries, with the program first, if they have changed. `pc` is known to be code.
     pub fn refresh(&mut self, task: &Task, pc: Option<u64>) -> Option<Vec<Library>> {
-        let mapped = |pc| self.known.values().any(|known| (known.start..known.end).contains(&pc));
+        let mapped = |pc| self.is_code(pc);
         if (!self.suspect || now_ns() < self.fresh_until_ns) && pc.is_none_or(mapped) {
             return None;
         }
@@ -71,6 +100,7 @@ impl Libraries {
         let maps = String::from_utf8_lossy(&maps);
         let mut old = std::mem::take(&mut self.known);
         let mut changed = false;
+        self.code.clear();
         let mut file_start: Option<Line> = None;
         for (text, line) in maps.lines().filter_map(|text| Some((text, parse(text)?))) {
             if line.executable {
@@ -80,19 +110,31 @@ impl Libraries {
                 };
                 self.dotnet |= is_dotnet(line.path);
                 // Another try is due if the loader was half-way through it last time.
-                let same = old.remove_entry(text).filter(|(_, known)| known.library.is_some());
+                let same = old.remove_entry(text).filter(|(_, known)| known.is_some());
                 let (text, mapping) = same.unwrap_or_else(|| {
-                    let library = describe(task, &line, header);
+                    // From memory, they are right even if the file has been replaced.
+                    let in_memory = || {
+                        Some(task.copy(header..header + HEADER_BYTES).bytes)
+                            .filter(|bytes| !bytes.is_empty())
+                    };
+                    let bytes = line
+                        .path
+                        .starts_with(['/', '['])
+                        .then(|| in_memory().or_else(|| header_on_disk(task, &line)));
+                    let library = bytes.flatten().and_then(|bytes| describe(&line, bytes));
                     changed |= library.is_some();
-                    (text.to_owned(), Mapping { start: line.start, end: line.end, library })
+                    (text.to_owned(), library)
                 });
+                self.code.push((line.start, line.end));
                 self.known.insert(text, mapping);
             }
             if line.offset == 0 && !line.path.is_empty() {
                 file_start = Some(line);
             }
         }
-        changed |= old.values().any(|gone| gone.library.is_some());
+        let unloaded = old.values().any(Option::is_some);
+        self.churning |= unloaded;
+        changed |= unloaded | std::mem::take(&mut self.overtaken);
         self.suspect = false;
         self.version.readings += 1;
         self.version.changes += u64::from(changed);
@@ -102,8 +144,7 @@ impl Libraries {
     fn list(&self, task: &Task) -> Vec<Library> {
         let program = fs::read_link(task.path("exe")).unwrap_or_default();
         let program = program.to_string_lossy();
-        let mut list: Vec<_> =
-            self.known.values().filter_map(|known| known.library.clone()).collect();
+        let mut list: Vec<_> = self.known.values().flatten().cloned().collect();
         list.sort_by_key(|library| (library.path != undeleted(&program), library.start));
         list
     }
@@ -118,7 +159,7 @@ fn parse(text: &str) -> Option<Line<'_>> {
         end: hex(end)?,
         executable: fields.next()?.contains('x'),
         offset: hex(fields.next()?)?,
-        file: (fields.next()?, fields.next()?),
+        file: (fields.next()?, fields.next()?.parse().ok()?),
         path: undeleted(fields.next().unwrap_or_default().trim_start()),
     })
 }
@@ -127,16 +168,26 @@ fn undeleted(path: &str) -> &str {
     path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
-/// The headers come from memory, so they are right even if the file has been replaced.
-fn describe(task: &Task, line: &Line, header: u64) -> Option<Library> {
+/// `None` if the path no longer leads to the file that is mapped.
+fn header_on_disk(task: &Task, line: &Line) -> Option<Vec<u8>> {
+    if line.path == "[vdso]" {
+        return flarewalk_stacks::vdso();
+    }
+    let is_it = |path: &String| {
+        fs::metadata(path).is_ok_and(|found| found.is_file() && found.ino() == line.file.1)
+    };
+    let path = [task.path("root") + line.path, line.path.to_owned()].into_iter().find(is_it)?;
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(HEADER_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
+fn describe(line: &Line, header: Vec<u8>) -> Option<Library> {
     let path = match line.path {
         "[vdso]" => "linux-vdso.so.1",
         path if path.starts_with('/') => path,
         _ => return None,
     };
-    let mut bytes = vec![0; HEADER_BYTES];
-    task.read_memory(header, &mut bytes);
-    let elf = Elf::from_bytes(bytes).ok()?;
+    let elf = Elf::from_bytes(header).ok()?;
     Some(Library {
         path: path.to_owned(),
         bias: elf.bias(line.start, line.offset)?,

@@ -1,0 +1,132 @@
+//! Hides a stop from the system call that it cut into.
+//!
+//! Only a thread that is running is stopped, but it may be running in the kernel, or about to
+//! enter it. The kernel restarts most calls by itself. This mends the ones that it does not.
+
+use super::os::{self, Stop};
+use super::task::Task;
+use super::transfer::{self, Call};
+use crate::os::field;
+use nix::libc::{self, user_regs_struct};
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+/// The kernel's own codes for a call that was interrupted before it had done anything.
+const ERESTARTSYS: i64 = 512;
+const ERESTARTNOHAND: i64 = 514;
+const SYSCALL_BYTES: u64 = 2;
+/// The pause between two looks at a call in progress grows from the first to the second.
+const PAUSES: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(5));
+
+/// Leaves the thread ready to be detached. Returns the stop that it is then in, and how long its
+/// call took to complete. `None` if it died.
+pub fn mend(
+    task: &Task,
+    thread: Pid,
+    stop: Stop,
+    registers: &user_regs_struct,
+    give_up: &AtomicBool,
+) -> Option<(Stop, Duration)> {
+    let (call, result) = (registers.orig_rax as i64, registers.rax as i64);
+    // `epoll_wait`, `sigtimedwait` and sockets with a timeout. A real signal still gives EINTR.
+    // `close` has done its work even when it says so.
+    if call >= 0 && call != libc::SYS_close && result == -i64::from(libc::EINTR) {
+        let restart = user_regs_struct { rax: -ERESTARTNOHAND as u64, ..*registers };
+        ptrace::setregs(thread, restart).ok()?;
+    }
+    let cut_by_us = stop == Stop::Trap || is_ignored_signal(task, stop);
+    match transfer::rest(task, registers).filter(|_| cut_by_us) {
+        Some(rest) => {
+            let began = Instant::now();
+            let completion = Completion { task, thread, first: registers, give_up };
+            Some((completion.run(rest)?, began.elapsed()))
+        }
+        None => Some((stop, Duration::ZERO)),
+    }
+}
+
+/// Whether it is a signal that reaches the thread only because it is traced.
+fn is_ignored_signal(task: &Task, stop: Stop) -> bool {
+    let Stop::Signal(signal) = stop else { return false };
+    let status = std::fs::read(task.path("status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let is_in = |name| {
+        let mask = field(&status, name).and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    };
+    let harmless = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+    is_in("SigIgn") || harmless && !is_in("SigCgt")
+}
+
+/// Has a thread make the calls that transfer the rest, and makes all of them look like the first.
+struct Completion<'a> {
+    task: &'a Task,
+    thread: Pid,
+    first: &'a user_regs_struct,
+    give_up: &'a AtomicBool,
+}
+
+impl Completion<'_> {
+    fn run(&self, rest: Vec<Call>) -> Option<Stop> {
+        let (mut whole, mut stop) = (*self.first, Stop::Trap);
+        'rest: for mut call in rest {
+            while call.len() > 0 {
+                let result;
+                (stop, result) = self.make(&call)?;
+                match result {
+                    Some(done @ 1..) => {
+                        whole.rax += done as u64;
+                        call.advance(done as u64);
+                    }
+                    // The next try meets the signal that interrupted this one.
+                    Some(error) if -error == ERESTARTSYS || -error == i64::from(libc::EINTR) => {}
+                    _ => break 'rest,
+                }
+            }
+        }
+        ptrace::setregs(self.thread, whole).ok()?;
+        Some(stop)
+    }
+
+    /// There is no result if something came first that has the right to cut the transfer short.
+    fn make(&self, call: &Call) -> Option<(Stop, Option<i64>)> {
+        let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
+        let (rip, rax) = (self.first.rip - SYSCALL_BYTES, call.number as u64);
+        let again = user_regs_struct {
+            rip,
+            rax,
+            orig_rax: u64::MAX,
+            rdi,
+            rsi,
+            rdx,
+            r10,
+            r8,
+            r9,
+            ..*self.first
+        };
+        ptrace::setregs(self.thread, again).ok()?;
+        let mut stop = self.run_to_next_stop()?;
+        while is_ignored_signal(self.task, stop) {
+            stop = self.run_to_next_stop()?;
+        }
+        if stop != Stop::SystemCall {
+            return Some((stop, None));
+        }
+        let stop = self.run_to_next_stop()?;
+        let result = ptrace::getregs(self.thread).ok()?.rax as i64;
+        let given_up = self.give_up.load(Ordering::Relaxed) && result < 0;
+        Some((stop, (stop == Stop::SystemCall && !given_up).then_some(result)))
+    }
+
+    fn run_to_next_stop(&self) -> Option<Stop> {
+        ptrace::syscall(self.thread, None).ok()?;
+        let began = Instant::now();
+        let meanwhile = || {
+            std::thread::sleep((began.elapsed() / 50).clamp(PAUSES.0, PAUSES.1));
+            !(self.give_up.load(Ordering::Relaxed) && ptrace::interrupt(self.thread).is_ok())
+        };
+        os::wait_for_stop(meanwhile).map(|(_, stop)| stop)
+    }
+}
