@@ -26,6 +26,7 @@ pub fn configure(sampled: Option<bool>, track_survivors: bool, throws: bool) {
 }
 
 pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
+    os::raised_event();
     let Some(info) = runtime::in_callback().filter(|_| os::is_recording()) else { return };
     match providers::identify(info, provider) {
         Known::Runtime => from_runtime(info, event, payload),

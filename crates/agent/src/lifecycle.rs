@@ -68,6 +68,7 @@ pub fn launched(info: Option<Info>) -> HResult {
         runtime::close_if(|_| true);
         return CANCEL_ACTIVATION;
     }
+    os::spare_address_space();
     let stay = resident || slot() == Slot::Notification;
     if os::spawn(move || serve(session, stay)).is_err() {
         shutdown();

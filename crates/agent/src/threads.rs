@@ -43,6 +43,7 @@ struct Exit;
 
 impl Drop for Exit {
     fn drop(&mut self) {
+        os::end_exit_turn();
         if os::is_recording()
             && !os::other_threads_were_killed()
             && let Some(session) = session::current()

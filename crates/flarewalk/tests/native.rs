@@ -17,7 +17,7 @@ fn cpu_and_wall_time_go_where_they_were_spent() {
     let recorded = sandbox.record("", &["./split", "2500"]);
     let (run, profile) = (recorded.run, recorded.profile);
     assert_eq!(profile.processes.len(), 1);
-    assert_eq!(profile.processes[0].engine(), Engine::Ptrace);
+    assert_eq!(profile.processes[0].engine(), Engine::PerfEvents);
     profile.assert_whole_stacks();
     assert_near("CPU time", profile.target_cpu_us(), run.number("cpu_us"), 0.03);
 
@@ -221,11 +221,14 @@ fn duration_and_rate_set_the_length_and_the_period() {
 }
 
 #[test]
-fn a_process_that_a_debugger_has_is_refused_with_the_cure() {
+fn a_process_that_a_debugger_has_is_sampled_but_not_with_ptrace() {
     let sandbox = build("gcc -O2 -pthread -o bystander bystander.c");
     let mut debugger = sandbox.command(&["./bystander", "traced"]).start();
-    let words = format!("record -o {} -p {}", Sandbox::FILE, debugger.ready());
-    assert_says(&sandbox.flarewalk(&words).run().refusal(), "detach that debugger");
+    let words = format!("record -o {} -d 300ms -p {}", Sandbox::FILE, debugger.ready());
+    let refusal = sandbox.flarewalk(&format!("{words} --engine ptrace")).run().refusal();
+    assert_says(&refusal, "detach that debugger");
+    sandbox.flarewalk(&words).run().success();
+    sandbox.profile().assert_ran(&["spinner", "work"], 20);
 }
 
 #[test]
@@ -240,7 +243,7 @@ fn a_script_gets_the_agent_for_dotnet_and_the_tracer_for_the_rest() {
             named.map(|process| process.engine()).collect()
         };
         assert_eq!(engines("dotnet"), [Engine::CpuTimer]);
-        assert_eq!(engines("split"), [Engine::Ptrace]);
+        assert_eq!(engines("split"), [Engine::PerfEvents]);
 
         for (flags, engine) in [("", Engine::CpuTimer), ("--engine ptrace", Engine::Ptrace)] {
             let profile = sandbox.record(flags, &dotnet.scenario("hello")).profile;

@@ -4,7 +4,7 @@ mod native_programs;
 mod scale;
 mod support;
 
-use native_programs::{build, serve};
+use native_programs::{ENGINES, build, serve};
 use nix::sys::signal::Signal;
 use std::fs;
 use std::time::Duration;
@@ -13,12 +13,16 @@ use support::{Launch, Recorded, Sandbox, assert_says, binary, eventually};
 /// A high rate makes each race likely.
 const OFTEN: &str = "--rate 4000";
 
+/// Returns the recording with ptrace.
 fn unharmed(mode: &str) -> Recorded {
     let sandbox = build("gcc -O2 -pthread -o bystander bystander.c");
-    let recorded = sandbox.record(OFTEN, &["./bystander", mode]);
-    assert_eq!(recorded.run.number("faults"), 0);
-    assert!(recorded.profile.samples_in("main").count() > 20, "it was hardly sampled");
-    recorded
+    let [_, with_ptrace] = ENGINES.map(|engine| {
+        let recorded = sandbox.record(&format!("{OFTEN} {engine}"), &["./bystander", mode]);
+        assert_eq!(recorded.run.number("faults"), 0, "{engine}");
+        assert!(recorded.profile.samples_in("main").count() > 20, "it was hardly sampled");
+        recorded
+    });
+    with_ptrace
 }
 
 /// One field of each thread's `/proc` status.
@@ -54,6 +58,11 @@ fn reads_of_endless_devices_are_never_short() {
 }
 
 #[test]
+fn big_transfers_are_never_short() {
+    unharmed("transfers");
+}
+
+#[test]
 fn threads_and_children_can_end_in_any_way_during_a_sample() {
     unharmed("endings");
 }
@@ -68,26 +77,30 @@ fn a_program_can_trace_its_own_children() {
 fn the_exit_code_is_the_programs_however_often_it_is_stopped() {
     let sandbox = Sandbox::new();
     let script = "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; exit 7";
-    for _ in 0..10 {
-        sandbox.recorder(OFTEN, &["sh", "-c", script]).run().exited_with(7);
+    for engine in ENGINES.repeat(5) {
+        sandbox.recorder(&format!("{OFTEN} {engine}"), &["sh", "-c", script]).run().exited_with(7);
     }
 }
 
 #[test]
-fn a_blocked_thread_is_never_woken() {
+fn a_blocked_thread_is_never_woken_and_a_running_one_never_stopped() {
     let (sandbox, mut target) = serve();
     let switches = |pid| each_thread(pid, "voluntary_ctxt_switches");
     eventually("it waits for input", || {
         (each_thread(target.pid(), "State")[0] == "S").then_some(())
     });
-    let before = switches(target.pid());
-    sandbox
-        .flarewalk(&format!("record -o {} -d 500ms -p {}", Sandbox::FILE, target.pid()))
-        .run()
-        .success();
-    let after = switches(target.pid());
-    assert_eq!(before[0], after[0], "the blocked thread");
-    assert_ne!(before[1], after[1], "the running thread");
+    for engine in ENGINES {
+        let before = switches(target.pid());
+        let words = format!("record -o {} -d 500ms -p {} {engine}", Sandbox::FILE, target.pid());
+        sandbox.flarewalk(&words).run().success();
+        let after = switches(target.pid());
+        assert_eq!(before[0], after[0], "the blocked thread");
+        assert_eq!(
+            before[1] == after[1],
+            engine.is_empty(),
+            "only ptrace stops the running thread"
+        );
+    }
     target.finish().success();
 }
 
@@ -96,8 +109,9 @@ fn it_is_never_left_stopped_when_the_profiler_is_killed() {
     let (sandbox, mut target) = serve();
     let signals = [Signal::SIGTERM, Signal::SIGINT].into_iter().chain([Signal::SIGKILL; 10]);
     let mut random = scale::random();
-    for signal in signals.cycle().take(scale::count(24, 200)) {
-        let mut recorder = sandbox.attach(OFTEN, target.pid());
+    for (round, signal) in signals.cycle().take(scale::count(30, 200)).enumerate() {
+        let engine = if round % 5 == 0 { ENGINES[0] } else { ENGINES[1] };
+        let mut recorder = sandbox.attach(&format!("{OFTEN} {engine}"), target.pid());
         // This picks the moment of the kill. It waits for nothing.
         std::thread::sleep(Duration::from_micros(random.u64(..15_000)));
         recorder.signal(signal);
@@ -112,7 +126,7 @@ fn it_is_never_left_stopped_when_the_profiler_is_killed() {
 #[test]
 fn job_control_works_and_a_stopped_program_stays_stopped() {
     let (sandbox, mut target) = serve();
-    let recorder = sandbox.attach(OFTEN, target.pid());
+    let recorder = sandbox.attach(&format!("{OFTEN} --engine ptrace"), target.pid());
     for _ in 0..scale::count(100, 1000) {
         target.signal(Signal::SIGSTOP);
         wait_until_all_are(target.pid(), "State", |state| state == "T");
@@ -148,8 +162,10 @@ fn a_set_uid_child_keeps_its_rights() {
     let recorder =
         "setpriv --reuid=65534 --regid=65534 --clear-groups ./flarewalk record -o tmp/out";
     let script = "for round in $(seq 100); do ./bystander euid; done";
-    let line = format!("{recorder} {OFTEN} -- sh -c");
-    let run = sandbox.run(&Vec::from_iter(line.split(' ').chain([script]))).success();
-    assert_eq!(run.stdout.matches("euid=1\n").count(), 100);
-    assert_says(&run.stderr, "record as root");
+    for engine in ENGINES {
+        let line = format!("{recorder} {OFTEN} {engine} -- sh -c");
+        let run = sandbox.run(&Vec::from_iter(line.split_whitespace().chain([script]))).success();
+        assert_eq!(run.stdout.matches("euid=1\n").count(), 100);
+        assert_says(&run.stderr, "record as root");
+    }
 }

@@ -9,6 +9,7 @@ static class Confined
         {
             case "coroutines": Work.Start("Coroutines", run_coroutines).Join(); break;
             case "descriptors": CountDescriptors(); break;
+            case "exec": WorkAndExec(); break;
             case "exits": EndTogether(4000); break;
             case "multicore-jit": RecordJitProfile(); break;
             case "undumpable":
@@ -40,6 +41,13 @@ static class Confined
         Truth.Say("joined_us", Truth.WallUs - start);
     }
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void WorkAndExec()
+    {
+        Work.Spin(300);
+        execv("./awkward", ["./awkward", "last", null]);
+    }
+
     static void RecordJitProfile()
     {
         System.Runtime.ProfileOptimization.SetProfileRoot(".");
@@ -48,6 +56,7 @@ static class Confined
         System.Runtime.ProfileOptimization.StartProfile(null);
     }
 
+    [DllImport("libc")] static extern int execv(string path, string?[] words);
     [DllImport("libc")] static extern int prctl(int option, long value);
     [DllImport("libcoroutines")] static extern void run_coroutines();
 }

@@ -13,6 +13,7 @@
 #include <sys/random.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -73,6 +74,41 @@ static void reads(void) {
         faults += read(zero, buffer, sizeof buffer) != sizeof buffer;
         faults += buffer[0] || memcmp(buffer, buffer + 1, sizeof buffer - 1);
     }
+}
+
+enum { TRANSFER_BYTES = 4 << 20, TRANSFERS = 48 };
+static unsigned char sent_bytes[TRANSFER_BYTES], received_bytes[TRANSFER_BYTES];
+static int stream[2], pipe_ends[2];
+
+static void *receiver(void *unused) {
+    for (int round = 0; round < TRANSFERS; round++) {
+        memset(received_bytes, 0, TRANSFER_BYTES);
+        if (round % 4 < 2) {
+            for (long done = 0; done < TRANSFER_BYTES;) done += read(pipe_ends[0], received_bytes + done, TRANSFER_BYTES - done);
+        } else if (recv(stream[0], received_bytes, TRANSFER_BYTES, MSG_WAITALL) != TRANSFER_BYTES) {
+            exit(8);
+        }
+        if (memcmp(sent_bytes, received_bytes, TRANSFER_BYTES)) exit(9);
+    }
+    return unused;
+}
+
+// Moves more than a pipe or a socket holds in each call, and counts on moving it all.
+static void transfers(void) {
+    pthread_t thread;
+    struct iovec parts[] = {{sent_bytes, 1000}, {sent_bytes + 1000, TRANSFER_BYTES - 1000}};
+    for (int index = 0; index < TRANSFER_BYTES; index++) sent_bytes[index] = index % 251;
+    if (pipe(pipe_ends) || socketpair(AF_UNIX, SOCK_STREAM, 0, stream)) exit(2);
+    pthread_create(&thread, NULL, receiver, NULL);
+    for (int round = 0; round < TRANSFERS; round++) {
+        work(10000);
+        long done = round % 4 == 0   ? write(pipe_ends[1], sent_bytes, TRANSFER_BYTES)
+                    : round % 4 == 1 ? writev(pipe_ends[1], parts, 2)
+                    : round % 4 == 2 ? send(stream[1], sent_bytes, TRANSFER_BYTES, 0)
+                                     : sendmsg(stream[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
+        if (done != TRANSFER_BYTES) exit(7);
+    }
+    pthread_join(thread, NULL);
 }
 
 // Starts children that ask to be traced, as a debugger does.
@@ -155,6 +191,7 @@ int main(int count, char **words) {
     if (!strcmp(mode, "waits")) waits();
     if (!strcmp(mode, "signals")) signals();
     if (!strcmp(mode, "reads")) reads();
+    if (!strcmp(mode, "transfers")) transfers();
     if (!strcmp(mode, "debugger")) debugger();
     if (!strcmp(mode, "endings")) endings();
     if (!strcmp(mode, "serve")) serve();

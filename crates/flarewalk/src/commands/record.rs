@@ -198,6 +198,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let cure = match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space, or use `-o`",
             ErrorKind::FileTooLarge => "raise `ulimit -f`, or use `--rotate`",
+            #[cfg(unix)]
+            _ if error.raw_os_error() == Some(nix::libc::EMFILE) => "raise `ulimit -n`",
             _ => "name another place with `-o`",
         };
         let _ = writeln!(

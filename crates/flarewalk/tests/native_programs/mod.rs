@@ -1,8 +1,13 @@
 //! Builds the programs in `tests/targets/native`.
 
+#![allow(dead_code, reason = "each test binary uses a part")]
+
 use crate::support::{Launch, Running, Sandbox};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/targets/native");
+
+/// The flags for perf events, and for ptrace.
+pub const ENGINES: [&str; 2] = ["", "--engine ptrace"];
 
 /// Runs each line in a new sandbox, with the sources that it names.
 pub fn build(lines: &str) -> Sandbox {

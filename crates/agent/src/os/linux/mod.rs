@@ -1,5 +1,6 @@
 //! All that is particular to Linux on x86-64.
 
+mod exits;
 mod frames;
 mod hooks;
 mod libraries;
@@ -8,10 +9,11 @@ mod sampling;
 mod stops;
 mod tasks;
 
+pub use exits::{end_exit_turn, raised_event};
 pub use frames::{glance_at_frames, own_stack, walk_frames};
 pub use hooks::{HOOKS, call_hooks};
 pub use libraries::Libraries;
-pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
+pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
 pub use stops::expect_stop;
 pub use tasks::{Task, Tasks, reading};

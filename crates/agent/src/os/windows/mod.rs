@@ -89,3 +89,11 @@ pub fn reach_collector(path: &Path) -> Option<Channel> {
 pub fn may_profile(channel: &Channel) -> bool {
     channel.is_trusted()
 }
+
+/// The loader's lock has threads end one at a time.
+pub fn raised_event() {}
+
+pub fn end_exit_turn() {}
+
+/// A job limits committed memory, and not addresses.
+pub fn spare_address_space() {}

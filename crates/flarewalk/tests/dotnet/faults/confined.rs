@@ -171,6 +171,14 @@ fn a_program_starts_under_any_address_limit_under_which_it_starts_alone() {
 }
 
 #[test]
+fn thousands_of_threads_that_end_together_all_end() {
+    each_runtime(|dotnet, sandbox| {
+        let profile = sandbox.record("", &dotnet.scenario("confined exits")).profile;
+        assert_eq!(profile.threads.iter().filter(|thread| thread.name == "Waiter").count(), 4000);
+    });
+}
+
+#[test]
 fn coroutines_lose_no_samples() {
     with_one_runtime(|dotnet, sandbox| {
         let profile =
