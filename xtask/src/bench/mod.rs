@@ -45,7 +45,7 @@ enum Group {
     Kestrel,
     /// The C# compiler on a large input
     Compiler,
-    /// Hello world
+    /// Hello world, and thousands of threads that end together
     Startup,
     /// The collector's CPU and memory, the target's memory, and the file's size
     Footprint,
@@ -63,7 +63,7 @@ enum Group {
     Heap,
     /// The longest pause on attaching to a large process
     Attach,
-    /// How long a sample stops a native thread, beside gdb and perf
+    /// What a sample costs a native thread, beside gdb and perf
     Native,
     /// The cost of the order hook, and the page faults that an order file saves
     Order,

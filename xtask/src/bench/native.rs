@@ -41,6 +41,7 @@ pub fn stops(rig: &Rig) -> Result<Table> {
     let variants = [
         ("No profiler", Profiler::None, "./pauses".to_owned()),
         ("Flarewalk", Profiler::Flarewalk(""), "./pauses".to_owned()),
+        ("`--engine ptrace`", Profiler::Flarewalk("--engine ptrace"), "./pauses".to_owned()),
         (
             "gdb, `thread apply all bt`",
             Profiler::None,
@@ -48,6 +49,9 @@ pub fn stops(rig: &Rig) -> Result<Table> {
         ),
         ("`perf record --call-graph dwarf`", Profiler::None, format!("{perf} ./pauses")),
     ];
+    // Perf events copy the stack in an interrupt, which costs the thread time but is no stop.
+    let is_stop =
+        |index: usize| variants[index].0.contains("ptrace") || variants[index].0.contains("gdb");
     let mut medians = vec![Series::default(); variants.len()];
     let (mut slow, mut samples) = (medians.clone(), medians.clone());
     let has_perf = rig.samplers.contains(&Profiler::Perf);
@@ -60,18 +64,16 @@ pub fn stops(rig: &Rig) -> Result<Table> {
         slow[index].0.push(session.number("p90_ns")? / 1000.0);
         let lost_us = session.number("lost_ns")? / 1000.0;
         let expected = session.number("length_ns")? / 1e9 * RATE_HZ;
-        samples[index].0.push(if line.starts_with("perf") { expected } else { stops.max(1.0) });
+        samples[index].0.push(if is_stop(index) { stops.max(1.0) } else { expected });
         session.finish().map(|()| lost_us)
     })?;
 
     let header = ["Profiler", "Median stop", "90th percentile", "All time lost, per sample"];
     let mut table = Table::new("A sample of a running native thread", &header);
     for &index in &indices[1..] {
-        let (name, _, line) = &variants[index];
-        // perf copies the stack in an interrupt, which costs the thread time but is no stop.
-        let stop = |series: &Series| {
-            if line.starts_with("perf") { "none".into() } else { series.cell(0, " µs") }
-        };
+        let name = variants[index].0;
+        let stop =
+            |series: &Series| if is_stop(index) { series.cell(0, " µs") } else { "none".into() };
         let extra = lost[index].paired(&lost[0], |own, base| own - base);
         let each = extra.paired(&samples[index], |extra, samples| extra / samples);
         table.row(name, [stop(&medians[index]), stop(&slow[index]), each.cell(0, " µs")]);

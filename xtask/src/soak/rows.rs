@@ -1,11 +1,13 @@
 //! Which tests cover which fault. `docs/safety.md` says what they do.
 
 // A test binary is known by the end of its source's path.
+const AWKWARD: &str = "flarewalk/tests/native_awkward.rs";
 pub const DOTNET: &str = "flarewalk/tests/dotnet/main.rs";
 const EXPORT: &str = "flarewalk/tests/export.rs";
 const FILE: &str = "recording/tests/file.rs";
 const FUZZ: &str = "flarewalk/tests/fuzz/main.rs";
 const NATIVE: &str = "flarewalk/tests/native.rs";
+const OUTPUT: &str = "flarewalk/tests/output_file.rs";
 const RING: &str = "ring/tests/ring.rs";
 const UNNOTICED: &str = "flarewalk/tests/native_unnoticed.rs";
 
@@ -44,7 +46,7 @@ pub const ROWS: &[Row] = &[
         "EINTR",
         &[
             (DOTNET, &["harmless::blocking_calls", "late_signals::the_", "late_signals::an_"]),
-            (UNNOTICED, &["eintr", "never_short", "never_woken"]),
+            (UNNOTICED, &["eintr", "never_woken"]),
         ],
     ),
     row(
@@ -104,6 +106,12 @@ pub const ROWS: &[Row] = &[
         "Big recordings",
         &[(DOTNET, &["size::millions_of_samples"]), (EXPORT, &["twenty_thousand_frames"])],
     ),
+    row("Short transfers", &[(UNNOTICED, &["never_short"])]),
+    row("Filters and limits", &[(DOTNET, &["faults::confined::"])]),
+    row("Another profiler", &[(DOTNET, &["other_profiler::"])]),
+    row("The output file", &[(OUTPUT, &[])]),
+    row("The last collection", &[(DOTNET, &["heap::a_signal_reaches", "heap::what_no_last"])]),
+    row("Awkward native programs", &[(AWKWARD, &[])]),
     row("Privacy", &[(DOTNET, &["faults::privacy::", "the_environment_never_reaches"])]),
     row("Ring and file properties", &[(RING, &[]), (FILE, &[])]),
     row("Fuzzing", &[(FUZZ, &[])]),
