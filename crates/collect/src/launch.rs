@@ -36,6 +36,7 @@ pub(crate) fn start(
     let listener =
         Listener::bind(&socket).map_err(Problem::doing("make a socket in the temp folder"))?;
     let variables = environment::launched(&library, &socket, &options.settings);
+    native::prepare();
     let launched = spawn(words, |command| _ = command.envs(variables))?;
 
     let pid = launched.child.id();

@@ -28,6 +28,11 @@ pub(crate) fn attach(process: &os::Process, options: &Options) -> Result<Box<dyn
     Native::start(process.pid, options, Scope { attached: true, only_ptrace: options.ptrace })
 }
 
+/// A machine's first perf event takes 10 ms or more to open, which must not be the command's first.
+pub(crate) fn prepare() {
+    let _ = os::perf::try_on(0);
+}
+
 /// Follows a command that has just been started. It must be polled after the agents' source.
 pub(crate) fn follow(pid: u32, options: &Options) -> Result<Box<dyn Source>, Problem> {
     Native::start(pid, options, Scope { attached: false, only_ptrace: options.ptrace })

@@ -73,9 +73,9 @@ impl Mapped {
         access: &Access,
         shelf: &Shelf,
     ) -> Self {
-        // A time stamp and a size are too little to tell Windows libraries apart.
-        let place = if cfg!(windows) { library.path.as_bytes() } else { &[] };
-        let key = [&library.build_id, place].concat();
+        // GNU ld gives one id to files that differ only in their symbols, and on Windows the id is
+        // no more than a time stamp and a size.
+        let key = [&library.build_id, library.path.as_bytes()].concat();
         let known = shelf.libraries.borrow().get(&key).cloned();
         let Opened::Native(binary) = known
             .map_or_else(|| open(library, program, access), |known| Opened::Native(Some(known)))

@@ -20,3 +20,5 @@ pub(crate) fn attach(process: &Process, _: &Options) -> Result<Box<dyn Source>, 
 pub(crate) fn follow(_pid: u32, _: &Options) -> Result<Box<dyn Source>, Problem> {
     Err(Problem::NoPtrace)
 }
+
+pub(crate) fn prepare() {}
