@@ -69,11 +69,11 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Engine {
-    /// The agent's timers for .NET, and ptrace for native programs
+    /// The agent's timers for .NET, and perf events or ptrace for native programs
     Auto,
     /// Stop the runtime for each sample. Portable, but biased
     Safepoint,
-    /// Sample from outside, with no agent
+    /// Sample from outside with ptrace, and load no agent
     Ptrace,
 }
 

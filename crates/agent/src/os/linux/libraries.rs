@@ -71,14 +71,22 @@ impl Libraries {
         if loads <= new || before.is_empty() {
             return Vec::new();
         }
-        // One that left and came back looks as if it had stayed, but is now among the last.
+        // One that left and came back looks as if it had stayed, but comes after all that did.
         let unsettled = |(library, since): &&(Library, Instant)| {
-            now - *since < SETTLED || self.fleeting.contains(&library.path)
+            !is_permanent(library)
+                && (now - *since < SETTLED || self.fleeting.contains(&library.path))
         };
-        let last = self.loaded.iter().rev().take(loads - 1).filter(unsettled);
+        let last = self.loaded.iter().rev().take(loads - 1).take_while(unsettled);
         doubtful.extend(last.map(|(library, _)| library.clone()));
         doubtful
     }
+}
+
+/// The agent, and the parts of the runtime that are loaded after it.
+fn is_permanent(library: &Library) -> bool {
+    let name = library.path.rsplit('/').next().unwrap_or_default();
+    (library.start..library.end).contains(&(is_permanent as *const () as u64))
+        || ["libclrjit.", "libclrgc", "libSystem."].iter().any(|start| name.starts_with(start))
 }
 
 unsafe extern "C" fn visit(
