@@ -37,7 +37,7 @@ pub(crate) fn start(
         Listener::bind(&socket).map_err(Problem::doing("make a socket in the temp folder"))?;
     let variables = environment::launched(&library, &socket, &options.settings);
     native::prepare();
-    let launched = spawn(words, |command| _ = command.envs(variables))?;
+    let launched = spawn(words, |command| os::spare_address_space(command.envs(variables)))?;
 
     let pid = launched.child.id();
     let mut sources: Vec<Box<dyn Source>> =

@@ -7,6 +7,8 @@
 //! An agent refuses a collector with another [`STAMP`], so only the stamp's place and that refusal
 //! are a stable format.
 
+#[cfg(target_os = "linux")]
+pub mod arenas;
 mod channel;
 mod code;
 mod heap;

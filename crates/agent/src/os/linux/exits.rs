@@ -8,25 +8,24 @@
 use crate::lock;
 use flarewalk_ring::linux::{current_thread, is_blocked};
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
 
 /// With fewer threads on the list, the search is short and nobody waits.
 const CROWD: usize = 64;
-/// A turn is taken from a thread that sleeps, as in a destructor of the program's, at the first look.
-const LOOK_INTERVAL: Duration = Duration::from_millis(1);
-const MOST_LOOKS: u32 = 200;
+/// How long a turn lasts if its thread sleeps, as in a destructor of the program's, and if it does not.
+const SLEEPING_TURN: Duration = Duration::from_millis(1);
+const LONGEST_TURN: Duration = Duration::from_millis(200);
 
 static LISTED: AtomicUsize = AtomicUsize::new(0);
 /// The process, as a forked child has none of the threads that may hold these locks, and a key
 /// whose destructor runs after all thread-local ones.
 static SETUP: OnceLock<Option<(u32, libc::pthread_key_t)>> = OnceLock::new();
-/// Held by the next in line.
-static QUEUE: Mutex<()> = Mutex::new(());
-static TURN: Mutex<Option<u32>> = Mutex::new(None);
-static TURN_ENDED: Condvar = Condvar::new();
+static LINE: Mutex<Line> = Mutex::new(Line { waiting: BTreeMap::new(), turn: None });
 
 thread_local! {
     static ENTRY: Entry = Entry::new();
@@ -63,19 +62,47 @@ impl Drop for Entry {
     }
 }
 
+struct Line {
+    /// The newest goes first, as another list of the runtime's is searched from that end.
+    waiting: BTreeMap<u32, Thread>,
+    /// Whose it is, and since when.
+    turn: Option<(u32, Instant)>,
+}
+
 fn take_turn() {
-    let _next = lock(&QUEUE);
-    for _ in 0..MOST_LOOKS {
-        let waited =
-            TURN_ENDED.wait_timeout_while(lock(&TURN), LOOK_INTERVAL, |turn| turn.is_some());
-        let holder = *waited.unwrap_or_else(PoisonError::into_inner).0;
-        let stat = holder.map(|id| std::fs::read(format!("/proc/self/task/{id}/stat")));
-        if !matches!(stat, Some(Ok(stat)) if !is_blocked(&String::from_utf8_lossy(&stat))) {
-            break;
-        }
-    }
-    *lock(&TURN) = Some(current_thread());
+    let own = current_thread();
+    let mut line = lock(&LINE);
     HAS_TURN.set(true);
+    if line.turn.is_none() {
+        line.turn = Some((own, Instant::now()));
+        return;
+    }
+    line.waiting.insert(own, std::thread::current());
+    while let Some((holder, since)) = line.turn.filter(|_| line.waiting.contains_key(&own)) {
+        let (waiting, lasted) = (line.waiting.len() as u32, since.elapsed());
+        drop(line);
+        if lasted > LONGEST_TURN || lasted > SLEEPING_TURN && is_asleep(holder) {
+            end_turn(holder);
+        } else {
+            std::thread::park_timeout(SLEEPING_TURN * waiting);
+        }
+        line = lock(&LINE);
+    }
+}
+
+fn end_turn(holder: u32) {
+    let mut line = lock(&LINE);
+    if line.turn.is_some_and(|turn| turn.0 == holder) {
+        let next = line.waiting.pop_last();
+        line.turn = next.as_ref().map(|next| (next.0, Instant::now()));
+        drop(line);
+        next.iter().for_each(|next| next.1.unpark());
+    }
+}
+
+fn is_asleep(thread: u32) -> bool {
+    let stat = std::fs::read(format!("/proc/self/task/{thread}/stat"));
+    stat.ok().is_none_or(|stat| is_blocked(&String::from_utf8_lossy(&stat)))
 }
 
 /// To be called during each of the runtime's events.
@@ -86,7 +113,6 @@ pub fn raised_event() {
 /// Lets the next thread go, if this one is ending and had the turn.
 pub fn end_exit_turn() {
     if HAS_TURN.replace(false) {
-        lock(&TURN).take_if(|holder| *holder == current_thread());
-        TURN_ENDED.notify_one();
+        end_turn(current_thread());
     }
 }

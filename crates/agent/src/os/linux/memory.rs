@@ -88,28 +88,10 @@ pub fn read_memory(address: u64, len: usize) -> Option<Vec<u8>> {
     (linux::read_own_memory(address, &mut bytes) == len).then_some(bytes)
 }
 
-/// Under a limit on address space, makes up for what the agent takes.
-///
-/// glibc reserves an arena for each new thread, the agent's too, for as long as there is room. What
-/// is then left for the program is a matter of luck. So the arenas get a part of the limit.
+/// Makes up for what the agent takes under a limit that the collector did not know of.
 pub fn spare_address_space() {
-    const ARENA_BYTES: u64 = 64 << 20;
-    const SHARE_OF_LIMIT: u64 = 8;
-    const USUAL_ARENAS_PER_CORE: u64 = 8;
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: the limit is written to a local.
-    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
-    let arenas = (limit.rlim_cur / SHARE_OF_LIMIT / ARENA_BYTES).max(1);
-    let is_set = std::env::var_os("MALLOC_ARENA_MAX").is_some()
-        || std::env::var("GLIBC_TUNABLES").is_ok_and(|all| all.contains("arena_max"));
-    // SAFETY: neither call takes a pointer.
-    unsafe {
-        let cores = || libc::sysconf(libc::_SC_NPROCESSORS_ONLN).max(1) as u64;
-        if limit.rlim_cur != libc::RLIM_INFINITY
-            && !is_set
-            && arenas < cores() * USUAL_ARENAS_PER_CORE
-        {
-            libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int);
-        }
+    if let Some(arenas) = flarewalk_protocol::arenas::within_limit() {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas.into()) };
     }
 }

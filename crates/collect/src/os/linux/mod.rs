@@ -20,6 +20,7 @@ pub(crate) use signals::{Heard, Signals};
 use crate::Problem;
 use crate::checks::Check;
 use flarewalk_protocol::Terms;
+use flarewalk_protocol::arenas;
 use flarewalk_stacks::{Locator, Shelf, Space};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use seccomp::Filter;
@@ -74,7 +75,7 @@ pub(crate) fn ptrace_exists() -> Result<(), Problem> {
 }
 
 /// Every system call that the agent makes and a runtime may not, apart from those in [`Terms`].
-const AGENT_CALLS: [(libc::c_long, &str); 16] = [
+const AGENT_CALLS: [(libc::c_long, &str); 17] = [
     (libc::SYS_socket, "socket"),
     (libc::SYS_bind, "bind"),
     (libc::SYS_listen, "listen"),
@@ -87,6 +88,7 @@ const AGENT_CALLS: [(libc::c_long, &str); 16] = [
     (libc::SYS_chmod, "chmod"),
     (libc::SYS_unlink, "unlink"),
     (libc::SYS_statx, "statx"),
+    (libc::SYS_faccessat2, "faccessat2"),
     (libc::SYS_getdents64, "getdents64"),
     (libc::SYS_readlink, "readlink"),
     (libc::SYS_clock_gettime, "clock_gettime"),
@@ -156,4 +158,12 @@ fn may_ptrace() -> bool {
         || nix::sys::ptrace::cont(nix::unistd::Pid::from_raw(i32::MAX), None)
             != Err(nix::errno::Errno::ESRCH);
     !filtered && matches!((scope.trim(), privileged), ("" | "0", _) | ("1" | "2", true))
+}
+
+/// The runtime starts several threads before the agent can do this itself.
+pub(crate) fn spare_address_space(command: &mut std::process::Command) {
+    let program = Path::new(command.get_program());
+    if program.ends_with("dotnet") || program.with_added_extension("runtimeconfig.json").exists() {
+        command.envs(arenas::within_limit().map(|count| (arenas::VARIABLE, count.to_string())));
+    }
 }

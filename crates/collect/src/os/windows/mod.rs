@@ -89,3 +89,5 @@ impl Pacer {
 
     pub fn pace(&mut self, _heard: Option<impl Iterator<Item = u32>>) {}
 }
+
+pub(crate) fn spare_address_space(_: &mut std::process::Command) {}
