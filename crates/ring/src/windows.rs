@@ -1,6 +1,6 @@
 //! The clock and the reads of memory on Windows x64.
 
-use crate::{Capture, Ring};
+use crate::Capture;
 use core::ptr::null_mut;
 use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};

@@ -13,7 +13,7 @@ mod signals;
 
 pub(crate) use child::{exit_code, is_crash, spawn};
 pub(crate) use diagnostics_pipe::RuntimeStream;
-pub(crate) use native::{native_check, ptrace_exists};
+pub(crate) use native::ptrace_exists;
 pub(crate) use process::Process;
 pub use process::command_of;
 pub(crate) use shared_ring::SharedRing;
@@ -71,7 +71,7 @@ unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
-pub(crate) fn terms(_pid: u32) -> Result<flarewalk_protocol::Terms, Problem> {
+pub(crate) fn terms(_pid: u32) -> Result<flarewalk_protocol::Terms, crate::Problem> {
     Ok(Default::default())
 }
 
