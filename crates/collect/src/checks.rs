@@ -51,16 +51,21 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
     checks.push(check("runtime", agent_fits(&process).map(|()| version())));
     if process.is_recorded() {
         checks.push(check("profiler slot", Err(Problem::AlreadyRecorded(pid))));
+    } else if os::survives_attach(pid).is_err() {
+        return checks;
     } else if process.agent_listens() {
         checks.push(check(
             "profiler slot",
             Ok("the agent is loaded, and waits for a recording".into()),
         ));
     } else {
-        checks.push(check(
-            "diagnostics",
-            diagnostics_socket(&process).map(|_| "its socket answers".into()),
-        ));
+        let answer = match os::survives_attach(pid) {
+            Ok(true) => diagnostics_socket(&process).map(|_| "its socket answers".into()),
+            _ => profilers_allowed(|name| process.variable(name)).map(|()| {
+                "on; its socket was not tried, as its seccomp filter cannot be read".into()
+            }),
+        };
+        checks.push(check("diagnostics", answer));
         checks.push(check(
             "its temp folder",
             process.share_library(agent).map(|path| format!("the agent is at {path}")),

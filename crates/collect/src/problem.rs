@@ -71,8 +71,8 @@ pub enum Problem {
     )]
     PerfDenied(io::Error),
     #[error(
-        "the seccomp filter of process {pid} may kill it for `timer_create`, so {}; allow that call, \
-         and record as root, who can read the filter",
+        "the seccomp filter of process {pid} kills for `timer_create` or cannot be read, so {}; \
+         only root can read a filter, and find that it allows the call",
         if *.perf { "its time in the kernel has no stacks" } else { "it is sampled at safepoints" }
     )]
     UnsafeTimers { pid: u32, perf: bool },

@@ -40,6 +40,16 @@ fn every_thread_of_thousands_is_seen_with_few_descriptors() {
 }
 
 #[test]
+fn a_thread_for_each_request_leaves_the_total_and_the_main_threads_share_right() {
+    let sandbox = build(BUILD);
+    for request_us in ["1000", "10000"] {
+        let Recorded { run, profile } = sandbox.record("", &["./awkward", "requests", request_us]);
+        assert_near(request_us, profile.target_cpu_us(), run.number("cpu_us"), 0.06);
+        assert_near(request_us, profile.cpu_in("housekeeping"), 300_000, 0.25);
+    }
+}
+
+#[test]
 fn cpu_time_is_the_kernels_whichever_thread_calls_exec() {
     let sandbox = build(BUILD);
     for engine in ENGINES {

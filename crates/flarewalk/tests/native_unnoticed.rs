@@ -53,6 +53,22 @@ fn every_signal_arrives_once_with_its_value() {
 }
 
 #[test]
+fn a_request_to_end_arrives_once_whether_it_is_sent_to_the_profiler_or_the_group() {
+    use std::os::unix::process::CommandExt;
+    let sandbox = build("gcc -O2 -pthread -o bystander bystander.c");
+    for sign in [1, -1] {
+        let mut recorder = sandbox.recorder("", &["./bystander", "drain"]).process_group(0).start();
+        recorder.ready();
+        recorder.ask("work");
+        let whom = nix::unistd::Pid::from_raw(sign * recorder.pid() as i32);
+        nix::sys::signal::kill(whom, Signal::SIGTERM).unwrap();
+        (0..3).for_each(|_| _ = recorder.ask("work"));
+        let counts = recorder.finish().success().stdout;
+        assert!(counts.contains("ends=1") && !counts.contains("ends=2"), "{counts}");
+    }
+}
+
+#[test]
 fn reads_of_endless_devices_are_never_short() {
     unharmed("reads");
 }

@@ -10,6 +10,8 @@
 #[cfg(target_os = "linux")]
 pub mod arenas;
 mod channel;
+#[cfg(target_os = "linux")]
+pub mod clearance;
 mod code;
 mod heap;
 mod messages;

@@ -43,6 +43,19 @@ static void crowd(int count) {
     pthread_join(thread, NULL);
 }
 
+KEEP static void *request(void *us) { return burn((long)us), us; }
+KEEP static void housekeeping(void) { burn(2500), sink++; }
+
+static void thread_per_request(long us) {
+    pthread_t thread;
+    for (int round = 0; round < 120; round++) {
+        pthread_create(&thread, NULL, request, (void *)us);
+        pthread_join(thread, NULL);
+        housekeeping();
+    }
+    say_cpu();
+}
+
 KEEP static void *before_exec(void *unused) { return burn(300000), execvp(rest[0], rest), unused; }
 KEEP static void after_exec(void) { burn(300000), say_cpu(); }
 
@@ -88,6 +101,7 @@ int main(int count, char **words) {
     pthread_t thread;
     rest = words + 2;
     if (!strcmp(mode, "crowd")) crowd(atoi(rest[0]));
+    if (!strcmp(mode, "requests")) thread_per_request(atol(rest[0]));
     if (!strcmp(mode, "exec")) before_exec(NULL);
     if (!strcmp(mode, "thread-exec")) burn(200000), pthread_create(&thread, NULL, before_exec, NULL), pause();
     if (!strcmp(mode, "last")) after_exec();

@@ -103,6 +103,7 @@ static void transfers(void) {
     for (int round = 0; round < TRANSFERS; round++) {
         work(10000);
         long done = round % 4 == 0   ? write(pipe_ends[1], sent_bytes, TRANSFER_BYTES)
+                    : round % 8 == 1 ? pwritev2(pipe_ends[1], parts, 2, -1, 0)
                     : round % 4 == 1 ? writev(pipe_ends[1], parts, 2)
                     : round % 4 == 2 ? send(stream[1], sent_bytes, TRANSFER_BYTES, 0)
                                      : sendmsg(stream[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
@@ -168,6 +169,16 @@ static void serve(void) {
     pthread_join(thread, NULL);
 }
 
+static void tally(int signal) { received += signal == SIGTERM; }
+
+// Counts the requests to end that come before a line of input.
+static void drain(void) {
+    char line[64];
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = tally, .sa_flags = SA_RESTART}, NULL);
+    printf("ready=%d\n", getpid());
+    while (fflush(stdout), fgets(line, sizeof line, stdin)) work(150000), printf("ends=%ld\ndone=\n", received);
+}
+
 static void traced(void) {
     if (!fork()) {
         ptrace(PTRACE_TRACEME, 0, 0, 0);
@@ -195,6 +206,7 @@ int main(int count, char **words) {
     if (!strcmp(mode, "debugger")) debugger();
     if (!strcmp(mode, "endings")) endings();
     if (!strcmp(mode, "serve")) serve();
+    if (!strcmp(mode, "drain")) drain();
     if (!strcmp(mode, "traced")) traced();
     if (!strcmp(mode, "crowd")) crowd();
     if (!strcmp(mode, "euid")) work(20000), printf("euid=%d\n", geteuid());

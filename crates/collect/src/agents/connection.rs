@@ -113,6 +113,20 @@ impl Gate {
     }
 }
 
+/// Keeps out the agents whose seccomp filter would kill them as they connect.
+#[cfg(target_os = "linux")]
+pub(super) fn open_desk(
+    socket: &Path,
+    inputs: SyncSender<Input>,
+) -> Option<flarewalk_protocol::clearance::Desk> {
+    let may_connect = move |pid| {
+        let refusal =
+            os::terms(pid).err().map(|problem| Input::Refused { pid, reason: problem.to_string() });
+        refusal.map(|refusal| inputs.send(refusal)).is_none()
+    };
+    flarewalk_protocol::clearance::Desk::open(socket, may_connect).ok()
+}
+
 pub(super) fn serve(
     channel: Channel,
     settings: &Settings,

@@ -33,6 +33,8 @@ pub(crate) struct Agents {
     /// The launched process, if it died without a word. Its exit code will tell how.
     dead: Option<Interpreter>,
     matched: Vec<bool>,
+    #[cfg(target_os = "linux")]
+    desk: Option<flarewalk_protocol::clearance::Desk>,
 }
 
 impl Agents {
@@ -47,6 +49,8 @@ impl Agents {
             launched,
             dead: None,
             matched: Vec::new(),
+            #[cfg(target_os = "linux")]
+            desk: None,
         };
         (agents, sender)
     }
@@ -62,6 +66,9 @@ impl Agents {
         let (agents, sender) = Self::new(options, launched);
         let (settings, gate) = (agents.settings.clone(), agents.gate.clone());
         gate.keep_socket(listener.path());
+        #[cfg(target_os = "linux")]
+        let agents =
+            Self { desk: connection::open_desk(listener.path(), sender.clone()), ..agents };
         std::thread::spawn(move || {
             while !gate.is_closed() {
                 if let Some(channel) = listener.accept(Duration::from_millis(200)) {
@@ -132,6 +139,8 @@ impl Source for Agents {
 
     fn stop(&mut self) {
         self.gate.close();
+        #[cfg(target_os = "linux")]
+        drop(self.desk.take());
     }
 
     fn is_idle(&self) -> bool {

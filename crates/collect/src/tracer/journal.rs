@@ -33,6 +33,11 @@ impl Journal {
         self.add(0, Event::Entry(Box::new(Entry { thread, time_ns, message, stack: None })));
     }
 
+    /// An end, which is told after all else of the thread.
+    pub fn send_last(&mut self, time_ns: u64, thread: u32, message: Message<'static>) {
+        self.add(now_ns(), Event::Entry(Box::new(Entry { thread, time_ns, message, stack: None })));
+    }
+
     /// A running sample, which stands for the thread's CPU clock up to `cpu_ns`.
     pub fn ran(&mut self, time_ns: u64, thread: u32, cpu_ns: u64, stack: Stack) {
         self.add(time_ns, Event::Ran { thread, time_ns, cpu_ns, stack });

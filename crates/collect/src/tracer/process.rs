@@ -54,6 +54,8 @@ pub struct Process {
     /// Threads that have ended but are still listed, as a main thread is until the last one ends.
     zombies: Vec<u32>,
     libraries: Libraries,
+    /// When their list was being read, since perf was last heard.
+    listings: Vec<std::ops::Range<u64>>,
     /// The stack's base and the code's end, which change when another program is executed.
     pub image: Option<(u64, u64)>,
     /// The CPU clock from which on threads may be stopped, until it is reached.
@@ -83,6 +85,7 @@ impl Process {
             threads: BTreeMap::new(),
             zombies: Vec::new(),
             libraries: Libraries::default(),
+            listings: Vec::new(),
             image: None,
             grace_until: (!earlier).then_some(GRACE_NS),
             probation_ns: if earlier { 0 } else { PROBATION_NS },
@@ -129,20 +132,34 @@ impl Process {
             }
             Kind::Mapped(mapped) => {
                 let library = self.libraries.mapped(&Task::new(self.pid, id), &mapped);
-                self.journal
-                    .add(time_ns, Event::Mapped { range: mapped.start..mapped.end, library });
+                // A list that was being read just then may have what was there before.
+                let overtaken = self.listings.iter().filter(|read_ns| read_ns.contains(&time_ns));
+                for time_ns in overtaken.map(|read_ns| read_ns.end).chain([time_ns]) {
+                    let (range, library) = (mapped.start..mapped.end, library.clone());
+                    self.journal.add(time_ns, Event::Mapped { range, library });
+                }
             }
             Kind::Executed => {
                 self.libraries.executed();
                 self.journal.add(time_ns, Event::Mapped { range: 0..u64::MAX, library: None });
             }
             Kind::Lost(count) => self.journal.add(time_ns, Event::Lost { time_ns, count }),
-            Kind::Started { .. } | Kind::Ended => {}
+            // After an `execve`, the main thread's id may be another thread's.
+            Kind::Counted(cpu_ns) if id != self.pid && cpu_ns > 0 => {
+                if !self.threads.contains_key(&id) {
+                    self.add_sampled_thread(id, time_ns.saturating_sub(cpu_ns));
+                }
+                self.threads
+                    .entry(id)
+                    .and_modify(|thread| thread.count(record.event, cpu_ns, time_ns));
+            }
+            Kind::Started { .. } | Kind::Ended | Kind::Counted(_) => {}
         }
     }
 
     /// Looks at the threads that have run since the last round.
     pub fn look(&mut self, means: &mut Means) -> Round {
+        self.listings.clear();
         self.find_threads(false, means);
         // A program that has just started is still loading them.
         if self.grace_until.is_some() {
@@ -233,7 +250,11 @@ impl Process {
     /// The last events, when the process or its recording ends.
     pub fn finish(mut self, means: &Means) -> Vec<Event> {
         for (id, mut thread) in std::mem::take(&mut self.threads) {
-            let counts = thread.task.counts().filter(|&counts| thread.could_have(counts, now_ns()));
+            if thread.ended_ns.is_some() {
+                self.end_thread(&mut thread, means);
+                continue;
+            }
+            let counts = thread.last_counts(now_ns());
             self.settle(&mut thread, counts, means);
             if let Some(counts) = counts.filter(|&now| !thread.blocked || thread.seen.0 != now) {
                 self.observe(id, counts.clocks, None);
@@ -336,7 +357,9 @@ impl Process {
     fn refresh_libraries(&mut self, task: &Task, pc: Option<u64>) {
         let began_ns = now_ns();
         if let Some(libraries) = self.libraries.refresh(task, pc) {
-            self.journal.add(began_ns, Event::Libraries(libraries));
+            let read_ns = began_ns..now_ns();
+            self.journal.add(read_ns.end, Event::Libraries(libraries));
+            self.listings.push(read_ns);
         }
     }
 

@@ -28,6 +28,8 @@ pub enum Kind {
         thread: u32,
     },
     Ended,
+    /// The CPU time of a thread that has ended, on one core, if it had the event from its birth.
+    Counted(u64),
     Lost(u64),
 }
 
@@ -77,6 +79,7 @@ pub fn parse(tag: u32, flags: u16, bytes: &[u8]) -> Option<Record> {
             Kind::Started { thread: { after_ids }.u32()? }
         }
         kernel::PERF_RECORD_EXIT => Kind::Ended,
+        kernel::PERF_RECORD_READ => Kind::Counted({ after_ids }.u64()?),
         kernel::PERF_RECORD_LOST => Kind::Lost({ after_ids }.u64()?),
         _ => return None,
     };

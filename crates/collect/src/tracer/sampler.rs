@@ -30,6 +30,9 @@ const IDLE_NS: u64 = 1_000_000_000;
 struct Group {
     process: u32,
     events: Vec<(u64, OwnedFd)>,
+    /// An event that is not inherited. Without it, the kernel swaps the events of a thread and its
+    /// child at a switch, and one that keeps starting children never gets to the end of a period.
+    _anchor: Option<OwnedFd>,
     opened_ns: u64,
     heard_ns: u64,
     members: usize,
@@ -82,6 +85,7 @@ impl Sampler {
         let mut inherited = attributes;
         inherited.set_inherit(1);
         inherited.set_inherit_thread(1);
+        inherited.set_inherit_stat(1);
         if perf::open(inherited, 0, Some(buffers[0].0)).is_ok() {
             attributes = inherited;
         }
@@ -103,7 +107,8 @@ impl Sampler {
 
     pub fn cover(&mut self, process: u32, thread: u32) -> Result<(), Refusal> {
         let is_short = |this: &Self| {
-            this.group_of_event.len() + this.buffers.len() > super::os::descriptor_share()
+            this.group_of_event.len() + this.groups.len() + this.buffers.len()
+                >= super::os::descriptor_share()
         };
         if is_short(self) {
             let now = now_ns();
@@ -112,6 +117,9 @@ impl Sampler {
         if is_short(self) {
             return Err(Refusal::NoDescriptors);
         }
+        let mut silent = perf::clock(0);
+        silent.set_disabled(1);
+        let _anchor = perf::open(silent, thread, None).ok();
         let open = |(core, buffer): &(usize, Buffer)| {
             let event = perf::open(self.attributes, thread, Some(*core))?;
             buffer.receive_from(&event)?;
@@ -124,8 +132,10 @@ impl Sampler {
         let (key, now) = (events[0].0, now_ns());
         self.group_of_event.extend(events.iter().map(|(id, _)| (*id, key)));
         self.group_of_thread.insert(thread, key);
-        self.groups
-            .insert(key, Group { process, events, opened_ns: now, heard_ns: now, members: 1 });
+        self.groups.insert(
+            key,
+            Group { process, events, _anchor, opened_ns: now, heard_ns: now, members: 1 },
+        );
         Ok(())
     }
 
@@ -150,15 +160,17 @@ impl Sampler {
             buffer.drain(|tag, flags, bytes| found.extend(records::parse(tag, flags, bytes)));
         }
         found.sort_by_key(|record| record.time_ns);
-        found.retain(|record| self.admit(record));
+        found.retain_mut(|record| self.admit(record));
         self.close(|group| group.members == 0);
         found
     }
 
-    /// Keeps track of who has which events. Returns whether the record is news of a process.
-    fn admit(&mut self, record: &Record) -> bool {
+    /// Keeps track of who has which events. Returns whether the record is news of a process, whose
+    /// event then stands for the whole group.
+    fn admit(&mut self, record: &mut Record) -> bool {
         let Some(&key) = self.group_of_event.get(&record.event) else { return false };
         let Some(group) = self.groups.get_mut(&key) else { return false };
+        record.event = key;
         let settled = record.time_ns > group.opened_ns + SETTLING_NS;
         let mut join = |thread| {
             *self.group_of_thread.entry(thread).or_insert_with(|| {
@@ -180,7 +192,7 @@ impl Sampler {
                     .into_iter()
                     .for_each(|group| group.members -= 1);
             }
-            Kind::Mapped(_) | Kind::Executed | Kind::Lost(_) => return true,
+            Kind::Mapped(_) | Kind::Executed | Kind::Counted(_) | Kind::Lost(_) => return true,
         }
         false
     }

@@ -40,6 +40,11 @@ pub struct Thread {
     /// The samples that wait for the next reading of its clock.
     pub samples: Vec<PerfSample>,
     pub meter: Meter,
+    /// Its CPU time by each group of events, which perf tells as it ends, and the time of that.
+    pub counted: Vec<(u64, u64)>,
+    pub ended_ns: Option<u64>,
+    /// A look has found it gone, and perf may have more to say.
+    pub gone: bool,
     /// Its time in the kernel when it was first seen.
     pub kernel_base_ns: Option<u64>,
     /// Its own stack, or an empty range until that is known.
@@ -63,6 +68,9 @@ impl Thread {
             refusals: 0,
             samples: Vec::new(),
             meter: Meter::default(),
+            counted: Vec::new(),
+            ended_ns: None,
+            gone: false,
             kernel_base_ns: None,
             stack: 0..0,
             outer: None,
@@ -76,6 +84,23 @@ impl Thread {
         let gained = counts.clocks.cpu_ns.checked_sub(before.clocks.cpu_ns);
         counts.turns >= before.turns
             && gained.is_some_and(|gained| gained <= now_ns - then_ns + CLOCK_SLACK_NS)
+    }
+
+    pub fn count(&mut self, group: u64, cpu_ns: u64, time_ns: u64) {
+        self.ended_ns = Some(time_ns);
+        match self.counted.iter_mut().find(|known| known.0 == group) {
+            Some(known) => known.1 += cpu_ns,
+            None => self.counted.push((group, cpu_ns)),
+        }
+    }
+
+    /// Its counts now or, if it has gone, as perf last had them.
+    pub fn last_counts(&self, now_ns: u64) -> Option<Counts> {
+        self.task.counts().filter(|&counts| self.could_have(counts, now_ns)).or_else(|| {
+            let (mut counts, counted_ns) = (self.seen.0, self.counted.iter().map(|it| it.1).max()?);
+            counts.clocks.cpu_ns = counts.clocks.cpu_ns.max(counted_ns);
+            Some(counts)
+        })
     }
 
     pub fn stack_around(&mut self, sp: u64, stack_base: u64) -> &Range<u64> {

@@ -58,8 +58,14 @@ pub fn rest(task: &Task, registers: &user_regs_struct) -> Option<Vec<Call>> {
             whole((Some(1), 2))
         }
         libc::SYS_sendto => each(number, vec![[second, third]], quietly(fourth)),
-        libc::SYS_readv => each(libc::SYS_read, buffers(task, second, third)?, 0),
+        libc::SYS_readv | libc::SYS_preadv => {
+            each(libc::SYS_read, buffers(task, second, third)?, 0)
+        }
         libc::SYS_writev => each(libc::SYS_write, buffers(task, second, third)?, 0),
+        libc::SYS_preadv2 | libc::SYS_pwritev2 if registers.r9 as i32 & libc::RWF_NOWAIT == 0 => {
+            let plain = if number == libc::SYS_preadv2 { libc::SYS_read } else { libc::SYS_write };
+            each(plain, buffers(task, second, third)?, 0)
+        }
         libc::SYS_sendmsg => each(libc::SYS_sendto, message(task, second)?.0, quietly(third)),
         // Descriptors that came with the rest would be lost.
         libc::SYS_recvmsg => {

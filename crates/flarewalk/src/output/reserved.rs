@@ -117,8 +117,10 @@ pub fn hidden_file(folder: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".flarewalk-").tempfile_in(folder)
 }
 
+/// Also one that a recorder has claimed, and not yet begun.
 pub fn is_recording(path: &Path) -> bool {
-    path.is_file() && starts_as_recording(path).unwrap_or(false)
+    let is_claimed = || File::open(path).is_ok_and(|file| private::lock(&file).is_err());
+    path.is_file() && (starts_as_recording(path).unwrap_or(false) || is_claimed())
 }
 
 fn starts_as_recording(path: &Path) -> io::Result<bool> {

@@ -145,3 +145,18 @@ fn where_only_an_open_temp_folder_is_writable_a_swap_does_not_reach_the_target()
         assert_eq!(Profile::open(&out.join("x")).exceptions.len(), 180);
     });
 }
+
+#[test]
+#[ignore = "needs root, to read a filter"]
+fn a_launched_program_whose_filter_kills_for_the_agents_first_calls_lives() {
+    with_one_runtime(|dotnet, sandbox| {
+        for (call, name) in
+            [(nix::libc::SYS_connect, "connect"), (nix::libc::SYS_recvmsg, "recvmsg")]
+        {
+            let filter = [target("Scenarios", "deny"), call.to_string()];
+            let line = [&filter[..], &dotnet.scenario("hello")].concat();
+            let run = sandbox.recorder("", &line).run().success();
+            assert_says(&run.stderr, &format!("would kill it for `{name}`"));
+        }
+    });
+}

@@ -1,14 +1,17 @@
 //! A Unix socket that carries whole messages, and with them descriptors.
+//!
+//! Where there is a choice of system call, this makes the one that the runtime makes itself, which a
+//! seccomp filter must allow.
 
 use super::MAX_MESSAGE_BYTES;
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, UnixAddr, sockopt};
+use nix::sys::stat::{Mode, fchmod};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -55,7 +58,7 @@ impl Channel {
     /// Whether the other side has hung up, or does so within the time. It leaves any message unread.
     pub fn closes_within(&self, timeout: Duration) -> bool {
         let mut polled = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
-        ppoll(&mut polled, Some(timeout.into()), None).is_ok_and(|ready| ready > 0)
+        poll(&mut polled, whole_milliseconds(timeout)).is_ok_and(|ready| ready > 0)
     }
 
     pub fn receive<T: DeserializeOwned>(&self, timeout: Duration) -> io::Result<(T, Option<File>)> {
@@ -100,9 +103,10 @@ impl Listener {
             fs::remove_file(path)?;
         }
         let socket = new_socket()?;
+        // The file takes its mode from the socket.
+        fchmod(&socket, Mode::S_IRUSR | Mode::S_IWUSR)?;
         with_address(path, |address| socket::bind(socket.as_raw_fd(), address))?;
         let listener = Self { socket, path: path.to_owned() };
-        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
         socket::listen(&listener.socket, socket::Backlog::MAXCONN)?;
         Ok(listener)
     }
@@ -138,7 +142,7 @@ fn new_socket() -> nix::Result<OwnedFd> {
 fn with_address(path: &Path, call: impl FnOnce(&UnixAddr) -> nix::Result<()>) -> io::Result<()> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::EINVAL)?;
     let flags = nix::fcntl::OFlag::O_PATH | nix::fcntl::OFlag::O_CLOEXEC;
-    let folder = nix::fcntl::open(folder, flags, nix::sys::stat::Mode::empty())?;
+    let folder = nix::fcntl::open(folder, flags, Mode::empty())?;
     let short = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
     Ok(call(&UnixAddr::new(&short)?)?)
 }
@@ -147,11 +151,16 @@ fn readable(socket: BorrowedFd, timeout: Duration) -> bool {
     let deadline = std::time::Instant::now() + timeout;
     loop {
         let left = deadline.saturating_duration_since(std::time::Instant::now());
-        match ppoll(&mut [PollFd::new(socket, PollFlags::POLLIN)], Some(left.into()), None) {
+        match poll(&mut [PollFd::new(socket, PollFlags::POLLIN)], whole_milliseconds(left)) {
             Err(Errno::EINTR) => {}
+            Ok(0) if std::time::Instant::now() < deadline => {}
             ready => return ready != Ok(0),
         }
     }
+}
+
+fn whole_milliseconds(time: Duration) -> PollTimeout {
+    PollTimeout::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(PollTimeout::MAX)
 }
 
 #[allow(unsafe_code)]

@@ -55,7 +55,7 @@ pub fn listening_path() -> Option<PathBuf> {
 }
 
 pub fn reach_collector(path: &Path) -> Option<Channel> {
-    Channel::connect(path).ok()
+    flarewalk_protocol::clearance::may_connect(path).then(|| Channel::connect(path).ok())?
 }
 
 pub fn may_profile(channel: &Channel) -> bool {

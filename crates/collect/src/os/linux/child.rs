@@ -16,7 +16,11 @@ pub(crate) fn spawn(
     prepare(&mut command);
     Ok(match command.spawn() {
         // Only now, so that the command does not inherit the signal mask.
-        Ok(child) => Ok((child, Signals::listen()?)),
+        Ok(child) => {
+            let signals = Signals::listen()?;
+            signals.share_with(nix::unistd::Pid::from_raw(child.id().cast_signed()));
+            Ok((child, signals))
+        }
         Err(error) => Err(error),
     })
 }

@@ -8,6 +8,7 @@ mod process;
 pub(crate) mod seccomp;
 mod shared_ring;
 mod signals;
+mod witness;
 
 pub(crate) use child::{exit_code, is_crash, spawn};
 pub(crate) use pacer::Pacer;
@@ -75,17 +76,16 @@ pub(crate) fn ptrace_exists() -> Result<(), Problem> {
 }
 
 /// Every system call that the agent makes and a runtime may not, apart from those in [`Terms`].
-const AGENT_CALLS: [(libc::c_long, &str); 17] = [
+const AGENT_CALLS: [(libc::c_long, &str); 16] = [
     (libc::SYS_socket, "socket"),
     (libc::SYS_bind, "bind"),
     (libc::SYS_listen, "listen"),
-    (libc::SYS_accept4, "accept4"),
-    (libc::SYS_getsockopt, "getsockopt"),
     (libc::SYS_sendmsg, "sendmsg"),
     (libc::SYS_recvmsg, "recvmsg"),
     (libc::SYS_shutdown, "shutdown"),
-    (libc::SYS_ppoll, "ppoll"),
-    (libc::SYS_chmod, "chmod"),
+    (libc::SYS_connect, "connect"),
+    (libc::SYS_poll, "poll"),
+    (libc::SYS_fchmod, "fchmod"),
     (libc::SYS_unlink, "unlink"),
     (libc::SYS_statx, "statx"),
     (libc::SYS_faccessat2, "faccessat2"),
@@ -95,14 +95,31 @@ const AGENT_CALLS: [(libc::c_long, &str); 17] = [
     (libc::SYS_clock_nanosleep, "clock_nanosleep"),
 ];
 
+/// Those that the runtime and the agent make only when a collector connects to them.
+const ATTACH_CALLS: [(libc::c_long, &str); 2] =
+    [(libc::SYS_accept4, "accept4"), (libc::SYS_getsockopt, "getsockopt")];
+
+/// Whether a process is known to survive an attach. It is an error if it is known not to.
+pub(crate) fn survives_attach(pid: u32) -> Result<bool, Problem> {
+    let filter = Filter::of(pid);
+    refuse_fatal(pid, &filter, &[&ATTACH_CALLS[..], &AGENT_CALLS].concat())?;
+    Ok(!matches!(filter, Filter::Unknown))
+}
+
+fn refuse_fatal(
+    pid: u32,
+    filter: &Filter,
+    calls: &[(libc::c_long, &'static str)],
+) -> Result<(), Problem> {
+    let fatal = calls.iter().find(|call| filter.kills_for(call.0) == Some(true));
+    fatal.map_or(Ok(()), |(_, name)| Err(Problem::FatalCall(pid, name)))
+}
+
 /// The terms on which the agent can run in a process. A filter that cannot be read is taken to
 /// allow files, sockets and clocks, and nothing else that the runtime does not use itself.
 pub(crate) fn terms(pid: u32) -> Result<Terms, Problem> {
     let filter = Filter::of(pid);
-    if let Some((_, name)) = AGENT_CALLS.iter().find(|call| filter.kills_for(call.0) == Some(true))
-    {
-        return Err(Problem::FatalCall(pid, name));
-    }
+    refuse_fatal(pid, &filter, &AGENT_CALLS)?;
     let timers = [libc::SYS_timer_create, libc::SYS_timer_settime, libc::SYS_timer_delete];
     Ok(Terms {
         avoid_process_vm_readv: !filter.is_safe(&[libc::SYS_process_vm_readv]),

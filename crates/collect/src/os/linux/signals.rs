@@ -1,10 +1,12 @@
 //! The signals that the collector listens for, in place of dying by them.
 
+use super::witness::Witness;
 use crate::Problem;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid, getpgrp};
+use std::cell::RefCell;
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,8 +16,8 @@ const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Si
 #[derive(Clone, Copy)]
 pub(crate) struct Heard {
     signal: Signal,
-    /// The terminal sends its signals to a launched command as well.
-    from_terminal: bool,
+    /// A launched command has had it too, from the terminal or as one of a group.
+    is_shared: bool,
 }
 
 impl Heard {
@@ -29,7 +31,7 @@ impl Heard {
 
     /// Whether it was meant to end a child, which has not had it.
     pub fn is_to_pass_on(self) -> bool {
-        self.asks_to_end() && !self.from_terminal
+        self.asks_to_end() && !self.is_shared
     }
 
     pub fn send(self, child: u32) {
@@ -38,7 +40,11 @@ impl Heard {
 }
 
 #[derive(Clone)]
-pub(crate) struct Signals(Rc<SignalFd>);
+pub(crate) struct Signals {
+    queue: Rc<SignalFd>,
+    /// With the id of the launched command.
+    witness: Rc<RefCell<Option<(Witness, Pid)>>>,
+}
 
 impl Signals {
     /// Threads that start later inherit the mask, and so leave these signals to `wait`.
@@ -51,17 +57,33 @@ impl Signals {
                 SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
             })
         };
-        open().map(|signals| Self(Rc::new(signals))).map_err(Problem::doing("listen for signals"))
+        let queue = Rc::new(open().map_err(Problem::doing("listen for signals"))?);
+        Ok(Self { queue, witness: Rc::default() })
+    }
+
+    /// From now on, finds out which signals reach this child by themselves.
+    pub(super) fn share_with(&self, child: Pid) {
+        self.witness.replace(Witness::start().map(|witness| (witness, child)));
+    }
+
+    fn reached_child(&self, signal: Signal) -> bool {
+        let Some((mut witness, child)) = self.witness.take() else { return false };
+        let reached = witness.has_had(signal) && getpgid(Some(child)) == Ok(getpgrp());
+        self.share_with(child);
+        reached
     }
 
     pub fn wait(&self, timeout: Duration) -> Option<Heard> {
-        ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(timeout.into()), None)
-            .ok()?;
-        let info = self.0.read_signal().ok()??;
-        Some(Heard {
-            signal: Signal::try_from(info.ssi_signo.cast_signed()).ok()?,
-            from_terminal: info.ssi_code == nix::libc::SI_KERNEL,
-        })
+        ppoll(
+            &mut [PollFd::new(self.queue.as_fd(), PollFlags::POLLIN)],
+            Some(timeout.into()),
+            None,
+        )
+        .ok()?;
+        let info = self.queue.read_signal().ok()??;
+        let signal = Signal::try_from(info.ssi_signo.cast_signed()).ok()?;
+        let reached_child = ENDING.contains(&signal) && self.reached_child(signal);
+        Some(Heard { signal, is_shared: reached_child || info.ssi_code == nix::libc::SI_KERNEL })
     }
 }
 

@@ -91,3 +91,7 @@ impl Pacer {
 }
 
 pub(crate) fn spare_address_space(_: &mut std::process::Command) {}
+
+pub(crate) fn survives_attach(_pid: u32) -> Result<bool, crate::Problem> {
+    Ok(true)
+}

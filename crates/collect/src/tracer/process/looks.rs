@@ -38,7 +38,9 @@ impl Process {
         let stride = self.stride();
         let mut threads = std::mem::take(&mut self.threads);
         threads.retain(|&id, thread| {
-            let dormant = thread.quiet_looks >= DORMANT_LOOKS && thread.samples.is_empty();
+            let dormant = thread.quiet_looks >= DORMANT_LOOKS
+                && thread.samples.is_empty()
+                && thread.ended_ns.is_none();
             if dormant && !(self.rounds + id as usize).is_multiple_of(stride) {
                 return true;
             }
@@ -52,6 +54,9 @@ impl Process {
             thread.quiet_looks = if asleep { thread.quiet_looks.saturating_add(1) } else { 0 };
             match found {
                 Found::Asleep | Found::Awake => return true,
+                Found::Gone if self.uses_perf && !std::mem::replace(&mut thread.gone, true) => {
+                    return true;
+                }
                 Found::Gone => self.end_thread(thread, means),
                 Found::Replaced(counts) => {
                     self.settle(thread, None, means);
@@ -85,12 +90,13 @@ impl Process {
         }
     }
 
-    fn end_thread(&mut self, thread: &mut Thread, means: &Means) {
+    pub(super) fn end_thread(&mut self, thread: &mut Thread, means: &Means) {
+        let (id, last) = (thread.task.id, thread.last_counts(now_ns()));
         self.libraries.suspect = true;
-        let last = thread.task.counts().filter(|&counts| thread.could_have(counts, now_ns()));
         self.settle(thread, last, means);
-        self.zombies.extend(last.map(|_| thread.task.id));
-        self.journal.send(thread.task.id, Message::ThreadEnded(last.map(|counts| counts.clocks)));
+        self.zombies.extend(thread.task.counts().map(|_| id));
+        let message = Message::ThreadEnded(last.map(|counts| counts.clocks));
+        self.journal.send_last(thread.ended_ns.unwrap_or_else(now_ns), id, message);
     }
 
     /// Tells of a thread's last samples.

@@ -98,16 +98,16 @@ fn a_filter_that_cannot_be_read_or_that_the_profiler_shares_is_as_harmless() {
 fn a_filter_that_kills_for_a_call_that_the_agent_needs_keeps_it_out() {
     with_one_runtime(|dotnet, sandbox| {
         let mut service =
-            sandbox.command(&killed_for(libc::SYS_chmod, &dotnet.scenario("service"))).start();
+            sandbox.command(&killed_for(libc::SYS_sendmsg, &dotnet.scenario("service"))).start();
         let pid = service.ready().to_string();
         let flarewalk = |verb: &str| {
             sandbox.run(&killed_for(
-                libc::SYS_chmod,
+                libc::SYS_sendmsg,
                 &[binary(), verb.into(), "-p".into(), pid.clone()],
             ))
         };
-        assert_says(&flarewalk("doctor").stdout, "would kill it for `chmod`");
-        assert_says(&flarewalk("record").refusal(), "would kill it for `chmod`");
+        assert_says(&flarewalk("doctor").stdout, "would kill it for `sendmsg`");
+        assert_says(&flarewalk("record").refusal(), "would kill it for `sendmsg`");
         service.finish().exited_with(3);
     });
 }

@@ -64,7 +64,7 @@ fn the_ring_has_no_name_and_the_sockets_and_agent_are_closed_to_others() {
         assert_eq!(mode(&folder), 0o700);
         let mut modes: Vec<_> = files(&folder).iter().map(|f| (is_socket(f), mode(f))).collect();
         modes.sort_unstable();
-        assert_eq!(modes, [(false, 0o555), (true, 0o600)]);
+        assert_eq!(modes, [(false, 0o555), (false, 0o600), (true, 0o600)]);
 
         recorder.signal(nix::sys::signal::Signal::SIGKILL);
         let socket = sandbox.path("tmp").join(flarewalk_protocol::listener_name(pid));
