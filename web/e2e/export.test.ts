@@ -1,17 +1,15 @@
-// An exported file answers queries in the browser. Its answers must be the server's.
+// The engine in an exported file is a committed build. It must answer as the server and `report` do.
 import { readFileSync } from "node:fs";
-import { gunzipSync } from "node:zlib";
 import { afterAll, expect, test } from "vitest";
+import { openEngine, type Ask } from "../src/backend/engine";
 import { METRICS } from "../src/metrics";
-import { answersFrom } from "../src/offline/backend";
-import type { Embedded, Filter, Metric, Query } from "../src/wire";
+import type { Filter, Metric, Query } from "../src/wire";
 import { dotnet, Sandbox } from "./programs";
 
 const sandbox = new Sandbox();
 afterAll(() => sandbox.dispose());
 
-function* queries(data: Embedded, filter: Filter): Generator<Query> {
-  const offline = answersFrom(data);
+function* queries(ask: Ask, filter: Filter): Generator<Query> {
   const page = (sort: string, descending = true, search = "") => ({
     sort,
     descending,
@@ -30,10 +28,10 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
     yield { kind: "collections", filter, page: sorted };
     yield { kind: "compilations", filter, page: sorted };
   }
-  for (const type of new Set(data.exceptions.map(([, , , type]) => type))) {
-    yield { kind: "throws", filter, type_name: data.texts[type], buckets: 100 };
+  for (const { name } of ask<"exceptions">({ kind: "exceptions", filter, page: page("") }).rows) {
+    yield { kind: "throws", filter, type_name: name, buckets: 100 };
   }
-  for (const thread of data.overview.threads.keys()) {
+  for (const thread of ask<"overview">({ kind: "overview" }).threads.keys()) {
     for (const [exact, own_code] of [
       [true, false],
       [false, false],
@@ -61,11 +59,15 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
       yield {
         kind: "neighbours",
         selection,
-        label: offline.methods(methods).rows.at(3)?.label.id ?? 1,
+        label: ask<"methods">(methods).rows.at(3)?.label.id ?? 1,
       };
-      const hottest = offline
-        .lines({ kind: "lines", selection, label: null, file: null, page: page("") })
-        .rows.at(0);
+      const hottest = ask<"lines">({
+        kind: "lines",
+        selection,
+        label: null,
+        file: null,
+        page: page(""),
+      }).rows.at(0);
       const [label, file] = own_code ? [hottest?.label.id ?? 1, 0] : [null, null];
       yield {
         kind: "lines",
@@ -76,7 +78,7 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
       };
       for (const inverted of [false, true]) {
         const view = { inverted, zooms: [], min_share: 0, search: "system.*(" };
-        const { labels, label, depth } = offline.tree({ kind: "tree", selection, view });
+        const { labels, label, depth } = ask<"tree">({ kind: "tree", selection, view });
         const lastRoot = labels[label[Math.max(depth.lastIndexOf(1), 0)]].id;
         yield { kind: "tree", selection, view: { ...view, zooms: [[lastRoot]] } };
       }
@@ -85,17 +87,13 @@ function* queries(data: Embedded, filter: Filter): Generator<Query> {
 }
 
 /** The queries that have no filter. */
-function* unfiltered({ snapshots, sources }: Embedded): Generator<Query> {
+function* unfiltered(ask: Ask): Generator<Query> {
   yield { kind: "findings" };
-  for (const [file, { text }] of sources.entries())
-    if (text !== null) yield { kind: "source", file };
-  for (const [snapshot, { heap }] of snapshots.entries()) {
-    yield {
-      kind: "heap",
-      snapshot,
-      page: { sort: "objects", descending: true, search: "s", limit: 50 },
-    };
-    for (const { id } of heap.rows.slice(0, 5)) yield { kind: "paths", snapshot, type_id: id };
+  for (const snapshot of ask<"overview">({ kind: "overview" }).snapshots.keys()) {
+    const page = { sort: "objects", descending: true, search: "s", limit: 5 };
+    yield { kind: "heap", snapshot, page };
+    for (const { id } of ask<"heap">({ kind: "heap", snapshot, page }).rows)
+      yield { kind: "paths", snapshot, type_id: id };
   }
 }
 
@@ -107,18 +105,14 @@ test.each([
 ])("the export of %s answers every query as the server does", async (name, flags) => {
   sandbox.run("record", "-o", name, ...flags);
   sandbox.run("export", name, "--format", "html", "-o", `${name}.html`);
-  const packed = /id="recording">([^<]*)/.exec(readFileSync(sandbox.path(`${name}.html`), "utf8"));
-  const data = JSON.parse(
-    gunzipSync(Buffer.from(packed?.[1] ?? "", "base64")).toString(),
-  ) as Embedded;
-  expect(data.samples.length * data.collections.length * data.compilations.length).toBeGreaterThan(
-    0,
-  );
-  expect(data.locations.length * (data.snapshots.length + data.awaits.length)).toBeGreaterThan(0);
-  const offline = answersFrom(data);
+  const html = readFileSync(sandbox.path(`${name}.html`), "utf8");
+  const elements = (kind: string) =>
+    [...html.matchAll(new RegExp(`class="${kind}">([^<]*)`, "g"))].map((match) => match[1]);
+  const ask = await openEngine(elements("engine")[0], elements("recording").values());
+  const { duration_us, threads, samples, collections } = ask<"overview">({ kind: "overview" });
+  expect(samples * collections).toBeGreaterThan(0);
   const url = await sandbox.view(name);
 
-  const { duration_us, threads } = data.overview;
   const [from_us, to_us] = [0.31, 0.77].map((share) => Math.round(duration_us * share));
   const filters: Filter[] = [
     { from_us: null, to_us: null, threads: null },
@@ -126,12 +120,17 @@ test.each([
     { from_us, to_us: from_us + 37, threads: null },
     { from_us: duration_us + 5, to_us: duration_us + 9, threads: [] },
   ];
-  const filtered = filters.flatMap((filter) => [...queries(data, filter)]);
-  for (const query of [...filtered, ...unfiltered(data)]) {
+  const filtered = filters.flatMap((filter) => [...queries(ask, filter)]);
+  for (const query of [...filtered, ...unfiltered(ask)]) {
     const body = JSON.stringify({ file: "", query });
     const headers = { "Content-Type": "application/json" };
     const response = await fetch(`${url}api/query`, { method: "POST", headers, body });
-    const answer = (offline[query.kind] as (query: Query) => unknown)(query);
-    expect(JSON.parse(JSON.stringify(answer)), body).toEqual(await response.json());
+    expect(ask(query), body).toEqual(await response.json());
   }
+
+  const report = JSON.parse(sandbox.run("report", name, "--view", "gc", "--json")) as {
+    pause_percent: number;
+  };
+  const activity = ask<"activity">({ kind: "activity", filter: filters[0], buckets: 9 });
+  expect(activity.pause_percent).toBe(report.pause_percent);
 });

@@ -1,4 +1,4 @@
-// Generated from crates/viewer/src/wire; do not edit.
+// Generated from crates/query/src/page/wire; do not edit.
 
 export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time" | "await";
 
@@ -100,7 +100,7 @@ to_us: number, cpu_us: Array<number>, alloc_bytes: Array<number>,
 /**
  * The most and the last, in each bucket that has a reading.
  */
-heap_bytes: Array<[number, number] | null>, pause_us: Array<number>, exceptions: Array<number>, jit_us: Array<number>, lock_us: Array<number>, wait_us: Array<number>, collections: number, compilations: number, objects: number, };
+heap_bytes: Array<[number, number] | null>, pause_us: Array<number>, pause_percent: number, exceptions: Array<number>, jit_us: Array<number>, lock_us: Array<number>, wait_us: Array<number>, collections: number, compilations: number, objects: number, };
 
 export type Tree = { labels: Array<Label>,
 /**
@@ -167,7 +167,7 @@ export type CollectionRow = { number: number, pid: number, time_us: number, gene
 
 export type Generation = { generation: number, count: number, pause_us: number, max_pause_us: number, };
 
-export type Collections = { rows: Array<CollectionRow>, count: number, generations: Array<Generation>, };
+export type Collections = { rows: Array<CollectionRow>, count: number, generations: Array<Generation>, pause_us: number, max_pause_us: number, pause_percent: number, };
 
 export type CompilationRow = { label: Label, tier: string, time_us: number, duration_us: number, code_bytes: number, };
 
@@ -265,11 +265,7 @@ after_gap: boolean, };
 
 export type RootPath = { root: string, steps: Array<Step>, objects: number, retained_bytes: number, };
 
-export type RootPaths = {
-/**
- * Absent if an exported file does not have them.
- */
-paths: Array<RootPath> | null, more: boolean, };
+export type RootPaths = { paths: Array<RootPath>, more: boolean, };
 
 export type HeapChangeRow = { name: string, objects: Change, bytes: Change, retained_bytes: Change, };
 
@@ -304,73 +300,3 @@ command: Array<string>, attached: boolean, file: string, file_bytes: number, ela
  * The end of what the recorder and its target wrote.
  */
 output: string, preview: Preview | null, };
-
-export type Embedded = { overview: Overview, frames: Array<Label>, texts: Array<string>,
-/**
- * Parent, frame, mark, location.
- */
-stacks: Array<[number, number, Mark | null, number | null]>,
-/**
- * The stacks that differ without task plumbing: id, parent, mark.
- */
-folded: Array<[number, number, Mark | null]>,
-/**
- * File, line, tier.
- */
-locations: Array<[number, number, number | null]>, sources: Array<SourceText>,
-/**
- * For each file, whether the recording has its text or its checksum.
- */
-known_files: Array<boolean>, snapshots: Array<EmbeddedSnapshot>, findings: Findings,
-/**
- * Time, thread, stack, duration.
- */
-awaits: Array<[number, number, number, number]>,
-/**
- * Time, thread, stack, blocked, CPU time, wall time.
- */
-samples: Array<[number, number, number, boolean, number, number]>,
-/**
- * Time, thread, stack, type, on the large object heap, bytes, objects.
- */
-allocations: Array<[number, number, number, number, boolean, number, number]>,
-/**
- * Time, thread, stack, type, bytes, time freed.
- */
-survivors: Array<[number, number, number, number, number, number | null]>,
-/**
- * Time, thread, stack, type, message, catching frame, unhandled.
- */
-exceptions: Array<[number, number, number, number, number | null, number | null, boolean]>,
-/**
- * Time, thread, stack, duration, on a wait handle.
- */
-waits: Array<[number, number, number, number, boolean]>,
-/**
- * Time, thread, stack, count, self time in nanoseconds.
- */
-calls: Array<[number, number, number, number, number]>,
-/**
- * Time and duration in nanoseconds, thread, stack.
- */
-call_spans: Array<[number, number, number, number]>,
-/**
- * Time, process, bytes.
- */
-heap: Array<[number, number, number]>, collections: Array<EmbeddedCollection>,
-/**
- * With the thread.
- */
-compilations: Array<[CompilationRow, number]>, };
-
-export type EmbeddedSnapshot = { heap: Heap,
-/**
- * For the first of its rows.
- */
-paths: Array<RootPaths>, };
-
-export type EmbeddedCollection = { row: CollectionRow, thread: number,
-/**
- * Time, duration.
- */
-pauses: Array<[number, number]>, };

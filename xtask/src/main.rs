@@ -5,14 +5,17 @@
 
 #[cfg(unix)]
 mod bench;
+mod cache;
 mod demo;
 mod dist;
 mod dotnet;
 mod programs;
 #[cfg(unix)]
 mod soak;
+mod sysroot;
 mod targets;
 mod test;
+mod wasm;
 mod windows;
 
 use clap::Parser;
@@ -39,6 +42,8 @@ enum Task {
     /// Profile busy programs for a long time, and check that no harm comes to them
     #[cfg(unix)]
     Soak(soak::Args),
+    /// Build the query engine of exported pages into the viewer's assets
+    Wasm,
     /// Build the release archives and the .NET tool package in target/dist
     Dist(dist::Args),
     /// Install the archive, the tool package and a Git clone, and record a program with each
@@ -57,6 +62,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::run(&args),
         #[cfg(unix)]
         Task::Soak(args) => soak::run(&args),
+        Task::Wasm => wasm::run(),
         Task::Dist(args) => dist::run(&args),
         Task::CheckInstall(args) => dist::check_install(&args),
     };

@@ -4,7 +4,7 @@
 //! counted from `corprof.idl`.
 
 use crate::lifecycle::{self, Slot};
-use crate::{callbacks, calls, code, events, modules, objects, patterns, threads};
+use crate::{allocations, callbacks, calls, code, events, modules, patterns, threads};
 use flarewalk_clr::hresult::{FAIL, HResult, NO_INTERFACE, OK};
 use flarewalk_clr::profiling::{
     Class, Function, Guid, Info, Interface, Module, Object, Provider, Thread,
@@ -153,7 +153,7 @@ callback_table! {
     42 suspending(reason: u32) { callbacks::suspending(reason) }
     44 suspension_abandoned() { callbacks::resumed() }
     46 resumed() { callbacks::resumed() }
-    50 object_allocated(object: Object, class: Class) { objects::allocated(object, class) }
+    50 object_allocated(object: Object, class: Class) { allocations::allocated(object, class) }
     54 thrown(exception: Object) { callbacks::thrown(exception) }
     62 unwinding(function: Function) { calls::unwinding(function) }
     63 unwound() { calls::unwound() }

@@ -11,6 +11,7 @@
 
 #![allow(unsafe_code)]
 
+mod allocations;
 mod awaits;
 mod callbacks;
 mod calls;
@@ -21,7 +22,6 @@ mod events;
 mod heap;
 mod lifecycle;
 mod modules;
-mod objects;
 mod os;
 mod output;
 mod patterns;

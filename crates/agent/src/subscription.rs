@@ -4,7 +4,7 @@ use crate::lifecycle::{self, Slot};
 use crate::output::send;
 use crate::session::IDLE_MASK;
 use crate::threads::Watcher;
-use crate::{callbacks, calls, events, modules, objects, patterns, runtime};
+use crate::{allocations, callbacks, calls, events, modules, patterns, runtime};
 use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{Info, Session, mask};
@@ -59,7 +59,7 @@ impl Subscription {
             wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
         }
         events::configure(sampled.then_some(unbiased), settings.live && sampled, settings.events);
-        objects::configure(exact, picking);
+        allocations::configure(exact, picking);
         callbacks::listen(old);
         runtime::with(|info| {
             info.set_event_mask(wanted)?;
@@ -125,7 +125,7 @@ fn providers(
 /// Stops counting at once. It does not call the runtime, which may be shutting down.
 pub fn mute() {
     events::configure(None, false, false);
-    objects::configure(false, false);
+    allocations::configure(false, false);
     callbacks::listen(false);
     calls::stop();
 }

@@ -1,9 +1,10 @@
 //! Reaches the agent in a process that is already running, loading it first if need be.
 
-use crate::agents::Agents;
+use crate::engine::Engine;
+use crate::engines::clr::Agents;
+use crate::engines::native;
 use crate::os::{self, Process, Signals};
-use crate::recorder::Source;
-use crate::{Allocations, Options, Problem, checks, environment, native};
+use crate::{Allocations, Options, Problem, checks, environment};
 use flarewalk_clr::{diagnostics, hresult};
 use flarewalk_protocol::{Channel, Listener, PROFILER_ID};
 use std::io;
@@ -18,10 +19,10 @@ pub(crate) fn start(
     process: &Process,
     options: &Options,
     signals: &Signals,
-) -> Result<Box<dyn Source>, Problem> {
+) -> Result<Box<dyn Engine>, Problem> {
     os::raise_file_limit();
     if options.ptrace {
-        os::ptrace_exists()?;
+        native::ptrace_exists()?;
     }
     if options.settings.allocations == Allocations::Exact {
         return Err(Problem::LaunchOnly("`--alloc exact`"));
@@ -34,7 +35,7 @@ pub(crate) fn start(
     Ok(Box::new(Agents::connected(connect(process, options.agent, signals)?, options)))
 }
 
-pub(crate) fn wait(options: &Options) -> Result<Box<dyn Source>, Problem> {
+pub(crate) fn wait(options: &Options) -> Result<Box<dyn Engine>, Problem> {
     os::raise_file_limit();
     let listener =
         Listener::bind(&environment::waiting_socket()?).map_err(|error| match error.kind() {

@@ -3,14 +3,7 @@
 use crate::os::{self, Process, RuntimeStream};
 use crate::{Problem, unpack};
 
-pub struct Check {
-    /// What was checked, such as `temp folder`.
-    pub topic: &'static str,
-    /// What was found, or the problem.
-    pub result: Result<String, Problem>,
-    /// Only some uses need it, so it is no reason to fail.
-    pub optional: bool,
-}
+pub use crate::problem::Check;
 
 fn check(topic: &'static str, result: Result<String, Problem>) -> Check {
     Check { topic, result, optional: false }
@@ -39,7 +32,7 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
     };
     let mut checks = vec![check("process", Ok(process.command().join(" ")))];
     if !process.is_dotnet() {
-        checks.extend(crate::native::checks(pid));
+        checks.extend(crate::engines::native::checks(pid));
         return checks;
     }
     let version = || {

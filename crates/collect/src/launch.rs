@@ -1,9 +1,10 @@
 //! Starts a command so that every .NET runtime under it loads the agent, and the rest is traced.
 
-use crate::agents::Agents;
+use crate::engine::Engine;
+use crate::engines::clr::Agents;
+use crate::engines::native;
 use crate::os::{self, Heard, Signals};
-use crate::recorder::Source;
-use crate::{Options, Problem, checks, environment, native, unpack};
+use crate::{Options, Problem, checks, environment, unpack};
 use flarewalk_protocol::Listener;
 use std::ffi::OsString;
 use std::io;
@@ -23,9 +24,9 @@ pub struct Launched {
 pub(crate) fn start(
     words: &[OsString],
     options: &Options,
-) -> Result<(Vec<Box<dyn Source>>, Launched), Problem> {
+) -> Result<(Vec<Box<dyn Engine>>, Launched), Problem> {
     if options.ptrace {
-        os::ptrace_exists()?;
+        native::ptrace_exists()?;
         let launched = spawn(words, |_| {})?;
         return Ok((vec![native::follow(launched.child.id(), options)?], launched));
     }
@@ -40,11 +41,11 @@ pub(crate) fn start(
     let launched = spawn(words, |command| os::spare_address_space(command.envs(variables)))?;
 
     let pid = launched.child.id();
-    let mut sources: Vec<Box<dyn Source>> =
+    let mut engines: Vec<Box<dyn Engine>> =
         vec![Box::new(Agents::accepting(listener, options, Some(pid)))];
     // The command is running by now, and the agent can record it without the tracer.
-    sources.extend(native::follow(pid, options).ok());
-    Ok((sources, launched))
+    engines.extend(native::follow(pid, options).ok());
+    Ok((engines, launched))
 }
 
 fn spawn(words: &[OsString], prepare: impl FnOnce(&mut Command)) -> Result<Launched, Problem> {

@@ -1,8 +1,8 @@
 //! Why a recording cannot be made. Each message has the cause and the cure.
 
-use crate::unpack::UnpackError;
 use flarewalk_clr::hresult;
 use std::io;
+use std::path::PathBuf;
 
 const AS_ROOT: &str = if cfg!(windows) { "as an administrator" } else { "with sudo" };
 const NO_AGENT_CAUSES: &str = if cfg!(windows) {
@@ -10,6 +10,29 @@ const NO_AGENT_CAUSES: &str = if cfg!(windows) {
 } else {
     "does not clear the environment as `sudo` does, and is not started by a daemon as with `docker run`"
 };
+
+/// The variable that says where the private folder goes.
+const PLACE: &str = if cfg!(windows) { "LOCALAPPDATA" } else { "TMPDIR" };
+
+#[derive(Debug, thiserror::Error)]
+pub enum UnpackError {
+    #[error(
+        "{0} is on a file system mounted noexec, so no library loads from it; \
+         set {PLACE} to a folder that allows execution"
+    )]
+    NoExec(PathBuf),
+    #[error(
+        "{0} is a link or belongs to another user; remove it, or set {PLACE} to another folder"
+    )]
+    NotOurs(PathBuf),
+    #[error("cannot write to {0} ({1}); set {PLACE} to a folder that you can write to")]
+    Unwritable(PathBuf, io::Error),
+    #[error(
+        "another user could replace the agent in {0}, and no safer folder is writable; \
+         run `chmod +t` on the folder that others can write to, or set {PLACE} to one of your own"
+    )]
+    Exposed(PathBuf),
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
@@ -119,4 +142,14 @@ impl Problem {
     pub(crate) fn doing<E: Into<io::Error>>(what: &'static str) -> impl FnOnce(E) -> Self {
         move |error| Self::System(what, error.into())
     }
+}
+
+/// One thing that recording needs.
+pub struct Check {
+    /// What was checked, such as `temp folder`.
+    pub topic: &'static str,
+    /// What was found, or the problem.
+    pub result: Result<String, Problem>,
+    /// Only some uses need it, so it is no reason to fail.
+    pub optional: bool,
 }

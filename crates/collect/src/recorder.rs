@@ -1,11 +1,12 @@
-//! The loop that polls the sources, writes a batch at a time, and decides when to stop.
+//! The loop that polls the engines, writes a batch at a time, and decides when to stop.
 
-use crate::agents::Pieces;
+use crate::engine::{Context, Engine};
 use crate::launch::Launched;
 use crate::os::{self, Signals};
-use crate::{Options, Problem, Target, attach, environment, launch};
-use flarewalk_recording::{Batch, Builder, End, ProcessId, Run, Snapshot};
-use flarewalk_stacks::Shelf;
+use crate::{Options, Problem, Progress, Sink, Target, attach, launch, profilers};
+use flarewalk_recording::{End, Run, Segmenter, Snapshot};
+use flarewalk_stacks::ImageCache;
+use std::collections::VecDeque;
 use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -13,41 +14,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Once a recording is under way, fewer and longer turns find the tables still in the processor's cache.
 const SETTLED_POLL_INTERVAL: Duration = Duration::from_millis(60);
 const SETTLING_TIME: Duration = Duration::from_secs(2);
-const FLUSH_INTERVAL: Duration = Duration::from_millis(900);
-/// How long a source may take over its last words, which can include a full collection.
+/// A warning is not repeated while it is among this many latest ones.
+const REMEMBERED_WARNINGS: usize = 256;
+/// How long an engine may take over its last words, which can include a full collection.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
-
-/// Where a recording goes.
-pub trait Sink {
-    /// Is not called until a process has joined. An error ends the recording, but not the target.
-    fn write(&mut self, batch: Batch) -> io::Result<()>;
-
-    /// Is called many times a second, and ends the recording by returning `false`.
-    fn progress(&mut self, progress: &Progress) -> bool;
-
-    /// Something that the user should hear now. The recording has it too.
-    fn warn(&mut self, _warning: &str) {}
-
-    /// Slow work has begun, after the last `progress`.
-    fn working(&mut self, _doing: &str) {}
-
-    /// SIGUSR1 arrived.
-    fn poked(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn flush_interval(&self) -> Duration {
-        FLUSH_INTERVAL
-    }
-}
-
-pub struct Progress {
-    /// Since the first process joined.
-    pub elapsed: Duration,
-    /// How many have joined. With none yet, `record` is waiting.
-    pub processes: usize,
-    pub samples: u64,
-}
 
 pub struct Outcome {
     /// Why nothing was recorded, if nothing was.
@@ -58,76 +28,26 @@ pub struct Outcome {
     pub launched: Option<Launched>,
 }
 
-/// What all sources share.
-pub(crate) struct Context {
-    pub out: Builder,
-    pub shelf: Shelf,
-    pub ledger: crate::ledger::Ledger,
-    /// The monotonic clock at the start of the recording.
-    pub origin_ns: u64,
-    /// The recording starts when the first agent joins, and not while it is waited for.
-    pub origin_floats: bool,
-    /// For the user and for the recording. Each is passed on once.
-    pub warnings: Vec<String>,
-    /// Why a process could not be recorded.
-    pub refusals: Vec<Problem>,
-    /// The launched command's process id and exit code, once it has ended.
-    pub exit: Option<(u32, i32)>,
-    /// Heap snapshots that are ready to be written, a piece at a time.
-    pub snapshots: Vec<(ProcessId, Pieces)>,
-    /// Part of a snapshot has come since this was last cleared.
-    pub taking_snapshot: bool,
-}
-
-impl Context {
-    /// A reading of the monotonic clock as a time in the recording.
-    pub fn time_us(&self, monotonic_ns: u64) -> u64 {
-        monotonic_ns.saturating_sub(self.origin_ns) / 1000
-    }
-}
-
-/// An engine at work on some processes.
-pub(crate) trait Source {
-    /// Takes in what has come, without waiting. Returns whether more is ready.
-    fn poll(&mut self, context: &mut Context) -> bool;
-    /// Brings the batch up to date.
-    fn flush(&mut self, context: &mut Context);
-    /// Starts to let go of every process, and takes on no more.
-    fn stop(&mut self);
-    /// Whether no process is being recorded.
-    fn is_idle(&self) -> bool;
-    /// Ends the record of every process.
-    fn finish(&mut self, context: &mut Context);
-}
-
 /// Records until the target ends, the duration is over, a signal comes, or the sink has had enough.
 ///
 /// It blocks the signals that it listens for, so call it before starting other threads.
 pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result<Outcome, Problem> {
-    let (out, warnings, refusals) = Default::default();
     let launching = matches!(target, Target::Launch(_));
-    if launching && !options.settings.call_patterns.is_empty() && environment::has_other_profiler()
-    {
+    if launching && !options.settings.call_patterns.is_empty() && profilers::has_other_profiler() {
         return Err(Problem::CallsBesideProfiler);
     }
     let context = Context {
-        out,
-        shelf: Shelf::new(options.embed_source),
-        ledger: Default::default(),
+        images: ImageCache::new(options.embed_source),
         origin_ns: os::now_ns(),
         origin_floats: !launching,
-        warnings,
-        refusals,
-        exit: None,
-        snapshots: Vec::new(),
-        taking_snapshot: false,
+        ..Context::default()
     };
     let mut run = describe(target, options);
-    let (sources, launched, signals) = match target {
+    let (engines, launched, signals) = match target {
         Target::Launch(command) => {
-            let (sources, launched) = launch::start(command, options)?;
+            let (engines, launched) = launch::start(command, options)?;
             let signals = launched.signals();
-            (sources, Some(launched), signals)
+            (engines, Some(launched), signals)
         }
         Target::Attach(pid) => {
             let process = os::Process::inspect(*pid)?;
@@ -142,7 +62,7 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
     };
     let mut recorder = Recorder {
         context,
-        sources,
+        engines,
         launched,
         sink,
         ends_with_collection: options.settings.live || options.settings.heap,
@@ -152,7 +72,8 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
         processes: 0,
         samples: 0,
         snapshots: 0,
-        told: Vec::new(),
+        told: VecDeque::new(),
+        segmenter: Segmenter::default(),
         write_error: None,
     };
     recorder.run(&signals, options.duration);
@@ -184,7 +105,7 @@ fn describe(target: &Target, options: &Options) -> Run {
 
 struct Recorder<'a> {
     context: Context,
-    sources: Vec<Box<dyn Source>>,
+    engines: Vec<Box<dyn Engine>>,
     launched: Option<Launched>,
     sink: &'a mut dyn Sink,
     /// The target must outlive the recording, to collect its garbage or list its heap.
@@ -197,7 +118,8 @@ struct Recorder<'a> {
     /// In the batches written so far.
     samples: u64,
     snapshots: u32,
-    told: Vec<String>,
+    told: VecDeque<String>,
+    segmenter: Segmenter,
     write_error: Option<io::Error>,
 }
 
@@ -208,7 +130,7 @@ impl Recorder<'_> {
             let busy = self.poll();
             self.write_snapshots();
             let elapsed = self.joined.map_or(Duration::ZERO, |joined| joined.elapsed());
-            let samples = self.samples + self.context.out.batch.samples.len() as u64;
+            let samples = self.samples + self.context.output.builder.batch.samples.len() as u64;
             let mut go_on =
                 self.sink.progress(&Progress { elapsed, processes: self.processes, samples });
             let ending = duration.is_some_and(|limit| elapsed + SETTLED_POLL_INTERVAL >= limit);
@@ -218,10 +140,10 @@ impl Recorder<'_> {
                 SETTLED_POLL_INTERVAL
             };
             let poked = self.hear(signals, if busy { Duration::ZERO } else { pause }, &mut go_on);
-            if poked || flushed.elapsed() >= self.sink.flush_interval() || self.is_batch_large() {
+            let is_due = flushed.elapsed() >= self.sink.flush_interval();
+            if poked || is_due || self.is_batch_large() || self.is_renewal_due() {
                 flushed = Instant::now();
-                self.sources.iter_mut().for_each(|source| source.flush(&mut self.context));
-                self.write();
+                self.flush();
             }
             if poked && let Err(error) = self.sink.poked() {
                 self.write_error = Some(error);
@@ -229,7 +151,7 @@ impl Recorder<'_> {
             let heard_of_one = self.joined.is_some() || !self.context.refusals.is_empty();
             let ended = match self.launched {
                 Some(_) => self.context.exit.is_some(),
-                None => heard_of_one && self.sources.iter().all(|source| source.is_idle()),
+                None => heard_of_one && self.engines.iter().all(|engine| engine.is_idle()),
             };
             if ended
                 || !go_on
@@ -257,10 +179,11 @@ impl Recorder<'_> {
 
     fn poll(&mut self) -> bool {
         let busy = self
-            .sources
+            .engines
             .iter_mut()
-            .fold(false, |busy, source| source.poll(&mut self.context) | busy);
-        let batch = &mut self.context.out.batch;
+            .fold(false, |busy, engine| engine.poll(&mut self.context) | busy);
+        self.context.new_agents.clear();
+        let batch = &mut self.context.output.builder.batch;
         if let Some(newest) = batch.processes.iter().map(|process| process.id as usize + 1).max() {
             self.processes = self.processes.max(newest);
             self.joined.get_or_insert_with(Instant::now);
@@ -270,12 +193,12 @@ impl Recorder<'_> {
     }
 
     fn write_snapshots(&mut self) {
-        for (process, pieces) in std::mem::take(&mut self.context.snapshots) {
+        for (process, pieces) in std::mem::take(&mut self.context.output.snapshots) {
             self.sink.working("writing the heap snapshot");
             let id = self.snapshots;
             for piece in pieces {
                 self.snapshots = id + 1;
-                self.context.out.batch.snapshots.push(Snapshot { id, process, ..piece });
+                self.context.output.builder.batch.snapshots.push(Snapshot { id, process, ..piece });
                 self.write();
             }
         }
@@ -284,21 +207,23 @@ impl Recorder<'_> {
     fn tell(&mut self) {
         if self.joined.is_some() {
             self.context
+                .output
                 .warnings
                 .extend(self.context.refusals.drain(..).map(|refusal| refusal.to_string()));
         }
-        for warning in self.context.warnings.drain(..) {
+        for warning in self.context.output.warnings.drain(..) {
             if !self.told.contains(&warning) {
                 self.sink.warn(&warning);
-                self.context.out.batch.notes.push(warning.clone());
-                self.told.push(warning);
+                self.context.output.builder.batch.notes.push(warning.clone());
+                self.told.push_front(warning);
+                self.told.truncate(REMEMBERED_WARNINGS);
             }
         }
     }
 
     fn is_batch_large(&self) -> bool {
-        const MANY: usize = 500_000;
-        let batch = &self.context.out.batch;
+        const MANY: usize = 20_000;
+        let batch = &self.context.output.builder.batch;
         batch.stacks.len()
             + batch.exceptions.len()
             + batch.allocations.len()
@@ -307,39 +232,61 @@ impl Recorder<'_> {
             > MANY
     }
 
+    fn is_renewal_due(&self) -> bool {
+        self.joined.is_some() && self.segmenter.is_renewal_due(&self.context.output.builder)
+    }
+
+    fn flush(&mut self) {
+        let builder = &mut self.context.output.builder;
+        for engine in &mut self.engines {
+            engine.each_processor(&mut |processor| processor.flush(builder));
+        }
+        self.write();
+        if self.is_renewal_due() && self.write_error.is_none() {
+            self.segmenter.renew(&mut self.context.output.builder, |carrier| {
+                for engine in &mut self.engines {
+                    engine.each_processor(&mut |processor| processor.carry_over(carrier));
+                }
+            });
+            self.context.images.trim();
+        }
+    }
+
     fn write(&mut self) {
         if self.joined.is_none() || self.write_error.is_some() {
             return;
         }
-        let mut batch = self.context.out.take();
-        batch.run = self.run.take().map(|run| {
+        let age_us = self.context.time_us(os::now_ns());
+        let builder = &mut self.context.output.builder;
+        if let Some(mut run) = self.run.take() {
             let now_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-            Run {
-                started_unix_us: now_us.saturating_sub(self.context.time_us(os::now_ns())),
-                ..run
+            run.started_unix_us = now_us.saturating_sub(age_us);
+            if let Some(process) =
+                builder.batch.processes.first().filter(|_| run.command.is_empty())
+            {
+                run.command.clone_from(&process.command);
             }
-        });
-        if let Some((run, process)) = batch.run.as_mut().zip(batch.processes.first())
-            && run.command.is_empty()
-        {
-            run.command.clone_from(&process.command);
+            builder.batch.run = Some(run);
         }
-        self.samples += batch.samples.len() as u64;
-        self.write_error = self.sink.write(batch).err();
+        if self.sink.wants_segment() {
+            self.segmenter.cut();
+        }
+        self.samples += builder.batch.samples.len() as u64;
+        self.write_error = self.sink.write(self.segmenter.take(builder)).err();
     }
 
     fn finish(mut self, signals: &Signals) -> Outcome {
         self.finishing = true;
-        self.sources.iter_mut().for_each(|source| source.stop());
+        self.engines.iter_mut().for_each(|engine| engine.stop());
         let mut quiet_since = Instant::now();
         let mut go_on = true;
         loop {
             let busy = self.poll();
-            if busy | std::mem::take(&mut self.context.taking_snapshot) {
+            if busy | std::mem::take(&mut self.context.output.taking_snapshot) {
                 quiet_since = Instant::now();
             } else if !go_on
                 || quiet_since.elapsed() > STOP_PATIENCE
-                || self.sources.iter().all(|source| source.is_idle())
+                || self.engines.iter().all(|engine| engine.is_idle())
             {
                 break;
             }
@@ -349,11 +296,11 @@ impl Recorder<'_> {
             self.hear(signals, Duration::from_millis((!busy).into()), &mut go_on);
         }
         self.launched.iter_mut().for_each(Launched::release);
-        self.sources.iter_mut().for_each(|source| source.finish(&mut self.context));
+        self.engines.iter_mut().for_each(|engine| engine.finish(&mut self.context));
         self.tell();
         let time_us = self.context.time_us(os::now_ns());
         self.write_snapshots();
-        self.context.out.batch.end =
+        self.context.output.builder.batch.end =
             Some(End { time_us, exit_code: self.context.exit.map(|(_, code)| code) });
         self.write();
         let unexplained = || {

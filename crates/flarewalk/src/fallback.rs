@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use flarewalk_collect::{Allocations, DEFAULT_RATE_HZ, Options, Outcome, Sink, eventpipe};
 use flarewalk_formats::nettrace;
-use flarewalk_recording::{AllocationMode, End, Opened, Window};
+use flarewalk_recording::{AllocationMode, Opened};
 
 const NOTE: &str = "Another profiler held the process's profiler slot, so this was recorded through \
     EventPipe. It has no native frames, and stacks are cut at 100 frames.";
@@ -32,12 +32,12 @@ pub fn record(
          which costs it more, and whose samples are safepoint-biased"
     ));
     let trace = eventpipe::trace(pid, options.duration, sink)?;
-    let Opened { mut recording, damage } = nettrace::read(trace.bytes.as_slice())
-        .with_context(|| format!("cannot read what process {pid} sent"))?;
+    let Opened { mut recording, damage } =
+        nettrace::read_withholding(trace.bytes.as_slice(), options.withhold_messages)
+            .with_context(|| format!("cannot read what process {pid} sent"))?;
 
     recording.run.attached = true;
     recording.run.messages_withheld = options.withhold_messages;
-    recording.end = Some(End { time_us: recording.duration_us, exit_code: None });
     recording.notes.push(NOTE.into());
     if damage.is_some() {
         recording.notes.push("The process's trace broke off, so its end is missing.".into());
@@ -47,15 +47,10 @@ pub fn record(
     for thread in recording.threads.iter_mut().filter(|thread| thread.name.is_empty()) {
         thread.name = trace.thread_names.get(&thread.os_id).cloned().unwrap_or_default();
     }
-    if options.withhold_messages {
-        recording.exceptions.iter_mut().for_each(|exception| exception.message = None);
-    }
     if settings.allocations == Allocations::Off {
         recording.allocations.clear();
         recording.processes.iter_mut().for_each(|p| p.set_allocation_mode(AllocationMode::Off));
     }
-    // An excerpt leaves behind the texts that nothing uses, and so the withheld messages.
-    let mut window = Window::default();
-    window.push(recording.into());
-    Ok(Outcome { problem: None, write_error: sink.write(window.excerpt()).err(), launched: None })
+    let write_error = recording.each_batch(|batch| sink.write(batch)).err();
+    Ok(Outcome { problem: None, write_error, launched: None })
 }

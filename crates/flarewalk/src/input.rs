@@ -1,12 +1,12 @@
 //! Opens the file that a command was given, whose format is known by its content.
 
 use crate::progress;
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use flarewalk_formats::{folded, nettrace};
-use flarewalk_recording::{MAGIC, Opened, Recording};
+use flarewalk_recording::{MAGIC, Opened, Reader, Recording};
 use indicatif::ProgressBar;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufReader, ErrorKind, Read};
 use std::path::Path;
 
 /// How much of a file decides its format.
@@ -42,6 +42,9 @@ fn failure(path: &Path) -> String {
 }
 
 fn read(path: &Path) -> anyhow::Result<Input> {
+    if path.is_dir() {
+        return read_folder(path);
+    }
     let file = File::open(path)?;
     let bar = progress::opening(file.metadata()?.len())?;
     let mut file = BufReader::new(bar.wrap_read(file));
@@ -70,6 +73,31 @@ fn read(path: &Path) -> anyhow::Result<Input> {
         eprintln!("flarewalk: warning: some names are garbled; save {} as UTF-8", path.display());
     }
     Ok(Input::Folded(Box::new(stacks)))
+}
+
+/// The files of `record --rotate`, as one recording.
+fn read_folder(folder: &Path) -> anyhow::Result<Input> {
+    let paths = flarewalk_sinks::recordings_in(folder)?;
+    ensure!(
+        !paths.is_empty(),
+        "it is a folder with no files from `record --rotate`; name a recording"
+    );
+    let bar = progress::opening(
+        paths.iter().flat_map(|path| path.metadata()).map(|file| file.len()).sum(),
+    )?;
+    let (mut reader, mut damage) = (Reader::default(), None);
+    for path in paths {
+        let file = match File::open(&path) {
+            // The recorder has just deleted it, or ended its period.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                File::open(path.with_extension("")).ok()
+            }
+            file => Some(file.with_context(|| failure(&path))?),
+        };
+        let found = file.map(|file| reader.add(BufReader::new(bar.wrap_read(file)))).transpose();
+        damage = damage.or(found.with_context(|| failure(&path))?.flatten());
+    }
+    Ok(warned(Opened { recording: reader.finish()?, damage }, bar))
 }
 
 fn warned(Opened { mut recording, damage }: Opened, bar: ProgressBar) -> Input {

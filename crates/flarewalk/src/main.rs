@@ -1,14 +1,10 @@
 //! The command line.
 
 mod commands;
-mod continuous;
 mod embedded;
 mod fallback;
 mod input;
-mod output;
 mod progress;
-mod quoting;
-mod report;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::*;

@@ -3,7 +3,7 @@
 
 use crate::marks::{Kind, Mark, marks};
 use crate::{Profile, printable};
-use flarewalk_analysis::{Stretch, Tree, process_name};
+use flarewalk_query::{Label, Stretch, Tree, process_name};
 use flarewalk_recording::ThreadId;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -19,7 +19,8 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let (selection, recording) = (profile.selection, profile.selection.recording());
     out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
     let events = Events { out, separator: b"\n" };
-    let mut trace = Trace { profile, events, extra_tracks: FxHashMap::default() };
+    let mut trace =
+        Trace { profile, events, extra_tracks: FxHashMap::default(), names: FxHashMap::default() };
     for process in recording.processes.iter().filter(|p| selection.has_process(p.id)) {
         trace.name("process_name", (process.pid, 0), &printable(process_name(process)))?;
     }
@@ -27,8 +28,9 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         trace.name("thread_name", (thread.pid, thread.os_id), &printable(&thread.name))?;
     }
     let timeline = profile.timeline(false);
-    for stretches in timeline.threads() {
-        trace.flame_chart(&timeline.tree, stretches)?;
+    let threads: Vec<_> = (0..recording.threads.len() as ThreadId).collect();
+    for (&thread, stretches) in threads.iter().zip(timeline.threads(&threads)) {
+        trace.flame_chart(&timeline.tree, thread, &stretches)?;
     }
     for mark in marks(selection) {
         trace.mark(mark)?;
@@ -57,6 +59,7 @@ struct Trace<'a, W> {
     profile: &'a Profile<'a>,
     events: Events<'a, W>,
     extra_tracks: FxHashMap<(Track, &'static str), u32>,
+    names: FxHashMap<Label, String>,
 }
 
 impl<W: Write> Trace<'_, W> {
@@ -90,64 +93,56 @@ impl<W: Write> Trace<'_, W> {
         Ok(track)
     }
 
-    fn flame_chart(&mut self, tree: &Tree, stretches: &[Stretch]) -> io::Result<()> {
-        let mut slices = Vec::new();
-        // The slices that have not ended, root first.
-        let mut open: Vec<usize> = Vec::new();
-        let mut now = Clocks::default();
-        for stretch in stretches {
-            let is_gap = slices.is_empty()
-                || stretch.weight.time_us > now.wall_us.saturating_add(SMALLEST_GAP_US);
-            let holds = |node: usize| (node..tree.nodes[node].end as usize).contains(&stretch.node);
-            while let Some(&last) = open.last() {
-                let slice: &mut Slice = &mut slices[last];
-                if !is_gap && holds(slice.node) {
-                    break;
+    /// A slice is written as it begins, so that callers come first. So its end is worked out ahead.
+    fn flame_chart(
+        &mut self,
+        tree: &Tree,
+        thread: ThreadId,
+        stretches: &[Stretch],
+    ) -> io::Result<()> {
+        let ((pid, tid), recording) = (self.track(thread), self.profile.selection.recording());
+        let (steps, mut slices) = (steps(tree, stretches), Vec::new());
+        for (at, (stretch, step)) in stretches.iter().zip(&steps).enumerate() {
+            let (mut node, mut last) = (&tree.nodes[stretch.node as usize], at);
+            while node.depth > step.kept {
+                while let Some(next) = steps.get(last + 1).filter(|next| next.kept >= node.depth) {
+                    last = next.run_end;
                 }
-                slice.end = now;
-                open.pop();
+                slices.push((node.label, steps[last].end));
+                node = &tree.nodes[node.parent as usize];
             }
-            if is_gap {
-                now.wall_us = stretch.weight.time_us;
+            let Clocks { wall_us: ts, cpu_us: tts } = step.start;
+            while let Some((label, end)) = slices.pop() {
+                let name = self
+                    .names
+                    .entry(label)
+                    .or_insert_with(|| printable(&label.name(recording)).into_owned());
+                let (dur, tdur) = (end.wall_us - ts, end.cpu_us - tts);
+                self.events.push(&SliceEvent {
+                    ph: "X",
+                    cat: "sample",
+                    name,
+                    pid,
+                    tid,
+                    ts,
+                    dur,
+                    tts,
+                    tdur,
+                })?;
             }
-            let callers = std::iter::successors(Some(stretch.node), |&at| {
-                Some(tree.nodes[at].parent as usize)
-            });
-            let fresh = tree.nodes[stretch.node].depth as usize - open.len();
-            for node in callers.take(fresh).collect::<Vec<_>>().into_iter().rev() {
-                open.push(slices.len());
-                slices.push(Slice { node, start: now, end: now });
-            }
-            now.wall_us = now.wall_us.saturating_add(stretch.weight.duration_us);
-            now.cpu_us += stretch.cpu_us;
         }
-        open.into_iter().for_each(|last| slices[last].end = now);
-
-        let (pid, tid) = self.track(stretches[0].weight.thread);
-        let recording = self.profile.selection.recording();
-        let mut names = FxHashMap::default();
-        slices.into_iter().try_for_each(|Slice { node, start, end }| {
-            let label = tree.nodes[node].label;
-            let name = names
-                .entry(label)
-                .or_insert_with(|| printable(&label.name(recording)).into_owned());
-            let (ts, dur) = (start.wall_us, end.wall_us - start.wall_us);
-            let (tts, tdur) = (start.cpu_us, end.cpu_us - start.cpu_us);
-            let event = SliceEvent { ph: "X", cat: "sample", name, pid, tid, ts, dur, tts, tdur };
-            self.events.push(&event)
-        })
+        Ok(())
     }
 
     fn mark(&mut self, mark: Mark) -> io::Result<()> {
-        let category = mark.kind.name().to_lowercase();
-        let mut event =
-            json!({ "ph": "i", "cat": category, "name": mark.words, "ts": mark.time_us });
+        let category = mark.kind().name().to_lowercase();
+        let mut event = json!({ "ph": "i", "cat": category, "name": mark.words(self.profile.selection.recording()), "ts": mark.time_us });
         let Some(duration_us) = mark.duration_us else {
             event["s"] = "t".into();
             return self.event(self.track(mark.thread), event);
         };
         (event["ph"], event["dur"]) = ("X".into(), duration_us.into());
-        let track = self.extra_track(mark.thread, mark.kind.name())?;
+        let track = self.extra_track(mark.thread, mark.kind().name())?;
         self.event(track, event)
     }
 
@@ -177,11 +172,39 @@ struct Clocks {
     cpu_us: u64,
 }
 
-/// A time during which a frame stayed on the stack.
-struct Slice {
-    node: usize,
+/// Where a stretch lies on its track.
+struct Step {
     start: Clocks,
     end: Clocks,
+    /// How many frames go on from the stretch before.
+    kept: u32,
+    /// The last of the steps from here on that all keep at least as many.
+    run_end: usize,
+}
+
+fn steps(tree: &Tree, stretches: &[Stretch]) -> Vec<Step> {
+    let (mut steps, mut now, mut previous) = (Vec::<Step>::new(), Clocks::default(), 0);
+    for stretch in stretches {
+        let mut shared = std::mem::replace(&mut previous, stretch.node);
+        if steps.is_empty() || stretch.time_us > now.wall_us.saturating_add(SMALLEST_GAP_US) {
+            (now.wall_us, shared) = (stretch.time_us, 0);
+        }
+        while !(shared..tree.nodes[shared as usize].end).contains(&stretch.node) {
+            shared = tree.nodes[shared as usize].parent;
+        }
+        let start = now;
+        now.wall_us = now.wall_us.saturating_add(stretch.duration_us);
+        now.cpu_us += u64::from(stretch.cpu_us);
+        steps.push(Step { start, end: now, kept: tree.nodes[shared as usize].depth, run_end: 0 });
+    }
+    for at in (0..steps.len()).rev() {
+        let mut last = at;
+        while let Some(next) = steps.get(last + 1).filter(|next| next.kept >= steps[at].kept) {
+            last = next.run_end;
+        }
+        steps[at].run_end = last;
+    }
+    steps
 }
 
 /// A large recording has hundreds of millions of these, which is too many to build as [`Value`]s.

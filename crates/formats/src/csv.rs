@@ -1,7 +1,7 @@
 //! Methods by self and total, as comma-separated values.
 
 use crate::{Profile, printable};
-use flarewalk_analysis::{Label, Tree};
+use flarewalk_query::{Label, Tree};
 use std::io::{self, Write};
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {

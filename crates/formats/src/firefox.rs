@@ -1,12 +1,15 @@
 //! The Firefox Profiler's processed format. The profiler upgrades older versions as it loads them.
 
 use crate::marks::{Kind, Mark, marks};
-use crate::{Code, Profile, printable};
-use flarewalk_analysis::{Label, Metric, Stretch, ThreadRow, Tree, Unit, process_name};
-use flarewalk_recording::FileId;
+use crate::{Code, Profile, Streamed, printable};
+use flarewalk_query::{Label, Metric, Stretch, ThreadRow, Tree, Unit, process_name};
+use flarewalk_recording::{FileId, Recording};
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::{self, Write};
+use std::iter::repeat_n;
 
 const FORMAT_VERSION: u32 = 49;
 const GECKO_VERSION: u32 = 24;
@@ -28,7 +31,6 @@ const FIRST_MARK_CATEGORY: usize = Code::Other as usize + 1;
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let timeline = profile.timeline(true);
-    let stretches: FxHashMap<_, _> = timeline.threads().map(|s| (s[0].weight.thread, s)).collect();
     let mut thread_marks = FxHashMap::<_, Vec<_>>::default();
     for mark in marks(profile.selection) {
         thread_marks.entry(mark.thread).or_default().push(mark);
@@ -36,12 +38,13 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 
     write!(out, r#"{{"meta":{},"libs":[],"threads":["#, meta(profile))?;
     let mut separator = "\n";
-    for row in profile.selection.threads() {
-        let stretches = stretches.get(&row.id).copied().unwrap_or_default();
+    let rows = profile.selection.threads();
+    let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+    for (row, stretches) in rows.iter().zip(timeline.threads(&ids)) {
         let marks = thread_marks.remove(&row.id).unwrap_or_default();
         if !stretches.is_empty() || !marks.is_empty() {
-            let thread = thread(profile, &row, &timeline.tree, stretches, &marks);
-            write!(out, "{}{thread}", std::mem::replace(&mut separator, ",\n"))?;
+            out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
+            write_thread(profile, row, &timeline.tree, &stretches, &marks, out)?;
         }
     }
     writeln!(out, "\n]}}")
@@ -113,64 +116,65 @@ impl Tables {
     }
 }
 
-fn column<T, V: Into<Value>>(rows: &[T], cell: impl FnMut(&T) -> V) -> Value {
-    rows.iter().map(cell).collect()
+/// A JSON object that is written a field at a time.
+struct Object<'a, W> {
+    out: &'a mut W,
+    separator: &'static str,
 }
 
-fn thread(
+impl<W: Write> Object<'_, W> {
+    fn write(out: &mut W, fill: impl FnOnce(&mut Object<W>) -> io::Result<()>) -> io::Result<()> {
+        fill(&mut Object { out, separator: "{" })?;
+        out.write_all(b"}")
+    }
+
+    fn key(&mut self, key: &str) -> io::Result<()> {
+        write!(self.out, "{}\"{key}\":", std::mem::replace(&mut self.separator, ","))
+    }
+
+    fn field(&mut self, key: &str, value: impl Serialize) -> io::Result<()> {
+        self.key(key)?;
+        Ok(serde_json::to_writer(&mut *self.out, &value)?)
+    }
+
+    fn column<T, V: Serialize>(
+        &mut self,
+        key: &str,
+        rows: &[T],
+        cell: impl Fn(&T) -> V,
+    ) -> io::Result<()> {
+        self.field(key, Streamed(|| rows.iter().map(&cell)))
+    }
+
+    /// Columns that have the same value in every row.
+    fn constants(&mut self, keys: &[&str], length: usize, value: impl Serialize) -> io::Result<()> {
+        keys.iter().try_for_each(|key| self.field(key, Streamed(|| repeat_n(&value, length))))
+    }
+
+    fn table(
+        &mut self,
+        key: &str,
+        length: usize,
+        fill: impl FnOnce(&mut Object<W>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.key(key)?;
+        Object::write(self.out, |table| table.field("length", length).and_then(|()| fill(table)))
+    }
+}
+
+fn write_thread<W: Write>(
     profile: &Profile,
     row: &ThreadRow,
     tree: &Tree,
     stretches: &[Stretch],
     marks: &[Mark],
-) -> Value {
+    out: &mut W,
+) -> io::Result<()> {
     let recording = profile.selection.recording();
     let process = &recording.processes[row.process as usize];
     let mut tables = Tables::default();
-    let (weight_type, weights) = match profile.metric.unit() {
-        Unit::Microseconds => ("tracing-ms", column(stretches, |s| ms(s.weight.value))),
-        Unit::Bytes => ("bytes", column(stretches, |s| s.weight.value)),
-        Unit::Count => ("samples", column(stretches, |s| s.weight.value)),
-    };
-    // A sample's CPU time there is that since the sample before.
-    let mut earlier_cpu_us = 0;
-    let mut samples = json!({
-        "length": stretches.len(),
-        "stack": column(stretches, |s| tables.stack(tree, s.node)),
-        "time": column(stretches, |s| ms(s.weight.time_us)),
-        "weight": weights,
-        "weightType": weight_type,
-    });
-    if matches!(profile.metric, Metric::Cpu | Metric::Wall) {
-        samples["threadCPUDelta"] =
-            column(stretches, |s| std::mem::replace(&mut earlier_cpu_us, s.cpu_us));
-    }
-
-    let Tables { stacks, frames, .. } = &tables;
-    let category = |label: &Label| Code::of(*label, recording) as usize;
-    // A frame is a function at a line.
-    let mut function_ids = FxHashMap::default();
-    let mut functions: Vec<(Label, Option<FileId>)> = Vec::new();
-    let function_of_frame = column(frames, |frame| {
-        let label = frame.without_line(recording);
-        let id = *function_ids.entry(label).or_insert_with(|| {
-            functions.push((label, None));
-            functions.len() - 1
-        });
-        functions[id].1 = functions[id].1.or(frame.location(recording).map(|at| at.file));
-        id
-    });
-    let mut strings: Vec<_> =
-        functions.iter().map(|(l, _)| printable(&l.name(recording)).into_owned()).collect();
-    strings.extend(CATEGORIES[FIRST_MARK_CATEGORY..].iter().map(|(name, _)| name.to_string()));
-    let file_names = column(&functions, |&(_, file)| {
-        strings.push(printable(&recording.files[file? as usize].path).into_owned());
-        Some(strings.len() - 1)
-    });
-    let each_function = |value: Value| vec![value; functions.len()];
-    let each_frame = |value: Value| vec![value; frames.len()];
-    let (none, no) = (each_frame(Value::Null), each_function(false.into()));
-    json!({
+    let stacks: Vec<_> = stretches.iter().map(|s| tables.stack(tree, s.node as usize)).collect();
+    let facts = json!({
         "name": printable(&row.name),
         "tid": row.os_id,
         "pid": row.pid.to_string(),
@@ -183,44 +187,118 @@ fn thread(
         "unregisterTime": row.end_us.map(ms),
         "showMarkersInTimeline": true,
         "pausedRanges": [],
-        "samples": samples,
-        "markers": {
-            "length": marks.len(),
-            "name": column(marks, |mark| functions.len() + mark.kind as usize),
-            "category": column(marks, |mark| FIRST_MARK_CATEGORY + mark.kind as usize),
-            "phase": column(marks, |mark| u8::from(mark.duration_us.is_some())),
-            "startTime": column(marks, |mark| ms(mark.time_us)),
-            "endTime": column(marks, |mark| mark.duration_us.map(|us| ms(mark.time_us) + ms(us))),
-            "data": column(marks, |mark| json!({ "type": mark.kind.name(), "details": mark.words })),
-        },
-        "stackTable": {
-            "length": stacks.len(),
-            "prefix": column(stacks, |stack| stack.0),
-            "frame": column(stacks, |stack| stack.1),
-            "category": column(stacks, |stack| category(&frames[stack.1])),
-            "subcategory": vec![0; stacks.len()],
-        },
-        "frameTable": {
-            "length": frames.len(),
-            "func": function_of_frame,
-            "category": column(frames, category),
-            "subcategory": each_frame(0.into()),
-            "address": each_frame((-1).into()),
-            "inlineDepth": each_frame(0.into()),
-            "nativeSymbol": none, "innerWindowID": none, "implementation": none,
-            "line": column(frames, |frame| frame.location(recording).map(|at| at.line)),
-            "column": none,
-        },
-        "funcTable": {
-            "length": functions.len(),
-            "name": (0..functions.len()).collect::<Value>(),
-            "isJS": no, "relevantForJS": no,
-            "resource": each_function((-1).into()),
-            "fileName": file_names,
-            "lineNumber": each_function(Value::Null), "columnNumber": each_function(Value::Null),
-        },
         "resourceTable": { "length": 0, "lib": [], "name": [], "host": [], "type": [] },
         "nativeSymbols": { "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [] },
-        "stringArray": strings,
+    });
+    Object::write(out, |thread| {
+        facts
+            .as_object()
+            .into_iter()
+            .flatten()
+            .try_for_each(|(key, value)| thread.field(key, value))?;
+        thread.table("samples", stretches.len(), |samples| {
+            samples.field("stack", &stacks)?;
+            write_samples(profile.metric, stretches, samples)
+        })?;
+        thread.table("markers", marks.len(), |table| write_marks(recording, marks, table))?;
+        write_code(recording, &tables, thread)
     })
+}
+
+fn write_samples(
+    metric: Metric,
+    stretches: &[Stretch],
+    table: &mut Object<impl Write>,
+) -> io::Result<()> {
+    table.column("time", stretches, |s| ms(s.time_us))?;
+    if metric.unit() == Unit::Microseconds {
+        table.column("weight", stretches, |s| ms(s.value))?;
+    } else {
+        table.column("weight", stretches, |s| s.value)?;
+    }
+    if matches!(metric, Metric::Cpu | Metric::Wall) {
+        // A sample's CPU time there is that since the sample before.
+        let earlier =
+            || [0].into_iter().chain(stretches.iter().map(|s| s.cpu_us)).take(stretches.len());
+        table.field("threadCPUDelta", Streamed(earlier))?;
+    }
+    let weight_type = match metric.unit() {
+        Unit::Microseconds => "tracing-ms",
+        Unit::Bytes => "bytes",
+        Unit::Count => "samples",
+    };
+    table.field("weightType", weight_type)
+}
+
+/// The kinds of mark are the first strings.
+fn write_marks(
+    recording: &Recording,
+    marks: &[Mark],
+    table: &mut Object<impl Write>,
+) -> io::Result<()> {
+    table.column("name", marks, |mark| mark.kind() as usize)?;
+    table.column("category", marks, |mark| FIRST_MARK_CATEGORY + mark.kind() as usize)?;
+    table.column("phase", marks, |mark| u8::from(mark.duration_us.is_some()))?;
+    table.column("startTime", marks, |mark| ms(mark.time_us))?;
+    table.column("endTime", marks, |mark| mark.duration_us.map(|us| ms(mark.time_us) + ms(us)))?;
+    table.column(
+        "data",
+        marks,
+        |mark| json!({ "type": mark.kind().name(), "details": mark.words(recording) }),
+    )
+}
+
+/// A frame is a function at a line.
+fn write_code(
+    recording: &Recording,
+    tables: &Tables,
+    thread: &mut Object<impl Write>,
+) -> io::Result<()> {
+    let Tables { stacks, frames, .. } = tables;
+    let category = |label: &Label| Code::of(*label, recording) as usize;
+    let (mut functions, mut files) =
+        (IndexMap::<Label, Option<usize>>::new(), IndexSet::<FileId>::new());
+    for frame in frames {
+        let file = functions.entry(frame.without_line(recording)).or_default();
+        *file = file.or_else(|| frame.location(recording).map(|at| files.insert_full(at.file).0));
+    }
+    thread.table("stackTable", stacks.len(), |table| {
+        table.column("prefix", stacks, |stack| stack.0)?;
+        table.column("frame", stacks, |stack| stack.1)?;
+        table.column("category", stacks, |stack| category(&frames[stack.1]))?;
+        table.constants(&["subcategory"], stacks.len(), 0)
+    })?;
+    thread.table("frameTable", frames.len(), |table| {
+        table.column("func", frames, |frame| {
+            functions.get_index_of(&frame.without_line(recording))
+        })?;
+        table.column("category", frames, category)?;
+        table.column("line", frames, |frame| frame.location(recording).map(|at| at.line))?;
+        table.constants(&["subcategory", "inlineDepth"], frames.len(), 0)?;
+        table.constants(&["address"], frames.len(), -1)?;
+        table.constants(
+            &["nativeSymbol", "innerWindowID", "implementation", "column"],
+            frames.len(),
+            (),
+        )
+    })?;
+    let kinds = &CATEGORIES[FIRST_MARK_CATEGORY..];
+    let first_file = kinds.len() + functions.len();
+    thread.table("funcTable", functions.len(), |table| {
+        table.field("name", Streamed(|| kinds.len()..first_file))?;
+        table.field(
+            "fileName",
+            Streamed(|| functions.values().map(|file| file.map(|at| first_file + at))),
+        )?;
+        table.constants(&["isJS", "relevantForJS"], functions.len(), false)?;
+        table.constants(&["resource"], functions.len(), -1)?;
+        table.constants(&["lineNumber", "columnNumber"], functions.len(), ())
+    })?;
+    let strings = || {
+        (kinds.iter().map(|kind| kind.0.into()))
+            .chain(functions.keys().map(|label| label.name(recording)))
+            .chain(files.iter().map(|&file| recording.files[file as usize].path.as_str().into()))
+            .map(|text| printable(&text).into_owned())
+    };
+    thread.field("stringArray", Streamed(strings))
 }

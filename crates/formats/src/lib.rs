@@ -9,6 +9,7 @@ pub mod folded;
 mod marks;
 pub mod nettrace;
 pub mod pprof;
+pub mod quoting;
 pub mod source;
 pub mod speedscope;
 pub mod svg;
@@ -16,8 +17,19 @@ mod text;
 
 pub use text::{printable, write_json};
 
-use flarewalk_analysis::{Label, Metric, Selection, Shape, Timeline, Tree};
+use flarewalk_query::{Label, Metric, Selection, Shape, Timeline, Tree};
 use flarewalk_recording::{FrameKind, Origin, Recording, ThreadId};
+use serde::{Serialize, Serializer};
+
+/// A JSON array whose items are made as it is written. Names repeat, so the output can be far larger
+/// than the recording.
+struct Streamed<F>(F);
+
+impl<F: Fn() -> I, I: IntoIterator<Item: Serialize>> Serialize for Streamed<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
 
 /// What to export.
 pub struct Profile<'a> {
@@ -31,10 +43,8 @@ impl Profile<'_> {
         self.selection.tree(self.metric, &self.shape)
     }
 
-    /// Its tree has no nodes for threads, since the timeline keeps them apart already.
-    fn timeline(&self, by_line: bool) -> Timeline {
-        self.selection
-            .timeline(self.metric, &Shape { by_thread: false, by_line, ..self.shape.clone() })
+    fn timeline(&self, by_line: bool) -> Timeline<'_> {
+        self.selection.timeline(self.metric, &Shape { by_line, ..self.shape.clone() })
     }
 
     fn thread_name(&self, thread: ThreadId) -> String {

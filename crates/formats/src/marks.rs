@@ -1,8 +1,8 @@
 //! The runtime's events as marks on a timeline.
 
 use crate::printable;
-use flarewalk_analysis::Selection;
-use flarewalk_recording::{ThreadId, WaitKind};
+use flarewalk_query::Selection;
+use flarewalk_recording::{Collection, Compilation, Exception, Recording, ThreadId, WaitKind};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -23,57 +23,71 @@ impl Kind {
     }
 }
 
-pub(crate) struct Mark {
-    pub kind: Kind,
+pub(crate) struct Mark<'a> {
     pub thread: ThreadId,
     pub time_us: u64,
     /// None for an instant.
     pub duration_us: Option<u64>,
-    pub words: String,
+    event: Event<'a>,
+}
+
+enum Event<'a> {
+    Gc(&'a Collection),
+    Jit(&'a Compilation),
+    Exception(&'a Exception),
+    Lock,
+}
+
+impl Mark<'_> {
+    pub(crate) fn kind(&self) -> Kind {
+        match self.event {
+            Event::Gc(_) => Kind::Gc,
+            Event::Jit(_) => Kind::Jit,
+            Event::Exception(_) => Kind::Exception,
+            Event::Lock => Kind::Lock,
+        }
+    }
+
+    pub(crate) fn words(&self, recording: &Recording) -> String {
+        let text = |id: u32| &recording.texts[id as usize];
+        let words = match self.event {
+            Event::Gc(c) => format!("GC {}: generation {}, {}", c.number, c.generation, c.reason),
+            Event::Jit(c) => {
+                format!("{} ({})", recording.frames[c.method as usize].name, text(c.tier))
+            }
+            Event::Exception(&Exception { type_name, message: Some(message), .. }) => {
+                format!("{}: {}", text(type_name), text(message))
+            }
+            Event::Exception(e) => text(e.type_name).clone(),
+            Event::Lock => "Waiting for a lock".to_owned(),
+        };
+        printable(&words).into_owned()
+    }
 }
 
 /// In order of time. A collection has a mark for each of its pauses.
-pub(crate) fn marks(selection: &Selection) -> Vec<Mark> {
-    let recording = selection.recording();
-    let text = |id: u32| &recording.texts[id as usize];
+pub(crate) fn marks<'a>(selection: &Selection<'a>) -> Vec<Mark<'a>> {
     let mut marks = Vec::new();
-    let mut mark = |kind, thread, time_us, duration_us, words: &str| {
-        marks.push(Mark { kind, thread, time_us, duration_us, words: printable(words).into() });
+    let mut mark = |event, thread, time_us, duration_us| {
+        marks.push(Mark { thread, time_us, duration_us, event })
     };
     for c in selection.collections() {
-        let words = format!("GC {}: generation {}, {}", c.number, c.generation, c.reason);
         for pause in &c.pauses {
-            mark(Kind::Gc, c.thread, pause.time_us, Some(pause.duration_us), &words);
+            mark(Event::Gc(c), c.thread, pause.time_us, Some(pause.duration_us));
         }
         if c.pauses.is_empty() {
-            mark(Kind::Gc, c.thread, c.time_us, None, &words);
+            mark(Event::Gc(c), c.thread, c.time_us, None);
         }
     }
-    for c in selection.compilations() {
-        let words = format!("{} ({})", recording.frames[c.method as usize].name, text(c.tier));
-        mark(Kind::Jit, c.thread, c.time_us, Some(c.duration_us), &words);
-    }
-    for e in selection.throws() {
-        let message = e.message.map(|id| format!(": {}", text(id))).unwrap_or_default();
-        mark(
-            Kind::Exception,
-            e.thread,
-            e.time_us,
-            None,
-            &format!("{}{message}", text(e.type_name)),
-        );
-    }
-    for w in recording.waits.iter().filter(|wait| wait.kind() == WaitKind::Lock) {
+    selection
+        .compilations()
+        .for_each(|c| mark(Event::Jit(c), c.thread, c.time_us, Some(c.duration_us)));
+    selection.throws().for_each(|e| mark(Event::Exception(e), e.thread, e.time_us, None));
+    for w in selection.recording().waits.iter().filter(|wait| wait.kind() == WaitKind::Lock) {
         if selection.has_site(w.thread, w.stack, None)
             && let Some(span) = selection.clip(w.time_us, w.duration_us)
         {
-            mark(
-                Kind::Lock,
-                w.thread,
-                span.start,
-                Some(span.end - span.start),
-                "Waiting for a lock",
-            );
+            mark(Event::Lock, w.thread, span.start, Some(span.end - span.start));
         }
     }
     marks.sort_by_key(|mark| mark.time_us);

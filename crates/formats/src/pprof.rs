@@ -1,241 +1,281 @@
 //! pprof: gzipped protobuf with a value for every recorded metric, and labels for the thread.
+//!
+//! Protobuf lets the fields of a message come in any order. So each string, function and location is
+//! written when a sample first needs it, and nothing of the output is kept.
 
 use crate::{Profile, printable};
-use flarewalk_analysis::{Label, Metric, Selection, Shape, Unit, process_name};
+use flarewalk_query::{Label, Metric, Shape, Share, Tree, Unit, process_name};
 use flarewalk_recording::{FileId, Recording, ThreadId};
 use flate2::{Compression, write::GzEncoder};
-use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-/// The part of `profile.proto` that is used. Strings are indices into the string table.
-mod proto {
-    use prost::Message;
-
-    #[derive(Message)]
-    pub struct Profile {
-        #[prost(message, repeated, tag = "1")]
-        pub sample_types: Vec<ValueType>,
-        #[prost(message, repeated, tag = "2")]
-        pub samples: Vec<Sample>,
-        #[prost(message, repeated, tag = "4")]
-        pub locations: Vec<Location>,
-        #[prost(message, repeated, tag = "5")]
-        pub functions: Vec<Function>,
-        #[prost(string, repeated, tag = "6")]
-        pub strings: Vec<String>,
-        #[prost(uint64, tag = "9")]
-        pub time_nanos: u64,
-        #[prost(uint64, tag = "10")]
-        pub duration_nanos: u64,
-        #[prost(message, optional, tag = "11")]
-        pub period_type: Option<ValueType>,
-        #[prost(uint64, tag = "12")]
-        pub period: u64,
-        #[prost(uint64, repeated, tag = "13")]
-        pub comments: Vec<u64>,
-        #[prost(uint64, tag = "14")]
-        pub default_sample_type: u64,
-    }
-
-    #[derive(Message)]
-    pub struct ValueType {
-        #[prost(uint64, tag = "1")]
-        pub name: u64,
-        #[prost(uint64, tag = "2")]
-        pub unit: u64,
-    }
-
-    #[derive(Message)]
-    pub struct Sample {
-        /// Leaf first.
-        #[prost(uint64, repeated, tag = "1")]
-        pub locations: Vec<u64>,
-        #[prost(uint64, repeated, tag = "2")]
-        pub values: Vec<u64>,
-        #[prost(message, repeated, tag = "3")]
-        pub labels: Vec<Label>,
-    }
-
-    #[derive(Message)]
-    pub struct Label {
-        #[prost(uint64, tag = "1")]
-        pub key: u64,
-        #[prost(uint64, tag = "2")]
-        pub text: u64,
-    }
-
-    #[derive(Message)]
-    pub struct Location {
-        #[prost(uint64, tag = "1")]
-        pub id: u64,
-        /// From the innermost inlined function to the one that holds them.
-        #[prost(message, repeated, tag = "4")]
-        pub lines: Vec<Line>,
-    }
-
-    #[derive(Message)]
-    pub struct Line {
-        #[prost(uint64, tag = "1")]
-        pub function: u64,
-        #[prost(uint64, tag = "2")]
-        pub line: u64,
-    }
-
-    /// With a system name, pprof would take the name for C++ and cut off its arguments.
-    #[derive(Message)]
-    pub struct Function {
-        #[prost(uint64, tag = "1")]
-        pub id: u64,
-        #[prost(uint64, tag = "2")]
-        pub name: u64,
-        #[prost(uint64, tag = "4")]
-        pub file: u64,
-    }
+/// The fields of `Profile` in `profile.proto`. Those of its parts are named where they are written.
+mod field {
+    pub const SAMPLE_TYPE: u32 = 1;
+    pub const SAMPLE: u32 = 2;
+    pub const LOCATION: u32 = 4;
+    pub const FUNCTION: u32 = 5;
+    pub const STRING: u32 = 6;
+    pub const TIME_NANOS: u32 = 9;
+    pub const DURATION_NANOS: u32 = 10;
+    pub const PERIOD_TYPE: u32 = 11;
+    pub const PERIOD: u32 = 12;
+    pub const COMMENT: u32 = 13;
+    pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
 }
 
-/// A whole recording, gzipped.
-pub fn encode(recording: &Recording) -> io::Result<Vec<u8>> {
-    let (selection, mut bytes) = (&Selection::all(recording), Vec::new());
-    write(&Profile { selection, metric: Metric::Cpu, shape: Shape::default() }, &mut bytes)?;
-    Ok(bytes)
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// What a metric is called in a profile.
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub metric: Metric,
+    pub name: &'static str,
+    pub unit: &'static str,
+    /// How many of `unit` make one of the metric's own.
+    pub scale: u64,
 }
 
-/// The profile's metric is the one that pprof shows first.
-pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let (selection, recording) = (profile.selection, profile.selection.recording());
-    let mut encoder = Encoder {
-        recording,
-        proto: proto::Profile::default(),
-        strings: FxHashMap::default(),
-        functions: FxHashMap::default(),
-        locations: FxHashMap::default(),
-        known: FxHashMap::default(),
-    };
-    encoder.string("");
-
-    let mut metrics = Metric::ALL.to_vec();
-    metrics.retain(|&metric| metric == profile.metric || metric.is_recorded(recording));
-    let is_inlined =
-        |label| matches!(label, Label::Line(id) if recording.stacks[id as usize].inlined);
-    let mut samples = BTreeMap::new();
-    for (column, &metric) in metrics.iter().enumerate() {
-        let value_type = encoder.value_type(metric);
-        encoder.proto.sample_types.push(value_type);
-        let tree = selection
-            .tree(metric, &Shape { by_thread: true, by_line: true, ..profile.shape.clone() });
-        for node in tree.stacks() {
-            let mut labels: Vec<_> = tree.path(node).collect();
-            let Some(Label::Thread(thread)) = labels.pop() else { continue };
-            let locations: Vec<_> = labels
-                .chunk_by(|&callee, _| is_inlined(callee))
-                .map(|labels| encoder.location(labels))
-                .collect();
-            let values =
-                samples.entry((thread, locations)).or_insert_with(|| vec![0; metrics.len()]);
-            values[column] = tree.nodes[node].self_value;
-        }
-    }
-    for ((thread, locations), values) in samples {
-        let labels = encoder.labels(profile, thread);
-        encoder.proto.samples.push(proto::Sample { locations, values, labels });
-    }
-
-    let started_us = recording.run.started_unix_us.saturating_add(selection.range_us().start);
-    let rate_hz = recording.processes.iter().map(|process| process.rate_hz).max().unwrap_or(0);
-    let caveats = metrics.iter().filter_map(|metric| metric.caveat(recording));
-    let mut comments: Vec<_> = caveats.map(|caveat| encoder.string(caveat)).collect();
-    comments.dedup();
-    let proto = proto::Profile {
-        time_nanos: started_us.saturating_mul(1000),
-        duration_nanos: selection.duration_us().saturating_mul(1000),
-        period_type: Some(encoder.value_type(Metric::Cpu)),
-        period: 1_000_000u32.checked_div(rate_hz).unwrap_or(1).into(),
-        default_sample_type: encoder.string(profile.metric.name()),
-        comments,
-        ..encoder.proto
-    };
-    let mut gzip = GzEncoder::new(out, Compression::default());
-    gzip.write_all(&proto.encode_to_vec())?;
-    gzip.try_finish()
-}
-
-struct Encoder<'a> {
-    recording: &'a Recording,
-    proto: proto::Profile,
-    strings: FxHashMap<String, u64>,
-    functions: FxHashMap<(Label, Option<FileId>), u64>,
-    locations: FxHashMap<Vec<(u64, u64)>, u64>,
-    /// Locations by their labels, which each metric's tree chooses anew.
-    known: FxHashMap<Vec<Label>, u64>,
-}
-
-impl Encoder<'_> {
-    fn string(&mut self, text: &str) -> u64 {
-        *self.strings.entry(printable(text).into_owned()).or_insert_with_key(|text| {
-            self.proto.strings.push(text.clone());
-            self.proto.strings.len() as u64 - 1
-        })
-    }
-
-    fn value_type(&mut self, metric: Metric) -> proto::ValueType {
+impl From<Metric> for Column {
+    fn from(metric: Metric) -> Self {
         let unit = match metric.unit() {
             Unit::Microseconds => "microseconds",
             Unit::Bytes => "bytes",
             Unit::Count => "count",
         };
-        proto::ValueType { name: self.string(metric.name()), unit: self.string(unit) }
+        Self { metric, name: metric.name(), unit, scale: 1 }
     }
+}
 
-    /// `labels` are any inlined frames and then the frame that they were inlined into.
-    fn location(&mut self, labels: &[Label]) -> u64 {
-        if let Some(&id) = self.known.get(labels) {
-            return id;
+/// The profile's metric is the one that pprof shows first.
+pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    let recording = profile.selection.recording();
+    let metrics = Metric::ALL
+        .into_iter()
+        .filter(|&metric| metric == profile.metric || metric.is_recorded(recording));
+    let profile = Profile { shape: Shape { by_thread: true, ..profile.shape.clone() }, ..*profile };
+    write_columns(&profile, &metrics.map(Column::from).collect::<Vec<_>>(), Metric::Cpu.into(), out)
+}
+
+/// Samples have labels only if the shape is by thread. `period` is that of the samples, if it is CPU time.
+pub fn write_columns(
+    profile: &Profile,
+    columns: &[Column],
+    period: Column,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let metrics: Vec<_> = columns.iter().map(|column| column.metric).collect();
+    let (tree, shares) =
+        profile.selection.shares(&metrics, &Shape { by_line: true, ..profile.shape.clone() });
+    let (buffer, strings, functions, locations) = Default::default();
+    let mut encoder = Encoder {
+        recording: profile.selection.recording(),
+        out: GzEncoder::new(out, Compression::new(2)),
+        buffer,
+        strings,
+        functions,
+        locations,
+        links: vec![None; tree.nodes.len()],
+    };
+    encoder.heading(profile, columns, period)?;
+    let (mut stack, mut sample, mut labels) = (Vec::new(), Vec::new(), FxHashMap::default());
+    let mut values = vec![0u64; columns.len()];
+    for at_node in shares.chunk_by(|a, b| a.node == b.node) {
+        const LOCATIONS: u32 = 1;
+        const VALUES: u32 = 2;
+        encoder.stack(&tree, at_node[0].node, &mut stack)?;
+        for on_thread in at_node.chunk_by(|a, b| a.thread == b.thread) {
+            values.fill(0);
+            for &Share { column, value, .. } in on_thread {
+                let (sum, scale) = (&mut values[column as usize], columns[column as usize].scale);
+                *sum = sum.saturating_add(value.saturating_mul(scale));
+            }
+            sample.clear();
+            put_bytes(LOCATIONS, &stack, &mut sample);
+            put_packed(VALUES, &values, &mut sample);
+            if profile.shape.by_thread {
+                let thread = on_thread[0].thread;
+                sample.extend_from_slice(
+                    labels.entry(thread).or_insert_with(|| encoder.labels(profile, thread)),
+                );
+            }
+            encoder.put(field::SAMPLE, &sample)?;
         }
-        let lines = labels.iter().map(|&label| {
-            let location = label.location(self.recording);
-            let function =
-                self.function(label.without_line(self.recording), location.map(|at| at.file));
-            (function, location.map_or(0, |at| at.line.into()))
-        });
-        let lines = lines.collect();
-        let id = *self.locations.entry(lines).or_insert_with_key(|lines| {
-            let id = self.proto.locations.len() as u64 + 1;
-            let lines =
-                lines.iter().map(|&(function, line)| proto::Line { function, line }).collect();
-            self.proto.locations.push(proto::Location { id, lines });
-            id
-        });
-        self.known.insert(labels.to_vec(), id);
-        id
+    }
+    encoder.out.write_all(&encoder.buffer)?;
+    encoder.out.try_finish()
+}
+
+fn put_bytes(tag: u32, bytes: &[u8], out: &mut Vec<u8>) {
+    encode_key(tag, WireType::LengthDelimited, out);
+    encode_varint(bytes.len() as u64, out);
+    out.extend_from_slice(bytes);
+}
+
+fn put_packed(tag: u32, values: &[u64], out: &mut Vec<u8>) {
+    encode_key(tag, WireType::LengthDelimited, out);
+    encode_varint(values.iter().map(|&value| encoded_len_varint(value) as u64).sum(), out);
+    values.iter().for_each(|&value| encode_varint(value, out));
+}
+
+/// Fields that are all numbers, each with its tag.
+fn numbers(fields: &[(u32, u64)]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    fields.iter().for_each(|(tag, value)| prost::encoding::uint64::encode(*tag, value, &mut bytes));
+    bytes
+}
+
+/// A location holds a frame with those that were inlined into it.
+#[derive(Clone, Copy)]
+struct Link {
+    location: u32,
+    /// The node of the frame that called it.
+    caller: u32,
+}
+
+struct Encoder<'a, W: Write> {
+    recording: &'a Recording,
+    out: GzEncoder<W>,
+    buffer: Vec<u8>,
+    strings: FxHashMap<String, u64>,
+    functions: FxHashMap<(Label, Option<FileId>), u64>,
+    /// By a label and the location that it was inlined into: an id, and whether that is written.
+    locations: FxHashMap<(Label, u32), (u32, bool)>,
+    /// By node.
+    links: Vec<Option<Link>>,
+}
+
+impl<W: Write> Encoder<'_, W> {
+    fn put(&mut self, tag: u32, bytes: &[u8]) -> io::Result<()> {
+        put_bytes(tag, bytes, &mut self.buffer);
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.out.write_all(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
     }
 
-    /// Without a source file, the module stands in for it.
-    fn function(&mut self, label: Label, source: Option<FileId>) -> u64 {
+    fn string(&mut self, text: &str) -> u64 {
+        let fresh = self.strings.len() as u64;
+        *self.strings.entry(printable(text).into_owned()).or_insert_with_key(|text| {
+            put_bytes(field::STRING, text.as_bytes(), &mut self.buffer);
+            fresh
+        })
+    }
+
+    fn value_type(&mut self, tag: u32, column: Column) -> io::Result<()> {
+        let name_and_unit =
+            numbers(&[(1, self.string(column.name)), (2, self.string(column.unit))]);
+        self.put(tag, &name_and_unit)
+    }
+
+    fn heading(&mut self, profile: &Profile, columns: &[Column], period: Column) -> io::Result<()> {
+        let (selection, recording) = (profile.selection, self.recording);
+        self.string("");
+        columns.iter().try_for_each(|&column| self.value_type(field::SAMPLE_TYPE, column))?;
+        self.value_type(field::PERIOD_TYPE, period)?;
+        let started_us = recording.run.started_unix_us.saturating_add(selection.range_us().start);
+        let rate_hz = recording.processes.iter().map(|process| process.rate_hz).max();
+        let period_us = rate_hz
+            .filter(|_| period.metric == Metric::Cpu)
+            .and_then(|hz| 1_000_000u32.checked_div(hz));
+        let mut fields = vec![
+            (field::TIME_NANOS, started_us.saturating_mul(1000)),
+            (field::DURATION_NANOS, selection.duration_us().saturating_mul(1000)),
+            (field::PERIOD, u64::from(period_us.unwrap_or(1)) * period.scale),
+        ];
+        for column in columns {
+            fields.extend(
+                column.metric.caveat(recording).map(|caveat| (field::COMMENT, self.string(caveat))),
+            );
+        }
+        fields.dedup();
+        let default = columns.iter().find(|column| column.metric == profile.metric);
+        fields.extend(default.map(|column| (field::DEFAULT_SAMPLE_TYPE, self.string(column.name))));
+        self.buffer.extend(numbers(&fields));
+        Ok(())
+    }
+
+    /// The ids of a node's locations, leaf first, packed.
+    fn stack(&mut self, tree: &Tree, mut node: u32, packed: &mut Vec<u8>) -> io::Result<()> {
+        packed.clear();
+        while node != 0 {
+            let link = self.links[node as usize].map_or_else(|| self.link(tree, node), Ok)?;
+            encode_varint(link.location.into(), packed);
+            node = link.caller;
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, tree: &Tree, node: u32) -> io::Result<Link> {
+        const ID: u32 = 1;
+        const LINE: u32 = 4;
+        let (mut labels, mut caller) = (Vec::new(), node);
+        let is_inlined = |label: &Label| matches!(*label, Label::Line(id) if self.recording.stacks[id as usize].inlined);
+        while caller != 0 && labels.last().is_none_or(is_inlined) {
+            labels.push(tree.nodes[caller as usize].label);
+            caller = tree.nodes[caller as usize].parent;
+        }
+        let (mut key, mut location) = ((Label::Root, 0), 0);
+        for &label in labels.iter().rev() {
+            let fresh = self.locations.len() as u32 + 1;
+            key = (label, location);
+            location = self.locations.entry(key).or_insert((fresh, false)).0;
+        }
+        if self.locations.insert(key, (location, true)) == Some((location, false)) {
+            let mut bytes = numbers(&[(ID, location.into())]);
+            for label in labels {
+                let at = label.location(self.recording);
+                let function =
+                    self.function(label.without_line(self.recording), at.map(|at| at.file))?;
+                put_bytes(
+                    LINE,
+                    &numbers(&[(1, function), (2, at.map_or(0, |at| at.line.into()))]),
+                    &mut bytes,
+                );
+            }
+            self.put(field::LOCATION, &bytes)?;
+        }
+        Ok(*self.links[node as usize].insert(Link { location, caller }))
+    }
+
+    /// Without a source file, the module stands in for it. With a system name, pprof would take the
+    /// name for C++ and cut off its arguments.
+    fn function(&mut self, label: Label, source: Option<FileId>) -> io::Result<u64> {
+        const ID: u32 = 1;
+        const NAME: u32 = 2;
+        const FILE: u32 = 4;
         if let Some(&id) = self.functions.get(&(label, source)) {
-            return id;
+            return Ok(id);
         }
         let (recording, id) = (self.recording, self.functions.len() as u64 + 1);
         let name = self.string(&label.name(recording));
         let module = label.module(recording).map_or("", |module| &module.name);
         let file = self.string(source.map_or(module, |file| &recording.files[file as usize].path));
-        self.proto.functions.push(proto::Function { id, name, file });
         self.functions.insert((label, source), id);
-        id
+        self.put(field::FUNCTION, &numbers(&[(ID, id), (NAME, name), (FILE, file)])).map(|()| id)
     }
 
-    fn labels(&mut self, profile: &Profile, id: ThreadId) -> Vec<proto::Label> {
+    /// The fields of a sample that tell its thread.
+    fn labels(&mut self, profile: &Profile, id: ThreadId) -> Vec<u8> {
+        const LABEL: u32 = 3;
         let thread = &self.recording.threads[id as usize];
         let process = &self.recording.processes[thread.process as usize];
-        let labels = [
+        let mut bytes = Vec::new();
+        for (key, text) in [
             ("thread", profile.thread_name(id)),
             ("thread_id", thread.os_id.to_string()),
             ("process", process_name(process).to_owned()),
             ("pid", process.pid.to_string()),
-        ];
-        labels
-            .map(|(key, text)| proto::Label { key: self.string(key), text: self.string(&text) })
-            .into()
+        ] {
+            put_bytes(
+                LABEL,
+                &numbers(&[(1, self.string(key)), (2, self.string(&text))]),
+                &mut bytes,
+            );
+        }
+        bytes
     }
 }

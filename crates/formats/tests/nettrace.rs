@@ -1,7 +1,7 @@
 //! Format 6, which the runtimes themselves do not write yet, on a trace made by its specification.
 
-use flarewalk_analysis::Chain;
 use flarewalk_formats::nettrace;
+use flarewalk_query::Chain;
 use flarewalk_recording::{Damage, Recording};
 
 const SAMPLE: u8 = 1;

@@ -1,46 +1,72 @@
 //! Gives ids to names and stacks, and gathers the records of the next batch.
 
-use crate::*;
-use rustc_hash::FxBuildHasher;
+use crate::batch::Batch;
+use crate::events::{Allocation, Survivor};
+use crate::merge::{InvalidBatch, Merger};
+use crate::recording::Recording;
+use crate::source::{Location, SourceFile};
+use crate::tables::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::Hash;
 
-type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
+type Set<T> = indexmap::IndexSet<T, FxBuildHasher>;
+
+/// What a table spends on an entry besides the entry itself.
+const INDEX_BYTES: usize = 32;
 
 #[derive(Default)]
 pub struct Builder {
     /// The records since the last [`Builder::take`]. Push events here; tables have methods.
     pub batch: Batch,
-    modules: Table<Module>,
-    frames: Table<Frame>,
-    stacks: Table<Stack>,
-    texts: Table<String>,
-    files: Table<SourceFile>,
-    locations: Table<Location>,
-    processes: u32,
-    threads: u32,
-    survivors: u32,
+    pub(crate) tables: Tables,
+    next_process: u32,
+    next_thread: u32,
+    next_survivor: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub modules: Set<Module>,
+    pub frames: Set<Frame>,
+    pub stacks: Set<Stack>,
+    pub texts: Set<String>,
+    pub files: Set<SourceFile>,
+    pub locations: Set<Location>,
+    /// The latest state of each, as far as a segmenter has seen it. Freed survivors are gone.
+    pub processes: FxHashMap<ProcessId, Process>,
+    pub threads: FxHashMap<ThreadId, Thread>,
+    pub survivors: FxHashMap<u32, Survivor>,
+    /// About how much memory has gone into new entries.
+    pub added_bytes: usize,
 }
 
 impl Builder {
     pub fn module(&mut self, module: Module) -> ModuleId {
-        intern(&mut self.modules, &mut self.batch.modules, module, 0)
+        let bytes = module.name.len() + module.path.len() + module.build_id.len();
+        let Tables { modules, added_bytes, .. } = &mut self.tables;
+        intern(modules, &mut self.batch.modules, module, bytes, added_bytes)
     }
 
     pub fn frame(&mut self, name: &str, module: Option<ModuleId>, kind: FrameKind) -> FrameId {
         let frame = Frame { name: name.to_owned(), module, kind: kind.into() };
-        intern(&mut self.frames, &mut self.batch.frames, frame, 0)
+        let Tables { frames, added_bytes, .. } = &mut self.tables;
+        intern(frames, &mut self.batch.frames, frame, name.len(), added_bytes)
     }
 
     pub fn file(&mut self, file: SourceFile) -> FileId {
-        intern(&mut self.files, &mut self.batch.files, file, 0)
+        let bytes = file.path.len() + file.text.as_ref().map_or(0, String::len);
+        let Tables { files, added_bytes, .. } = &mut self.tables;
+        intern(files, &mut self.batch.files, file, bytes, added_bytes)
     }
 
     pub fn location(&mut self, location: Location) -> LocationId {
-        intern(&mut self.locations, &mut self.batch.locations, location, 0)
+        let Tables { locations, added_bytes, .. } = &mut self.tables;
+        intern(locations, &mut self.batch.locations, location, 0, added_bytes)
     }
 
     pub fn stack(&mut self, stack: Stack) -> StackId {
-        intern(&mut self.stacks, &mut self.batch.stacks, stack, EMPTY_STACK + 1)
+        let Tables { stacks, added_bytes, .. } = &mut self.tables;
+        EMPTY_STACK + 1 + intern(stacks, &mut self.batch.stacks, stack, 0, added_bytes)
     }
 
     /// The stack of `frames`, given root first.
@@ -50,74 +76,93 @@ impl Builder {
         })
     }
 
-    pub fn text(&mut self, text: &str) -> TextId {
-        self.find_text(text)
-            .unwrap_or_else(|| intern(&mut self.texts, &mut self.batch.texts, text.to_owned(), 0))
+    /// A stack that is no code but one bracketed remark.
+    pub fn remark(&mut self, text: &str) -> StackId {
+        let frame = self.frame(text, None, FrameKind::Remark);
+        self.stack_of([frame])
     }
 
-    pub fn find_text(&self, text: &str) -> Option<TextId> {
-        self.texts.get_index_of(text).map(|index| index as TextId)
+    pub fn text(&mut self, text: &str) -> TextId {
+        let Tables { texts, added_bytes, .. } = &mut self.tables;
+        match texts.get_index_of(text) {
+            Some(index) => index as TextId,
+            None => intern(texts, &mut self.batch.texts, text.to_owned(), text.len(), added_bytes),
+        }
     }
 
     pub fn frame_at(&self, id: FrameId) -> &Frame {
-        &self.frames[id as usize]
+        &self.tables.frames[id as usize]
     }
 
     /// `None` for the empty stack.
     pub fn stack_at(&self, id: StackId) -> Option<Stack> {
-        self.stacks.get_index(id.checked_sub(1)? as usize).copied()
+        self.tables.stacks.get_index(id.checked_sub(1)? as usize).copied()
     }
 
     pub fn text_at(&self, id: TextId) -> &str {
-        &self.texts[id as usize]
+        &self.tables.texts[id as usize]
     }
 
     /// Adds a process and returns it with its id. To change it later, push it to the batch again.
     pub fn process(&mut self, process: Process) -> Process {
-        let process = Process { id: next(&mut self.processes), ..process };
+        let words = process.command.iter().map(|word| word.len() + INDEX_BYTES);
+        self.tables.added_bytes += 4 * size_of::<Process>() + words.sum::<usize>();
+        let process =
+            Process { id: next(&mut self.next_process, &self.tables.processes), ..process };
         self.batch.processes.push(process.clone());
         process
     }
 
     /// Adds a thread and returns it with its id. To change it later, push it to the batch again.
     pub fn thread(&mut self, thread: Thread) -> Thread {
-        let thread = Thread { id: next(&mut self.threads), ..thread };
+        self.tables.added_bytes += 2 * size_of::<Thread>() + INDEX_BYTES;
+        let thread = Thread { id: next(&mut self.next_thread, &self.tables.threads), ..thread };
         self.batch.threads.push(thread.clone());
         thread
     }
 
     /// Adds a survivor. When it dies, push it to the batch again with `freed_us`.
     pub fn survivor(&mut self, allocation: Allocation) -> Survivor {
-        let survivor = Survivor { id: next(&mut self.survivors), allocation, freed_us: None };
+        let id = next(&mut self.next_survivor, &self.tables.survivors);
+        let survivor = Survivor { id, allocation, freed_us: None };
         self.batch.survivors.push(survivor);
         survivor
     }
 
+    /// The next batch of one segment without end. A [`Segmenter`](crate::Segmenter) makes many.
     pub fn take(&mut self) -> Batch {
         std::mem::take(&mut self.batch)
     }
 
     /// The recording of a builder from which no batch was taken.
     pub fn finish(self) -> Result<Recording, InvalidBatch> {
-        let mut recording = Recording::default();
-        recording.append(self.batch)?;
-        Ok(recording)
+        let mut merger = Merger::default();
+        merger.append(self.batch)?;
+        Ok(merger.finish())
     }
 }
 
-fn next(counter: &mut u32) -> u32 {
-    std::mem::replace(counter, *counter + 1)
+/// A run of months can use up all numbers.
+fn next<T>(counter: &mut u32, taken: &FxHashMap<u32, T>) -> u32 {
+    loop {
+        let id = std::mem::replace(counter, counter.wrapping_add(1));
+        if !taken.contains_key(&id) {
+            return id;
+        }
+    }
 }
 
 fn intern<T: Clone + Eq + Hash>(
-    table: &mut Table<T>,
+    table: &mut Set<T>,
     fresh: &mut Vec<T>,
     value: T,
-    first_id: u32,
+    text_bytes: usize,
+    added_bytes: &mut usize,
 ) -> u32 {
     let (index, is_new) = table.insert_full(value);
     if is_new {
         fresh.push(table[index].clone());
+        *added_bytes += size_of::<T>() + INDEX_BYTES + text_bytes;
     }
-    first_id + index as u32
+    index as u32
 }

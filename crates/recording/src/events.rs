@@ -2,7 +2,7 @@
 //!
 //! The field tags are the file format. Add tags; never change or reuse one.
 
-use crate::{FrameId, ProcessId, StackId, TextId, ThreadId};
+use crate::tables::{FrameId, ProcessId, StackId, TextId, ThreadId};
 use prost::{Enumeration, Message};
 
 /// A share of one thread's time, spent on one stack from about `time_us` for `wall_us`.

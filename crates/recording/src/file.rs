@@ -1,22 +1,27 @@
 //! The file: a header, then checksummed and compressed chunks of one batch each.
 
+mod codec;
 mod limits;
+mod samples;
+mod whole;
 
-use crate::{Batch, Recording};
+use crate::batch::{Batch, Segment};
+use crate::merge::Merger;
+use crate::recording::Recording;
+use crate::samples::Samples;
 use limits::Allowance;
 use prost::Message;
 use std::io::{self, Read, Write};
 
 pub const MAGIC: [u8; 8] = *b"\x89FLARE\r\n";
 /// Goes up only when an older reader would misread a file, not when a record or field is added.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The most that a chunk may hold, packed or unpacked.
 const MAX_CHUNK_BYTES: usize = 256 << 20;
 const CHUNK_HEADER_BYTES: usize = 12;
 /// How much is unpacked at a time.
 const GROUP_BYTES: usize = 16 << 20;
-const COMPRESSION_LEVEL: i32 = 3;
 
 pub struct Writer<W: Write> {
     out: W,
@@ -31,19 +36,34 @@ impl<W: Write> Writer<W> {
 
     /// Appends one chunk and flushes it.
     pub fn write(&mut self, batch: &Batch) -> io::Result<()> {
-        let plain = batch.encode_to_vec();
-        if plain.len() > MAX_CHUNK_BYTES {
-            return Err(io::Error::other("a chunk would be larger than 256 MiB"));
-        }
-        let packed = zstd::bulk::compress(&plain, COMPRESSION_LEVEL)?;
-        let header = [packed.len() as u32, plain.len() as u32, crc32fast::hash(&packed)];
-        self.out.write_all(&[header.map(u32::to_le_bytes).as_flattened(), &packed].concat())?;
+        self.write_chunk(&pack(batch)?)
+    }
+
+    pub(crate) fn write_chunk(&mut self, chunk: &[u8]) -> io::Result<()> {
+        self.out.write_all(chunk)?;
         self.out.flush()
     }
 
     pub fn into_inner(self) -> W {
         self.out
     }
+}
+
+/// A batch as a chunk, with its header.
+pub(crate) fn pack(batch: &Batch) -> io::Result<Vec<u8>> {
+    let plain = batch.encode_to_vec();
+    if plain.len() > MAX_CHUNK_BYTES {
+        return Err(io::Error::other("a chunk would be larger than 256 MiB"));
+    }
+    let packed = codec::compress(&plain)?;
+    let header = [packed.len() as u32, plain.len() as u32, crc32fast::hash(&packed)];
+    Ok([header.map(u32::to_le_bytes).as_flattened(), &packed].concat())
+}
+
+/// The batch of a chunk that [`pack`] made.
+pub(crate) fn unpack(mut chunk: &[u8]) -> io::Result<Batch> {
+    let chunk = Chunk::read(&mut chunk, &mut 0)?.map_err(|_| io::ErrorKind::InvalidData)?;
+    Ok(Batch::decode(codec::decompress(&chunk.packed, chunk.plain_len)?.as_slice())?)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,57 +104,83 @@ pub struct Opened {
 }
 
 /// Reads a recording up to its last whole chunk.
-pub fn read(mut input: impl Read) -> Result<Opened, ReadError> {
-    let header = read_up_to(&mut input, MAGIC.len() + 4)?;
-    let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
-    if header.is_empty() {
-        return Err(ReadError::Empty);
-    } else if !MAGIC.starts_with(magic) {
-        return Err(ReadError::NotARecording);
-    } else if let Ok(version) = version.try_into().map(u32::from_le_bytes)
-        && version > FORMAT_VERSION
-    {
-        return Err(ReadError::Newer(version));
+pub fn read(input: impl Read) -> Result<Opened, ReadError> {
+    let mut reader = Reader::default();
+    let damage = reader.add(input)?;
+    Ok(Opened { recording: reader.finish()?, damage })
+}
+
+/// Merges files into one recording. The earliest must come first.
+#[derive(Default)]
+pub struct Reader {
+    merger: Merger,
+    allowance: Allowance,
+}
+
+impl Reader {
+    /// Adds a file up to its last whole chunk.
+    pub fn add(&mut self, mut input: impl Read) -> Result<Option<Damage>, ReadError> {
+        let mut offset = read_header(&mut input)?;
+        let mut is_first = true;
+        loop {
+            let (mut group, mut group_bytes, mut stop) = (Vec::new(), 0, None);
+            while stop.is_none() && group_bytes < GROUP_BYTES {
+                match Chunk::read(&mut input, &mut offset)? {
+                    Ok(chunk) => {
+                        group_bytes += CHUNK_HEADER_BYTES + chunk.plain_len.max(chunk.packed.len());
+                        self.allowance.earn(CHUNK_HEADER_BYTES + chunk.packed.len());
+                        group.push(chunk);
+                    }
+                    Err(damage) => stop = Some(damage),
+                }
+            }
+            for (chunk, unpacked) in group.iter().zip(unpack_all(&group, &self.allowance)) {
+                let unpacked = unpacked.transpose().ok_or(ReadError::TooLarge)?;
+                let appended = unpacked.and_then(|(mut batch, samples)| {
+                    // A file always starts a segment, though in format 1 it does not say so.
+                    if std::mem::take(&mut is_first) {
+                        batch.segment.get_or_insert(Segment { start_us: 0 });
+                    }
+                    Ok(self.merger.append_packed(batch, samples)?)
+                });
+                if let Err(cause) = appended {
+                    return Ok(Some(Damage::Corrupt {
+                        offset: chunk.offset,
+                        cause: cause.to_string(),
+                    }));
+                }
+            }
+            if let Some(damage) = stop {
+                let is_cut = is_first || self.merger.recording().end.is_none();
+                return Ok(damage.or(is_cut.then_some(Damage::Cut)));
+            }
+        }
     }
 
-    let (mut recording, mut allowance) = (Recording::default(), Allowance::new());
-    let mut offset = header.len() as u64;
-    let damage = 'file: loop {
-        let mut group: Vec<Chunk> = Vec::new();
-        let mut group_bytes = 0;
-        let mut stop = None;
-        while stop.is_none() && group_bytes < GROUP_BYTES {
-            match Chunk::read(&mut input, &mut offset)? {
-                Ok(chunk) => {
-                    group_bytes += CHUNK_HEADER_BYTES + chunk.plain_len.max(chunk.packed.len());
-                    allowance.earn(CHUNK_HEADER_BYTES + chunk.packed.len());
-                    group.push(chunk);
-                }
-                Err(damage) => stop = Some(damage),
-            }
+    pub fn finish(self) -> Result<Recording, ReadError> {
+        let mut recording = self.merger.finish();
+        if limits::is_too_deep(&recording.stacks) {
+            return Err(ReadError::TooDeep);
         }
-        for (chunk, batch) in group.iter().zip(unpack_all(&group, &allowance)) {
-            let batch = batch.transpose().ok_or(ReadError::TooLarge)?;
-            if let Err(cause) = batch.and_then(|batch| Ok(recording.append(batch)?)) {
-                break 'file Some(Damage::Corrupt {
-                    offset: chunk.offset,
-                    cause: cause.to_string(),
-                });
-            }
-        }
-        if let Some(damage) = stop {
-            break damage.or(recording.end.is_none().then_some(Damage::Cut));
-        }
-    };
-    if limits::is_too_deep(&recording.stacks) {
-        return Err(ReadError::TooDeep);
+        limits::cut_long_names(&mut recording);
+        Ok(recording)
     }
-    limits::cut_long_names(&mut recording);
-    Ok(Opened { recording, damage })
+}
+
+/// Returns its length.
+fn read_header(input: &mut impl Read) -> Result<u64, ReadError> {
+    let header = read_up_to(input, MAGIC.len() + 4)?;
+    let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
+    match version.try_into().map(u32::from_le_bytes) {
+        _ if header.is_empty() => Err(ReadError::Empty),
+        _ if !MAGIC.starts_with(magic) => Err(ReadError::NotARecording),
+        Ok(version) if version > FORMAT_VERSION => Err(ReadError::Newer(version)),
+        _ => Ok(header.len() as u64),
+    }
 }
 
 /// It has no batch if that is over a limit.
-type Unpacked = Result<Option<Batch>, Box<dyn std::error::Error + Send + Sync>>;
+type Unpacked = Result<Option<(Batch, Samples)>, Box<dyn std::error::Error + Send + Sync>>;
 
 struct Chunk {
     offset: u64,
@@ -170,8 +216,8 @@ impl Chunk {
         if crc32fast::hash(&self.packed) != self.checksum {
             return Err("a checksum does not match".into());
         }
-        let plain = zstd::bulk::decompress(&self.packed, self.plain_len)?;
-        Ok(allowance.spend(&plain).then(|| Batch::decode(plain.as_slice())).transpose()?)
+        let plain = codec::decompress(&self.packed, self.plain_len)?;
+        Ok(allowance.spend(&plain).then(|| samples::decode_batch(&plain)).transpose()?)
     }
 }
 
@@ -179,6 +225,9 @@ impl Chunk {
 fn unpack_all(chunks: &[Chunk], allowance: &Allowance) -> Vec<Unpacked> {
     let unpack = |chunk: &Chunk| chunk.unpack(allowance);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if cores == 1 || chunks.len() < 2 {
+        return chunks.iter().map(unpack).collect();
+    }
     std::thread::scope(|scope| {
         let shares = chunks.chunks(chunks.len().div_ceil(cores).max(1));
         let workers: Vec<_> = shares
@@ -194,7 +243,7 @@ fn unpack_all(chunks: &[Chunk], allowance: &Allowance) -> Vec<Unpacked> {
 }
 
 fn read_up_to(input: &mut impl Read, len: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(len.min(1 << 20));
     input.take(len as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -1,26 +1,35 @@
 //! The model of a Flarewalk recording, and its file format (see `docs/format.md`).
 //!
-//! A [`Builder`] interns names and stacks and gathers records into [`Batch`]es. A [`Writer`] appends
-//! each batch to a file as one chunk, and [`read`] joins the chunks into a [`Recording`].
+//! A [`Builder`] interns names and stacks and gathers records. A [`Segmenter`] turns those into the
+//! [`Batch`]es of self-contained segments, and a [`Writer`] appends each batch to a file as one chunk.
+//! A [`Merger`] joins segments into a [`Recording`], which is what [`read`] does with a file.
 //!
 //! Invariant: every id in a [`Recording`] is in range and every stack's parent comes before it, so
 //! its users may index without checks.
 
+mod batch;
 mod builder;
 mod events;
-mod excerpt;
 mod file;
+mod ids;
+mod merge;
 mod recording;
+mod samples;
+mod segment;
 mod snapshot;
 mod source;
 mod tables;
-mod whole;
 mod window;
 
+pub use batch::{Batch, Segment};
 pub use builder::Builder;
 pub use events::*;
-pub use file::{Damage, FORMAT_VERSION, MAGIC, Opened, ReadError, Writer, read};
-pub use recording::{Batch, InvalidBatch, Recording};
+pub use file::{Damage, FORMAT_VERSION, MAGIC, Opened, ReadError, Reader, Writer, read};
+pub use ids::{Record, Table};
+pub use merge::{InvalidBatch, Merger};
+pub use recording::Recording;
+pub use samples::{Block, Samples};
+pub use segment::{Carrier, Segmenter};
 pub use snapshot::*;
 pub use source::*;
 pub use tables::*;

@@ -2,7 +2,7 @@
 //!
 //! The field tags are the file format. Add tags; never change or reuse one.
 
-use crate::{ProcessId, TextId};
+use crate::tables::{ProcessId, TextId};
 use prost::{Enumeration, Message};
 
 /// An object's place in its snapshot's lists.

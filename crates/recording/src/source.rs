@@ -2,14 +2,9 @@
 //!
 //! The field tags are the file format. Add tags; never change or reuse one.
 
-use crate::TextId;
+use crate::tables::{FileId, TextId};
 use prost::{Enumeration, Message};
 use sha2::Digest;
-
-/// An index into [`Recording::files`](crate::Recording::files).
-pub type FileId = u32;
-/// An index into [`Recording::locations`](crate::Recording::locations).
-pub type LocationId = u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
 pub enum ChecksumKind {

@@ -3,7 +3,6 @@
 //! The field tags are the file format. Add tags; never change or reuse one.
 //! Times count from the start of the recording.
 
-use crate::LocationId;
 use prost::{Enumeration, Message};
 
 /// An index into [`Recording::processes`](crate::Recording::processes).
@@ -18,6 +17,10 @@ pub type FrameId = u32;
 pub type StackId = u32;
 /// An index into [`Recording::texts`](crate::Recording::texts).
 pub type TextId = u32;
+/// An index into [`Recording::files`](crate::Recording::files).
+pub type FileId = u32;
+/// An index into [`Recording::locations`](crate::Recording::locations).
+pub type LocationId = u32;
 
 /// The stack with no frames, which is the parent of every root frame.
 pub const EMPTY_STACK: StackId = 0;
@@ -109,6 +112,9 @@ pub struct Process {
     /// Whether exceptions, collections, compilations and waits were recorded.
     #[prost(bool, tag = "12")]
     pub runtime_events: bool,
+    /// Sentences that hold for as long as it runs, and so belong in each of its segments.
+    #[prost(string, repeated, tag = "13")]
+    pub notes: Vec<String>,
 }
 
 /// A later record with the same id replaces the earlier one.

@@ -1,198 +1,118 @@
-//! The recent part of a recording that is still being made.
+//! The last segments of a recording that is still being made.
 
-use crate::excerpt::Excerpt;
-use crate::*;
-use rustc_hash::FxHashSet;
-use std::collections::{BTreeMap, VecDeque};
+use crate::batch::{Batch, Segment};
+use crate::file::{self, Writer};
+use crate::recording::Recording;
+use crate::tables::End;
+use std::collections::VecDeque;
+use std::io::{self, Write};
 
-/// A thread's last events can come some time after its end.
-const THREAD_LINGER_US: u64 = 60_000_000;
+/// The oldest segment reaches back before the window, by up to this part of it.
+const SEGMENTS: u64 = 16;
+const SHORTEST_SEGMENT_US: u64 = 2_000_000;
 
-/// Takes the batches of one [`Builder`], and forgets old ones on request.
+/// Holds batches packed as in a file, and forgets old ones on request.
 ///
-/// It is cut between batches and not at a moment, so an event that comes late is not lost: over
-/// windows that follow each other, every record is in exactly one. Names, lines and stacks
-/// are never forgotten, because the builder sends each only once. Heap snapshots are left out.
-#[derive(Default)]
+/// It is cut between batches and not at a moment, so an event that comes late is not lost.
 pub struct Window {
-    /// The run, its names, its notes and its end.
-    lasting: Batch,
-    processes: BTreeMap<ProcessId, Process>,
-    threads: BTreeMap<ThreadId, Thread>,
-    survivors: BTreeMap<u32, Survivor>,
-    /// Batches of events alone, each with the moment that it reaches.
-    batches: VecDeque<(u64, Batch)>,
-    events: usize,
-    /// Each process's CPU time at the last reading that was forgotten.
-    earlier_cpu_us: BTreeMap<ProcessId, u64>,
+    length_us: u64,
+    chunks: VecDeque<Chunk>,
+    /// How many of the first chunks are there only for their names and stacks.
+    expired: usize,
+    bytes: usize,
+    segment_start_us: u64,
+    end: End,
+}
+
+struct Chunk {
+    bytes: Box<[u8]>,
+    opens_segment: bool,
     start_us: u64,
-    end_us: u64,
 }
 
 impl Window {
-    /// The most events that its users let it hold. They fit one chunk, and about 200 MB of memory.
-    pub const MAX_EVENTS: usize = 4_000_000;
+    pub const MAX_BYTES: usize = 128 << 20;
 
-    pub fn push(&mut self, mut batch: Batch) {
-        use std::mem::take;
-        if self.processes.is_empty() {
-            self.start_us = batch.processes.iter().map(|p| p.start_us).min().unwrap_or(0);
-        }
-        self.end_us = self.end_us.max(self.start_us).max(batch.latest_us());
-        let lasting = &mut self.lasting;
-        lasting.run = batch.run.take().or(lasting.run.take());
-        lasting.end = batch.end.or(lasting.end);
-        lasting.modules.extend(take(&mut batch.modules));
-        lasting.frames.extend(take(&mut batch.frames));
-        lasting.stacks.extend(take(&mut batch.stacks));
-        lasting.texts.extend(take(&mut batch.texts));
-        lasting.files.extend(take(&mut batch.files));
-        lasting.locations.extend(take(&mut batch.locations));
-        lasting.notes.extend(take(&mut batch.notes));
-        self.processes.extend(take(&mut batch.processes).into_iter().map(|p| (p.id, p)));
-        self.threads.extend(take(&mut batch.threads).into_iter().map(|t| (t.id, t)));
-        self.survivors.extend(take(&mut batch.survivors).into_iter().map(|s| (s.id, s)));
-        self.events += events_in(&batch);
-        // A clone has no spare capacity.
-        self.batches.push_back((self.end_us, batch.clone()));
+    pub fn new(length_us: u64) -> Self {
+        let (chunks, expired, bytes, segment_start_us, end) = Default::default();
+        Self { length_us, chunks, expired, bytes, segment_start_us, end }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.batches.is_empty()
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.events > Self::MAX_EVENTS
+        self.chunks.is_empty()
     }
 
     pub fn duration_us(&self) -> u64 {
-        self.end_us - self.start_us
+        self.chunks.get(self.expired).map_or(0, |first| self.end.time_us - first.start_us)
     }
 
-    /// Forgets the batches that the last `duration_us` do not need, and more while it is full.
-    /// Returns whether that left it shorter than asked.
-    pub fn keep_last(&mut self, duration_us: u64) -> bool {
+    pub fn wants_segment(&self) -> bool {
+        let longest_us =
+            (self.length_us.min(self.duration_us()) / SEGMENTS).max(SHORTEST_SEGMENT_US);
+        self.end.time_us - self.segment_start_us >= longest_us
+    }
+
+    /// Returns whether the window is shorter than asked, because it is full.
+    pub fn push(&mut self, batch: &Batch) -> io::Result<bool> {
+        let (bytes, start_us) = (file::pack(batch)?.into_boxed_slice(), self.end.time_us);
+        self.bytes += bytes.len();
+        self.chunks.push_back(Chunk { bytes, opens_segment: batch.segment.is_some(), start_us });
+        self.segment_start_us = batch.segment.map_or(self.segment_start_us, |_| start_us);
+        let exit_code = batch.end.and_then(|end| end.exit_code);
+        self.end = End { time_us: start_us.max(batch.latest_us()), exit_code };
+
         let mut shortened = false;
-        while let Some((reach_us, oldest)) = self.batches.front() {
-            let needed = self.end_us - reach_us < duration_us;
-            if needed && (!self.is_full() || self.batches.len() == 1) {
+        while let Some(next) = self.chunks.get(self.expired + 1) {
+            let needed = self.end.time_us - next.start_us < self.length_us;
+            if needed && self.bytes <= Self::MAX_BYTES {
                 break;
             }
             shortened |= needed;
-            self.events -= events_in(oldest);
-            self.earlier_cpu_us.extend(oldest.readings.iter().map(|r| (r.process, r.cpu_us)));
-            self.start_us = *reach_us;
-            self.batches.pop_front();
+            self.bytes -= self.chunks[self.expired].bytes.len();
+            self.expired += 1;
+            if next.opens_segment {
+                self.chunks.drain(..std::mem::take(&mut self.expired));
+            }
         }
-        let start_us = self.start_us;
-        self.survivors.retain(|_, survivor| survivor.freed_us.is_none_or(|us| us >= start_us));
-        let owners: FxHashSet<_> = self.survivors.values().map(|s| s.allocation.thread).collect();
-        self.threads.retain(|id, thread| {
-            owners.contains(id)
-                || thread.end_us.is_none_or(|us| us.saturating_add(THREAD_LINGER_US) >= start_us)
-        });
-        shortened
+        Ok(shortened)
     }
 
-    /// A whole recording in one batch, with times from the window's start, and with only the names
-    /// and stacks that it uses.
-    pub fn excerpt(&self) -> Batch {
-        let mut excerpt =
-            Excerpt::new(&self.lasting, &self.processes, &self.threads, self.start_us);
-        self.batches.iter().for_each(|(_, batch)| excerpt.add(batch));
-        self.survivors.values().for_each(|survivor| excerpt.add_survivor(survivor));
-        self.earlier_cpu_us.iter().for_each(|(&id, &cpu_us)| excerpt.count_cpu_from(id, cpu_us));
-        excerpt.finish(self.end_us)
+    /// Writes a whole file.
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        let mut writer = Writer::new(out)?;
+        for chunk in self.chunks.range(..self.expired) {
+            let start_us = self.chunks[self.expired].start_us;
+            writer.write(&without_events(file::unpack(&chunk.bytes)?, start_us))?;
+        }
+        self.chunks.range(self.expired..).try_for_each(|chunk| writer.write_chunk(&chunk.bytes))?;
+        writer.write(&Batch { end: Some(self.end), ..Batch::default() })
+    }
+
+    pub fn recording(&self) -> io::Result<Recording> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes)?;
+        Ok(file::read(bytes.as_slice()).map_err(io::Error::other)?.recording)
     }
 }
 
-fn events_in(batch: &Batch) -> usize {
-    batch.samples.len()
-        + batch.allocations.len()
-        + batch.exceptions.len()
-        + batch.collections.len()
-        + batch.compilations.len()
-        + batch.waits.len()
-        + batch.calls.len()
-        + batch.call_spans.len()
-        + batch.awaits.len()
-        + batch.readings.len()
-        + batch.losses.len()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SECOND: u64 = 1_000_000;
-
-    /// In second `n`, the thread runs `Step n` under `Main` and throws `Error n`.
-    fn seconds(count: u64, mut each: impl FnMut(Batch)) {
-        let mut out = Builder::default();
-        out.batch.run = Some(Run { started_unix_us: 100 * SECOND, ..Run::default() });
-        out.process(Process::default());
-        out.thread(Thread { name: "early".into(), end_us: Some(1), ..Thread::default() });
-        let thread = out.thread(Thread { name: "main".into(), ..Thread::default() }).id;
-        for n in 0..count {
-            let frames = ["Main", &format!("Step {n}")];
-            let frames = frames.map(|name| out.frame(name, None, FrameKind::Managed));
-            let (time_us, stack) = (n * SECOND, out.stack_of(frames));
-            let (cpu_us, wall_us) = (7, SECOND as u32);
-            let sample = Sample { time_us, thread, stack, cpu_us, wall_us, blocked: false };
-            out.batch.samples.push(sample);
-            let type_name = out.text(&format!("Error {n}"));
-            let thrown = Exception { time_us, thread, stack, type_name, ..Exception::default() };
-            out.batch.exceptions.push(thrown);
-            each(out.take());
-        }
-    }
-
-    fn opened(window: &Window) -> Recording {
-        Recording::try_from(window.excerpt()).unwrap()
-    }
-
-    #[test]
-    fn an_excerpt_has_the_last_events_and_only_their_names() {
-        let mut window = Window::default();
-        seconds(100, |batch| {
-            window.push(batch);
-            assert!(!window.keep_last(2 * SECOND));
-        });
-        let recording = opened(&window);
-        let names: Vec<_> = recording.frames.iter().map(|frame| frame.name.as_str()).collect();
-        assert_eq!(names, ["Main", "Step 98", "Step 99"]);
-        assert_eq!(recording.texts, ["Error 98", "Error 99"]);
-        assert_eq!(recording.run.started_unix_us, 198 * SECOND);
-        assert_eq!((recording.duration_us, recording.samples[1].time_us), (2 * SECOND, SECOND));
-        assert_eq!((recording.threads.len(), window.threads.len()), (1, 1));
-        assert_eq!(recording.threads[0].name, "main");
-    }
-
-    #[test]
-    fn late_events_are_kept_and_a_long_wait_is_clipped() {
-        let mut window = Window::default();
-        seconds(100, |batch| window.push(batch));
-        window.keep_last(0);
-        assert!(window.is_empty());
-        window.push(Batch {
-            samples: vec![Sample { thread: 0, cpu_us: 5, wall_us: 5, ..Sample::default() }],
-            waits: vec![Wait { thread: 1, duration_us: 101 * SECOND, ..Wait::default() }],
-            ..Batch::default()
-        });
-        let recording = opened(&window);
-        assert_eq!((recording.samples[0].cpu_us, recording.waits[0].duration_us), (5, SECOND));
-        assert_eq!(recording.duration_us, SECOND);
-    }
-
-    #[test]
-    fn a_flood_of_events_shortens_the_window() {
-        let (mut window, mut shortened) = (Window::default(), false);
-        seconds(5, |mut batch| {
-            batch.samples = vec![batch.samples[0]; Window::MAX_EVENTS / 4];
-            window.push(batch);
-            shortened |= window.keep_last(600 * SECOND);
-        });
-        assert!(shortened);
-        assert_eq!(window.duration_us(), 3 * SECOND);
+fn without_events(batch: Batch, start_us: u64) -> Batch {
+    let Batch { run, processes, threads, survivors, readings, notes, .. } = batch;
+    let Batch { modules, texts, files, locations, frames, stacks, .. } = batch;
+    let segment = batch.segment.map(|_| Segment { start_us });
+    Batch {
+        segment,
+        run,
+        processes,
+        threads,
+        survivors,
+        readings,
+        notes,
+        modules,
+        texts,
+        files,
+        locations,
+        frames,
+        stacks,
+        ..Batch::default()
     }
 }

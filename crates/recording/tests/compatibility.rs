@@ -46,7 +46,7 @@ fn version_1_reads_as_it_did() {
 #[test]
 fn lines_awaits_and_snapshots_read_as_they_did() {
     let till = fixture("1-source");
-    let in_the_loop = |sample: &&flarewalk_recording::Sample| {
+    let in_the_loop = |sample: &flarewalk_recording::Sample| {
         let leaf = till.stacks[sample.stack as usize];
         let line = leaf.location.map(|id| till.locations[id as usize].line);
         leaf.inlined && line == Some(30) && till.walk(sample.stack).any(|entry| entry.awaiting)

@@ -115,9 +115,9 @@ fn file(batches: &[Batch]) -> Vec<u8> {
 }
 
 fn joined(batches: &[Batch]) -> Recording {
-    let mut recording = Recording::default();
-    batches.iter().for_each(|batch| recording.append(batch.clone()).unwrap());
-    recording
+    let mut merger = Merger::default();
+    batches.iter().for_each(|batch| merger.append(batch.clone()).unwrap());
+    merger.finish()
 }
 
 /// How many chunks end within the first `len` bytes of the file.
@@ -149,6 +149,14 @@ proptest! {
         let opened = read(file(&batches).as_slice()).unwrap();
         prop_assert_eq!(opened.damage, None);
         prop_assert_eq!(opened.recording, joined(&batches));
+    }
+
+    #[test]
+    fn a_recording_in_memory_is_written_as_it_is(batches in batches()) {
+        let (mut recording, mut bytes) = (joined(&batches), Vec::new());
+        recording.write(&mut bytes).unwrap();
+        recording.end = Some(End { time_us: recording.duration_us, exit_code: Some(-1) });
+        prop_assert_eq!(read(bytes.as_slice()).unwrap().recording, recording);
     }
 
     #[test]
@@ -217,7 +225,7 @@ fn a_newer_version_is_refused() {
 fn the_properties_cover_every_kind_of_record() {
     let mut builder = Builder::default();
     add_records(&mut builder, "name", 1);
-    let batch = Batch { end: Some(End::default()), ..builder.take() };
+    let batch = Batch { end: Some(End::default()), ..Segmenter::default().take(&mut builder) };
     let text = format!("{batch:#?}");
     let is_empty = |line: &&str| line.ends_with(": [],") || line.ends_with(": None,");
     let empty: Vec<_> = text.lines().filter(|l| !l.starts_with("     ")).filter(is_empty).collect();

@@ -51,6 +51,12 @@ impl Capture {
         self.registers[Self::STACK_POINTER]
     }
 
+    /// `syscall` leaves the address of the next instruction in rcx.
+    pub fn follows_system_call(&self) -> bool {
+        const RCX: usize = 2;
+        self.registers[RCX] == self.pc
+    }
+
     /// The address that the copy of the stack starts at.
     pub fn stack_start(&self) -> u64 {
         self.sp().saturating_sub(RED_ZONE)

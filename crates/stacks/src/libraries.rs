@@ -1,13 +1,14 @@
 //! Opens the file behind a native library, once for all processes.
 
 use crate::access::{Access, recorded_path};
-use crate::native::{Function, Line};
+use crate::address_space::{Exit, ResolvedAddress, Site, hex};
+use crate::elf::{Function, Line};
 use crate::sources::Sources;
-use crate::space::{Exit, Place, Site, hex};
 use crate::unwind::{Registers, StackCopy, Step};
 use flarewalk_protocol::Library;
 use flarewalk_recording::{
-    Builder, FileId, FrameKind, Location, LocationId, Module, ModuleId, Origin, SourceFile,
+    Builder, Carrier, FileId, FrameKind, Location, LocationId, Module, ModuleId, Origin,
+    SourceFile, Table,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
@@ -38,16 +39,26 @@ pub(crate) type SharedBinary = Rc<RefCell<dyn Binary>>;
 
 /// The files that were opened, by build id. Reading their tables is the collector's largest cost.
 #[derive(Clone, Default)]
-pub struct Shelf {
+pub struct ImageCache {
     libraries: Rc<RefCell<FxHashMap<Vec<u8>, SharedBinary>>>,
     notes: Rc<RefCell<FxHashSet<String>>>,
     /// Whether the text of source files goes into the recording.
     pub embed_source: bool,
 }
 
-impl Shelf {
+impl ImageCache {
     pub fn new(embed_source: bool) -> Self {
         Self { embed_source, ..Self::default() }
+    }
+
+    /// Lets go of the files that no process has loaded, once there are many.
+    pub fn trim(&self) {
+        const KEPT: usize = 32;
+        let mut libraries = self.libraries.borrow_mut();
+        if libraries.values().filter(|binary| Rc::strong_count(binary) == 1).count() > KEPT {
+            libraries.retain(|_, binary| Rc::strong_count(binary) > 1);
+        }
+        self.notes.borrow_mut().clear();
     }
 
     pub(crate) fn is_news(&self, note: &str) -> bool {
@@ -71,12 +82,12 @@ impl Mapped {
         library: &Library,
         program: bool,
         access: &Access,
-        shelf: &Shelf,
+        images: &ImageCache,
     ) -> Self {
         // GNU ld gives one id to files that differ only in their symbols, and on Windows the id is
         // no more than a time stamp and a size.
         let key = [&library.build_id, library.path.as_bytes()].concat();
-        let known = shelf.libraries.borrow().get(&key).cloned();
+        let known = images.libraries.borrow().get(&key).cloned();
         let Opened::Native(binary) = known
             .map_or_else(|| open(library, program, access), |known| Opened::Native(Some(known)))
         else {
@@ -84,7 +95,7 @@ impl Mapped {
             return Self { library: library.clone(), name, record, binary, files };
         };
         if let Some(binary) = binary.clone().filter(|_| !library.build_id.is_empty()) {
-            shelf.libraries.borrow_mut().insert(key, binary);
+            images.libraries.borrow_mut().insert(key, binary);
         }
         let name =
             Path::new(&library.path).file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -103,8 +114,13 @@ impl Mapped {
         }
     }
 
+    pub fn carry_over(&mut self, carrier: &mut Carrier) {
+        self.record = self.record.map(|id| carrier.id(Table::Module, id));
+        self.files.get_mut().values_mut().for_each(|id| *id = carrier.id(Table::File, *id));
+    }
+
     /// The function at an address of the process, then those inlined there, and how to leave it.
-    pub fn place(&self, address: u64, sources: &mut Sources) -> Place {
+    pub fn resolve(&self, address: u64, sources: &mut Sources) -> ResolvedAddress {
         let address = address.wrapping_sub(self.library.bias);
         let mut binary = self.binary.as_ref().map(|binary| binary.borrow_mut());
         let mut functions =
@@ -125,13 +141,13 @@ impl Mapped {
             frame: sources.out.frame(&function.name, self.record, FrameKind::Native),
             location: function.line.map(|line| self.location(line, sources)),
         };
-        Place {
+        ResolvedAddress {
             sites: functions.into_iter().map(site).collect(),
             exit: self
                 .binary
                 .clone()
                 .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
-            ..Place::default()
+            ..ResolvedAddress::default()
         }
     }
 
@@ -163,7 +179,7 @@ fn shared(binary: impl Binary + 'static) -> SharedBinary {
 
 #[cfg(unix)]
 fn open(library: &Library, program: bool, access: &Access) -> Opened {
-    use crate::native::Elf;
+    use crate::elf::Elf;
     use crate::os;
     if library.path.contains("vdso") && !Path::new(&library.path).is_absolute() {
         return Opened::Native(

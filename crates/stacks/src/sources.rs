@@ -1,7 +1,7 @@
 //! Enters source files into the recording, with their text if that is wanted.
 
 use crate::access::Access;
-use crate::libraries::Shelf;
+use crate::libraries::ImageCache;
 use crate::os;
 use flarewalk_recording::{Builder, ChecksumKind, FileId, SourceFile};
 use std::fs::{File, Metadata};
@@ -14,7 +14,7 @@ const NOT_EMBEDDED: &str = "Some source files could not be read where they were 
 pub(crate) struct Sources<'a> {
     pub out: &'a mut Builder,
     pub access: &'a Access,
-    pub shelf: &'a Shelf,
+    pub images: &'a ImageCache,
 }
 
 /// All of a reader's bytes, unless there are more than `limit`.
@@ -31,7 +31,7 @@ pub(crate) fn read_file(file: File, limit: u64) -> Option<Vec<u8>> {
 impl Sources<'_> {
     /// Tells the reader of the recording, once.
     pub fn note(&mut self, note: String) {
-        if self.shelf.is_news(&note) {
+        if self.images.is_news(&note) {
             self.out.batch.notes.push(note);
         }
     }
@@ -42,7 +42,7 @@ impl Sources<'_> {
         mut file: SourceFile,
         embedded: impl FnOnce() -> Option<Vec<u8>>,
     ) -> FileId {
-        if self.shelf.embed_source {
+        if self.images.embed_source {
             file.text =
                 embedded().and_then(|bytes| file.verify(&bytes)).or_else(|| self.text(&file));
         }
@@ -77,7 +77,7 @@ impl Sources<'_> {
         if let Some(bytes) = binary.and_then(|binary| self.as_old_as(path, binary)) {
             file.set_checksum_kind(ChecksumKind::Sha256);
             file.checksum = ChecksumKind::Sha256.of(&bytes);
-            file.text = self.shelf.embed_source.then(|| file.verify(&bytes)).flatten();
+            file.text = self.images.embed_source.then(|| file.verify(&bytes)).flatten();
         }
         self.out.file(file)
     }

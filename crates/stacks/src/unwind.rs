@@ -57,6 +57,12 @@ impl Registers {
     }
 }
 
+impl From<&flarewalk_ring::Capture> for Registers {
+    fn from(capture: &flarewalk_ring::Capture) -> Self {
+        Self { pc: capture.pc, sp: capture.sp(), values: capture.registers, known: capture.known }
+    }
+}
+
 /// A thread's stack, from `sp` or from up to 128 bytes of red zone below it.
 #[derive(Clone, Copy)]
 pub struct StackCopy<'a> {

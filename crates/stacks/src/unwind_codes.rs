@@ -129,8 +129,8 @@ impl Rule {
         stack: &StackCopy,
         is_code: &dyn Fn(u64) -> bool,
     ) -> Option<u64> {
-        let places = (sp..sp.saturating_add(MAX_STACKALLOC_BYTES)).step_by(8);
-        places.map_while(|place| Some((place, stack.word(place)?))).find_map(|(place, rbp)| {
+        let resolved = (sp..sp.saturating_add(MAX_STACKALLOC_BYTES)).step_by(8);
+        resolved.map_while(|place| Some((place, stack.word(place)?))).find_map(|(place, rbp)| {
             let bottom = rbp
                 .checked_sub(rbp_offset)
                 .filter(|bottom| (sp..=place).contains(bottom) && place < rbp)?;

@@ -1,6 +1,6 @@
 //! Walks a copied stack from its leaf to its root, through managed and native frames alike.
 
-use crate::space::{Exit, Place, Site, Space};
+use crate::address_space::{AddressSpace, Exit, ResolvedAddress, Site};
 use crate::unwind::{Registers, StackCopy, Step};
 use crate::unwind_codes::leave_epilogue;
 use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
@@ -28,22 +28,22 @@ pub enum Leaf {
     Cause,
 }
 
-impl Space {
+impl AddressSpace {
     pub fn walk(&mut self, out: &mut Builder, start: Start, leaf: Leaf) -> StackId {
         let Start { mut registers, stack, mut code } = start;
-        let mut places: Vec<Rc<Place>> = Vec::new();
+        let mut resolved: Vec<Rc<ResolvedAddress>> = Vec::new();
         let mut exact = true;
         let broken = loop {
             let before = registers;
             // A return address can be the first byte of the next function.
             let address = registers.pc.wrapping_sub(u64::from(!exact));
             let after_managed =
-                places.last().is_some_and(|last| matches!(last.exit, Exit::Managed { .. }));
+                resolved.last().is_some_and(|last| matches!(last.exit, Exit::Managed { .. }));
             let hijacked = after_managed && self.starts_native_function(registers.pc);
             let place = if hijacked {
                 Some(remark(out, "[caller hidden by the GC]"))
             } else {
-                self.place(out, address)
+                self.resolve(out, address)
             };
             let is_code = |address| self.is_code(address);
             let step = match place.as_ref().map(|place| &place.exit) {
@@ -65,8 +65,9 @@ impl Space {
                 }
                 Some(Exit::Managed { rule, function }) => {
                     // A frame that a signal interrupted may be in its epilogue too.
-                    let fetched =
-                        (exact && !places.is_empty()).then(|| self.code_at(registers.pc)).flatten();
+                    let fetched = (exact && !resolved.is_empty())
+                        .then(|| self.code_at(registers.pc))
+                        .flatten();
                     let code = fetched.as_ref().map_or(code, |code| code);
                     leave_epilogue(
                         code,
@@ -81,7 +82,7 @@ impl Space {
                 None => break Some("[broken stack: unknown return address]"),
             };
             let unknown = place.is_none() && step != Step::Caller;
-            places.push(
+            resolved.push(
                 place.unwrap_or_else(|| {
                     remark(out, if unknown { "[unknown code]" } else { "[stub]" })
                 }),
@@ -94,25 +95,25 @@ impl Space {
                 Step::Caller if registers.sp < before.sp + u64::from(!exact) => {
                     break Some("[broken stack: bad unwind data]");
                 }
-                _ if places.len() == MAX_FRAMES => break Some("[broken stack: too deep]"),
+                _ if resolved.len() == MAX_FRAMES => break Some("[broken stack: too deep]"),
                 Step::Caller | Step::Interrupted => {}
             }
             (exact, code) = (step == Step::Interrupted, &[]);
         };
         let cause =
-            places.iter().position(|place| place.program_code).filter(|_| leaf == Leaf::Cause);
+            resolved.iter().position(|place| place.program_code).filter(|_| leaf == Leaf::Cause);
         let root = broken.map(|reason| out.frame(reason, None, FrameKind::Broken));
-        intern(out, root, &places[cause.unwrap_or(0)..])
+        intern(out, root, &resolved[cause.unwrap_or(0)..])
     }
 
     /// The stack of a list of addresses, leaf first, such as the runtime's own walk gives.
     pub fn name_addresses(&mut self, out: &mut Builder, addresses: &[u64]) -> StackId {
         let place = |(index, &address): (usize, &u64)| {
-            let place = self.place(out, address.wrapping_sub((index > 0).into()));
+            let place = self.resolve(out, address.wrapping_sub((index > 0).into()));
             place.unwrap_or_else(|| remark(out, "[unknown code]"))
         };
-        let places: Vec<_> = addresses.iter().enumerate().map(place).collect();
-        intern(out, None, &places)
+        let resolved: Vec<_> = addresses.iter().enumerate().map(place).collect();
+        intern(out, None, &resolved)
     }
 }
 
@@ -143,18 +144,18 @@ fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step 
     Step::Caller
 }
 
-fn remark(out: &mut Builder, name: &str) -> Rc<Place> {
-    Rc::new(Place {
+fn remark(out: &mut Builder, name: &str) -> Rc<ResolvedAddress> {
+    Rc::new(ResolvedAddress {
         sites: vec![Site::bare(out.frame(name, None, FrameKind::Remark))],
-        ..Place::default()
+        ..ResolvedAddress::default()
     })
 }
 
-fn intern(out: &mut Builder, root: Option<FrameId>, places: &[Rc<Place>]) -> StackId {
-    let callee = |index: usize| Some(&*places[index.checked_sub(1)?]);
-    let sites = (0..places.len())
+fn intern(out: &mut Builder, root: Option<FrameId>, resolved: &[Rc<ResolvedAddress>]) -> StackId {
+    let callee = |index: usize| Some(&*resolved[index.checked_sub(1)?]);
+    let sites = (0..resolved.len())
         .rev()
-        .flat_map(|index| places[index].sites_above(callee(index)).iter().enumerate());
+        .flat_map(|index| resolved[index].sites_above(callee(index)).iter().enumerate());
     let root = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
     sites.fold(root, |parent, (depth, &Site { frame, location })| {
         out.stack(Stack { parent, frame, inlined: depth > 0, location, ..Stack::default() })

@@ -3,8 +3,8 @@
 //! The page names a file only by its id. Whatever path the recording gives for it,
 //! [`source::find`] yields nothing that lacks the recorded checksum.
 
-use crate::wire::SourceText;
 use flarewalk_formats::source::{self, Unavailable};
+use flarewalk_query::page::wire::SourceText;
 use flarewalk_recording::SourceFile;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -26,9 +26,6 @@ impl Checkouts {
     }
 
     pub fn text(&self, file: &SourceFile) -> SourceText {
-        if file.text.is_some() {
-            return embedded(file);
-        }
         let folders = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
         match source::find(file, &folders) {
             (path, Ok(text)) => {
@@ -37,19 +34,6 @@ impl Checkouts {
             }
             (path, Err(why)) => explain(&path, why, &folders),
         }
-    }
-}
-
-/// All that an exported file may hold.
-pub fn embedded(file: &SourceFile) -> SourceText {
-    match &file.text {
-        Some(text) => SourceText { text: Some(text.clone()), ..SourceText::default() },
-        None => SourceText {
-            problem: format!("This page does not hold the text of {}.", file.path),
-            cure: "Open the recording with `flarewalk view`, or record with `--embed-source`."
-                .into(),
-            ..SourceText::default()
-        },
     }
 }
 
@@ -150,12 +134,5 @@ mod tests {
         }
         let file = folder.path().join("Cart.cs");
         assert!(Checkouts::default().add(file).unwrap_err().contains("not a folder"));
-    }
-
-    #[test]
-    fn an_export_never_reads_the_disk() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, TEXT).unwrap();
-        assert_eq!(embedded(&compiled(file.path(), TEXT.as_bytes())).text, None);
     }
 }

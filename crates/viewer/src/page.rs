@@ -3,6 +3,9 @@
 pub const SCRIPT: &str = include_str!("../assets/viewer.js");
 pub const STYLE: &str = include_str!("../assets/viewer.css");
 
+/// The query engine, which `cargo xtask wasm` builds.
+pub const ENGINE: &[u8] = include_bytes!("../assets/query.wasm");
+
 /// Leaves the head open.
 pub const HEAD: &str = r##"<!doctype html>
 <html lang="en">

@@ -82,7 +82,7 @@ fn the_browser_tests_recording_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../web/e2e/fixtures/awkward.flare");
     let stored = File::open(path).ok().and_then(|file| read(file).ok());
     if stored.map(|opened| opened.recording) != Some(recording()) {
-        Writer::new(File::create(path).unwrap()).unwrap().write(&recording().into()).unwrap();
+        recording().write(File::create(path).unwrap()).unwrap();
         panic!("web/e2e/fixtures/awkward.flare was out of date and has been rewritten; commit it");
     }
 }

@@ -1,4 +1,4 @@
-// Where answers come from: the local server, or the data inside an exported file.
+// Where answers come from: the local server, or the engine inside an exported file.
 import type * as wire from "../wire";
 
 export interface Answers {

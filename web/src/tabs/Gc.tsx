@@ -14,7 +14,7 @@ const HEAPS = ["Generation 0", "Generation 1", "Generation 2", "Large objects", 
 
 export function Gc() {
   const { route, theme, format, settings } = useApp();
-  const { overview, filter, range, whole } = useProfile();
+  const { overview, filter, whole } = useProfile();
   const paging = usePaging("time_us");
   const { data } = useQuery({ kind: "collections", filter, page: paging.page });
   const { data: activity } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
@@ -23,8 +23,7 @@ export function Gc() {
   if (data.generations.length === 0) return <NothingSelected />;
 
   const tracks = tracksOf(activity, theme, format);
-  const paused = sum(data.generations.map((total) => total.pause_us));
-  const longest = Math.max(...data.generations.map((total) => total.max_pause_us));
+
   const bytes = (value: number | null) => (value === null ? "–" : format.bytes(value));
   const sizes = (row: CollectionRow) =>
     row.generation_bytes.map((size, heap) => `${HEAPS[heap]}: ${bytes(size)}`).join("\n");
@@ -44,10 +43,10 @@ export function Gc() {
         />
         <Card
           title="Total pause"
-          value={format.time(paused)}
-          note={`${percent(paused, range.to - range.from)} of the time`}
+          value={format.time(data.pause_us)}
+          note={`${percent(data.pause_percent, 100)} of the time`}
         />
-        <Card title="Longest pause" value={format.time(longest)} />
+        <Card title="Longest pause" value={format.time(data.max_pause_us)} />
         {[0, 1, 2].map((generation) => {
           const total = data.generations.find((total) => total.generation === generation);
           return (

@@ -159,16 +159,10 @@ function Paths({ snapshot, type }: { snapshot: number; type: HeapType }) {
       }
     >
       <div class="scroll" tabIndex={0}>
-        {data?.paths?.map((path, at) => (
+        {data?.paths.map((path, at) => (
           <Path key={`${type.id} ${at}`} path={path} open={at < 3} />
         ))}
         {data?.more && <p class="rest">Paths that hold less are left out.</p>}
-        {data?.paths === null && (
-          <p class="rest">
-            An exported file has the paths of the largest types only. <code>flarewalk view</code>{" "}
-            has them all.
-          </p>
-        )}
       </div>
     </Panel>
   );

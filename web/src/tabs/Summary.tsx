@@ -115,7 +115,7 @@ function Totals({ activity, managed }: { activity?: Activity; managed: boolean }
       ])}
       {card("GC pauses", managed, (a) => [
         format.time(sum(a.pause_us)),
-        `${share(a.pause_us)}, ${plural(a.collections, "collection")}`,
+        `${percent(a.pause_percent, 100)}, ${plural(a.collections, "collection")}`,
       ])}
       {card(
         estimated ? "Allocated (estimate)" : "Allocated",

@@ -1,6 +1,5 @@
 //! Builds for Windows and runs Windows programs: natively there, and under Wine on Debian.
 
-mod cache;
 #[cfg(unix)]
 mod exchange;
 mod libraries;
@@ -10,6 +9,7 @@ mod toolchain;
 #[cfg(unix)]
 mod wine;
 
+use crate::cache;
 use crate::programs::{self, cargo};
 use anyhow::Result;
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! .NET for Windows.
 
-use super::cache;
+use crate::cache;
 use crate::programs::{Run, micromamba};
 use crate::test::Environment;
 use anyhow::Result;

@@ -3,7 +3,8 @@
 //! The packages are unpacked into the cache with their own C library, so this needs no root, and
 //! changes nothing on the machine.
 
-use super::{WINE_FOLDER, WINE_LIBRARIES as LIBRARIES, cache};
+use super::{WINE_FOLDER, WINE_LIBRARIES as LIBRARIES};
+use crate::cache;
 use crate::programs::{Run, require};
 use crate::test::Environment;
 use anyhow::{Context, Result};

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+pub mod unpack;
 #[cfg(windows)]
 mod windows;
 

@@ -1,11 +1,11 @@
 //! `flarewalk diff`.
 
 use crate::input;
-use crate::report::{self, Diff, FilterArgs, HeapDiff, StackArgs};
 use anyhow::{Context, bail};
-use flarewalk_analysis::{Change, Comparison, NO_SNAPSHOT, Selection};
 use flarewalk_formats::write_json;
+use flarewalk_query::{Change, Comparison, NO_SNAPSHOT, Selection};
 use flarewalk_recording::Recording;
+use flarewalk_report::{self as report, Diff, FilterArgs, HeapDiff, StackArgs};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;

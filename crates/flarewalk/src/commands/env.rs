@@ -1,7 +1,8 @@
 //! `flarewalk env`.
 
-use crate::{embedded, quoting};
+use crate::embedded;
 use flarewalk_collect::environment;
+use flarewalk_formats::quoting;
 use std::io::Write;
 use std::process::ExitCode;
 

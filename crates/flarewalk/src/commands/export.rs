@@ -1,10 +1,10 @@
 //! `flarewalk export`.
 
-use crate::report::{FilterArgs, StackArgs};
-use crate::{input, output, progress};
+use crate::{input, progress};
 use anyhow::{Context, bail};
-use flarewalk_analysis::{Metric, Selection};
 use flarewalk_formats::{Profile, chrome, csv, firefox, folded, pprof, speedscope, svg};
+use flarewalk_query::{Metric, Selection};
+use flarewalk_report::{FilterArgs, StackArgs};
 use indicatif::ProgressBar;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -33,7 +33,7 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording, a .nettrace file or folded stacks
+    /// A recording, a folder from --rotate, a .nettrace file or folded stacks
     file: PathBuf,
     /// What to write
     #[arg(long)]
@@ -84,7 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(path) if is_same_file(path, &args.file) => {
             bail!("{} is the file being read; give `-o` another name", path.display())
         }
-        Some(path) if output::is_recording(path) => {
+        Some(path) if flarewalk_sinks::is_recording(path) => {
             bail!("{} is a recording, which would be lost; give `-o` another name", path.display())
         }
         Some(path) => File::create(path)
@@ -95,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn write(args: &Args, profile: &Profile, out: impl Write) -> io::Result<()> {
-    let out = &mut BufWriter::new(out);
+    let out = &mut BufWriter::with_capacity(1 << 16, out);
     match args.format {
         Format::Folded => folded::write(profile, out)?,
         Format::Svg => svg::write(profile, args.invert, out)?,

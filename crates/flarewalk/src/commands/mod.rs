@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+mod continuous;
 pub mod diff;
 pub mod doctor;
 pub mod env;

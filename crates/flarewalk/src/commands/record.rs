@@ -1,11 +1,13 @@
 //! `flarewalk record`.
 
-use crate::output::{Delivered, FileSink, Reserved, Status};
-use crate::{continuous, embedded, fallback, report};
+use super::continuous;
+use crate::{embedded, fallback};
 use anyhow::bail;
 use flarewalk_collect::{
     Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Sink, Target,
 };
+use flarewalk_report as report;
+use flarewalk_sinks::{Delivered, FileSink, Reserved, Status};
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -19,7 +21,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// End the recording after this long, such as 30s or 2m. The program goes on
-    #[arg(short, long, value_name = "TIME", value_parser = duration)]
+    #[arg(short, long, value_name = "TIME", value_parser = continuous::duration)]
     duration: Option<Duration>,
     /// Samples per CPU-second, up to 10000
     #[arg(long, value_name = "HZ", default_value_t = DEFAULT_RATE_HZ, value_parser = clap::value_parser!(u32).range(1..=10_000))]
@@ -84,15 +86,6 @@ enum Alloc {
     /// Every object. Only from the start of a program
     Exact,
     Off,
-}
-
-/// A time with a unit, or a number of seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let parsed = seconds.or_else(|| humantime::parse_duration(text).ok());
-    parsed
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "give a time above zero, such as 500ms, 30s or 2m".to_owned())
 }
 
 impl Args {
@@ -241,7 +234,7 @@ fn summarize(path: &Path, out: &mut impl Write) -> anyhow::Result<()> {
         writeln!(out)?;
         report::brief(&crate::input::open(path)?, out)?;
     }
-    let name = crate::quoting::word(&path.to_string_lossy());
+    let name = flarewalk_formats::quoting::word(&path.to_string_lossy());
     writeln!(
         out,
         "\nWrote {name}. Next:\n  flarewalk view {name}\n  flarewalk report {name} --view tree"

@@ -1,15 +1,15 @@
 //! `flarewalk report`.
 
 use crate::input;
-use crate::report::{self, FilterArgs, Options};
-use flarewalk_analysis::Selection;
+use flarewalk_query::Selection;
+use flarewalk_report::{self as report, FilterArgs, Options};
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording, a .nettrace file or folded stacks
+    /// A recording, a folder from --rotate, a .nettrace file or folded stacks
     file: PathBuf,
     #[command(flatten)]
     options: Options,

@@ -1,10 +1,10 @@
 //! `flarewalk stacks`.
 
 use super::record::watch;
-use flarewalk_analysis::{Chain, thread_name};
 use flarewalk_collect::{Allocations, Progress, Sink};
 use flarewalk_formats::{printable, write_json};
-use flarewalk_recording::{Batch, FrameKind, Recording, Sample, Thread, ThreadId};
+use flarewalk_query::{Chain, thread_name};
+use flarewalk_recording::{Batch, FrameKind, Merger, Sample, Thread, ThreadId};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ pub struct Args {
 
 #[derive(Default)]
 struct Snapshot {
-    recording: Recording,
+    merger: Merger,
     /// Each thread's latest sample that has a real stack.
     latest: BTreeMap<ThreadId, Sample>,
     /// Those that lived at the latest look.
@@ -38,14 +38,15 @@ struct Snapshot {
 }
 
 impl Sink for Snapshot {
-    fn write(&mut self, mut batch: Batch) -> io::Result<()> {
-        let (samples, is_last) = (std::mem::take(&mut batch.samples), batch.end.is_some());
-        self.recording.append(batch).map_err(io::Error::other)?;
+    fn write(&mut self, batch: Batch) -> io::Result<()> {
         // The last batch ends every thread, and pays out its leftover time to earlier stacks.
-        if is_last {
+        if batch.end.is_some() {
             return Ok(());
         }
-        let recording = &self.recording;
+        let earlier = self.merger.recording().samples.blocks().len();
+        self.merger.append(batch).map_err(io::Error::other)?;
+        let recording = self.merger.recording();
+        let samples = recording.samples.blocks()[earlier..].iter().flat_map(|block| block.iter());
         let is_code = |frame: u32| recording.frames[frame as usize].kind() != FrameKind::Remark;
         let end_us = |sample: &Sample| sample.time_us + u64::from(sample.wall_us);
         for sample in samples {
@@ -94,8 +95,9 @@ impl Snapshot {
     fn groups(&self) -> Vec<Group<'_>> {
         let mut members = BTreeMap::<Vec<&str>, Vec<Member>>::new();
         for id in &self.threads {
-            let (thread, sample) = (&self.recording.threads[*id as usize], self.latest.get(id));
-            let chain = sample.map(|sample| Chain::new(&self.recording, sample.stack));
+            let (thread, sample) =
+                (&self.merger.recording().threads[*id as usize], self.latest.get(id));
+            let chain = sample.map(|sample| Chain::new(self.merger.recording(), sample.stack));
             let mut frames: Vec<_> = chain.into_iter().flat_map(Chain::leaf_first).collect();
             frames.reverse();
             members.entry(frames).or_default().push(Member {
@@ -125,7 +127,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.pid
     );
     let (groups, mut out) = (snapshot.groups(), io::BufWriter::new(io::stdout().lock()));
-    let command = &snapshot.recording.run.command;
+    let command = &snapshot.merger.recording().run.command;
     if args.json {
         let answer = serde_json::json!({ "pid": args.pid, "command": command, "stacks": groups });
         write_json(&answer, &mut out)?;

@@ -1,12 +1,12 @@
 //! `flarewalk top`.
 
 use super::record::watch;
-use crate::continuous::dashboard::{self, Choice};
-use crate::continuous::screen::Screen;
-use flarewalk_analysis::Metric;
 use flarewalk_collect::{Allocations, Progress, Sink};
 use flarewalk_formats::printable;
+use flarewalk_query::Metric;
 use flarewalk_recording::{Batch, Recording, Window};
+use flarewalk_report::top::dashboard::{self, Choice};
+use flarewalk_report::top::screen::Screen;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -21,7 +21,6 @@ pub struct Args {
     pid: u32,
 }
 
-#[derive(Default)]
 struct Top {
     window: Window,
     shown: Option<Recording>,
@@ -64,9 +63,8 @@ impl Sink for Top {
         if self.has_quit || batch.end.is_some() {
             return Ok(());
         }
-        self.window.push(batch);
-        self.window.keep_last(SHOWN_US);
-        self.shown = Some(self.window.excerpt().try_into().map_err(io::Error::other)?);
+        self.window.push(&batch)?;
+        self.shown = Some(self.window.recording()?);
         self.draw()
     }
 
@@ -83,6 +81,10 @@ impl Sink for Top {
         self.warnings.push(warning.to_owned());
     }
 
+    fn wants_segment(&self) -> bool {
+        self.window.wants_segment()
+    }
+
     fn flush_interval(&self) -> Duration {
         Duration::from_millis(if self.shown.is_some() { 1000 } else { 250 })
     }
@@ -94,7 +96,8 @@ pub fn run(Args { pid }: Args) -> anyhow::Result<ExitCode> {
         "`top` needs a terminal for its input and output; without one, use \
          `flarewalk record -d 5s -p {pid}`"
     );
-    let mut top = Top::default();
+    let (shown, choice, screen, warnings, has_quit) = Default::default();
+    let mut top = Top { window: Window::new(SHOWN_US), shown, choice, screen, warnings, has_quit };
     let outcome = watch(pid, true, Allocations::Sampled, &mut top);
     top.screen = None;
     top.warnings.iter().for_each(|warning| eprintln!("flarewalk: {}", printable(warning)));

@@ -11,7 +11,7 @@ use flarewalk_clr::names::{MethodId, Modules, TypeId, type_name};
 use flarewalk_clr::signature::{Generics, SignatureReader};
 use flarewalk_protocol::{Code, Inlinee, Mapping, Method, Module, SourceMap};
 use flarewalk_recording::Builder;
-use flarewalk_stacks::{Shelf, Space};
+use flarewalk_stacks::{AddressSpace, ImageCache};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -74,9 +74,9 @@ fn metadata_and_signatures() {
 }
 
 /// A process that has loaded this image as module 1.
-fn load(out: &mut Builder, path: &Path, image: &[u8]) -> Space {
+fn load(out: &mut Builder, path: &Path, image: &[u8]) -> AddressSpace {
     fs::write(path, image).unwrap();
-    let mut space = Space::new(std::process::id(), None, Shelf::new(false), None);
+    let mut space = AddressSpace::new(std::process::id(), None, ImageCache::new(false), None);
     let (path, headers) = (path.display().to_string(), &image[..HEADER_BYTES]);
     space
         .load_module(out, &Module { id: 1, path, base: BASE, flat: false, headers, metadata: &[] });

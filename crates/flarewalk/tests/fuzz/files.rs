@@ -5,9 +5,9 @@ use crate::harness::{Parser, alone, random_for};
 use crate::support::*;
 use crate::{FLAGS, SCENARIO, mutate};
 use fastrand::Rng;
-use flarewalk_analysis::{Comparison, Filter, Metric, Retention, Selection, Shape};
 use flarewalk_formats::{chrome, csv, firefox, folded, nettrace, pprof, speedscope, svg};
-use flarewalk_recording::{Batch, Origin, Recording, Writer};
+use flarewalk_query::{Comparison, Filter, Metric, Retention, Selection, Shape};
+use flarewalk_recording::{Batch, Merger, Origin, Recording, Writer};
 use prost::Message;
 use std::{fs, io};
 
@@ -62,7 +62,7 @@ fn pack(plain: &[u8]) -> Vec<u8> {
 }
 
 fn is_valid(plain: &[u8]) -> bool {
-    Batch::decode(plain).is_ok_and(|batch| Recording::try_from(batch).is_ok())
+    Batch::decode(plain).is_ok_and(|batch| Merger::default().append(batch).is_ok())
 }
 
 /// Piles up changes that the reader lets through, and sometimes ends with one that it may not.
@@ -85,7 +85,8 @@ fn thinned(recording: Recording) -> Vec<u8> {
         records.truncate(KEPT as usize);
         records.iter_mut().flat_map(ids).for_each(|id| *id %= KEPT);
     }
-    let mut batch = Batch::from(recording);
+    let mut batch = Batch::default();
+    recording.each_batch(|part| Ok(batch.merge(&*part.encode_to_vec())?)).unwrap();
     cut(&mut batch.frames, |_| Vec::new());
     cut(&mut batch.texts, |_| Vec::new());
     cut(&mut batch.locations, |it| it.tier.iter_mut().collect());
@@ -234,7 +235,8 @@ fn nettrace_files() {
 fn folded_stacks() {
     let _alone = alone();
     let plain = thinned(flarewalk_recording::read(VERSION_1).unwrap().recording);
-    let recording = Batch::decode(&*plain).unwrap().try_into().unwrap();
+    let recording =
+        flarewalk_recording::read(&*file(&pack(&plain), plain.len())).unwrap().recording;
     let (selection, mut real) = (&Selection::all(&recording), Vec::new());
     let profile =
         flarewalk_formats::Profile { selection, metric: Metric::Cpu, shape: Shape::default() };

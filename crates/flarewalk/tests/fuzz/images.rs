@@ -4,12 +4,12 @@ use crate::harness::Parser;
 use crate::mutate;
 use flarewalk_recording::Builder;
 use flarewalk_stacks::unwind::{Registers, StackCopy};
-use flarewalk_stacks::{Leaf, Space, Start};
+use flarewalk_stacks::{AddressSpace, Leaf, Start};
 
 /// Where the image is loaded.
 pub const BASE: u64 = 0x7000_0000_0000;
 
-pub fn walk(space: &mut Space, out: &mut Builder, pc: u64, bytes: &[u8]) {
+pub fn walk(space: &mut AddressSpace, out: &mut Builder, pc: u64, bytes: &[u8]) {
     const STACK: u64 = 0x7FFF_0000_0000;
     let (registers, stack) = (Registers::new(pc, STACK), StackCopy { start: STACK, bytes });
     space.walk(out, Start { registers, stack, code: &[] }, Leaf::Actual);

@@ -5,7 +5,7 @@ use crate::images::{BASE, image_parser, walk};
 use crate::support::*;
 use flarewalk_protocol::Library;
 use flarewalk_recording::Builder;
-use flarewalk_stacks::{Shelf, Space};
+use flarewalk_stacks::{AddressSpace, ImageCache};
 use std::fs;
 
 #[test]
@@ -20,7 +20,7 @@ fn native_libraries() {
             let library = Library { path, bias: BASE, start: BASE, end, build_id: Vec::new() };
             // The first library is the program, which would be read from this process.
             let program = Library { start: 0, end: 0, build_id: vec![0], ..library.clone() };
-            let mut space = Space::new(0, None, Shelf::new(false), None);
+            let mut space = AddressSpace::new(0, None, ImageCache::new(false), None);
             space.set_libraries(&mut out, &[program, library]);
             let mut address = || random.u64(BASE..end);
             let stack = Vec::from_iter((0..64).flat_map(|_| address().to_le_bytes()));

@@ -6,13 +6,22 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-pub struct Profile(Recording);
+pub struct Profile {
+    recording: Recording,
+    pub samples: Vec<Sample>,
+}
+
+impl From<Recording> for Profile {
+    fn from(recording: Recording) -> Self {
+        Self { samples: recording.samples.iter().collect(), recording }
+    }
+}
 
 impl std::ops::Deref for Profile {
     type Target = Recording;
 
     fn deref(&self) -> &Recording {
-        &self.0
+        &self.recording
     }
 }
 
@@ -23,13 +32,13 @@ impl Profile {
         let file = File::open(path).unwrap_or_else(|error| panic!("{path:?}: {error}"));
         let opened = flarewalk_recording::read(BufReader::new(file)).unwrap();
         assert_eq!(opened.damage, None);
-        Self(opened.recording)
+        opened.recording.into()
     }
 
     /// Opens as much of a recording as has been written so far.
     pub fn peek(path: &Path) -> Option<Self> {
         let opened = flarewalk_recording::read(BufReader::new(File::open(path).ok()?)).ok()?;
-        Some(Self(opened.recording))
+        Some(opened.recording.into())
     }
 
     pub fn text(&self, id: TextId) -> &str {

@@ -143,7 +143,7 @@ impl Stacks {
         batch.notes.push(format!(
             "Folded stacks have no unit and no timeline. A weight of 1 is shown as {} of time, and \
              each line as one sample.",
-            flarewalk_analysis::Unit::Microseconds.show(scale.into())
+            flarewalk_query::Unit::Microseconds.show(scale.into())
         ));
         batch.end = Some(End { time_us, exit_code: None });
         Ok(self.builder.finish()?)

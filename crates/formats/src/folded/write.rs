@@ -1,5 +1,5 @@
 use crate::{Profile, printable};
-use flarewalk_analysis::Label;
+use flarewalk_query::Label;
 use flarewalk_recording::Recording;
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
@@ -17,19 +17,19 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         *first
     });
 
-    let mut line = String::new();
-    let mut ends = vec![0];
+    // A line is never held whole, as deep stacks of long names can make one of gigabytes.
+    let mut callers: Vec<&str> = Vec::new();
     for node in &tree.nodes[1..] {
-        ends.truncate(node.depth as usize);
-        line.truncate(ends[ends.len() - 1]);
-        if node.depth > 1 {
-            line.push(';');
-        }
-        line += &names[&node.label].0;
-        ends.push(line.len());
+        let name = names[&node.label].0.as_str();
+        callers.truncate(node.depth as usize - 1);
         if node.self_value > 0 {
-            write_line(&line, node.self_value, out)?;
+            for caller in &callers {
+                out.write_all(caller.as_bytes())?;
+                out.write_all(b";")?;
+            }
+            end_line(name, node.self_value, out)?;
         }
+        callers.push(name);
     }
     Ok(())
 }
@@ -45,11 +45,11 @@ fn field(label: Label, recording: &Recording) -> String {
     }
 }
 
-fn write_line(stack: &str, weight: u64, out: &mut impl Write) -> io::Result<()> {
-    let before_number = stack.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+fn end_line(leaf: &str, weight: u64, out: &mut impl Write) -> io::Result<()> {
+    let before_number = leaf.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     match before_number.strip_suffix(' ') {
         // Flame graph tools take two numbers at the end of a line for a comparison.
-        Some(start) => writeln!(out, "{start}_{} {weight}", &stack[before_number.len()..]),
-        None => writeln!(out, "{stack} {weight}"),
+        Some(start) => writeln!(out, "{start}_{} {weight}", &leaf[before_number.len()..]),
+        None => writeln!(out, "{leaf} {weight}"),
     }
 }

@@ -1,21 +1,26 @@
-//! Makes a recording of a trace.
+//! Makes a recording of a trace, by playing it to a processor as an engine would.
 
 use super::code::CodeMap;
 use super::trace::{Entry, Facts, Trace, What};
 use super::waiting::Contenders;
 use flarewalk_clr::events::Event;
-use flarewalk_events::{Folder, Site, Subject};
+use flarewalk_processor::{self as processor, Body, Output, Processor, RawStack, Setup};
+use flarewalk_protocol::{Clocks, Message};
 use flarewalk_recording::{
-    AllocationMode, Builder, End, Engine, InvalidBatch, Loss, Process, Recording, Run, Sample,
-    Thread,
+    AllocationMode, End, Engine, InvalidBatch, Loss, Process, Recording, Run,
 };
-use rustc_hash::FxHashSet;
+use flarewalk_stacks::{AddressSpace, ImageCache};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// The sampler's usual interval, for a trace too short to show its own.
 const DEFAULT_INTERVAL_US: u64 = 1_000;
 
-pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, InvalidBatch> {
+pub(super) fn convert(
+    mut trace: Trace,
+    is_whole: bool,
+    withhold_messages: bool,
+) -> Result<Recording, InvalidBatch> {
     let mut entries = std::mem::take(&mut trace.entries);
     entries.sort_by_key(|entry| entry.time_us);
     let lacks_sizes = entries.iter().any(|entry| {
@@ -28,7 +33,7 @@ pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, Inv
         by_process.entry(trace.threads[entry.thread as usize].pid).or_default().push(entry);
     }
 
-    let mut out = Builder::default();
+    let mut output = Output::default();
     let no_facts = Facts::default();
     let mut run = Run {
         started_unix_us: trace.header.started_unix_us,
@@ -39,17 +44,18 @@ pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, Inv
     let mut lacks_names = false;
     for (pid, entries) in by_process {
         let facts = trace.facts.get(&pid).unwrap_or(&no_facts);
-        let mut code = CodeMap::new(&mut out, facts);
-        let process = out.process(describe(pid, facts, &code, &entries));
+        let mut code = CodeMap::new(&mut output.builder, facts);
+        let process = describe(pid, facts, &code, &entries);
         if run.command.is_empty() {
             run.command.clone_from(&process.command);
             run.platform = facts.platform.clone().unwrap_or_default();
         }
-        replay(&mut out, &trace, &process, &mut code, &entries);
+        let setup = Setup { process, withhold_messages, ..Setup::default() };
+        replay(&mut output, &trace, setup, &mut code, &entries);
         lacks_names |= code.met_unknown_code && !code.has_rundown;
     }
 
-    let batch = &mut out.batch;
+    let batch = &mut output.builder.batch;
     let notes = [
         (true, "An EventPipe trace holds only the kinds of event that its session asked for."),
         (
@@ -79,7 +85,7 @@ pub(super) fn convert(mut trace: Trace, is_whole: bool) -> Result<Recording, Inv
     }
     batch.run = Some(run);
     batch.end = is_whole.then_some(End { time_us: end_us, exit_code: None });
-    out.finish()
+    output.builder.finish()
 }
 
 fn describe(pid: u32, facts: &Facts, code: &CodeMap, entries: &[Entry]) -> Process {
@@ -142,66 +148,51 @@ fn usual_interval_us(rounds: &[u64]) -> u64 {
     intervals.get(intervals.len() / 2).map_or(DEFAULT_INTERVAL_US, |&median| median.max(1))
 }
 
-fn replay(
-    out: &mut Builder,
-    trace: &Trace,
-    process: &Process,
-    code: &mut CodeMap,
-    entries: &[Entry],
-) {
+fn replay(output: &mut Output, trace: &Trace, setup: Setup, code: &mut CodeMap, entries: &[Entry]) {
+    let space = AddressSpace::new(0, None, ImageCache::default(), None);
+    let mut processor = Processor::new(output, setup, space);
     let rounds = rounds(entries);
     let usual_us = usual_interval_us(&rounds);
-    let (mut folder, mut contenders) = (Folder::default(), Contenders::default());
-    let mut threads = BTreeMap::new();
-    for entry in entries {
-        let mut time_us = entry.time_us;
-        let thread = threads.entry(entry.thread).or_insert_with(|| {
-            let key = &trace.threads[entry.thread as usize];
-            let (os_id, name) = (key.os_id, key.name.clone());
-            out.thread(Thread {
-                process: process.id,
-                os_id,
-                name,
-                start_us: time_us,
-                ..Thread::default()
-            })
-        });
+    let last_entries: FxHashMap<_, _> =
+        entries.iter().enumerate().map(|(at, entry)| (entry.thread, at)).collect();
+    let (mut contenders, mut ends_us) = (Contenders::default(), FxHashMap::default());
+    for (at, entry) in entries.iter().enumerate() {
         let addresses = &trace.stacks[entry.stack as usize];
-        let stack = code.stack(out, entry.stack, addresses);
-        match &entry.what {
+        let stack = RawStack::Named(code.stack(&mut output.builder, entry.stack, addresses));
+        let (span_us, body) = match &entry.what {
             // A sample stands for its whole round, so that a late round loses no time.
             &What::Sample { in_managed_code } => {
-                let next = rounds.partition_point(|&start| start <= time_us);
+                let next = rounds.partition_point(|&start| start <= entry.time_us);
                 let start_us = rounds[next - 1];
-                let length_us = rounds.get(next).map_or(usual_us, |next_us| next_us - start_us);
-                let wall_us = length_us.try_into().unwrap_or(u32::MAX);
+                let end_us = rounds.get(next).copied().unwrap_or(start_us.saturating_add(usual_us));
                 let in_wait = code.ends_in_wait(addresses).unwrap_or(!in_managed_code);
-                let blocked = in_wait || contenders.contains(thread.id);
-                let cpu_us = if blocked { 0 } else { wall_us };
-                out.batch.samples.push(Sample {
-                    time_us: start_us,
-                    thread: thread.id,
-                    stack,
-                    cpu_us,
-                    wall_us,
-                    blocked,
-                });
-                thread.start_us = thread.start_us.min(start_us);
-                time_us = start_us.saturating_add(length_us);
+                let blocked = in_wait || contenders.contains(entry.thread);
+                let wall_us = (end_us - start_us).try_into().unwrap_or(u32::MAX);
+                (start_us..end_us, Body::Stayed { wall_us, blocked })
             }
             What::Runtime(event) => {
                 let method = match &**event {
-                    Event::MethodLoad(loaded) => Some(code.load(out, loaded)),
+                    Event::MethodLoad(loaded) => Some(code.load(&mut output.builder, loaded)),
                     Event::CatchStart { address, .. } => code.method_at(*address),
                     _ => None,
                 };
-                contenders.note(thread.id, event);
-                let site = Site { time_us, thread: thread.id, stack };
-                folder.fold(out, site, event, Subject { method, ..Subject::default() });
+                contenders.note(entry.thread, event);
+                (entry.time_us..entry.time_us, Body::Event { event, method })
             }
+        };
+        let key = &trace.threads[entry.thread as usize];
+        let mut emit = |time_us, body| {
+            processor.take(output, processor::Entry { thread: key.os_id, time_us, body, stack });
+        };
+        let end_us = ends_us.entry(entry.thread).or_insert_with(|| {
+            emit(span_us.start, Body::ThreadFound { name: key.name.clone() });
+            0
+        });
+        *end_us = span_us.end.max(*end_us);
+        emit(span_us.start, body);
+        if last_entries[&entry.thread] == at {
+            emit(*end_us, Body::Message(Message::ThreadEnded(Some(Clocks::default()))));
         }
-        thread.end_us = thread.end_us.max(Some(time_us));
     }
-    folder.finish(out, entries.last().map_or(0, |entry| entry.time_us), false);
-    out.batch.threads.extend(threads.into_values());
+    processor.finish(output, false);
 }

@@ -34,6 +34,11 @@ pub enum Error {
 /// Reads a file or a live session to its end, or up to its last whole block. It never seeks, and
 /// makes small reads, so give it a buffered reader.
 pub fn read(input: impl Read) -> Result<Opened, Error> {
+    read_withholding(input, false)
+}
+
+/// The same, and leaves out exception messages if asked.
+pub fn read_withholding(input: impl Read, messages: bool) -> Result<Opened, Error> {
     let (mut container, header) = container::Container::open(input)?;
     let mut decoder = blocks::Decoder::new(header, container.is_modern());
     let damage = loop {
@@ -50,6 +55,6 @@ pub fn read(input: impl Read) -> Result<Opened, Error> {
             Err(error) => return Err(error.into()),
         }
     };
-    let recording = convert::convert(decoder.trace, damage.is_none())?;
+    let recording = convert::convert(decoder.trace, damage.is_none(), messages)?;
     Ok(Opened { recording, damage })
 }

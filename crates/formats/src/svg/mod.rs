@@ -4,7 +4,7 @@
 //! own labels without the script, which adds zoom and search.
 
 use crate::{Code, Profile, printable};
-use flarewalk_analysis::Node;
+use flarewalk_query::Node;
 use std::io::{self, Write};
 
 const ROW: u32 = 18;

@@ -1,6 +1,10 @@
 //! How much a file may ask of its reader. `docs/safety.md` states these limits.
 
-use crate::*;
+use crate::events::*;
+use crate::recording::Recording;
+use crate::snapshot::{Root, Snapshot};
+use crate::source::{Location, SourceFile};
+use crate::tables::*;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,21 +13,16 @@ const MAX_CHUNK_MEMORY: u64 = 2 << 30;
 /// A file may take that much, and this many times its own size. Real ones stay far below.
 const MAX_GROWTH: u64 = 256;
 
-impl Recording {
-    /// The deepest stack that a file may hold.
-    pub const MAX_DEPTH: usize = 1 << 24;
-    /// The longest name of a frame, thread, module or type, and the longest message.
-    pub const MAX_NAME_BYTES: usize = 1 << 20;
-}
-
 /// The bytes that may still be unpacked and decoded.
 pub struct Allowance(AtomicU64);
 
-impl Allowance {
-    pub fn new() -> Self {
+impl Default for Allowance {
+    fn default() -> Self {
         Self(MAX_CHUNK_MEMORY.into())
     }
+}
 
+impl Allowance {
     pub fn earn(&mut self, file_bytes: usize) {
         *self.0.get_mut() += file_bytes as u64 * MAX_GROWTH;
     }

@@ -3,8 +3,8 @@
 use super::arguments::ShortName;
 use super::modules::Assemblies;
 use super::pdb::Line;
+use crate::address_space::{ResolvedAddress, Site, is_program_code};
 use crate::sources::Sources;
-use crate::space::{Place, Site, is_program_code};
 use flarewalk_clr::metadata::split_token;
 use flarewalk_clr::names::MethodId;
 use flarewalk_protocol::{Code, Inlinee, Mapping, Method};
@@ -40,21 +40,25 @@ impl Assemblies {
         frame: FrameId,
         offset: u32,
         sources: &mut Sources,
-    ) -> Place {
+    ) -> ResolvedAddress {
         let method = match &code.method {
             Method::Defined(id) => Some(id),
             Method::Named { .. } => None,
         };
         let short_name = method.and_then(|id| self.short_name(id));
         let Some((mapping, chain)) = inlined_at(code, offset) else {
-            return Place { sites: vec![Site::bare(frame)], short_name, ..Place::default() };
+            return ResolvedAddress {
+                sites: vec![Site::bare(frame)],
+                short_name,
+                ..ResolvedAddress::default()
+            };
         };
         let outer_calls = method.map_or(Vec::new(), |compiled| {
             let inlined = chain.iter().rev().map(|inlinee| &inlinee.method);
             self.outer_calls(&[compiled].into_iter().chain(inlined).collect::<Vec<_>>())
         });
         let sites = self.sites(code, (method, frame), mapping, chain, sources);
-        Place { sites, short_name, outer_calls, ..Place::default() }
+        ResolvedAddress { sites, short_name, outer_calls, ..ResolvedAddress::default() }
     }
 
     /// The compiled method, and then those of `chain`.

@@ -3,7 +3,7 @@
 use super::pdb::{Line, Pdb};
 use crate::image::{Image, MAX_READ_BYTES};
 use crate::sources::{Sources, read_file};
-use flarewalk_recording::{FileId, Location, LocationId};
+use flarewalk_recording::{Carrier, FileId, Location, LocationId, Table};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::path::Path;
@@ -32,6 +32,14 @@ impl Lines {
             found.filter(is_wanted)
         })?;
         Some(Self { pdb, files: RefCell::default() })
+    }
+
+    pub fn carry_over(&mut self, carrier: &mut Carrier) {
+        self.files
+            .get_mut()
+            .values_mut()
+            .flatten()
+            .for_each(|id| *id = carrier.id(Table::File, *id));
     }
 
     pub fn location(

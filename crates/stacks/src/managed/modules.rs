@@ -5,13 +5,13 @@ use super::il::{self, Call};
 use super::lines::Lines;
 use super::ready_to_run::{Function, Owner, ReadyToRun};
 use crate::access::{Access, recorded_path};
+use crate::address_space::{Exit, ResolvedAddress, Site, hex, is_program_code};
 use crate::image::Image;
 use crate::sources::Sources;
-use crate::space::{Exit, Place, Site, hex, is_program_code};
 use crate::unwind_codes::Rule;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use flarewalk_clr::names::{MethodId, Modules};
-use flarewalk_recording::{Builder, FrameId, FrameKind, Module, ModuleId, Origin};
+use flarewalk_recording::{Builder, Carrier, FrameId, FrameKind, Module, ModuleId, Origin, Table};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -131,6 +131,27 @@ impl Assemblies {
         }
     }
 
+    pub fn carry_over(&mut self, carrier: &mut Carrier) {
+        for assembly in self.by_id.values_mut() {
+            assembly.record = carrier.id(Table::Module, assembly.record);
+            assembly
+                .lines
+                .get_mut()
+                .into_iter()
+                .flatten()
+                .for_each(|lines| lines.carry_over(carrier));
+        }
+        let precompiled =
+            self.known.precompiled.get_mut().values_mut().map(|method| &mut method.frame);
+        for frame in precompiled.chain(self.known.inlined.get_mut().values_mut().flatten()) {
+            *frame = carrier.id(Table::Frame, *frame);
+        }
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = ModuleId> {
+        self.by_id.values().map(|assembly| assembly.record)
+    }
+
     pub fn record(&self, module: u64) -> Option<ModuleId> {
         self.by_id.get(&module).map(|assembly| assembly.record)
     }
@@ -164,7 +185,7 @@ impl Assemblies {
     }
 
     /// The precompiled method at an address.
-    pub fn precompiled(&self, address: u64, sources: &mut Sources) -> Option<Place> {
+    pub fn precompiled(&self, address: u64, sources: &mut Sources) -> Option<ResolvedAddress> {
         let (assembly, rva) = self.image_at(address)?;
         let image = assembly.image.as_ref()?;
         let parse =
@@ -184,12 +205,12 @@ impl Assemblies {
         let start = address - u64::from(offset);
         let function = start..start.saturating_add(function.code.len() as u64);
         let rule = method.unwind_info.as_ref().and_then(|info| Rule::parse(info, offset));
-        Some(Place {
+        Some(ResolvedAddress {
             sites: vec![Site { frame: method.frame, location }],
             exit: rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function }),
             program_code: method.program_code,
             short_name: method.short_name,
-            ..Place::default()
+            ..ResolvedAddress::default()
         })
     }
 

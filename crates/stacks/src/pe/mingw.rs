@@ -1,7 +1,7 @@
 //! The symbols and the DWARF that the GNU toolchain leaves in the file itself.
 
 use super::demangle;
-use crate::native::{Dwarf, Function};
+use crate::elf::{Dwarf, Function};
 use object::read::pe::PeFile64;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 use rustc_hash::FxHashMap;

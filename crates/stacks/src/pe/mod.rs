@@ -7,10 +7,10 @@ mod mingw;
 mod pdb;
 
 use crate::access::Access;
+use crate::elf::Function;
 use crate::hijack::PE_PROLOGUE;
 use crate::image::Image;
 use crate::libraries::Binary;
-use crate::native::Function;
 use crate::unwind::{Registers, StackCopy, Step};
 use crate::unwind_codes::{EPILOGUE_BYTES, Rule, leave_epilogue};
 use exports::Exports;
@@ -176,7 +176,7 @@ fn demangle(symbol: &[u8]) -> String {
     use msvc_demangler::DemangleFlags;
     let text = String::from_utf8_lossy(symbol);
     if !text.starts_with('?') {
-        return crate::native::demangle(symbol);
+        return crate::elf::demangle(symbol);
     }
     // The demangler recurses with no limit. At this length it fits in a stack of 1 MiB.
     if text.len() > 1024 {

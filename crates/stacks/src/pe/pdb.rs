@@ -1,8 +1,8 @@
 //! Names, inlined functions and lines from the PDB of native code.
 
 use super::demangle;
+use crate::elf::{Function, Line};
 use crate::image::Image;
-use crate::native::{Function, Line};
 use crate::os;
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData};

@@ -2,8 +2,8 @@
 
 use super::{Opener, lock};
 use crate::os;
-use crate::query::{Named, Profile};
-use crate::wire::{Entry, Folder};
+use flarewalk_query::page::wire::{Entry, Folder};
+use flarewalk_query::page::{Named, Profile};
 use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -8,8 +8,8 @@ mod settings;
 
 use crate::checkouts::Checkouts;
 use crate::os;
-use crate::query::{Named, Profile};
 use files::Files;
+use flarewalk_query::page::{Named, Profile};
 use flarewalk_recording::Recording;
 use guard::Guard;
 use recorder::Recorder;

@@ -2,9 +2,9 @@
 
 use super::{files, lock};
 use crate::os::{self, Group};
-use crate::query;
-use crate::wire::{AllocationMode, Launch, Page, Phase, Preview, RunningProcess, Status, Target};
-use flarewalk_analysis::{Metric, Selection, Shape};
+use flarewalk_query::page::wire::{
+    AllocationMode, Launch, Phase, Preview, RunningProcess, Status, Target,
+};
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, PipeReader, Read};
@@ -188,22 +188,8 @@ impl Recorder {
 }
 
 fn preview(file: &Path) -> Option<Preview> {
-    let mut recording =
-        flarewalk_recording::read(BufReader::new(File::open(file).ok()?)).ok()?.recording;
-    query::gather_unnamed(&mut recording);
-    let all = Selection::all(&recording);
-    let page = Page {
-        sort: "own".into(),
-        descending: true,
-        search: String::new(),
-        limit: PREVIEW_METHODS,
-    };
-    (!recording.threads.is_empty()).then(|| Preview {
-        finished: recording.end.is_some(),
-        samples: recording.samples.len(),
-        activity: query::activity(&all, PREVIEW_BUCKETS),
-        methods: query::methods(&recording, &all.tree(Metric::Cpu, &Shape::default()), &page, 0.0),
-    })
+    let opened = flarewalk_recording::read(BufReader::new(File::open(file).ok()?)).ok()?;
+    flarewalk_query::page::preview(opened.recording, PREVIEW_BUCKETS, PREVIEW_METHODS)
 }
 
 fn keep_tail(mut pipe: PipeReader) -> Arc<Mutex<VecDeque<u8>>> {

@@ -3,12 +3,12 @@
 use super::guard::{self, Guard};
 use super::{Served, Source, StartPage, files, settings};
 use crate::page;
-use crate::wire::{Hello, Launch, Query};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use flarewalk_query::page::wire::{Hello, Launch, Query};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -66,10 +66,11 @@ struct Asked {
 
 async fn query(State(served): Shared, Json(Asked { file, query }): Json<Asked>) -> Response {
     off_thread(move || match &served.source {
-        Source::Fixed(profile) => profile.answer(&query, &served.checkouts),
-        Source::StartPage(page) => {
-            page.files.get(&file, query == Query::Overview)?.answer(&query, &served.checkouts)
-        }
+        Source::Fixed(profile) => profile.answer(&query, &|file| served.checkouts.text(file)),
+        Source::StartPage(page) => page
+            .files
+            .get(&file, query == Query::Overview)?
+            .answer(&query, &|file| served.checkouts.text(file)),
     })
     .await
 }

@@ -19,10 +19,10 @@ pub use signals::release_signals;
 pub(crate) use signals::{Heard, Signals};
 
 use crate::Problem;
-use crate::checks::Check;
+use crate::problem::Check;
 use flarewalk_protocol::Terms;
 use flarewalk_protocol::arenas;
-use flarewalk_stacks::{Locator, Shelf, Space};
+use flarewalk_stacks::{AddressSpace, ImageCache, Locator};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use seccomp::Filter;
 use std::fs::File;
@@ -53,10 +53,10 @@ pub(crate) fn socket_path(folder: &Path, name: &str) -> PathBuf {
 pub(crate) fn space(
     pid: u32,
     memory: Option<File>,
-    shelf: Shelf,
+    images: ImageCache,
     locator: Option<Locator>,
-) -> Space {
-    Space::new(pid, memory, shelf, locator)
+) -> AddressSpace {
+    AddressSpace::new(pid, memory, images, locator)
 }
 
 /// The checks of what only some uses need.
@@ -69,10 +69,6 @@ pub(crate) fn optional_checks() -> Vec<Check> {
         Check { topic: "perf events", result: perf.map_err(Problem::PerfDenied), optional: true },
         Check { topic: "ptrace", result: ptrace.ok_or(Problem::PtraceDenied), optional: true },
     ]
-}
-
-pub(crate) fn ptrace_exists() -> Result<(), Problem> {
-    Ok(())
 }
 
 /// Every system call that the agent makes and a runtime may not, apart from those in [`Terms`].

@@ -2,8 +2,8 @@
 
 use super::folder::Folder;
 use crate::Problem;
-use crate::environment::Profilers;
-use crate::unpack::{self, UnpackError, View};
+use crate::os::unpack::{self, UnpackError, View};
+use crate::profilers::Profilers;
 use flarewalk_clr::diagnostics;
 use flarewalk_protocol::{Channel, listener_name};
 use flarewalk_stacks::living_task;

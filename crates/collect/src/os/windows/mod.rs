@@ -6,22 +6,20 @@ mod child;
 mod command_line;
 mod diagnostics_pipe;
 mod memory;
-pub(crate) mod native;
 mod process;
 mod shared_ring;
 mod signals;
 
 pub(crate) use child::{exit_code, is_crash, spawn};
 pub(crate) use diagnostics_pipe::RuntimeStream;
-pub(crate) use native::ptrace_exists;
 pub(crate) use process::Process;
 pub use process::command_of;
 pub(crate) use shared_ring::SharedRing;
 pub use signals::release_signals;
 pub(crate) use signals::{Heard, Signals};
 
-use crate::checks::Check;
-use flarewalk_stacks::{Locator, Memory, Shelf, Space};
+use crate::problem::Check;
+use flarewalk_stacks::{AddressSpace, ImageCache, Locator, Memory};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -47,10 +45,15 @@ pub(crate) fn socket_path(folder: &Path, name: &str) -> PathBuf {
 }
 
 /// The code of a process. Its agent hands over nothing, since the collector can open it.
-pub(crate) fn space(pid: u32, _: Option<File>, shelf: Shelf, locator: Option<Locator>) -> Space {
+pub(crate) fn space(
+    pid: u32,
+    _: Option<File>,
+    images: ImageCache,
+    locator: Option<Locator>,
+) -> AddressSpace {
     let memory = memory::Memory::open(pid).ok();
     let read = memory.map(|memory| -> Memory { Rc::new(move |at, out| memory.read(at, out)) });
-    Space::with_memory(pid, read, shelf, locator)
+    AddressSpace::with_memory(pid, read, images, locator)
 }
 
 pub(crate) fn optional_checks() -> Vec<Check> {

@@ -2,8 +2,9 @@
 
 use super::memory::Memory;
 use super::{RuntimeStream, command_line, diagnostics_pipe, own, wide};
-use crate::environment::Profilers;
-use crate::{Problem, unpack};
+use crate::Problem;
+use crate::os::unpack;
+use crate::profilers::Profilers;
 use flarewalk_clr::diagnostics;
 use flarewalk_protocol::{Channel, Listener};
 use std::collections::HashMap;

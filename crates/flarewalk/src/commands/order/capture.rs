@@ -2,9 +2,9 @@
 
 use super::{Args, Format};
 use crate::embedded;
-use crate::output::is_recording;
 use anyhow::{Context, ensure};
 use flarewalk_order::{Capture, End, Limits, Order};
+use flarewalk_sinks::is_recording;
 use std::fs::{self, OpenOptions};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;

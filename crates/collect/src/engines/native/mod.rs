@@ -1,0 +1,217 @@
+//! The engine for programs without a .NET runtime, which samples a process and its descendants
+//! from outside.
+//!
+//! A blocked thread is read from `/proc` and never disturbed. A running thread is sampled by perf
+//! events. Where there are none, ptrace stops it for as long as it takes to copy its stack.
+
+mod access;
+mod deep;
+mod event;
+mod journal;
+mod libraries;
+mod means;
+mod meter;
+mod os;
+mod process;
+mod records;
+mod resume;
+mod rounds;
+mod sampler;
+mod stopper;
+mod task;
+mod thread;
+mod tracer;
+mod transfer;
+
+pub(crate) use access::checks;
+
+use crate::engine::{Context, Engine, POLL_BUDGET};
+use crate::os::perf;
+use crate::{Options, Problem};
+use event::{Event, Stack};
+use flarewalk_processor::{Entry, IN_KERNEL, Processor, RawStack, Setup, Totals};
+use flarewalk_recording::{self as recording, Process};
+use flarewalk_stacks::AddressSpace;
+use flarewalk_stacks::unwind::StackCopy;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use rounds::Scope;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::time::Instant;
+use tracer::Tracer;
+
+/// Less CPU time than this, or than a twentieth of all, may go unseen without a warning.
+const NEGLIGIBLE_US: u64 = 50_000;
+/// How many processes are remembered that only one of the two engines has told of.
+const MOST_UNMATCHED: usize = 1024;
+
+pub(crate) fn ptrace_exists() -> Result<(), Problem> {
+    Ok(())
+}
+
+pub(crate) fn attach(
+    process: &crate::os::Process,
+    options: &Options,
+) -> Result<Box<dyn Engine>, Problem> {
+    access::check_access(process.pid, options.ptrace)?;
+    Native::start(process.pid, options, Scope { attached: true, only_ptrace: options.ptrace })
+}
+
+/// A machine's first perf event takes 10 ms or more to open, which must not be the command's first.
+pub(crate) fn prepare() {
+    let _ = perf::try_on(0);
+}
+
+/// Follows a command that has just been started. It must be polled after the agents' engine.
+pub(crate) fn follow(pid: u32, options: &Options) -> Result<Box<dyn Engine>, Problem> {
+    Native::start(pid, options, Scope { attached: false, only_ptrace: options.ptrace })
+}
+
+struct Native {
+    tracer: Tracer,
+    waiting: VecDeque<(u32, Event)>,
+    /// What the processes' records start from.
+    template: Process,
+    processors: FxHashMap<u32, Processor>,
+    /// Processes that were left to an agent that has not joined, and agents that joined unannounced.
+    unmatched: [VecDeque<u32>; 2],
+    /// Whether any process was left to the agent, and whether any agent has joined.
+    met_dotnet: [bool; 2],
+    /// Of the processes that have ended.
+    totals: Totals,
+}
+
+const HANDED_OVER: usize = 0;
+const TAKEN_OVER: usize = 1;
+
+impl Native {
+    fn start(pid: u32, options: &Options, scope: Scope) -> Result<Box<dyn Engine>, Problem> {
+        let rate_hz = options.settings.rate_hz;
+        let tracer = Tracer::start(pid, rate_hz, scope)
+            .map_err(Problem::doing("follow the process in /proc"))?;
+        let has_perf = !scope.only_ptrace && perf::try_on(0).is_ok();
+        let engine =
+            if has_perf { recording::Engine::PerfEvents } else { recording::Engine::Ptrace };
+        let template = Process { engine: engine.into(), rate_hz, ..Process::default() };
+        let (waiting, processors, unmatched, met_dotnet, totals) = Default::default();
+        Ok(Box::new(Self { tracer, waiting, template, processors, unmatched, met_dotnet, totals }))
+    }
+
+    fn take(&mut self, context: &mut Context, pid: u32, event: Event) {
+        match event {
+            Event::Joined { time_ns, command, earlier } => {
+                let start_us = context.time_us(time_ns);
+                let process = Process { pid, command, start_us, ..self.template.clone() };
+                let setup = Setup { process, from_start: !earlier, ..Setup::default() };
+                let space = AddressSpace::new(pid, None, context.images.clone(), None);
+                self.processors.insert(pid, Processor::new(&mut context.output, setup, space));
+            }
+            Event::Entry(entry) => {
+                let Some(processor) = self.processors.get_mut(&pid) else { return };
+                let event::Entry { thread, time_ns, body, stack } = *entry;
+                let stack = match &stack {
+                    Some(Stack::Copied(copy)) => RawStack::Copied(
+                        &copy.0,
+                        StackCopy { start: copy.1.start, bytes: &copy.1.bytes },
+                    ),
+                    Some(Stack::Remark(text)) => RawStack::Remark(text),
+                    None => RawStack::None,
+                };
+                let time_us = context.time_us(time_ns);
+                processor.take(&mut context.output, Entry { thread, time_us, body, stack });
+            }
+            Event::Left => {
+                let Some(processor) = self.processors.remove(&pid) else { return };
+                let Totals { used_us, seen_us, kernel_us } =
+                    processor.finish(&mut context.output, false);
+                self.totals.used_us += used_us;
+                self.totals.seen_us += seen_us;
+                self.totals.kernel_us += kernel_us;
+            }
+            Event::HandedOver => self.match_up(HANDED_OVER, pid),
+        }
+    }
+
+    /// Either engine may tell of a .NET process first.
+    fn match_up(&mut self, side: usize, pid: u32) {
+        self.met_dotnet[side] = true;
+        match self.unmatched[1 - side].iter().position(|&other| other == pid) {
+            Some(at) => _ = self.unmatched[1 - side].remove(at),
+            None => self.unmatched[side].push_front(pid),
+        }
+        self.unmatched[side].truncate(MOST_UNMATCHED);
+    }
+
+    /// Threads and children that live for less than a period can come and go between two looks.
+    fn warn_of_unseen_time(&self, context: &mut Context) {
+        let all_native = context.exit.is_some() && self.met_dotnet == [false; 2];
+        let children = getrusage(UsageWho::RUSAGE_CHILDREN).ok().filter(|_| all_native);
+        let children_us = children
+            .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
+        let used_us = self.totals.used_us.max(children_us.cast_unsigned());
+        let missed_us = used_us.saturating_sub(self.totals.seen_us);
+        if missed_us > NEGLIGIBLE_US.max(used_us / 20) {
+            context.output.warnings.push(format!(
+                "{} of {} ms of CPU time went to threads and processes that ended before they were seen; a higher --rate sees more.",
+                missed_us / 1000,
+                used_us / 1000
+            ));
+        }
+    }
+}
+
+impl Engine for Native {
+    fn poll(&mut self, context: &mut Context) -> bool {
+        context.new_agents.drain(..).for_each(|pid| self.match_up(TAKEN_OVER, pid));
+        if self.waiting.is_empty() {
+            self.waiting = self.tracer.drain().into();
+        }
+        let started = Instant::now();
+        while let Some((pid, event)) = self.waiting.pop_front() {
+            // The duration counts from when the recorder hears of a process, so it hears at once.
+            let joined = matches!(event, Event::Joined { .. });
+            self.take(context, pid, event);
+            if joined || started.elapsed() > POLL_BUDGET {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn each_processor(&mut self, visit: &mut dyn FnMut(&mut Processor)) {
+        self.processors.values_mut().for_each(visit);
+    }
+
+    fn stop(&mut self) {
+        self.tracer.stop();
+    }
+
+    fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.tracer.is_done()
+    }
+
+    fn finish(&mut self, context: &mut Context) {
+        while !self.is_idle() {
+            self.poll(context);
+        }
+        self.warn_of_unseen_time(context);
+        if self.totals.kernel_us > NEGLIGIBLE_US.max(self.totals.seen_us / 20) {
+            context.output.warnings.push(format!(
+                "{} ms of CPU time reads {IN_KERNEL}: {}.",
+                self.totals.kernel_us / 1000,
+                Problem::KernelHidden
+            ));
+        }
+        // With nothing recorded at all, the recorder says why.
+        let recorded = self.totals.used_us > 0 || self.met_dotnet[TAKEN_OVER];
+        let missed = self.unmatched[HANDED_OVER].back();
+        if let Some(pid) = missed.filter(|_| recorded) {
+            context.output.warnings.push(format!(
+                "Process {pid} is a .NET host that did not load the agent, so it is not recorded; \
+                 check that it runs .NET 8 or later, keeps its environment, and has no \
+                 DOTNET_EnableDiagnostics variable set to 0."
+            ));
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What the recorder hands its segments to.
+
+use flarewalk_recording::Batch;
+use std::io;
+use std::time::Duration;
+
+pub const FLUSH_INTERVAL: Duration = Duration::from_millis(900);
+
+/// Where a recording goes.
+pub trait Sink {
+    /// Is not called until a process has joined. An error ends the recording, but not the target.
+    fn write(&mut self, batch: Batch) -> io::Result<()>;
+
+    /// Is called many times a second, and ends the recording by returning `false`.
+    fn progress(&mut self, progress: &Progress) -> bool;
+
+    /// Something that the user should hear now. The recording has it too.
+    fn warn(&mut self, _warning: &str) {}
+
+    /// Slow work has begun, after the last `progress`.
+    fn working(&mut self, _doing: &str) {}
+
+    /// SIGUSR1 arrived.
+    fn poked(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Whether the next batch should start a segment. The recorder starts others by itself.
+    fn wants_segment(&self) -> bool {
+        false
+    }
+
+    fn flush_interval(&self) -> Duration {
+        FLUSH_INTERVAL
+    }
+}
+
+pub struct Progress {
+    /// Since the first process joined.
+    pub elapsed: Duration,
+    /// How many have joined. With none yet, `record` is waiting.
+    pub processes: usize,
+    pub samples: u64,
+}

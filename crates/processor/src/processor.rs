@@ -1,0 +1,218 @@
+//! Takes one process's entries in order, and turns them into records.
+
+mod messages;
+mod stacks;
+
+use crate::awaits::Tasks;
+use crate::counters::Counts;
+use crate::entry::{Body, Entry};
+use crate::events::{EventCorrelator, Names};
+use crate::heap::HeapDump;
+use crate::output::Output;
+use crate::process_state::ProcessState;
+use flarewalk_protocol::Library;
+use flarewalk_recording::{
+    AllocationMode, Builder, Carrier, FrameId, Loss, Process, Sample, Table,
+};
+use flarewalk_stacks::AddressSpace;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// A process keeps this many notes for all of its segments. Any more are told once.
+const LASTING_NOTES: usize = 16;
+
+#[derive(Default)]
+pub struct Setup {
+    pub process: Process,
+    /// The process is no older than the recording.
+    pub from_start: bool,
+    pub withhold_messages: bool,
+    pub live: bool,
+    pub awaits: bool,
+    pub heap: bool,
+}
+
+/// A process's CPU time.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// By its own clock.
+    pub used_us: u64,
+    /// On the threads that were seen.
+    pub seen_us: u64,
+    /// In the kernel, where that has no stacks.
+    pub kernel_us: u64,
+}
+
+pub struct Processor {
+    state: ProcessState,
+    /// The call patterns that matched, by index.
+    pub matched: Vec<u32>,
+    live: bool,
+    events: EventCorrelator,
+    counts: Counts,
+    /// Only with `--async`.
+    tasks: Option<Tasks>,
+    /// Only with `--heap`.
+    heap: Option<HeapDump>,
+    libraries: Vec<Library>,
+    /// The method that each thread compiled last.
+    compiled: FxHashMap<u32, FrameId>,
+    own_thread: Option<u32>,
+    latest_us: u64,
+    kernel_us: u64,
+    finished: bool,
+}
+
+impl Processor {
+    pub fn new(output: &mut Output, setup: Setup, space: AddressSpace) -> Self {
+        let Setup { process, from_start, withhold_messages, live, awaits, heap } = setup;
+        let mut events = EventCorrelator::default();
+        events.withhold_messages = withhold_messages;
+        if from_start && process.runtime_version.is_some() {
+            events.start_with_empty_heap();
+        }
+        Self {
+            matched: Vec::new(),
+            live,
+            events,
+            counts: Counts::new(process.allocation_mode() == AllocationMode::Exact),
+            tasks: awaits.then(Tasks::default),
+            heap: heap.then(HeapDump::default),
+            libraries: Vec::new(),
+            compiled: FxHashMap::default(),
+            own_thread: None,
+            latest_us: process.start_us,
+            kernel_us: 0,
+            finished: false,
+            state: ProcessState::new(output, process, space, from_start),
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.state.process.pid
+    }
+
+    /// The time of the latest entry.
+    pub fn latest_us(&self) -> u64 {
+        self.latest_us
+    }
+
+    /// Whether its agent has ended the session in good order.
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    /// Tells the user of something that holds for as long as the process runs.
+    pub fn warn(&mut self, output: &mut Output, note: String) {
+        let notes = &mut self.state.process.notes;
+        if notes.len() < LASTING_NOTES && !notes.contains(&note) {
+            notes.push(note.clone());
+        }
+        output.warnings.push(note);
+    }
+
+    pub fn take(&mut self, output: &mut Output, entry: Entry) {
+        let (Entry { thread, time_us, body, stack }, out) = (entry, &mut output.builder);
+        self.latest_us = self.latest_us.max(time_us);
+        let at = stacks::At { thread, time_us, stack };
+        match body {
+            Body::Message(message) => self.take_message(output, at, message),
+            Body::Signalled => self.signalled(out, at),
+            Body::Ran { cpu_ns } => self.ran(out, at, cpu_ns, u64::MAX),
+            Body::Stayed { wall_us, blocked } => {
+                let (site, cpu_us) = (self.site(out, at), if blocked { 0 } else { wall_us });
+                let (thread, stack) = (site.thread, site.stack);
+                out.batch.samples.push(Sample { time_us, thread, stack, cpu_us, wall_us, blocked });
+            }
+            Body::ThreadFound { name } => self.state.thread_found(out, thread, time_us, name),
+            Body::Event { event, method } => {
+                let site = self.site(out, at);
+                self.events.take(out, site, event, Names { method, type_name: None });
+            }
+            Body::Loaded(libraries) => {
+                self.libraries = libraries;
+                self.state.space.set_libraries(out, &self.libraries);
+            }
+            Body::Mapped { range, library } => self.mapped(out, range, library),
+            Body::Executed { command } => self.state.process.command = command,
+            Body::Lost { what, count } => {
+                out.batch.losses.push(Loss { time_us, what: what.into(), count })
+            }
+        }
+    }
+
+    /// After lost entries, it is not known which task a thread runs.
+    pub fn forget_turns(&mut self) {
+        self.tasks.iter_mut().for_each(Tasks::forget_turns);
+    }
+
+    fn mapped(&mut self, out: &mut Builder, range: Range<u64>, library: Option<Library>) {
+        let before = self.libraries.len();
+        self.libraries.retain(|old| {
+            old.end <= range.start || range.end <= old.start || Some(old) == library.as_ref()
+        });
+        let library = library.filter(|new| !self.libraries.contains(new));
+        if library.is_some() || self.libraries.len() < before {
+            self.libraries.extend(library);
+            self.state.space.set_libraries(out, &self.libraries);
+        }
+    }
+
+    /// Brings the batch up to the last round.
+    pub fn flush(&mut self, out: &mut Builder) {
+        self.state.flush(out);
+    }
+
+    pub fn carry_over(&mut self, carrier: &mut Carrier) {
+        self.state.carry_over(carrier);
+        self.events.carry_over(carrier);
+        self.counts.carry_over(carrier);
+        self.tasks.iter_mut().for_each(|tasks| tasks.carry_over(carrier));
+        self.compiled.values_mut().for_each(|frame| *frame = carrier.id(Table::Frame, *frame));
+    }
+
+    /// With `crashed`, an exception in flight went unhandled.
+    pub fn finish(mut self, output: &mut Output, crashed: bool) -> Totals {
+        self.events.finish(&mut output.builder, self.latest_us, crashed);
+        self.finish_tasks(output);
+        self.finish_survivors(output);
+        self.finish_heap(output);
+        let seen_us = self.state.finish(&mut output.builder);
+        Totals { used_us: self.state.cpu_us(), seen_us, kernel_us: self.kernel_us }
+    }
+
+    fn finish_tasks(&mut self, output: &mut Output) {
+        let Some(tasks) = &mut self.tasks else { return };
+        tasks.finish(&mut output.builder, self.latest_us);
+        if tasks.overflowed {
+            let note =
+                "Over a million tasks were under way at once, so some lack their async callers.";
+            output.warnings.push(note.to_owned());
+        }
+    }
+
+    fn finish_survivors(&mut self, output: &mut Output) {
+        if !self.live || self.counts.collected {
+            return;
+        }
+        let earlier = self.counts.end_unchecked(&mut output.builder).map(|time_us| {
+            format!(" `--to {}ms` shows what earlier collections had left.", time_us / 1000)
+        });
+        output.warnings.push(format!(
+            "Process {} made no last collection, so what was alive at its end is unknown, and none of it is shown.{} To check it, end the recording with `-d`, or with SIGTERM to Flarewalk.",
+            self.state.process.pid,
+            earlier.unwrap_or_default()
+        ));
+    }
+
+    fn finish_heap(&mut self, output: &mut Output) {
+        let Some(heap) = self.heap.take() else { return };
+        let Process { id, pid, .. } = self.state.process;
+        match heap.finish(&mut output.builder, &mut self.state.space) {
+            Some(pieces) => output.snapshots.push((id, pieces)),
+            None => output.warnings.push(format!(
+                "Process {pid} ended before it could list its heap. To take the snapshot earlier, end the recording with `-d`."
+            )),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What each of the protocol's messages does.
+
+use super::Processor;
+use super::stacks::At;
+use crate::events::{Names, Site};
+use crate::output::Output;
+use flarewalk_clr::events::Event;
+use flarewalk_protocol::{Libraries, Message};
+use flarewalk_recording::Reading;
+
+impl Processor {
+    pub(super) fn take_message(&mut self, output: &mut Output, at: At, message: Message) {
+        let (At { thread, time_us, .. }, out) = (at, &mut output.builder);
+        match message {
+            Message::ThreadStarted { clocks, earlier, own } => {
+                self.own_thread = own.then_some(thread).or(self.own_thread);
+                self.state.thread_started(out, thread, time_us, clocks, earlier);
+            }
+            Message::ThreadNamed { name, managed } => {
+                self.state.thread_named(out, thread, time_us, name, managed)
+            }
+            Message::ThreadEnded(clocks) => {
+                self.compiled.remove(&thread);
+                if let Some(id) = self.state.thread_ended(out, thread, time_us, clocks) {
+                    self.events.end_thread(out, id, time_us);
+                    self.tasks.iter_mut().for_each(|tasks| tasks.thread_ended(id));
+                }
+            }
+            Message::Observed { clocks, blocked, snapshot } => {
+                self.polled(out, at, clocks, blocked, snapshot)
+            }
+            Message::Round if self.finished => {}
+            Message::Round => {
+                self.state.round(time_us);
+                self.counts.forget_ended();
+            }
+            Message::Reading { cpu_ns, resident_bytes } => {
+                self.tasks.iter_mut().for_each(|tasks| tasks.flush(out, time_us));
+                let reading = self.state.reading(time_us, cpu_ns, resident_bytes);
+                out.batch
+                    .readings
+                    .push(Reading { heap_bytes: self.events.heap_bytes(), ..reading });
+            }
+            Message::Libraries(Libraries { loaded, doubtful }) => {
+                self.state.space.blend_libraries(out, &loaded, &doubtful)
+            }
+            Message::ModuleLoaded(module) => {
+                self.state.correct_runtime_version(&module.path);
+                self.state.space.load_module(out, &module)
+            }
+            Message::ModuleUnloaded(module) => self.state.space.unload_module(module),
+            Message::AppDomain(name) => self.state.process.app_domain = Some(name),
+            Message::Compiled(code) => {
+                _ = self.compiled.insert(thread, self.state.space.add_code(out, code))
+            }
+            Message::CodeMapped { start, map } => self.state.space.map_code(start, map),
+            Message::CodeFreed(start) => self.state.space.free_code(start),
+            Message::Event { id, payload, type_id, tracked } => {
+                let Some(event) =
+                    Event::parse(id, payload).filter(|_| self.state.process.runtime_events)
+                else {
+                    return;
+                };
+                let mut site = self.site(out, at);
+                site.stack = self.stitch(out, thread, time_us, site.stack);
+                let method = match event {
+                    Event::CatchStart { address, .. } => self.state.space.frame_at(out, address),
+                    Event::MethodLoad(_) => self.compiled.remove(&thread),
+                    _ => None,
+                };
+                let type_name = type_id.and_then(|id| self.state.space.type_name(out, &id));
+                self.events.take(out, site, &event, Names { method, type_name });
+                if let Some((tracked, &allocation)) = tracked.zip(out.batch.allocations.last()) {
+                    self.counts.track(tracked, allocation);
+                }
+            }
+            Message::Callback { event, type_id, method } => {
+                let site = self.site(out, at);
+                let space = &mut self.state.space;
+                let method = method.map(|method| space.method_frame(out, &method));
+                let type_name = type_id.and_then(|id| space.type_name(out, &id));
+                self.events.take(out, site, &event, Names { method, type_name });
+            }
+            Message::Task(event) => {
+                let Site { thread, stack, .. } = self.site(out, at);
+                self.tasks
+                    .iter_mut()
+                    .for_each(|tasks| tasks.take(out, time_us, thread, stack, event));
+            }
+            Message::Heap { number, part } => {
+                if let Some(heap) = &mut self.heap {
+                    heap.take(time_us, number, part);
+                    output.taking_snapshot = true;
+                }
+            }
+            Message::PatternMatched(index) => self.matched.push(index),
+            Message::Collected => self.counts.collected = true,
+            Message::Note(note) => self.warn(output, note),
+            Message::Finished => self.finished = true,
+            Message::Spans(spans) => self.counts.spans(out, &spans),
+            counted @ (Message::Picked { .. }
+            | Message::Swept { .. }
+            | Message::Counter { .. }
+            | Message::Counts(_)
+            | Message::Traced { .. }) => {
+                let mut site = self.site(out, at);
+                // A counter serves every later turn with the same stack, whoever awaits it.
+                if matches!(counted, Message::Picked { .. }) {
+                    site.stack = self.stitch(out, thread, time_us, site.stack);
+                }
+                let bytes = self.counts.take(out, &mut self.state.space, site, counted);
+                self.events.count_allocated(bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Turns the stacks that come with entries into those of the recording, and attributes time to them.
+
+use super::Processor;
+use crate::attribution::{BLOCKED_UNSEEN, IN_KERNEL};
+use crate::entry::RawStack;
+use crate::events::Site;
+use flarewalk_protocol::Clocks;
+use flarewalk_recording::{Builder, EMPTY_STACK, Engine, StackId};
+use flarewalk_ring::Source;
+use flarewalk_stacks::unwind::Registers;
+use flarewalk_stacks::{Leaf, Start};
+
+/// The kernel's slowest usual tick.
+const TICK_US: u64 = 4000;
+
+/// An entry without its body.
+#[derive(Clone, Copy)]
+pub(super) struct At<'a> {
+    pub thread: u32,
+    pub time_us: u64,
+    pub stack: RawStack<'a>,
+}
+
+impl Processor {
+    fn walk(&mut self, out: &mut Builder, stack: RawStack, leaf: Leaf) -> Option<StackId> {
+        match stack {
+            RawStack::None => None,
+            RawStack::Remark(text) => Some(out.remark(text)),
+            RawStack::Named(stack) => Some(stack),
+            RawStack::Copied(capture, stack) => {
+                let start =
+                    Start { registers: Registers::from(capture), stack, code: &capture.code };
+                Some(self.state.space.walk(out, start, leaf))
+            }
+        }
+    }
+
+    /// Puts a stack under its async callers.
+    pub(super) fn stitch(
+        &mut self,
+        out: &mut Builder,
+        os_thread: u32,
+        time_us: u64,
+        stack: StackId,
+    ) -> StackId {
+        let Some(tasks) = &mut self.tasks else { return stack };
+        let thread = self.state.thread(out, os_thread, time_us);
+        tasks.stitch(out, thread, stack)
+    }
+
+    pub(super) fn site(&mut self, out: &mut Builder, at: At) -> Site {
+        let stack = self.walk(out, at.stack, Leaf::Cause).unwrap_or(EMPTY_STACK);
+        Site { time_us: at.time_us, thread: self.state.thread(out, at.thread, at.time_us), stack }
+    }
+
+    fn sampled_stack(&mut self, out: &mut Builder, at: At) -> Option<StackId> {
+        let stack = self.walk(out, at.stack, Leaf::Actual)?;
+        Some(self.stitch(out, at.thread, at.time_us, stack))
+    }
+
+    /// With perf events, each of their samples is worth one period of user time. The CPU timer then
+    /// serves only for what is left over, which is time in the kernel.
+    pub(super) fn signalled(&mut self, out: &mut Builder, at: At) {
+        let (RawStack::Copied(capture, _), Some(account)) =
+            (at.stack, self.state.account(at.thread))
+        else {
+            return;
+        };
+        let is_overdue = account.unpaid_cpu_us(capture.cpu_ns) > 2 * TICK_US;
+        let process = &self.state.process;
+        if capture.source == Source::PerfEvent {
+            self.ran(out, at, capture.cpu_ns, 1_000_000 / u64::from(process.rate_hz.max(1)));
+        } else if process.engine() != Engine::PerfEvents
+            || capture.follows_system_call()
+            || is_overdue
+        {
+            self.ran(out, at, capture.cpu_ns, u64::MAX);
+        }
+    }
+
+    /// A running sample, which gets at most `limit_us` of CPU time.
+    pub(super) fn ran(&mut self, out: &mut Builder, at: At, cpu_ns: u64, limit_us: u64) {
+        if let (Some(stack), Some(account)) =
+            (self.sampled_stack(out, at), self.state.account(at.thread))
+        {
+            if matches!(at.stack, RawStack::Remark(IN_KERNEL)) {
+                self.kernel_us += account.unpaid_cpu_us(cpu_ns);
+            }
+            account.ran(out, at.time_us, cpu_ns, stack, limit_us);
+        }
+    }
+
+    /// `snapshot` is the safepoint engine's return addresses.
+    pub(super) fn polled(
+        &mut self,
+        out: &mut Builder,
+        at: At,
+        clocks: Clocks,
+        blocked: bool,
+        snapshot: Option<Vec<u64>>,
+    ) {
+        let own = self.own_thread == Some(at.thread);
+        let sampled = own || snapshot.is_some() && !blocked;
+        let stack = match snapshot {
+            _ if own => Some(out.remark("[profiler]")),
+            Some(addresses) if addresses.is_empty() => Some(out.remark("[no managed frames]")),
+            Some(addresses) => Some(self.state.space.name_addresses(out, &addresses)),
+            None => {
+                self.sampled_stack(out, at).or_else(|| blocked.then(|| out.remark(BLOCKED_UNSEEN)))
+            }
+        };
+        if let Some((stack, account)) = stack.filter(|_| sampled).zip(self.state.account(at.thread))
+        {
+            account.ran(out, at.time_us, clocks.cpu_ns, stack, u64::MAX);
+        }
+        self.state.polled(out, at.thread, at.time_us, clocks, stack.filter(|_| blocked || own));
+    }
+}

@@ -1,0 +1,171 @@
+//! Which events a query sees.
+
+use crate::Chain;
+use flarewalk_recording::{ProcessId, Recording, StackId, TextId, ThreadId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// The default lets everything through.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    /// Samples and waits that straddle an end of the range count in proportion.
+    pub from_us: u64,
+    /// Exclusive, unless it is at or past the end of the recording.
+    pub to_us: Option<u64>,
+    pub threads: Option<Vec<ThreadId>>,
+    pub processes: Option<Vec<ProcessId>>,
+    /// If there are any, only stacks with a frame that matches one of these [`Pattern`]s count.
+    pub keep: Vec<String>,
+    /// Stacks with a frame that matches one of these [`Pattern`]s do not count.
+    pub drop: Vec<String>,
+    /// The whole name of the only type whose allocations and exceptions count.
+    pub type_name: Option<String>,
+}
+
+/// Text to find anywhere in a name, in either case. `*` stands for any run of characters.
+#[derive(Clone, Debug)]
+pub struct Pattern(String);
+
+impl Pattern {
+    pub fn new(pattern: &str) -> Self {
+        Self(pattern.to_lowercase())
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let mut parts = self.0.split('*');
+        parts.try_fold(name.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    }
+}
+
+const KEPT: u8 = 1;
+const DROPPED: u8 = 2;
+
+/// A recording seen through a [`Filter`].
+pub struct Selection<'a> {
+    pub(crate) recording: &'a Recording,
+    pub(crate) from_us: u64,
+    /// `u64::MAX` if the range reaches the end.
+    pub(crate) to_us: u64,
+    pub(crate) threads: Vec<bool>,
+    pub(crate) processes: Vec<bool>,
+    stack_marks: Vec<u8>,
+    type_marks: Vec<u8>,
+    same_frames: OnceLock<Vec<StackId>>,
+    pub(crate) sample_totals: OnceLock<crate::scan::SampleTotals>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn all(recording: &'a Recording) -> Self {
+        Self::new(recording, &Filter::default())
+    }
+
+    pub fn new(recording: &'a Recording, filter: &Filter) -> Self {
+        let processes = mask(recording.processes.len(), filter.processes.as_deref());
+        let mut threads = mask(recording.threads.len(), filter.threads.as_deref());
+        for (chosen, thread) in threads.iter_mut().zip(&recording.threads) {
+            *chosen &= processes[thread.process as usize];
+        }
+
+        let [keep, drop] = [&filter.keep, &filter.drop]
+            .map(|patterns| patterns.iter().map(|text| Pattern::new(text)).collect::<Vec<_>>());
+        let mark = |name: &str| {
+            let hits = |patterns: &[Pattern]| u8::from(patterns.iter().any(|p| p.matches(name)));
+            (hits(&keep) * KEPT) | (hits(&drop) * DROPPED)
+        };
+        let frame_marks: Vec<u8> = recording.frames.iter().map(|frame| mark(&frame.name)).collect();
+        let mut stack_marks = vec![if keep.is_empty() { KEPT } else { 0 }];
+        for stack in &recording.stacks[1..] {
+            stack_marks
+                .push(stack_marks[stack.parent as usize] | frame_marks[stack.frame as usize]);
+        }
+        let type_marks = recording.texts.iter().map(|text| match &filter.type_name {
+            Some(wanted) if wanted != text => DROPPED,
+            _ => mark(text),
+        });
+
+        let to_us = filter.to_us.filter(|&to| to < recording.duration_us).unwrap_or(u64::MAX);
+        Self {
+            recording,
+            from_us: filter.from_us,
+            to_us: to_us.max(filter.from_us),
+            threads,
+            processes,
+            stack_marks,
+            type_marks: type_marks.collect(),
+            same_frames: OnceLock::new(),
+            sample_totals: OnceLock::new(),
+        }
+    }
+
+    pub fn recording(&self) -> &'a Recording {
+        self.recording
+    }
+
+    /// The part of the recording's time that is selected.
+    pub fn range_us(&self) -> Range<u64> {
+        let end = self.recording.duration_us;
+        self.from_us.min(end)..self.to_us.min(end)
+    }
+
+    pub fn duration_us(&self) -> u64 {
+        self.range_us().end - self.range_us().start
+    }
+
+    pub fn has_process(&self, process: ProcessId) -> bool {
+        self.processes[process as usize]
+    }
+
+    pub fn has_thread(&self, thread: ThreadId) -> bool {
+        self.threads[thread as usize]
+    }
+
+    #[inline]
+    pub fn has_time(&self, time_us: u64) -> bool {
+        self.from_us <= time_us && time_us < self.to_us
+    }
+
+    /// Whether events from this thread and stack count. A type is matched as the leaf frame.
+    #[inline]
+    pub fn has_site(&self, thread: ThreadId, stack: StackId, type_name: Option<TextId>) -> bool {
+        let leaf = type_name.map_or(0, |id| self.type_marks[id as usize]);
+        self.threads[thread as usize] && self.stack_marks[stack as usize] | leaf == KEPT
+    }
+
+    /// The part of a span that is in range.
+    #[inline]
+    pub fn clip(&self, time_us: u64, duration_us: u64) -> Option<Range<u64>> {
+        let span = time_us.max(self.from_us)..time_us.saturating_add(duration_us).min(self.to_us);
+        (!span.is_empty() || self.has_time(time_us)).then_some(span)
+    }
+
+    pub(crate) fn text(&self, id: TextId) -> &'a str {
+        &self.recording.texts[id as usize]
+    }
+
+    /// Stacks with the same frames give the same chain.
+    pub fn chain(&self, stack: StackId) -> Chain<'a> {
+        let same_frames = self.same_frames.get_or_init(|| {
+            let mut first = FxHashMap::default();
+            let mut ids = vec![0];
+            for (id, stack) in (1..).zip(&self.recording.stacks[1..]) {
+                ids.push(*first.entry((ids[stack.parent as usize], stack.frame)).or_insert(id));
+            }
+            ids
+        });
+        Chain::new(self.recording, same_frames[stack as usize])
+    }
+}
+
+fn mask(len: usize, chosen: Option<&[u32]>) -> Vec<bool> {
+    let mut mask = vec![chosen.is_none(); len];
+    for &id in chosen.unwrap_or_default() {
+        if let Some(slot) = mask.get_mut(id as usize) {
+            *slot = true;
+        }
+    }
+    mask
+}

@@ -1,0 +1,380 @@
+//! What can be measured, and the events that each measure is made of.
+
+use crate::{Selection, sum};
+use flarewalk_recording::{
+    Allocation, AllocationMode, Block, Recording, Sample, StackId, TextId, ThreadId, WaitKind,
+};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    #[default]
+    Cpu,
+    Wall,
+    /// Time waited for contended locks.
+    Lock,
+    /// Time waited on wait handles, which is mostly idleness and so is kept apart from locks.
+    Wait,
+    Alloc,
+    /// What is alive at the end of the range, whenever it was allocated.
+    Live,
+    Objects,
+    Exceptions,
+    Calls,
+    /// Time for which async methods were suspended, counted when they went on.
+    Await,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Microseconds,
+    Bytes,
+    Count,
+}
+
+impl Unit {
+    /// The ending of a key that holds a value in this unit.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Microseconds => "us",
+            Self::Bytes => "bytes",
+            Self::Count => "count",
+        }
+    }
+
+    /// A value to about three figures, such as `1.25 s`, `340 MB` or `12,000`.
+    pub fn show(self, value: u64) -> String {
+        let units: &[&str] = match self {
+            Self::Microseconds => &["µs", "ms", "s"],
+            Self::Bytes => &["B", "kB", "MB", "GB", "TB"],
+            Self::Count => {
+                let mut digits = value.to_string();
+                for at in (1..digits.len()).rev().skip(2).step_by(3) {
+                    digits.insert(at, ',');
+                }
+                return digits;
+            }
+        };
+        let (mut scaled, mut step) = (value as f64, 0);
+        while scaled >= 999.5 && step + 1 < units.len() {
+            (scaled, step) = (scaled / 1000.0, step + 1);
+        }
+        let decimals = match scaled {
+            _ if step == 0 => 0,
+            ..9.995 => 2,
+            ..99.95 => 1,
+            _ => 0,
+        };
+        format!("{scaled:.decimals$} {}", units[step])
+    }
+}
+
+impl Metric {
+    pub const ALL: [Self; 10] = [
+        Self::Cpu,
+        Self::Wall,
+        Self::Lock,
+        Self::Wait,
+        Self::Alloc,
+        Self::Live,
+        Self::Objects,
+        Self::Exceptions,
+        Self::Calls,
+        Self::Await,
+    ];
+
+    /// The name on the command line and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Wall => "wall",
+            Self::Lock => "lock",
+            Self::Wait => "wait",
+            Self::Alloc => "alloc",
+            Self::Live => "live",
+            Self::Objects => "objects",
+            Self::Exceptions => "exceptions",
+            Self::Calls => "calls",
+            Self::Await => "await",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|metric| metric.name() == name)
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Cpu => "CPU time",
+            Self::Wall => "Wall time",
+            Self::Lock => "Lock waits",
+            Self::Wait => "Wait-handle waits",
+            Self::Alloc => "Allocated bytes",
+            Self::Live => "Live bytes",
+            Self::Objects => "Allocated objects",
+            Self::Exceptions => "Exceptions",
+            Self::Calls => "Traced calls",
+            Self::Await => "Time awaiting",
+        }
+    }
+
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::Cpu | Self::Wall | Self::Lock | Self::Wait | Self::Await => Unit::Microseconds,
+            Self::Alloc | Self::Live => Unit::Bytes,
+            Self::Objects | Self::Exceptions | Self::Calls => Unit::Count,
+        }
+    }
+
+    pub(crate) fn is_sampled(self) -> bool {
+        matches!(self, Self::Cpu | Self::Wall)
+    }
+
+    /// Whether a type is the leaf frame.
+    pub fn has_types(self) -> bool {
+        matches!(self, Self::Alloc | Self::Live | Self::Objects | Self::Exceptions)
+    }
+
+    /// Why the recording has nothing for this metric, and how to get it. `None` if it has some.
+    pub fn missing(self, recording: &Recording) -> Option<&'static str> {
+        let waited = |kind| recording.waits.iter().any(|wait| wait.kind() == kind);
+        let present = match self {
+            Self::Cpu => recording.samples.iter().any(|sample| sample.cpu_us > 0),
+            Self::Wall => recording.samples.iter().any(|sample| sample.wall_us > 0),
+            Self::Lock => waited(WaitKind::Lock),
+            Self::Wait => waited(WaitKind::Handle),
+            Self::Alloc | Self::Objects => !recording.allocations.is_empty(),
+            Self::Live => !recording.survivors.is_empty(),
+            Self::Exceptions => !recording.exceptions.is_empty(),
+            Self::Calls => !recording.calls.is_empty(),
+            Self::Await => !recording.awaits.is_empty(),
+        };
+        let mut processes = recording.processes.iter();
+        (!present).then(|| match self {
+            Self::Cpu => "the recording has no CPU time",
+            Self::Wall => "the recording has no wall time",
+            Self::Lock | Self::Wait | Self::Exceptions if !processes.any(|p| p.runtime_events) => {
+                NO_RUNTIME_EVENTS
+            }
+            Self::Lock => "no thread had to wait for a lock",
+            Self::Wait => "no wait on a wait handle was seen; .NET reports them from version 9",
+            Self::Exceptions => "no exception was thrown",
+            Self::Alloc | Self::Objects => {
+                if processes.any(|p| p.allocation_mode() != AllocationMode::Off) {
+                    "no allocation was seen; `record --alloc exact` counts every object"
+                } else {
+                    "allocations were not recorded; record a .NET program with \
+                     `--alloc sampled` or `--alloc exact`"
+                }
+            }
+            Self::Live if recording.run.live => "no sampled object outlived a collection",
+            Self::Live => "live objects were not tracked; record with `--live`",
+            Self::Calls if recording.run.call_patterns.is_empty() => {
+                "calls were not traced; record with `--calls 'Namespace.Type.*'`"
+            }
+            Self::Calls => "no method that matches `--calls` was called",
+            Self::Await if recording.run.awaits => "no async method had to wait",
+            Self::Await => "awaits were not followed; record with `--async`",
+        })
+    }
+
+    /// Whether the recorder looked out for this metric, so that an empty result is a true zero.
+    pub fn is_recorded(self, recording: &Recording) -> bool {
+        let mut processes = recording.processes.iter();
+        self.missing(recording).is_none()
+            || match self {
+                Self::Cpu | Self::Wall => true,
+                Self::Lock | Self::Wait | Self::Exceptions => processes.any(|p| p.runtime_events),
+                Self::Alloc | Self::Objects => {
+                    processes.any(|p| p.allocation_mode() != AllocationMode::Off)
+                }
+                Self::Live => recording.run.live,
+                Self::Calls => !recording.run.call_patterns.is_empty(),
+                Self::Await => recording.run.awaits,
+            }
+    }
+
+    /// How far the figures can be trusted, if they are estimates.
+    pub fn caveat(self, recording: &Recording) -> Option<&'static str> {
+        let any_mode = |mode| recording.processes.iter().any(|p| p.allocation_mode() == mode);
+        let safepoint = flarewalk_recording::Engine::Safepoint;
+        match self {
+            Self::Cpu | Self::Wall
+                if recording.processes.iter().any(|p| p.engine() == safepoint) =>
+            {
+                Some(
+                    "The samples are safepoint-biased: threads are seen only where the runtime \
+                     can stop them, so time may be charged to the wrong method.",
+                )
+            }
+            Self::Alloc | Self::Objects | Self::Live if any_mode(AllocationMode::Rough) => Some(
+                "The split of allocations by type and stack is rough, because the runtime's \
+                 sampling is biased; record with `--alloc exact` for true figures.",
+            ),
+            Self::Alloc | Self::Objects if any_mode(AllocationMode::Sampled) => {
+                Some("Allocations are estimated from samples; `record --alloc exact` counts them.")
+            }
+            Self::Live => Some("Live bytes are estimated from samples."),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) const NO_RUNTIME_EVENTS: &str = "runtime events were not recorded; `flarewalk record` takes them from .NET programs, \
+     unless given `--engine ptrace`";
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One event's part in a metric, clipped to the range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Weight {
+    pub time_us: u64,
+    /// The value is spread over this long. Zero for an event that takes no time.
+    pub duration_us: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub type_name: Option<TextId>,
+    pub value: u64,
+}
+
+impl Weight {
+    #[inline(always)]
+    pub(crate) fn within(self, span: Range<u64>) -> Self {
+        let duration_us = span.end - span.start;
+        if duration_us == self.duration_us {
+            return self;
+        }
+        let value = self.before(span.end) - self.before(span.start);
+        Self { time_us: span.start, duration_us, value, ..self }
+    }
+
+    /// The part of the value that falls before `time_us`. Differences of it add up exactly.
+    pub(crate) fn before(&self, time_us: u64) -> u64 {
+        let elapsed = time_us.saturating_sub(self.time_us).min(self.duration_us);
+        (u128::from(self.value) * u128::from(elapsed) / u128::from(self.duration_us.max(1))) as u64
+    }
+}
+
+impl Selection<'_> {
+    /// Visits every selected event that adds to `metric`, roughly in order of time.
+    #[inline]
+    pub fn weigh(&self, metric: Metric, mut visit: impl FnMut(Weight)) {
+        let recording = self.recording;
+        let point = |time_us, thread, stack, type_name, value| Weight {
+            time_us,
+            duration_us: 0,
+            thread,
+            stack,
+            type_name,
+            value,
+        };
+        let object =
+            |a: &Allocation, value| point(a.time_us, a.thread, a.stack, Some(a.type_name), value);
+        let mut offer = |weight: Weight| {
+            if let Some(weight) = self.clipped(weight) {
+                visit(weight);
+            }
+        };
+        match metric {
+            Metric::Cpu | Metric::Wall => {
+                let samples = self.blocks().flat_map(Block::iter);
+                samples.filter_map(|sample| self.sample_weight(metric, sample)).for_each(visit);
+            }
+            Metric::Lock | Metric::Wait => {
+                let kind = if metric == Metric::Lock { WaitKind::Lock } else { WaitKind::Handle };
+                for wait in recording.waits.iter().filter(|wait| wait.kind() == kind) {
+                    let start =
+                        point(wait.time_us, wait.thread, wait.stack, None, wait.duration_us);
+                    offer(Weight { duration_us: wait.duration_us, ..start });
+                }
+            }
+            Metric::Alloc => recording.allocations.iter().for_each(|a| offer(object(a, a.bytes))),
+            Metric::Objects => {
+                recording.allocations.iter().for_each(|a| offer(object(a, a.objects)));
+            }
+            Metric::Live => self.alive().for_each(|a| visit(object(a, a.bytes))),
+            Metric::Exceptions => (recording.exceptions.iter())
+                .for_each(|e| offer(point(e.time_us, e.thread, e.stack, Some(e.type_name), 1))),
+            Metric::Calls => (recording.calls.iter())
+                .for_each(|c| offer(point(c.time_us, c.thread, c.stack, None, c.count))),
+            Metric::Await => (recording.awaits.iter())
+                .for_each(|a| offer(point(a.time_us, a.thread, a.stack, None, a.duration_us))),
+        }
+    }
+
+    /// Like [`Self::weigh`], into one value for each core that took part.
+    #[inline]
+    pub(crate) fn fold<A: Send>(
+        &self,
+        metric: Metric,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, Weight) + Sync,
+    ) -> Vec<A> {
+        if !metric.is_sampled() {
+            let mut value = start();
+            self.weigh(metric, |weight| step(&mut value, weight));
+            return vec![value];
+        }
+        self.scan(start, |value, sample| {
+            if let Some(weight) = self.sample_weight(metric, sample) {
+                step(value, weight);
+            }
+        })
+    }
+
+    /// A sample's CPU time and wall time within the range, if it is selected.
+    #[inline(always)]
+    pub(crate) fn sample_weights(&self, sample: Sample) -> Option<[Weight; 2]> {
+        let Sample { time_us, thread, stack, .. } = sample;
+        let duration_us = sample.wall_us.into();
+        let span =
+            self.clip(time_us, duration_us).filter(|_| self.has_site(thread, stack, None))?;
+        let weight = |value: u32| {
+            let whole = Weight {
+                time_us,
+                duration_us,
+                thread,
+                stack,
+                type_name: None,
+                value: value.into(),
+            };
+            whole.within(span.clone())
+        };
+        Some([weight(sample.cpu_us), weight(sample.wall_us)])
+    }
+
+    #[inline(always)]
+    fn sample_weight(&self, metric: Metric, sample: Sample) -> Option<Weight> {
+        let [cpu, wall] = self.sample_weights(sample)?;
+        Some(if metric == Metric::Cpu { cpu } else { wall }).filter(|weight| weight.value > 0)
+    }
+
+    pub fn total(&self, metric: Metric) -> u64 {
+        sum(self.thread_totals(metric))
+    }
+
+    pub(crate) fn alive(&self) -> impl Iterator<Item = &Allocation> {
+        (self.recording.survivors.iter())
+            .filter(|survivor| survivor.freed_us.is_none_or(|freed| freed >= self.to_us))
+            .map(|survivor| &survivor.allocation)
+            .filter(|a| a.time_us < self.to_us)
+            .filter(|a| self.has_site(a.thread, a.stack, Some(a.type_name)))
+    }
+
+    #[inline(always)]
+    fn clipped(&self, weight: Weight) -> Option<Weight> {
+        let span = self.clip(weight.time_us, weight.duration_us)?;
+        if !self.has_site(weight.thread, weight.stack, weight.type_name) {
+            return None;
+        }
+        Some(weight.within(span)).filter(|part| part.value > 0)
+    }
+}

@@ -1,0 +1,98 @@
+//! Goes through the samples of a range, on every core.
+
+use crate::filter::Selection;
+use flarewalk_recording::{Block, FrameKind, Sample};
+
+/// A core is worth starting for this many blocks.
+const BLOCKS_PER_CORE: usize = 32;
+
+/// Sums over the selected samples, which many queries need.
+pub(crate) struct SampleTotals {
+    /// CPU and wall time, by thread.
+    pub threads: Vec<[u64; 2]>,
+    /// All samples, the running ones and the broken ones.
+    pub counts: [u64; 3],
+}
+
+impl<'a> Selection<'a> {
+    /// The blocks that may have a sample of a selected thread in the range.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &'a Block> {
+        self.recording.samples.blocks().iter().filter(|block| {
+            let span = block.span_us();
+            span.start < self.to_us
+                && span.end >= self.from_us
+                && block.threads().iter().any(|&thread| self.has_thread(thread))
+        })
+    }
+
+    /// Folds the samples of [`Self::blocks`] into one value for each core that took part.
+    #[inline]
+    pub(crate) fn scan<A: Send>(
+        &self,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, Sample) + Sync,
+    ) -> Vec<A> {
+        let fold = |blocks: &[&Block]| {
+            let mut value = start();
+            blocks
+                .iter()
+                .for_each(|block| block.iter().for_each(|sample| step(&mut value, sample)));
+            value
+        };
+        let blocks: Vec<_> = self.blocks().collect();
+        let cores = match blocks.len() / BLOCKS_PER_CORE {
+            0 | 1 => 1,
+            most => std::thread::available_parallelism().map_or(1, usize::from).min(most),
+        };
+        if cores == 1 {
+            return vec![fold(&blocks)];
+        }
+        std::thread::scope(|scope| {
+            let shares = blocks.chunks(blocks.len().div_ceil(cores));
+            let workers: Vec<_> = shares.map(|share| scope.spawn(|| fold(share))).collect();
+            let outcomes = workers.into_iter().map(|worker| worker.join());
+            outcomes
+                .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+
+    pub(crate) fn sample_totals(&self) -> &SampleTotals {
+        self.sample_totals.get_or_init(|| {
+            let recording = self.recording;
+            let mut broken = vec![false];
+            for stack in &recording.stacks[1..] {
+                let kind = recording.frames[stack.frame as usize].kind();
+                broken.push(broken[stack.parent as usize] || kind == FrameKind::Broken);
+            }
+            let start =
+                || SampleTotals { threads: vec![[0; 2]; recording.threads.len()], counts: [0; 3] };
+            let parts = self.scan(start, |totals, sample| {
+                let Some([cpu, wall]) = self.sample_weights(sample) else { return };
+                let sums = &mut totals.threads[sample.thread as usize];
+                *sums = [sums[0].wrapping_add(cpu.value), sums[1].wrapping_add(wall.value)];
+                totals.counts[0] += 1;
+                totals.counts[1] += u64::from(!sample.blocked);
+                totals.counts[2] += u64::from(broken[sample.stack as usize]);
+            });
+            parts.into_iter().fold(start(), |mut all, part| {
+                add_each(all.threads.as_flattened_mut(), part.threads.as_flattened());
+                add_each(&mut all.counts, &part.counts);
+                all
+            })
+        })
+    }
+}
+
+fn add_each(totals: &mut [u64], more: &[u64]) {
+    totals.iter_mut().zip(more).for_each(|(total, &value)| crate::add(total, value));
+}
+
+/// Adds up the lists that the cores have made, place by place.
+pub(crate) fn summed(lists: impl IntoIterator<Item = Vec<u64>>) -> Vec<u64> {
+    let sum = lists.into_iter().reduce(|mut all, part| {
+        add_each(&mut all, &part);
+        all
+    });
+    sum.unwrap_or_default()
+}

@@ -1,0 +1,289 @@
+//! Joins segments into one recording: those of a file, of a folder, or of the last minutes.
+//!
+//! Names and stacks that are equal become one. Processes, threads and survivors of one run are matched
+//! by their ids. Time zero is the start of the first segment.
+
+mod times;
+
+use crate::batch::Batch;
+use crate::events::Reading;
+use crate::ids::{Record, Table};
+use crate::recording::Recording;
+use crate::samples::Samples;
+use crate::tables::{EMPTY_STACK, Process, ProcessId};
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::hash::{BuildHasher, Hash};
+use std::mem::take;
+
+/// A batch refers to something that its segment does not hold.
+#[derive(Debug, thiserror::Error)]
+#[error("a record refers to {0} that does not exist")]
+pub struct InvalidBatch(&'static str);
+
+/// From the ids of a run, which is known by when it started, to those of the recording.
+type RunIds = FxHashMap<(u64, u32), u32>;
+
+/// What the ids in the current segment stand for.
+struct Ids {
+    tables: [Vec<u32>; Table::PER_SEGMENT],
+    run: u64,
+    processes: RunIds,
+    threads: RunIds,
+    survivors: RunIds,
+    snapshots: RunIds,
+}
+
+impl Ids {
+    fn empty_tables() -> [Vec<u32>; Table::PER_SEGMENT] {
+        std::array::from_fn(|at| {
+            Vec::from_iter((at == Table::Stack as usize).then_some(EMPTY_STACK))
+        })
+    }
+
+    fn renumber(&self, record: &mut impl Record) {
+        record.each_id(&mut |table, id| {
+            *id = match table {
+                Table::Process => self.processes[&(self.run, *id)],
+                Table::Thread => self.threads[&(self.run, *id)],
+                _ => self.tables[table as usize][*id as usize],
+            }
+        });
+    }
+}
+
+pub struct Merger {
+    recording: Recording,
+    ids: Ids,
+    /// Each table's ids, by the hash of their entries.
+    indexes: [HashTable<u32>; Table::PER_SEGMENT],
+    /// Time zero, once a segment has set it.
+    origin_unix_us: Option<u64>,
+    /// What to add to the current segment's times.
+    shift_us: i64,
+    /// Each process's CPU time at time zero, and the time of its latest reading.
+    gauges: FxHashMap<ProcessId, (u64, u64)>,
+}
+
+impl Default for Merger {
+    fn default() -> Self {
+        let (processes, threads, survivors, snapshots, recording, indexes, gauges) =
+            Default::default();
+        let ids =
+            Ids { tables: Ids::empty_tables(), run: 0, processes, threads, survivors, snapshots };
+        Self { recording, ids, indexes, origin_unix_us: None, shift_us: 0, gauges }
+    }
+}
+
+impl Merger {
+    pub fn recording(&self) -> &Recording {
+        &self.recording
+    }
+
+    pub fn finish(mut self) -> Recording {
+        let Recording { notes, processes, .. } = &mut self.recording;
+        notes.extend(processes.iter_mut().flat_map(|process| take(&mut process.notes)));
+        let mut seen = FxHashSet::default();
+        notes.retain(|note| seen.insert(note.clone()));
+        self.recording
+    }
+
+    /// Adds all of a batch, or none of it if it is invalid.
+    pub fn append(&mut self, mut batch: Batch) -> Result<(), InvalidBatch> {
+        let mut samples = Samples::default();
+        samples.push_all(&take(&mut batch.samples));
+        self.append_packed(batch, samples)
+    }
+
+    pub(crate) fn append_packed(
+        &mut self,
+        mut batch: Batch,
+        mut samples: Samples,
+    ) -> Result<(), InvalidBatch> {
+        self.validate(&mut batch, &mut samples)?;
+        if let Some(segment) = batch.segment {
+            (self.ids.tables, self.ids.run) = (Ids::empty_tables(), self.run_of(&batch));
+            let origin =
+                *self.origin_unix_us.get_or_insert(self.ids.run.saturating_add(segment.start_us));
+            self.shift_us = self.ids.run.wrapping_sub(origin).cast_signed();
+        }
+        if let Some(mut run) = batch.run.take() {
+            run.started_unix_us = self.origin_unix_us.unwrap_or(run.started_unix_us);
+            self.recording.run = run;
+        }
+        if self.shift_us != 0 {
+            times::shift(&mut batch, self.shift_us);
+            samples.shift(self.shift_us);
+        }
+        let ends = samples.blocks().iter().map(|block| block.span_us().end);
+        self.recording.duration_us =
+            ends.fold(self.recording.duration_us.max(batch.latest_us()), u64::max);
+        self.add_tables(&mut batch);
+        self.add_processes_and_threads(&mut batch);
+        self.ids.renumber(&mut batch);
+        self.ids.renumber(&mut samples);
+        self.recording.samples.append(samples);
+        self.add_events(batch);
+        Ok(())
+    }
+
+    fn run_of(&self, batch: &Batch) -> u64 {
+        let run = batch.run.as_ref().filter(|_| batch.segment.is_some());
+        run.map_or(self.ids.run, |run| run.started_unix_us)
+    }
+
+    fn validate(&self, batch: &mut Batch, samples: &mut Samples) -> Result<(), InvalidBatch> {
+        let (fresh, run) = (Ids::empty_tables(), self.run_of(batch));
+        let earlier = if batch.segment.is_some() { &fresh } else { &self.ids.tables };
+        let Batch { modules, texts, files, locations, frames, stacks, .. } = &*batch;
+        let added =
+            [modules.len(), texts.len(), files.len(), locations.len(), frames.len(), stacks.len()];
+        let lens: [usize; Table::PER_SEGMENT] =
+            std::array::from_fn(|at| earlier[at].len() + added[at]);
+        let mut stacks = (earlier[Table::Stack as usize].len()..).zip(stacks);
+        if stacks.any(|(id, stack)| stack.parent as usize >= id) {
+            return Err(InvalidBatch("a stack"));
+        } else if !batch.snapshots.iter().all(|snapshot| snapshot.lists_agree()) {
+            return Err(InvalidBatch("an object"));
+        }
+        let processes: FxHashSet<_> = batch.processes.iter().map(|process| process.id).collect();
+        let threads: FxHashSet<_> = batch.threads.iter().map(|thread| thread.id).collect();
+        let mut missing = None;
+        let mut check = |table, &mut id: &mut u32| {
+            let exists = match table {
+                Table::Process => {
+                    self.ids.processes.contains_key(&(run, id)) || processes.contains(&id)
+                }
+                Table::Thread => self.ids.threads.contains_key(&(run, id)) || threads.contains(&id),
+                _ => (id as usize) < lens[table as usize],
+            };
+            if !exists {
+                missing = Some(table);
+            }
+        };
+        batch.each_id(&mut check);
+        samples.each_id(&mut check);
+        const NAMES: [&str; 8] = [
+            "a module",
+            "a text",
+            "a file",
+            "a line",
+            "a frame",
+            "a stack",
+            "a process",
+            "a thread",
+        ];
+        missing.map_or(Ok(()), |table| Err(InvalidBatch(NAMES[table as usize])))
+    }
+
+    fn add_tables(&mut self, batch: &mut Batch) {
+        let Self { recording: all, ids, indexes, .. } = self;
+        let mut tables = Interner { ids, indexes };
+        tables.add(Table::Module, &mut all.modules, &mut batch.modules, |_, _| ());
+        tables.add(Table::Text, &mut all.texts, &mut batch.texts, |_, _| ());
+        tables.add(Table::File, &mut all.files, &mut batch.files, |_, _| ());
+        tables.add(Table::Location, &mut all.locations, &mut batch.locations, Ids::renumber);
+        tables.add(Table::Frame, &mut all.frames, &mut batch.frames, Ids::renumber);
+        tables.add(Table::Stack, &mut all.stacks, &mut batch.stacks, Ids::renumber);
+    }
+
+    fn add_processes_and_threads(&mut self, batch: &mut Batch) {
+        let Self { recording: all, ids, .. } = self;
+        for mut process in take(&mut batch.processes) {
+            ids.renumber(&mut process);
+            process.id = place(&mut ids.processes, ids.run, process.id);
+            // A later segment lists only the modules that were still loaded.
+            let earlier =
+                all.processes.get_mut(process.id as usize).map(|old| take(&mut old.modules));
+            let mut seen = FxHashSet::default();
+            let modules = earlier.into_iter().flatten().chain(take(&mut process.modules));
+            let modules = modules.filter(|&module| seen.insert(module)).collect();
+            put(&mut all.processes, process.id, Process { modules, ..process });
+        }
+        for mut thread in take(&mut batch.threads) {
+            ids.renumber(&mut thread);
+            thread.id = place(&mut ids.threads, ids.run, thread.id);
+            put(&mut all.threads, thread.id, thread);
+        }
+    }
+
+    fn add_events(&mut self, batch: Batch) {
+        batch.readings.into_iter().for_each(|reading| self.add_reading(reading));
+        let Self { recording: all, ids, .. } = self;
+        for mut survivor in batch.survivors {
+            survivor.id = place(&mut ids.survivors, ids.run, survivor.id);
+            put(&mut all.survivors, survivor.id, survivor);
+        }
+        for mut snapshot in batch.snapshots {
+            snapshot.id = place(&mut ids.snapshots, ids.run, snapshot.id);
+            match all.snapshots.get_mut(snapshot.id as usize) {
+                Some(begun) => begun.append(snapshot),
+                None => all.snapshots.push(snapshot),
+            }
+        }
+        all.end = batch.end.or(all.end.filter(|_| batch.segment.is_none()));
+        all.allocations.extend(batch.allocations);
+        all.exceptions.extend(batch.exceptions);
+        all.collections.extend(batch.collections);
+        all.compilations.extend(batch.compilations);
+        all.waits.extend(batch.waits);
+        all.calls.extend(batch.calls);
+        all.call_spans.extend(batch.call_spans);
+        all.awaits.extend(batch.awaits);
+        all.losses.extend(batch.losses);
+        all.notes.extend(batch.notes);
+    }
+
+    /// A segment repeats each process's last reading, from which CPU time counts if it is the first.
+    fn add_reading(&mut self, reading: Reading) {
+        let (base_us, latest_us) = self.gauges.entry(reading.process).or_insert((0, u64::MAX));
+        let is_repeated = std::mem::replace(latest_us, reading.time_us) == reading.time_us;
+        if reading.time_us == 0 && self.shift_us < 0 {
+            *base_us = reading.cpu_us;
+        } else if !is_repeated {
+            let cpu_us = reading.cpu_us.saturating_sub(*base_us);
+            self.recording.readings.push(Reading { cpu_us, ..reading });
+        }
+    }
+}
+
+struct Interner<'a> {
+    ids: &'a mut Ids,
+    indexes: &'a mut [HashTable<u32>; Table::PER_SEGMENT],
+}
+
+impl Interner<'_> {
+    fn add<T: Hash + Eq>(
+        &mut self,
+        table: Table,
+        all: &mut Vec<T>,
+        new: &mut Vec<T>,
+        renumber: impl Fn(&Ids, &mut T),
+    ) {
+        for mut entry in new.drain(..) {
+            renumber(self.ids, &mut entry);
+            let found = self.indexes[table as usize].entry(
+                FxBuildHasher.hash_one(&entry),
+                |&id| all[id as usize] == entry,
+                |&id| FxBuildHasher.hash_one(&all[id as usize]),
+            );
+            let id = *found.or_insert(all.len() as u32).get();
+            if id as usize == all.len() {
+                all.push(entry);
+            }
+            self.ids.tables[table as usize].push(id);
+        }
+    }
+}
+
+fn place(ids: &mut RunIds, run: u64, id: u32) -> u32 {
+    let fresh = ids.len() as u32;
+    *ids.entry((run, id)).or_insert(fresh)
+}
+
+fn put<T>(table: &mut Vec<T>, id: u32, record: T) {
+    match table.get_mut(id as usize) {
+        Some(slot) => *slot = record,
+        None => table.push(record),
+    }
+}

@@ -1,0 +1,167 @@
+//! The views that `report` prints, as text or as JSON.
+
+mod args;
+mod diff;
+mod events;
+mod findings;
+mod heap;
+mod heap_diff;
+mod json;
+mod lines;
+mod overview;
+mod profile;
+mod summary;
+mod text;
+pub mod top;
+mod tree;
+
+pub use args::{FilterArgs, StackArgs, percentage};
+pub use diff::Diff;
+pub use heap_diff::HeapDiff;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use flarewalk_formats::source;
+use flarewalk_query::{Filter, Label, Metric, Selection, Shape};
+use flarewalk_recording::{Origin, Recording};
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum View {
+    /// Findings, the run, a line for each kind of event, and the hottest methods
+    #[default]
+    Summary,
+    /// Methods by self and total
+    Top,
+    /// The call tree
+    Tree,
+    /// Callers and callees of the methods that match --frame, or else of the hottest
+    Callers,
+    /// Each distinct call chain
+    Stacks,
+    /// Totals for each thread
+    Threads,
+    /// Bytes and objects by type and by stack
+    Allocations,
+    /// Throws by type and by stack
+    Exceptions,
+    /// Garbage collections and their pauses
+    Gc,
+    /// Compiled methods, with totals by tier and assembly
+    Jit,
+    /// Time waited for locks and on wait handles, by stack
+    Locks,
+    /// Exact counts and times from `record --calls`
+    Calls,
+    /// CPU use, resident memory, heap size and thread-pool size over time
+    Resources,
+    /// The hottest lines of source
+    Lines,
+    /// Who holds the memory, from `record --heap`; --type asks about one type
+    Heap,
+}
+
+#[derive(Default, clap::Args)]
+pub struct Options {
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    view: View,
+    #[command(flatten)]
+    stacks: StackArgs,
+    /// Start the tree from the leaves
+    #[arg(long)]
+    invert: bool,
+    /// Leave out the tree's branches below this share
+    #[arg(long, value_name = "PERCENT", default_value = "0.1", value_parser = args::share)]
+    min_percent: f64,
+    /// The most rows in each table; 0 for all [default: a screenful, or all with --json]
+    #[arg(short = 'n', long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// A checkout to look for source files in, if they are not where they were compiled (lines)
+    #[arg(long, value_name = "FOLDER", value_parser = PathBufValueParser::new().try_map(source::checkout))]
+    source: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+struct Report<'a> {
+    selection: &'a Selection<'a>,
+    recording: &'a Recording,
+    filter: &'a Filter,
+    options: &'a Options,
+}
+
+pub fn write(
+    selection: &Selection,
+    filter: &Filter,
+    options: &Options,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let report = Report { selection, recording: selection.recording(), filter, options };
+    match options.view {
+        View::Summary => report.summary(out),
+        View::Top => report.top(out),
+        View::Tree => report.tree(out),
+        View::Callers => report.callers(out),
+        View::Stacks => report.stacks(out),
+        View::Threads => report.threads(out),
+        View::Allocations => report.allocations(out),
+        View::Exceptions => report.exceptions(out),
+        View::Gc => report.gc(out),
+        View::Jit => report.jit(out),
+        View::Locks => report.locks(out),
+        View::Calls => report.calls(out),
+        View::Resources => report.resources(out),
+        View::Lines => report.lines(out),
+        View::Heap => report.heap(out),
+    }
+}
+
+/// The few lines, and the hottest methods, that `record` prints when it ends.
+pub fn brief(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
+    let (selection, filter) = (&Selection::all(recording), &Filter::default());
+    Report { selection, recording, filter, options: &Options::default() }.brief(out)
+}
+
+impl<'a> Report<'a> {
+    fn metric(&self) -> Metric {
+        self.options.stacks.metric
+    }
+
+    fn shape(&self) -> Shape {
+        self.options.stacks.shape()
+    }
+
+    /// How many rows to print of a table whose text has `screenful` by default.
+    fn limit(&self, screenful: usize) -> usize {
+        match self.options.limit {
+            Some(0) => usize::MAX,
+            Some(rows) => rows,
+            None if self.options.json => usize::MAX,
+            None => screenful,
+        }
+    }
+
+    /// The runtime ships without symbols, and its many offsets tell a reader nothing. Where space is
+    /// short, those of one library go by one name.
+    fn short_name(&self, label: Label) -> Cow<'a, str> {
+        let name = label.name(self.recording);
+        match label.module(self.recording).filter(|module| module.origin() == Origin::Runtime) {
+            Some(module) if name.starts_with(&format!("{}+0x", module.name)) => {
+                format!("[unnamed code in {}]", module.name).into()
+            }
+            _ => name,
+        }
+    }
+
+    /// Why a view of `metric` is empty, or else how far it can be trusted.
+    fn note(&self, metric: Metric, is_empty: bool) -> Option<&'static str> {
+        if is_empty {
+            Some(metric.missing(self.recording).unwrap_or("nothing passes the filters"))
+        } else {
+            metric.caveat(self.recording)
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The `summary` view, and its short form for the end of `record`.
+
+use super::Report;
+use super::text::{self, count, counted, notes, size, time};
+use flarewalk_formats::{printable, write_json};
+use flarewalk_query::{Finding, Label, Metric, ProcessRow, Shape, Summary};
+use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
+
+/// The last second that RFC 3339 can spell.
+const LATEST_DATE: Duration = Duration::from_secs(253_402_300_799);
+
+/// A kind of event: whether there was any, its name, and the figures or why there are none.
+type Line = (bool, &'static str, String);
+
+impl Report<'_> {
+    pub(super) fn summary(&self, out: &mut impl Write) -> io::Result<()> {
+        let summary = self.selection.summary();
+        if self.options.json {
+            #[derive(serde::Serialize)]
+            struct Json<'a> {
+                findings: Vec<Finding<'a>>,
+                #[serde(flatten)]
+                summary: Summary<'a>,
+            }
+            return write_json(&Json { findings: self.selection.findings(), summary }, out);
+        }
+        self.findings(self.limit(6), out)?;
+        if !summary.command.is_empty() {
+            field("Command", &summary.command.join(" "), out)?;
+        }
+        field("Recorded", &circumstances(&summary), out)?;
+        for process in summary.processes.iter().take(self.limit(20)) {
+            field("Process", &describe(process, summary.processes.len() > 1), out)?;
+        }
+        text::more(summary.processes.len(), self.limit(20), out)?;
+        field("Samples", &samples(&summary), out)?;
+        field("Lost", &losses(&summary), out)?;
+        writeln!(out)?;
+        for (_, name, words) in self.kinds(&summary) {
+            field(name, &words, out)?;
+        }
+        self.hottest(self.limit(10), out)?;
+        notes(&summary.notes, out)
+    }
+
+    pub(super) fn brief(&self, out: &mut impl Write) -> io::Result<()> {
+        let summary = self.selection.summary();
+        self.findings(3, out)?;
+        let mut parts = vec![time(summary.duration_us), counted(summary.samples, "sample")];
+        if summary.processes.len() > 1 {
+            parts.push(counted(summary.processes.len() as u64, "process"));
+        }
+        parts.push(counted(summary.threads as u64, "thread"));
+        if summary.broken_percent >= 1.0 {
+            parts.push(format!("{:.1}% of stacks broken", summary.broken_percent));
+        }
+        field("Recorded", &parts.join(", "), out)?;
+        if summary.lost > 0 {
+            field("Lost", &losses(&summary), out)?;
+        }
+        for (_, name, words) in self.kinds(&summary).into_iter().filter(|line| line.0) {
+            field(name, &words, out)?;
+        }
+        self.hottest(8, out)?;
+        // The lines above already label the estimates.
+        let recorded = self.recording.notes.iter().map(String::as_str);
+        notes(&recorded.chain(Metric::Cpu.caveat(self.recording)).collect::<Vec<_>>(), out)
+    }
+
+    fn hottest(&self, limit: usize, out: &mut impl Write) -> io::Result<()> {
+        let metric = self.metric();
+        let tree = self.selection.tree(metric, &Shape { by_thread: false, ..self.shape() });
+        let tree = self.by_short_names(&tree);
+        let mut functions = tree.functions();
+        functions.retain(|function| function.self_value > 0);
+        functions.truncate(limit);
+        if !functions.is_empty() {
+            writeln!(out, "\n{}, hottest first", metric.title())?;
+        }
+        let name = |label: Label| match self.short_name(label) {
+            name if name == label.name(self.recording) => self.name_and_module(label),
+            name => name.into_owned(),
+        };
+        self.function_table(&functions, name, tree.total(), limit, out)
+    }
+
+    fn kinds(&self, s: &Summary) -> Vec<Line> {
+        let line = |name, metric: Metric, value: u64, words: String| match value {
+            0 if metric.is_recorded(self.recording) => (false, name, "none seen".to_owned()),
+            0 => (false, name, format!("not recorded{}", flag(metric))),
+            _ => (true, name, words),
+        };
+        let uses = |mode| s.processes.iter().any(|process| process.allocation_mode == mode);
+        let accuracy = if uses("rough") {
+            "estimated; the split by type is rough, use `--alloc exact`"
+        } else if uses("sampled") {
+            "estimated"
+        } else {
+            "exact"
+        };
+        let busy = s.cpu_us as f64 / s.duration_us.max(1) as f64;
+        let cpu = format!("{}, {busy:.2} cores on average", time(s.cpu_us));
+        let allocated =
+            format!("{} in {} ({accuracy})", size(s.alloc_bytes), counted(s.objects, "object"));
+        let (thrown, unhandled) = (count(s.exceptions), count(s.unhandled_exceptions));
+        let gc = format!(
+            "{}, paused {} ({:.1}% of the run)",
+            counted(s.collections, "collection"),
+            time(s.gc_pause_us),
+            s.gc_pause_percent
+        );
+        let jit = format!("{} in {}", counted(s.compilations, "compilation"), time(s.jit_us));
+        // Collections and compilations are recorded whenever exceptions are.
+        let events = Metric::Exceptions;
+        let mut lines = vec![
+            line("CPU", Metric::Cpu, s.cpu_us, cpu),
+            line("Allocated", Metric::Alloc, s.alloc_bytes, allocated),
+            line(
+                "Live",
+                Metric::Live,
+                s.live_bytes,
+                size(s.live_bytes) + " at the end (estimated)",
+            ),
+            line(
+                "Exceptions",
+                events,
+                s.exceptions,
+                format!("{thrown} thrown, {unhandled} unhandled"),
+            ),
+            line("GC", events, s.collections, gc),
+            line("JIT", events, s.compilations, jit),
+            line("Locks", Metric::Lock, s.lock_us, time(s.lock_us) + " waited"),
+            (
+                false,
+                "Wait handles",
+                line("", Metric::Wait, s.wait_us, time(s.wait_us) + " waited").2,
+            ),
+            line("Calls", Metric::Calls, s.calls, count(s.calls) + " traced"),
+        ];
+        if Metric::Await.is_recorded(self.recording) {
+            lines.push(line(
+                "Awaiting",
+                Metric::Await,
+                s.await_us,
+                time(s.await_us) + " over all async methods",
+            ));
+        }
+        for snapshot in self.selection.snapshots() {
+            let bytes = snapshot.bytes.iter().copied().fold(0, u64::saturating_add);
+            let objects = counted(snapshot.bytes.len() as u64, "object");
+            let partial = snapshot.why_partial().map_or("", |_| ", partial");
+            lines.push((
+                true,
+                "Heap snapshot",
+                format!("{} in {objects}{partial} (`report --view heap`)", size(bytes)),
+            ));
+        }
+        if s.processes.iter().all(|p| p.runtime_version.is_none() && !p.runtime_events) {
+            lines.retain(|line| line.0 || line.1 == "CPU");
+        }
+        let peaks = [
+            s.peak_resident_bytes.map(|bytes| size(bytes) + " resident"),
+            s.peak_heap_bytes.map(|bytes| size(bytes) + " of heap"),
+            s.peak_pool_threads.map(|threads| counted(threads.into(), "pool thread")),
+        ];
+        let peaks: Vec<_> = peaks.into_iter().flatten().collect();
+        if !peaks.is_empty() {
+            lines.push((false, "Peaks", peaks.join(", ")));
+        }
+        lines
+    }
+}
+
+fn flag(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Alloc => " (`record --alloc sampled`)",
+        Metric::Live => " (`record --live`)",
+        Metric::Calls => " (`record --calls PATTERN`)",
+        _ => "",
+    }
+}
+
+fn field(name: &str, words: &str, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{name:<13} {}", printable(words))
+}
+
+fn circumstances(summary: &Summary) -> String {
+    let mut words = time(summary.duration_us);
+    let started = Duration::from_micros(summary.started_unix_us);
+    if !started.is_zero() && started <= LATEST_DATE {
+        words += &format!(" from {}", humantime::format_rfc3339_seconds(UNIX_EPOCH + started));
+    }
+    if !summary.platform.is_empty() {
+        words += &format!(", on {}", summary.platform);
+    }
+    if summary.cores > 0 {
+        words += &format!(", {}", counted(summary.cores.into(), "core"));
+    }
+    if summary.attached {
+        words += ", attached";
+    }
+    if let Some(code) = summary.exit_code {
+        words += &format!(", exit code {code}");
+    }
+    words
+}
+
+fn describe(process: &ProcessRow, with_cpu: bool) -> String {
+    let mut words = format!("{} {}", process.pid, process.name);
+    if let Some(version) = process.runtime_version {
+        words += &format!(", .NET {version}");
+    }
+    words += match process.engine {
+        "cpu_timer" => ", CPU timer engine",
+        "perf_events" => ", perf events engine",
+        "safepoint" => ", safepoint engine (biased)",
+        "ptrace" => ", ptrace engine",
+        "suspend" => ", thread suspension engine",
+        _ => "",
+    };
+    if process.rate_hz > 0 {
+        words += &format!(" at {} Hz", count(process.rate_hz.into()));
+    }
+    if with_cpu {
+        words += &format!(", {} of CPU", time(process.cpu_us));
+    }
+    words
+}
+
+fn samples(summary: &Summary) -> String {
+    format!(
+        "{} ({} running) on {}; {:.1}% have a broken stack",
+        count(summary.samples),
+        count(summary.running_samples),
+        counted(summary.threads as u64, "thread"),
+        summary.broken_percent
+    )
+}
+
+fn losses(summary: &Summary) -> String {
+    let losses = summary.losses.iter().map(|loss| format!("{} {}", count(loss.count), loss.what));
+    if summary.lost == 0 { "nothing".to_owned() } else { losses.collect::<Vec<_>>().join(", ") }
+}

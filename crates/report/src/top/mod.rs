@@ -1,0 +1,4 @@
+//! What `top` draws, and the terminal that it draws on.
+
+pub mod dashboard;
+pub mod screen;

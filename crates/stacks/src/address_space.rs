@@ -1,0 +1,416 @@
+//! The code of one process as it is now, and what is known of each address in it.
+
+use crate::access::{Access, Memory, file_reader};
+use crate::libraries::{ImageCache, Mapped, SharedBinary};
+use crate::managed::{Assemblies, ShortName, complete};
+use crate::sources::Sources;
+use crate::unwind_codes::{EPILOGUE_BYTES, Rule};
+use flarewalk_clr::names::TypeId;
+use flarewalk_protocol::{Code, Library, Method, SourceMap};
+use flarewalk_recording::{
+    Builder, Carrier, FrameId, FrameKind, LocationId, ModuleId, Table, TextId,
+};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Asks a live process for JIT code that is older than the recording.
+pub type Locator = Box<dyn Fn(u64) -> Option<Code>>;
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// How to leave the frame at an address.
+#[derive(Default)]
+pub(crate) enum Exit {
+    Native {
+        binary: SharedBinary,
+        address: u64,
+    },
+    Managed {
+        rule: Rule,
+        function: Range<u64>,
+    },
+    /// There is no unwind data.
+    #[default]
+    Unknown,
+}
+
+/// A function, and the line that it is at.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub frame: FrameId,
+    pub location: Option<LocationId>,
+}
+
+impl Site {
+    pub fn bare(frame: FrameId) -> Self {
+        Self { frame, location: None }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ResolvedAddress {
+    /// The function, then those inlined into it.
+    pub sites: Vec<Site>,
+    pub exit: Exit,
+    /// It is managed code, and not part of how the runtime raises an event.
+    pub program_code: bool,
+    /// Of a managed method.
+    pub short_name: Option<ShortName>,
+    /// The callees that not all of `sites` are callers of, each with how many are.
+    pub outer_calls: Vec<(ShortName, usize)>,
+}
+
+impl ResolvedAddress {
+    /// The sites that are on the stack while this place calls `callee`.
+    pub fn sites_above(&self, callee: Option<&ResolvedAddress>) -> &[Site] {
+        let name = callee.and_then(|callee| callee.short_name);
+        let outer = self.outer_calls.iter().find(|(called, _)| Some(*called) == name);
+        outer.and_then(|&(_, depth)| self.sites.get(..depth)).unwrap_or(&self.sites)
+    }
+}
+
+struct Compiled {
+    code: Code,
+    frame: FrameId,
+    program_code: bool,
+    /// Its addresses in `resolved`.
+    cached: Vec<u64>,
+}
+
+pub struct AddressSpace {
+    access: Access,
+    images: ImageCache,
+    locator: Option<Locator>,
+    libraries: BTreeMap<u64, Mapped>,
+    assemblies: Assemblies,
+    compiled: BTreeMap<u64, Compiled>,
+    resolved: FxHashMap<u64, Rc<ResolvedAddress>>,
+    type_names: FxHashMap<TypeId, TextId>,
+    /// Every module that was loaded since the last carry-over, or at it.
+    modules: Vec<ModuleId>,
+}
+
+impl AddressSpace {
+    /// `memory` is the process's `/proc/PID/mem`, which serves for assemblies that have no file.
+    pub fn new(
+        pid: u32,
+        memory: Option<File>,
+        images: ImageCache,
+        locator: Option<Locator>,
+    ) -> Self {
+        Self::with_memory(pid, memory.map(file_reader), images, locator)
+    }
+
+    /// For a system on which a process's memory is no file.
+    pub fn with_memory(
+        pid: u32,
+        memory: Option<Memory>,
+        images: ImageCache,
+        locator: Option<Locator>,
+    ) -> Self {
+        let access = Access::new(pid, memory);
+        let (libraries, assemblies, compiled, resolved, type_names, modules) = Default::default();
+        Self {
+            access,
+            images,
+            locator,
+            libraries,
+            assemblies,
+            compiled,
+            resolved,
+            type_names,
+            modules,
+        }
+    }
+
+    pub fn modules(&self) -> &[ModuleId] {
+        &self.modules
+    }
+
+    /// Takes all that is known of the code that is loaded now into a builder's new tables.
+    pub fn carry_over(&mut self, carrier: &mut Carrier) {
+        self.libraries.values_mut().for_each(|mapped| mapped.carry_over(carrier));
+        self.assemblies.carry_over(carrier);
+        for compiled in self.compiled.values_mut() {
+            compiled.frame = carrier.id(Table::Frame, compiled.frame);
+        }
+        self.resolved.retain(|_, resolved| {
+            let Some(resolved) = Rc::get_mut(resolved) else { return false };
+            for Site { frame, location } in &mut resolved.sites {
+                *frame = carrier.id(Table::Frame, *frame);
+                *location = location.map(|id| carrier.id(Table::Location, id));
+            }
+            true
+        });
+        self.type_names.clear();
+        let libraries = self.libraries.values().filter_map(|mapped| mapped.record);
+        self.modules = libraries.chain(self.assemblies.records()).collect();
+        self.modules.sort_unstable();
+        self.modules.dedup();
+    }
+
+    fn remember(&mut self, module: ModuleId) {
+        if !self.modules.contains(&module) {
+            self.modules.push(module);
+        }
+    }
+
+    /// Replaces the set of native libraries. The first is the program itself.
+    pub fn set_libraries(&mut self, out: &mut Builder, libraries: &[Library]) {
+        self.keep_libraries(|old| libraries.contains(old));
+        self.add_libraries(out, libraries, &[]);
+    }
+
+    /// Prepares for stacks taken while the set of libraries changed to `libraries`, at unknown
+    /// moments. Both old and new ones are valid, except where one took the other's addresses,
+    /// and except for the `doubtful`.
+    pub fn blend_libraries(
+        &mut self,
+        out: &mut Builder,
+        libraries: &[Library],
+        doubtful: &[Library],
+    ) {
+        let mut gone: Vec<Library> = self
+            .libraries
+            .values()
+            .map(|old| old.library.clone())
+            .filter(|old| !libraries.contains(old))
+            .collect();
+        self.keep_libraries(|old| {
+            let replaced =
+                !libraries.contains(old) && libraries.iter().any(|new| overlap(old, new));
+            !replaced && !doubtful.contains(old)
+        });
+        gone.extend_from_slice(doubtful);
+        self.add_libraries(out, libraries, &gone);
+    }
+
+    fn keep_libraries(&mut self, keep: impl Fn(&Library) -> bool) {
+        let before = self.libraries.len();
+        self.libraries.retain(|_, old| keep(&old.library));
+        if self.libraries.len() != before {
+            self.resolved.clear();
+        }
+    }
+
+    fn add_libraries(&mut self, out: &mut Builder, libraries: &[Library], avoid: &[Library]) {
+        if let Some(program) = libraries.first() {
+            self.access.program = program.path.as_str().into();
+        }
+        for (index, library) in libraries.iter().enumerate() {
+            if !self.libraries.contains_key(&library.start)
+                && !avoid.iter().any(|old| overlap(old, library))
+            {
+                let mapped = Mapped::open(out, library, index == 0, &self.access, &self.images);
+                if let Some(record) = mapped.record {
+                    self.remember(record);
+                }
+                self.libraries.insert(library.start, mapped);
+            }
+        }
+    }
+
+    pub fn load_module(&mut self, out: &mut Builder, module: &flarewalk_protocol::Module) {
+        let record = self.assemblies.load(out, module, &self.access);
+        self.remember(record);
+    }
+
+    pub fn unload_module(&mut self, module: u64) {
+        self.assemblies.unload(module);
+        self.compiled.retain(|_, compiled| match &compiled.code.method {
+            Method::Defined(id) => {
+                id.module != module && id.arguments.modules().all(|used| used != module)
+            }
+            Method::Named { module: owner, .. } => *owner != module,
+        });
+        self.resolved.clear();
+        self.type_names.clear();
+    }
+
+    /// Adds JIT code in place of any that had its addresses, and returns its frame.
+    pub fn add_code(&mut self, out: &mut Builder, code: Code) -> FrameId {
+        let last = code.start.saturating_add(code.len.max(1).into()) - 1;
+        while let Some((&start, _)) =
+            self.compiled.range(..=last).next_back().filter(|(_, old)| end(&old.code) > code.start)
+        {
+            self.free_code(start);
+        }
+        let (name, module) = self.describe(&code.method);
+        let frame = out.frame(&name, module, FrameKind::Managed);
+        self.compiled.insert(
+            code.start,
+            Compiled { code, frame, program_code: is_program_code(&name), cached: Vec::new() },
+        );
+        frame
+    }
+
+    pub fn free_code(&mut self, start: u64) {
+        for address in self.compiled.remove(&start).into_iter().flat_map(|freed| freed.cached) {
+            self.resolved.remove(&address);
+        }
+    }
+
+    fn describe(&self, method: &Method) -> (String, Option<ModuleId>) {
+        match method {
+            Method::Defined(id) => {
+                let name = id.name(&self.assemblies).map_or_else(
+                    || format!("[method {:#010x}]", id.token),
+                    |name| name.to_string(),
+                );
+                (name, self.assemblies.record(id.module))
+            }
+            Method::Named { module, name } => (name.clone(), self.assemblies.record(*module)),
+        }
+    }
+
+    /// The frame under which a method's calls are counted. The steps of an async method or an
+    /// iterator are no calls of it, so here they have a frame of their own.
+    pub fn method_frame(&self, out: &mut Builder, method: &Method) -> FrameId {
+        let (mut name, module) = self.describe(method);
+        if let Method::Defined(id) = method
+            && let Some(part) = id.name(&self.assemblies).and_then(|name| name.part)
+        {
+            name = format!("{name} [{part}]");
+        }
+        out.frame(&name, module, FrameKind::Managed)
+    }
+
+    /// Adds to what is known of code that was added before.
+    pub fn map_code(&mut self, start: u64, map: SourceMap) {
+        let Some(compiled) = self.compiled.get_mut(&start) else { return };
+        compiled.code.map = map;
+        for address in compiled.cached.drain(..) {
+            self.resolved.remove(&address);
+        }
+    }
+
+    /// `None` if the metadata is missing, as it is for a type from `Reflection.Emit`.
+    pub fn type_name(&mut self, out: &mut Builder, id: &TypeId) -> Option<TextId> {
+        if let Some(&known) = self.type_names.get(id) {
+            return Some(known);
+        }
+        let name = out.text(&id.names(&self.assemblies).pop()??);
+        self.type_names.insert(id.clone(), name);
+        Some(name)
+    }
+
+    /// The function at an address.
+    pub fn frame_at(&mut self, out: &mut Builder, address: u64) -> Option<FrameId> {
+        self.resolve(out, address)?.sites.first().map(|site| site.frame)
+    }
+
+    fn library_at(&self, address: u64) -> Option<&Mapped> {
+        self.libraries
+            .range(..=address)
+            .next_back()
+            .map(|(_, mapped)| mapped)
+            .filter(|mapped| address < mapped.library.end && mapped.record.is_some())
+    }
+
+    fn compiled_at(&self, address: u64) -> Option<u64> {
+        self.compiled
+            .range(..=address)
+            .next_back()
+            .filter(|(_, found)| address < end(&found.code))
+            .map(|(&start, _)| start)
+    }
+
+    fn locate(&self, address: u64) -> Option<Code> {
+        const USER_ADDRESSES: Range<u64> = 0x1_0000..1 << 47;
+        let locator = self.locator.as_ref().filter(|_| USER_ADDRESSES.contains(&address))?;
+        locator(address).filter(|code| (code.start..end(code)).contains(&address))
+    }
+
+    pub(crate) fn starts_native_function(&self, address: u64) -> bool {
+        self.library_at(address).is_some_and(|mapped| {
+            let address = address.wrapping_sub(mapped.library.bias);
+            mapped
+                .binary
+                .as_ref()
+                .is_some_and(|binary| binary.borrow_mut().function_start(address) == Some(address))
+        })
+    }
+
+    /// The instructions at an address, while the process lives.
+    pub(crate) fn code_at(&self, address: u64) -> Option<[u8; EPILOGUE_BYTES]> {
+        let mut code = [0; EPILOGUE_BYTES];
+        self.access.memory.as_ref()?(address, &mut code).then_some(code)
+    }
+
+    pub(crate) fn is_code(&self, address: u64) -> bool {
+        self.compiled_at(address).is_some()
+            || self.assemblies.holds(address)
+            || self.library_at(address).is_some()
+            || self.locate(address).is_some()
+    }
+
+    /// `None` for a stub, and for an address that is not code at all.
+    pub(crate) fn resolve(
+        &mut self,
+        out: &mut Builder,
+        address: u64,
+    ) -> Option<Rc<ResolvedAddress>> {
+        if let Some(known) = self.resolved.get(&address) {
+            return Some(known.clone());
+        }
+        let mut sources = Sources { out, access: &self.access, images: &self.images };
+        let place = Rc::new(if let Some(mapped) = self.library_at(address) {
+            mapped.resolve(address, &mut sources)
+        } else if let Some(place) = self.assemblies.precompiled(address, &mut sources) {
+            place
+        } else {
+            if self.compiled_at(address).is_none() {
+                let code = self.locate(address)?;
+                self.add_code(out, code);
+            }
+            let start = self.compiled_at(address)?;
+            let compiled = self.compiled.get_mut(&start)?;
+            compiled.cached.push(address);
+            let map = &mut compiled.code.map;
+            if !map.instructions.is_empty() {
+                map.mappings = complete(&map.mappings, &std::mem::take(&mut map.instructions));
+            }
+            let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
+            let mut sources = Sources { out, access: &self.access, images: &self.images };
+            let offset = (address - start) as u32;
+            let place =
+                self.assemblies.compiled(&compiled.code, compiled.frame, offset, &mut sources);
+            ResolvedAddress { exit, program_code: compiled.program_code, ..place }
+        });
+        self.resolved.insert(address, place.clone());
+        Some(place)
+    }
+}
+
+fn end(code: &Code) -> u64 {
+    code.start.saturating_add(code.len.into())
+}
+
+fn overlap(one: &Library, other: &Library) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+fn jit_exit(code: &Code, address: u64) -> Option<Exit> {
+    let offset = (address - code.start) as u32;
+    let funclet = code.funclet_at(offset)?;
+    Some(Exit::Managed {
+        rule: Rule::parse(&funclet.unwind_info, offset - funclet.offset)?,
+        function: code.start..end(code),
+    })
+}
+
+/// Newer runtimes throw, allocate and raise events partly in managed code of their own.
+pub(crate) fn is_program_code(name: &str) -> bool {
+    const PLUMBING: [&str; 4] = [
+        "System.Runtime.EH.",
+        "System.Runtime.ExceptionServices.InternalCalls.",
+        "System.Diagnostics.Tracing.NativeRuntimeEventSource.",
+        "IL_STUB_",
+    ];
+    !PLUMBING.iter().any(|prefix| name.contains(prefix))
+}

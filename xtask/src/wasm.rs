@@ -1,0 +1,44 @@
+//! `cargo xtask wasm`: builds the query engine into the viewer's assets.
+
+use crate::programs::{Run, cargo};
+use crate::sysroot;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+pub fn asset() -> PathBuf {
+    crate::root().join("crates/viewer/assets/query.wasm")
+}
+
+pub fn run() -> Result<()> {
+    println!("{} bytes", std::fs::copy(build()?, asset())?);
+    Ok(())
+}
+
+pub fn build() -> Result<PathBuf> {
+    let mut flags = sysroot::remapping(crate::root());
+    if let Some(flag) = sysroot::flag_for(TARGET)? {
+        // The linker is in the toolchain's own sysroot.
+        let host = Command::new("rustc").args(["--print", "target-libdir"]).read()?;
+        let linker = Path::new(host.trim()).with_file_name("bin/rust-lld");
+        flags.extend([flag, format!("-Clinker={}", linker.display())]);
+    }
+    let folder = crate::root().join("target");
+    cargo()
+        .args([
+            "build",
+            "--package",
+            "flarewalk-query-wasm",
+            "--profile",
+            "wasm",
+            "--target",
+            TARGET,
+        ])
+        .arg("--target-dir")
+        .arg(&folder)
+        .env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS", flags.join(" "))
+        .run()?;
+    Ok(folder.join(TARGET).join("wasm/flarewalk_query_wasm.wasm"))
+}
