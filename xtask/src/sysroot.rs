@@ -42,7 +42,7 @@ fn build_sysroot(version: &str, target: &str, sysroot: &Path) -> Result<()> {
     micromamba(&source)?.args(["--no-deps", &format!("rust-src={version}")]).read()?;
     let library = source.join("lib/rustlib/src/rust/library");
     // The marks keep the library's own dependencies, such as `libc`, apart from a program's.
-    let flags = "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes --cap-lints=allow";
+    let flags = "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes --cap-lints=warn";
     let flags = [flags.into(), remapping(&source.join("lib/rustlib/src/rust")).join(" ")].join(" ");
     cargo()
         .args(["build", "--quiet", "--release", "--locked", "--package", "sysroot"])

@@ -2,11 +2,13 @@
 import type { Plot } from "../components/TimePlot";
 import { Facts } from "../components/Tooltip";
 import { count, threadName } from "../format";
-import { MAX_SEAM_US } from "../offline/chart";
 import type { Theme } from "../palette";
 import { useApp, useProfile } from "../state/context";
 import type { Range } from "../state/route";
 import type { Lane, Lanes } from "../wire";
+
+/** A sample's time is only about right, so a gap up to this long goes to the sample after it. */
+const MAX_SEAM_US = 250_000;
 
 export const LANE = 30;
 const BAND = 17;
