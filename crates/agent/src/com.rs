@@ -3,8 +3,12 @@
 //! Both objects are static, so reference counts mean nothing. A callback's place in the table is
 //! counted from `corprof.idl`.
 
-use crate::lifecycle::{self, Slot};
-use crate::{allocations, callbacks, calls, code, events, modules, patterns, threads};
+use crate::code::modules;
+use crate::events::callbacks;
+use crate::modes::{allocations, calls, patterns};
+use crate::runtime::{self, Slot};
+use crate::session::{self, lifecycle};
+use crate::{code, events, threads};
 use flarewalk_clr::hresult::{FAIL, HResult, NO_INTERFACE, OK};
 use flarewalk_clr::profiling::{
     Class, Function, Guid, Info, Interface, Module, Object, Provider, Thread,
@@ -50,7 +54,7 @@ pub unsafe extern "system" fn DllGetClassObject(class: &Guid, _: &Guid, out: &mu
         NOTIFICATION_PROFILER_ID => Some(Slot::Notification),
         _ => None,
     };
-    answer(slot.is_some_and(lifecycle::accept), (&raw const FACTORY).cast(), out)
+    answer(slot.is_some_and(runtime::accept), (&raw const FACTORY).cast(), out)
 }
 
 fn answer(known: bool, object: This, out: &mut This) -> HResult {
@@ -133,7 +137,11 @@ callback_table! {
             modules::loaded(module);
         }
     }
-    15 module_unloading(module: Module) { modules::unloading(module) }
+    15 module_unloading(module: Module) {
+        modules::unloading(module);
+        allocations::module_unloading();
+        patterns::module_unloading(module)
+    }
     23 compiling(function: Function) {
         patterns::compiling(function);
         callbacks::compiling(function)
@@ -183,9 +191,10 @@ callback_table! {
     }
     95 event_delivered(provider: Provider, id: u32, _version: u32, _metadata_len: u32, _metadata: This, len: u32, payload: *const u8) {
         // SAFETY: the runtime passes the payload with its length.
-        events::delivered(provider, id, unsafe { items(payload, len) })
+        let payload = unsafe { items(payload, len) };
+        events::delivered(provider, id, payload, || session::current().iter().for_each(|session| session.exiting()))
     }
     97 load_as_notification_only(answer: &mut i32) {
-        *answer = (lifecycle::slot() == Slot::Notification).into();
+        *answer = (runtime::slot() == Slot::Notification).into();
     }
 }

@@ -1,7 +1,8 @@
 //! The library that Flarewalk loads into a .NET process.
 //!
-//! It copies what the runtime and the kernel tell it into the ring, and leaves understanding to
-//! the collector. Invariants:
+//! It copies raw stacks and events into the ring; the collector unwinds and names them. From the
+//! bottom up, its parts are `arch`, `os`, `output`, `runtime`, `code`, `threads`, `modes`, `events`,
+//! `session` and `com`, and none uses a later one. Invariants:
 //!
 //! - No panic crosses into the runtime: `com` catches them.
 //! - The agent's own threads call the runtime only through [`runtime::with`], which ends at `Shutdown`.
@@ -11,27 +12,15 @@
 
 #![allow(unsafe_code)]
 
-mod allocations;
-mod awaits;
-mod callbacks;
-mod calls;
+mod arch;
 mod code;
 mod com;
-mod counters;
 mod events;
-mod heap;
-mod lifecycle;
-mod modules;
+mod modes;
 mod os;
 mod output;
-mod patterns;
-mod providers;
 mod runtime;
 mod session;
-mod statics;
-mod subscription;
-mod survivors;
-mod thread_names;
 mod threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,8 +1,10 @@
 //! Writes messages into the ring, with a stack where one is wanted.
 
-use crate::os;
+pub use crate::os::{send, send_about};
+
+use crate::{arch, os};
 use flarewalk_protocol::{Message, encode};
-use flarewalk_ring::os::{current_thread, now_ns};
+use flarewalk_ring::os::now_ns;
 use flarewalk_ring::{Capture, Loss, Ring, Slot};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -22,30 +24,13 @@ pub enum IfFull {
     Wait,
 }
 
-/// Sends a message about this thread, or about the whole process.
-pub fn send(message: &Message) {
-    send_about(current_thread(), message);
-}
-
-pub fn send_about(thread: u32, message: &Message) {
-    let Some(ring) = os::ring() else { return };
-    let bytes = encode(message);
-    match ring.claim(bytes.len(), ring.capacity()) {
-        Some(mut slot) => {
-            slot.bytes()[..bytes.len()].copy_from_slice(&bytes);
-            slot.commit(thread, now_ns(), bytes.len(), 0);
-        }
-        None => ring.count_loss(Loss::Description),
-    }
-}
-
 /// Sends a message with the stack of the calling thread.
 #[inline(never)]
 pub fn send_with_stack(message: &Message, if_full: IfFull) {
     let Some(ring) = os::ring() else { return };
     let time_ns = now_ns();
     let bytes = encode(message);
-    let capture = os::capture_here();
+    let capture = arch::capture_here();
     let stack = os::OwnStack::above(&capture).within(ring.capacity() / 4);
     let len = bytes.len() + Capture::BYTES + stack.len();
     let slot = match if_full {

@@ -42,3 +42,27 @@ pub fn close_if(last: impl FnOnce(Info) -> bool) -> bool {
     }
     close
 }
+
+/// A runtime has one main profiler, and room for many that only listen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Slot {
+    Main,
+    Notification,
+}
+
+static SLOT: std::sync::Mutex<Option<Slot>> = std::sync::Mutex::new(None);
+
+/// Whether to load into a slot. The environment names the agent for both, as a start script may
+/// give either to another profiler. The runtime offers the main one first.
+pub fn accept(slot: Slot) -> bool {
+    let mut taken = crate::lock(&SLOT);
+    let accepted = slot == Slot::Main || taken.is_none();
+    if accepted {
+        *taken = Some(slot);
+    }
+    accepted
+}
+
+pub fn slot() -> Slot {
+    crate::lock(&SLOT).unwrap_or(Slot::Main)
+}

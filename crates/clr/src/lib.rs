@@ -10,6 +10,6 @@ pub mod image;
 pub mod metadata;
 pub mod names;
 pub mod profiling;
-pub mod signature;
-pub mod spelling;
 pub mod task_events;
+
+pub use names::{signature, spelling};

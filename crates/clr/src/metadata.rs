@@ -40,6 +40,9 @@ enum Column {
 }
 use Column::{Blob, Guid, Row, Text};
 
+/// Types nested deeper than this are cut off. Real ones stay far below it.
+pub(crate) const MAX_DEPTH: usize = 64;
+
 const U16: Column = Column::Fixed(2);
 const U32: Column = Column::Fixed(4);
 const UNUSED: usize = 0x3F;
@@ -334,7 +337,7 @@ impl Metadata {
         let (table, mut row) = split_token(token);
         matches!(table, table::TYPE_DEF | table::TYPE_REF).then_some(())?;
         let mut path = Vec::new();
-        while path.len() < crate::spelling::MAX_DEPTH {
+        while path.len() < MAX_DEPTH {
             let (name, namespace) = (self.text(table, row, 1)?, self.text(table, row, 2)?);
             path.insert(
                 0,

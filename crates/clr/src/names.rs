@@ -1,11 +1,13 @@
 //! Names of loaded types and methods, as C# writes them.
 
+pub mod signature;
+pub mod spelling;
 pub(crate) mod written;
 
+use crate::metadata::MAX_DEPTH;
 use crate::metadata::{Metadata, split_token, table, token};
-use crate::signature::{Generics, SignatureReader};
-use crate::spelling::{self, MAX_DEPTH};
 use serde::{Deserialize, Serialize};
+use signature::{Generics, SignatureReader};
 
 /// What the runtime puts in place of a type argument when one body of code serves many.
 pub const SHARED: &str = "System.__Canon";

@@ -8,8 +8,8 @@
 #![allow(unsafe_code)]
 
 use crate::hresult::{self, HResult};
+use crate::metadata::MAX_DEPTH;
 use crate::names::{MethodId, TypeId, TypePart};
-use crate::spelling::MAX_DEPTH;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 

@@ -4,7 +4,7 @@ use crate::engine::Engine;
 use crate::engines::clr::Agents;
 use crate::engines::native;
 use crate::os::{self, Process, Signals};
-use crate::{Allocations, Options, Problem, checks, environment};
+use crate::{Allocations, Options, Problem, environment, runtime};
 use flarewalk_clr::{diagnostics, hresult};
 use flarewalk_protocol::{Channel, Listener, PROFILER_ID};
 use std::io;
@@ -31,7 +31,7 @@ pub(crate) fn start(
     } else if options.ptrace || !process.is_dotnet() {
         return native::attach(process, options);
     }
-    checks::agent_fits(process)?;
+    runtime::agent_fits(process)?;
     Ok(Box::new(Agents::connected(connect(process, options.agent, signals)?, options)))
 }
 
@@ -64,7 +64,7 @@ fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel
         } else if now.is_recorded() {
             (Problem::AlreadyRecorded(pid), BUSY_PATIENCE)
         } else {
-            let attempt = checks::diagnostics_socket(&now).and_then(|mut socket| {
+            let attempt = runtime::diagnostics_socket(&now).and_then(|mut socket| {
                 let library = now.share_library(agent)?;
                 diagnostics::attach_profiler(&mut socket, PROFILER_ID, &library).map_err(|error| {
                     refused(format!("its runtime did not answer ({error}); try again"))

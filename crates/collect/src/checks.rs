@@ -1,6 +1,7 @@
 //! What recording needs. `record` and `doctor` run the same checks, and so say the same words.
 
-use crate::os::{self, Process, RuntimeStream};
+use crate::os::{self, Process};
+use crate::runtime::{agent_fits, diagnostics_socket, profilers_allowed};
 use crate::{Problem, unpack};
 
 pub use crate::problem::Check;
@@ -74,39 +75,4 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
     }
     checks.extend(os::agent_limits(pid));
     checks
-}
-
-fn switched_off(names: &[&str], variable: impl Fn(&str) -> Option<String>) -> Result<(), Problem> {
-    let mut names =
-        names.iter().flat_map(|name| [format!("DOTNET_{name}"), format!("COMPlus_{name}")]);
-    names
-        .find(|name| variable(name).is_some_and(|value| value == "0"))
-        .map_or(Ok(()), |name| Err(Problem::DiagnosticsOff(name)))
-}
-
-pub(crate) fn profilers_allowed(variable: impl Fn(&str) -> Option<String>) -> Result<(), Problem> {
-    switched_off(&["EnableDiagnostics", "EnableDiagnostics_Profiler"], variable)
-}
-
-pub(crate) fn agent_fits(process: &Process) -> Result<(), Problem> {
-    process.obstacle().map_or(Ok(()), Err)?;
-    let too_old = |version: &String| {
-        version
-            .split('.')
-            .next()
-            .and_then(|major| major.parse().ok())
-            .is_some_and(|major: u32| major < 8)
-    };
-    process
-        .runtime_version()
-        .filter(too_old)
-        .map_or(Ok(()), |version| Err(Problem::RuntimeTooOld(version)))
-}
-
-pub(crate) fn diagnostics_socket(process: &Process) -> Result<RuntimeStream, Problem> {
-    profilers_allowed(|name| process.variable(name))?;
-    switched_off(&["EnableDiagnostics_IPC"], |name| process.variable(name))?;
-    process
-        .connect_to_runtime()
-        .ok_or_else(|| Problem::NoDiagnosticsSocket(process.pid, process.diagnostics_folder()))
 }

@@ -4,7 +4,7 @@ use crate::engine::Engine;
 use crate::engines::clr::Agents;
 use crate::engines::native;
 use crate::os::{self, Heard, Signals};
-use crate::{Options, Problem, checks, environment, unpack};
+use crate::{Options, Problem, environment, runtime, unpack};
 use flarewalk_protocol::Listener;
 use std::ffi::OsString;
 use std::io;
@@ -17,7 +17,7 @@ pub struct Launched {
     child: Child,
     signals: Signals,
     exit_code: Option<i32>,
-    /// A signal that waits until the recording has had its last look at the heap.
+    /// A signal that waits until the recording has had its last poll of the heap.
     held: Option<Heard>,
 }
 
@@ -64,7 +64,7 @@ fn spawn(words: &[OsString], prepare: impl FnOnce(&mut Command)) -> Result<Launc
 }
 
 pub(crate) fn why_no_agent() -> Problem {
-    checks::profilers_allowed(|name| std::env::var(name).ok())
+    runtime::profilers_allowed(|name| std::env::var(name).ok())
         .err()
         .unwrap_or(Problem::AgentDidNotLoad)
 }

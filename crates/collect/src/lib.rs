@@ -3,6 +3,8 @@
 //! One thread polls each engine, whose entries a processor turns into records, and hands segments to
 //! a [`Sink`]. Whatever comes from a target is untrusted: the collector may run as root beside it.
 
+#[cfg(target_os = "linux")]
+mod arch;
 mod attach;
 pub mod checks;
 mod engine;
@@ -14,6 +16,7 @@ mod os;
 mod problem;
 mod profilers;
 mod recorder;
+mod runtime;
 mod sink;
 
 pub use engines::eventpipe;

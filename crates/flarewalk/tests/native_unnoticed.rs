@@ -62,7 +62,7 @@ fn a_request_to_end_arrives_once_whether_it_is_sent_to_the_profiler_or_the_group
         recorder.ask("work");
         let whom = nix::unistd::Pid::from_raw(sign * recorder.pid() as i32);
         nix::sys::signal::kill(whom, Signal::SIGTERM).unwrap();
-        (0..3).for_each(|_| _ = recorder.ask("work"));
+        (0..3).for_each(|_| recorder.ask("work"));
         let counts = recorder.finish().success().stdout;
         assert!(counts.contains("ends=1") && !counts.contains("ends=2"), "{counts}");
     }

@@ -96,7 +96,7 @@ pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: the caller vouches for the handle.
     let result = next.map_or(-1, |next| unsafe { next(handle) });
     modules::forget();
-    SEEN.clear();
+    SEEN.clear(linux_x64::zero_pages);
     result
 }
 

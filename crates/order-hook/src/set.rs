@@ -1,6 +1,5 @@
 //! Lock-free sets of non-zero words.
 
-use crate::linux_x64;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const LONGEST_PROBE: usize = 4096;
@@ -33,8 +32,9 @@ impl Seen {
         probe(&self.0, (address >> Self::SHIFT) as usize, address, flags)
     }
 
-    pub fn clear(&self) {
-        if !linux_x64::zero_pages(&self.0) {
+    /// `zero_pages` has the kernel do it, if that can.
+    pub fn clear(&self, zero_pages: fn(&[AtomicU64]) -> bool) {
+        if !zero_pages(&self.0) {
             self.0.iter().for_each(|slot| slot.store(0, Relaxed));
         }
     }

@@ -4,7 +4,7 @@
 //! rest of its life it was blocked. Samples decide only *where* each of those three goes:
 //!
 //! - A running sample gets the CPU time since the last one, and the wait for a core with it.
-//! - A look that finds the thread blocked gets the blocked time that is not yet paid out. If the
+//! - A poll that finds the thread blocked gets the blocked time that is not yet paid out. If the
 //!   look before found it blocked too, the two stacks share it.
 //!
 //! So wall time adds up to the thread's lifetime, and CPU time to its CPU clock.
@@ -13,7 +13,7 @@ use flarewalk_protocol::Clocks;
 use flarewalk_recording::{Builder, Carrier, Sample, StackId, ThreadId};
 use std::ops::RangeInclusive;
 
-/// Blocked time that no look has explained is taken for something else, such as a hypervisor's theft,
+/// Blocked time that no poll has explained is taken for something else, such as a hypervisor's theft,
 /// and goes to the running samples, once it is this many rounds' worth.
 const UNEXPLAINED_ROUNDS: u64 = 5;
 const ROUND_US: RangeInclusive<u64> = 10_000..=40_000;
@@ -43,7 +43,7 @@ pub(crate) struct Account {
     written_off: u64,
     queued_paid: u64,
     blocked_paid: u64,
-    /// Where the last look found the thread blocked.
+    /// Where the last poll found the thread blocked.
     blocked_on: Option<StackId>,
     last_blocked_on: Option<StackId>,
     last_ran_on: Option<StackId>,
@@ -117,7 +117,7 @@ impl Account {
         self.pay_running(out, time_us, self.cpu - self.cpu_paid, stack);
     }
 
-    /// A look at the thread. At `round_us`, the time of the round before, it was still as last seen.
+    /// A poll of the thread. At `round_us`, the time of the round before, it was still as last seen.
     pub fn polled(
         &mut self,
         out: &mut Builder,
@@ -154,7 +154,7 @@ impl Account {
         }
     }
 
-    /// If the thread was blocked at the last look, it still was at `time_us`.
+    /// If the thread was blocked at the last poll, it still was at `time_us`.
     pub fn stayed(&mut self, out: &mut Builder, time_us: u64) {
         if let Some(stack) = self.blocked_on {
             self.seen_us = self.seen_us.max(time_us);

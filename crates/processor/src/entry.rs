@@ -4,7 +4,7 @@ use flarewalk_clr::events::Event;
 use flarewalk_protocol::{Library, Message};
 use flarewalk_recording::{FrameId, StackId};
 use flarewalk_ring::Capture;
-use flarewalk_stacks::unwind::StackCopy;
+use flarewalk_stacks::arch::StackCopy;
 use std::ops::Range;
 
 pub struct Entry<'a> {

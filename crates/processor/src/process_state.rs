@@ -177,7 +177,7 @@ impl ProcessState {
         thread.has_managed_name |= managed;
     }
 
-    /// A look at a thread that has run since the last round.
+    /// A poll of a thread that has run since the last round.
     pub fn polled(
         &mut self,
         out: &mut Builder,
@@ -192,7 +192,7 @@ impl ProcessState {
         }
     }
 
-    /// Ends a round of looks. A blocked thread that it passed over is still blocked.
+    /// Ends a round of polls. A blocked thread that it passed over is still blocked.
     pub fn round(&mut self, time_us: u64) {
         self.round_us = time_us;
     }

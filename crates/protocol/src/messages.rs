@@ -57,14 +57,14 @@ pub enum Message<'a> {
     },
     /// The clocks are absent when the thread was found gone.
     ThreadEnded(Option<Clocks>),
-    /// A look at a thread that has run since the last one. If it is blocked, its stack is in the
+    /// A poll of a thread that has run since the last one. If it is blocked, its stack is in the
     /// capture. The safepoint engine gives return addresses in `snapshot` instead, leaf first.
     Observed {
         clocks: Clocks,
         blocked: bool,
         snapshot: Option<Vec<u64>>,
     },
-    /// Ends a round of looks. A blocked thread that the round did not mention is still blocked.
+    /// Ends a round of polls. A blocked thread that the round did not mention is still blocked.
     Round,
     Reading {
         cpu_ns: u64,

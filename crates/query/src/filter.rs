@@ -44,6 +44,14 @@ impl Pattern {
 const KEPT: u8 = 1;
 const DROPPED: u8 = 2;
 
+/// Sums over the selected samples, which many queries need.
+pub(crate) struct SampleTotals {
+    /// CPU and wall time, by thread.
+    pub threads: Vec<[u64; 2]>,
+    /// All samples, the running ones and the broken ones.
+    pub counts: [u64; 3],
+}
+
 /// A recording seen through a [`Filter`].
 pub struct Selection<'a> {
     pub(crate) recording: &'a Recording,
@@ -55,7 +63,7 @@ pub struct Selection<'a> {
     stack_marks: Vec<u8>,
     type_marks: Vec<u8>,
     same_frames: OnceLock<Vec<StackId>>,
-    pub(crate) sample_totals: OnceLock<crate::scan::SampleTotals>,
+    pub(crate) sample_totals: OnceLock<SampleTotals>,
 }
 
 impl<'a> Selection<'a> {

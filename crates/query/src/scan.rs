@@ -1,18 +1,10 @@
 //! Goes through the samples of a range, on every core.
 
-use crate::filter::Selection;
+use crate::filter::{SampleTotals, Selection};
 use flarewalk_recording::{Block, FrameKind, Sample};
 
 /// A core is worth starting for this many blocks.
 const BLOCKS_PER_CORE: usize = 32;
-
-/// Sums over the selected samples, which many queries need.
-pub(crate) struct SampleTotals {
-    /// CPU and wall time, by thread.
-    pub threads: Vec<[u64; 2]>,
-    /// All samples, the running ones and the broken ones.
-    pub counts: [u64; 3],
-}
 
 impl<'a> Selection<'a> {
     /// The blocks that may have a sample of a selected thread in the range.

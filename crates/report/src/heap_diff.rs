@@ -1,6 +1,6 @@
 //! What `diff` prints about two heap snapshots.
 
-use super::diff::{change_json, relative, signed};
+use super::change::{change_json, relative, signed};
 use super::heap::{announce, partial_note};
 use super::text::{self, size};
 use flarewalk_query::{Change, HeapComparison, Pattern, Selection, Unit, compare_heaps};

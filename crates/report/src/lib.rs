@@ -1,6 +1,7 @@
 //! The views that `report` prints, as text or as JSON.
 
 mod args;
+mod change;
 mod diff;
 mod events;
 mod findings;

@@ -1,9 +1,8 @@
 //! A thread's registers, followed in the ring by a copy of its stack.
 
-/// Leaf functions and epilogues keep live data this far below the stack pointer.
-pub const RED_ZONE: u64 = 128;
+use crate::arch::{self, RED_ZONE, REGISTERS};
 
-const WORDS: usize = 20;
+const WORDS: usize = 4 + REGISTERS;
 const CODE_BYTES: usize = 32;
 
 /// What made the capture.
@@ -20,7 +19,7 @@ pub enum Source {
 pub struct Capture {
     pub pc: u64,
     /// The general registers, by DWARF number.
-    pub registers: [u64; 16],
+    pub registers: [u64; REGISTERS],
     /// One bit for each register that holds a value.
     pub known: u16,
     pub source: Source,
@@ -32,13 +31,11 @@ pub struct Capture {
 
 impl Capture {
     pub const BYTES: usize = WORDS * 8 + CODE_BYTES;
-    pub const FRAME_POINTER: usize = 6;
-    pub const STACK_POINTER: usize = 7;
 
     /// A capture that knows no other register.
     pub fn at(pc: u64, sp: u64) -> Self {
         let mut capture = Self { pc, ..Self::default() };
-        capture.set(Self::STACK_POINTER, sp);
+        capture.set(arch::STACK_POINTER, sp);
         capture
     }
 
@@ -48,13 +45,11 @@ impl Capture {
     }
 
     pub fn sp(&self) -> u64 {
-        self.registers[Self::STACK_POINTER]
+        self.registers[arch::STACK_POINTER]
     }
 
-    /// `syscall` leaves the address of the next instruction in rcx.
     pub fn follows_system_call(&self) -> bool {
-        const RCX: usize = 2;
-        self.registers[RCX] == self.pc
+        self.registers[arch::SYSTEM_CALL_RETURN] == self.pc
     }
 
     /// The address that the copy of the stack starts at.

@@ -7,6 +7,7 @@
 #![no_std]
 #![allow(unsafe_code)]
 
+pub mod arch;
 mod capture;
 #[cfg(target_os = "linux")]
 pub mod linux;
@@ -14,7 +15,8 @@ mod ring;
 #[cfg(windows)]
 pub mod windows;
 
-pub use capture::{Capture, RED_ZONE, Source};
+pub use arch::RED_ZONE;
+pub use capture::{Capture, Source};
 /// The module of the system that this is built for.
 #[cfg(target_os = "linux")]
 pub use linux as os;

@@ -1,18 +1,17 @@
-//! The sampling signal's handler on Linux x86-64, and the calls that it makes.
+//! The sampling signal's handler on Linux, and the calls that it makes.
 //!
 //! The handler copies registers and the live stack into the ring, and returns. It reads memory
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
-mod call_number;
 mod own_memory;
 mod restart;
 mod stack;
 
-pub use call_number::{Place, call_number};
 pub use own_memory::{Route, read_own_memory, set_route};
 pub use restart::{allow_restarts, on_stop_signal, prepare_restarts};
 pub use stack::{DESCRIPTOR_WORDS, find_stack, own_stack, stack_below, stack_bytes};
 
+use crate::arch::{FIRST_ARGUMENT, Interrupted};
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
@@ -66,14 +65,13 @@ fn current_process() -> libc::pid_t {
 impl Capture {
     /// Where a thread is blocked, from its `syscall` file in `/proc`. `None` if it is not.
     pub fn of_blocked(text: &str) -> Option<Self> {
-        const RDI: usize = 5;
         let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
         let mut last = text.trim_end().rsplit(' ').map(hex);
         let (pc, sp) = (last.next()??, last.next()??);
         let mut capture = Self::at(pc, sp);
         // `vfork` keeps its return address in the register of a call's first argument.
         if let Some(first) = last.nth(5).flatten() {
-            capture.set(RDI, first);
+            capture.set(FIRST_ARGUMENT, first);
         }
         (sp != 0).then_some(capture)
     }
@@ -102,24 +100,19 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
             1.. => Source::PerfEvent,
             _ => return,
         };
-        sample(source, &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs);
+        sample(source, &Interrupted::of(context));
         *libc::__errno_location() = errno;
     }
 }
 
-fn sample(source: Source, saved: &[libc::greg_t; 23]) {
-    use libc::*;
-    const BY_DWARF_NUMBER: [c_int; 16] = [
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
-        REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
-    ];
+fn sample(source: Source, saved: &Interrupted) {
     let Some(ring) = ring() else { return };
     let mut capture = Capture {
-        pc: saved[REG_RIP as usize] as u64,
-        registers: BY_DWARF_NUMBER.map(|register| saved[register as usize] as u64),
+        pc: saved.place().pc,
+        registers: saved.registers(),
         known: u16::MAX,
         source,
-        cpu_ns: clock_ns(CLOCK_THREAD_CPUTIME_ID).unwrap_or(0),
+        cpu_ns: clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0),
         code: Default::default(),
     };
     read_own_memory(capture.pc, &mut capture.code);

@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-use flarewalk_ring::linux::{Place, call_number};
+use flarewalk_ring::arch::{Place, call_number};
 
 const SP: usize = 512;
 const BP: usize = 640;

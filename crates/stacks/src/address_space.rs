@@ -1,15 +1,15 @@
 //! The code of one process as it is now, and what is known of each address in it.
 
 use crate::access::{Access, Memory, file_reader};
-use crate::libraries::{ImageCache, Mapped, SharedBinary};
-use crate::managed::{Assemblies, ShortName, complete};
+use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule};
+use crate::image_cache::ImageCache;
+use crate::libraries::Mapped;
+use crate::managed::{Assemblies, complete};
+use crate::resolved::{Exit, ResolvedAddress, Site, is_program_code};
 use crate::sources::Sources;
-use crate::unwind_codes::{EPILOGUE_BYTES, Rule};
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
-use flarewalk_recording::{
-    Builder, Carrier, FrameId, FrameKind, LocationId, ModuleId, Table, TextId,
-};
+use flarewalk_recording::{Builder, Carrier, FrameId, FrameKind, ModuleId, Table, TextId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -18,61 +18,6 @@ use std::rc::Rc;
 
 /// Asks a live process for JIT code that is older than the recording.
 pub type Locator = Box<dyn Fn(u64) -> Option<Code>>;
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// How to leave the frame at an address.
-#[derive(Default)]
-pub(crate) enum Exit {
-    Native {
-        binary: SharedBinary,
-        address: u64,
-    },
-    Managed {
-        rule: Rule,
-        function: Range<u64>,
-    },
-    /// There is no unwind data.
-    #[default]
-    Unknown,
-}
-
-/// A function, and the line that it is at.
-#[derive(Clone, Copy)]
-pub(crate) struct Site {
-    pub frame: FrameId,
-    pub location: Option<LocationId>,
-}
-
-impl Site {
-    pub fn bare(frame: FrameId) -> Self {
-        Self { frame, location: None }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct ResolvedAddress {
-    /// The function, then those inlined into it.
-    pub sites: Vec<Site>,
-    pub exit: Exit,
-    /// It is managed code, and not part of how the runtime raises an event.
-    pub program_code: bool,
-    /// Of a managed method.
-    pub short_name: Option<ShortName>,
-    /// The callees that not all of `sites` are callers of, each with how many are.
-    pub outer_calls: Vec<(ShortName, usize)>,
-}
-
-impl ResolvedAddress {
-    /// The sites that are on the stack while this place calls `callee`.
-    pub fn sites_above(&self, callee: Option<&ResolvedAddress>) -> &[Site] {
-        let name = callee.and_then(|callee| callee.short_name);
-        let outer = self.outer_calls.iter().find(|(called, _)| Some(*called) == name);
-        outer.and_then(|&(_, depth)| self.sites.get(..depth)).unwrap_or(&self.sites)
-    }
-}
 
 struct Compiled {
     code: Code,
@@ -402,15 +347,4 @@ fn jit_exit(code: &Code, address: u64) -> Option<Exit> {
         rule: Rule::parse(&funclet.unwind_info, offset - funclet.offset)?,
         function: code.start..end(code),
     })
-}
-
-/// Newer runtimes throw, allocate and raise events partly in managed code of their own.
-pub(crate) fn is_program_code(name: &str) -> bool {
-    const PLUMBING: [&str; 4] = [
-        "System.Runtime.EH.",
-        "System.Runtime.ExceptionServices.InternalCalls.",
-        "System.Diagnostics.Tracing.NativeRuntimeEventSource.",
-        "IL_STUB_",
-    ];
-    !PLUMBING.iter().any(|prefix| name.contains(prefix))
 }

@@ -1,70 +1,19 @@
 //! Opens the file behind a native library, once for all processes.
 
 use crate::access::{Access, recorded_path};
-use crate::address_space::{Exit, ResolvedAddress, Site, hex};
-use crate::elf::{Function, Line};
+use crate::binary::{Binary, Function, Line, SharedBinary};
+use crate::image_cache::ImageCache;
+use crate::resolved::{Exit, ResolvedAddress, Site, hex};
 use crate::sources::Sources;
-use crate::unwind::{Registers, StackCopy, Step};
 use flarewalk_protocol::Library;
 use flarewalk_recording::{
     Builder, Carrier, FileId, FrameKind, Location, LocationId, Module, ModuleId, Origin,
     SourceFile, Table,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
-
-/// A file of native code. Addresses are the file's own.
-pub(crate) trait Binary {
-    /// Unwinds one frame. For a return address, `address` is that of the byte before it.
-    fn step(
-        &mut self,
-        address: u64,
-        registers: &mut Registers,
-        stack: &StackCopy,
-        is_code: &dyn Fn(u64) -> bool,
-    ) -> Step;
-    /// The function at an address, then those inlined there. Empty if nothing names it.
-    fn functions(&mut self, address: u64) -> Vec<Function>;
-    fn function_start(&mut self, address: u64) -> Option<u64>;
-    fn file_facts(&self) -> Option<std::fs::Metadata>;
-    /// What the reader of the recording should know about the names.
-    fn complaint(&mut self) -> Option<String> {
-        None
-    }
-}
-
-pub(crate) type SharedBinary = Rc<RefCell<dyn Binary>>;
-
-/// The files that were opened, by build id. Reading their tables is the collector's largest cost.
-#[derive(Clone, Default)]
-pub struct ImageCache {
-    libraries: Rc<RefCell<FxHashMap<Vec<u8>, SharedBinary>>>,
-    notes: Rc<RefCell<FxHashSet<String>>>,
-    /// Whether the text of source files goes into the recording.
-    pub embed_source: bool,
-}
-
-impl ImageCache {
-    pub fn new(embed_source: bool) -> Self {
-        Self { embed_source, ..Self::default() }
-    }
-
-    /// Lets go of the files that no process has loaded, once there are many.
-    pub fn trim(&self) {
-        const KEPT: usize = 32;
-        let mut libraries = self.libraries.borrow_mut();
-        if libraries.values().filter(|binary| Rc::strong_count(binary) == 1).count() > KEPT {
-            libraries.retain(|_, binary| Rc::strong_count(binary) > 1);
-        }
-        self.notes.borrow_mut().clear();
-    }
-
-    pub(crate) fn is_news(&self, note: &str) -> bool {
-        self.notes.borrow_mut().insert(note.to_owned())
-    }
-}
 
 pub(crate) struct Mapped {
     pub library: Library,

@@ -1,7 +1,7 @@
 //! Enters source files into the recording, with their text if that is wanted.
 
 use crate::access::Access;
-use crate::libraries::ImageCache;
+use crate::image_cache::ImageCache;
 use crate::os;
 use flarewalk_recording::{Builder, ChecksumKind, FileId, SourceFile};
 use std::fs::{File, Metadata};

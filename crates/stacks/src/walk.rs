@@ -1,15 +1,15 @@
 //! Walks a copied stack from its leaf to its root, through managed and native frames alike.
 
-use crate::address_space::{AddressSpace, Exit, ResolvedAddress, Site};
-use crate::unwind::{Registers, StackCopy, Step};
-use crate::unwind_codes::leave_epilogue;
+use crate::address_space::AddressSpace;
+use crate::arch::frameless::{leave_by_frame_pointer, leave_stub};
+use crate::arch::unwind_codes::leave_epilogue;
+use crate::arch::{Registers, StackCopy, Step};
+use crate::resolved::{Exit, ResolvedAddress, Site};
 use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
 use std::rc::Rc;
 
 /// More frames than a whole default stack can hold.
 const MAX_FRAMES: usize = 1 << 20;
-/// A stub pushes at most this many words before it jumps on.
-const STUB_WORDS: u64 = 3;
 
 /// Where a walk starts.
 pub struct Start<'a> {
@@ -115,33 +115,6 @@ impl AddressSpace {
         let resolved: Vec<_> = addresses.iter().enumerate().map(place).collect();
         intern(out, None, &resolved)
     }
-}
-
-/// The runtime's stubs have no frame and make no call, so the return address is at the top.
-fn leave_stub(registers: &mut Registers, stack: &StackCopy, is_code: &dyn Fn(u64) -> bool) -> Step {
-    let mut words = (0..STUB_WORDS).map(|index| registers.sp.wrapping_add(8 * index));
-    let Some((place, pc)) =
-        words.find_map(|place| Some((place, stack.word(place).filter(|&word| is_code(word))?)))
-    else {
-        return Step::NoRule;
-    };
-    registers.return_to(pc, place + 8);
-    Step::Caller
-}
-
-/// To stop a thread, the runtime replaces a return address with the start of a function of its own,
-/// and keeps the real one to itself. The caller is lost, but rbp still leads past it,
-/// except on Windows, where frames form no chain.
-fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step {
-    let frame = registers.get(Registers::RBP).filter(|&frame| frame >= registers.sp && cfg!(unix));
-    let Some((frame, saved, pc)) =
-        frame.and_then(|frame| Some((frame, stack.word(frame)?, stack.word(frame + 8)?)))
-    else {
-        return Step::NoRule;
-    };
-    *registers = Registers::new(pc, frame + 16);
-    registers.set(Registers::RBP, Some(saved));
-    Step::Caller
 }
 
 fn remark(out: &mut Builder, name: &str) -> Rc<ResolvedAddress> {

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+mod messages;
 mod stack;
 #[cfg(windows)]
 mod windows;
@@ -11,11 +12,13 @@ use linux as system;
 #[cfg(windows)]
 use windows as system;
 
-pub use stack::{OwnStack, Returns, capture_here};
+pub use messages::{send, send_about};
+pub use stack::{OwnStack, Returns};
 pub use system::*;
 
-#[inline(always)]
-pub fn ticks() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() }
-}
+pub const OTHER_VERSION: &str = "it holds the agent of another version of Flarewalk; use that version, or restart the program, with new variables if `flarewalk env` gave them";
+/// Stopping every thread more often than this would leave the program no time to run.
+pub const MAX_ROUND_HZ: u32 = 1000;
+
+/// How much of the runtime's record of a thread, which its id points to, is searched for a field.
+pub const RECORD_WORDS: usize = 192;

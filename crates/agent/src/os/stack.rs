@@ -1,8 +1,8 @@
 //! The registers and the stack of the calling thread.
 
 use super::system;
+use crate::arch::{self, capture_here};
 use flarewalk_ring::{Capture, os};
-use std::arch::asm;
 use std::ffi::c_void;
 
 use std::marker::PhantomData;
@@ -10,19 +10,6 @@ use std::ops::Range;
 
 unsafe extern "C" {
     fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
-}
-
-/// Good only while the function that it is inlined into has not returned.
-#[inline(always)]
-pub fn capture_here() -> Capture {
-    let (pc, sp, frame_pointer): (u64, u64, u64);
-    // SAFETY: this only reads registers.
-    unsafe {
-        asm!("lea {}, [rip]", "mov {}, rsp", "mov {}, rbp", out(reg) pc, out(reg) sp, out(reg) frame_pointer, options(nomem, preserves_flags))
-    };
-    let mut capture = Capture::at(pc, sp);
-    capture.set(Capture::FRAME_POINTER, frame_pointer);
-    capture
 }
 
 /// Must stay on the thread that made it.
@@ -75,14 +62,14 @@ impl OwnStack {
     #[inline(always)]
     pub fn glance(&self, visit: impl FnMut(u64, u64)) {
         // SAFETY: the range is the one that it asks for.
-        unsafe { system::glance_at_frames(self.live(), visit) }
+        unsafe { arch::glance_at_frames(self.live(), visit) }
     }
 
     /// Visits the place and the value of each return address that the system's convention leads to.
     #[inline(always)]
     pub fn walk(&self, visit: impl FnMut(u64, u64)) {
         // SAFETY: the range is the one that it asks for.
-        unsafe { system::walk_frames(self.live(), visit) }
+        unsafe { arch::walk_frames(self.live(), visit) }
     }
 
     /// Those of `places` that are in the live stack from `sp` up, and hold their value.

@@ -1,7 +1,7 @@
 //! Has a runtime trace itself through EventPipe, which needs no profiler slot.
 
 use crate::os::{Process, RuntimeStream, Signals};
-use crate::{Problem, Progress, Sink, checks};
+use crate::{Problem, Progress, Sink, runtime};
 use flarewalk_clr::diagnostics::{command, text};
 use flarewalk_clr::events::{PROVIDER, keyword};
 use flarewalk_clr::hresult;
@@ -31,7 +31,7 @@ pub struct Trace {
 /// The sink gets progress and warnings, but no batches.
 pub fn trace(pid: u32, duration: Option<Duration>, sink: &mut dyn Sink) -> Result<Trace, Problem> {
     let (process, signals) = (Process::inspect(pid)?, Signals::listen()?);
-    let mut stream = checks::diagnostics_socket(&process)?;
+    let mut stream = runtime::diagnostics_socket(&process)?;
     let refused = |reason| Problem::Refused { pid, reason };
     let session = command(&mut stream, COLLECT_TRACING_2, &request())
         .map_err(|error| refused(format!("its runtime did not answer ({error}); try again")))?
@@ -81,13 +81,13 @@ fn request() -> Vec<u8> {
     const NETTRACE: u32 = 1;
     const VERBOSE: u32 = 5;
     const WITH_RUNDOWN: u8 = 1;
-    let runtime = keyword::GC
+    let keywords = keyword::GC
         | keyword::JIT
         | keyword::CONTENTION
         | keyword::EXCEPTION
         | keyword::WAIT_HANDLE
         | LOADER;
-    let providers = [(SAMPLER, 0), (PROVIDER, runtime)];
+    let providers = [(SAMPLER, 0), (PROVIDER, keywords)];
     let mut payload = [BUFFER_MB, NETTRACE].map(u32::to_le_bytes).concat();
     payload.push(WITH_RUNDOWN);
     payload.extend((providers.len() as u32).to_le_bytes());

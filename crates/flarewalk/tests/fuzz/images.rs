@@ -3,7 +3,7 @@
 use crate::harness::Parser;
 use crate::mutate;
 use flarewalk_recording::Builder;
-use flarewalk_stacks::unwind::{Registers, StackCopy};
+use flarewalk_stacks::arch::{Registers, StackCopy};
 use flarewalk_stacks::{AddressSpace, Leaf, Start};
 
 /// Where the image is loaded.

@@ -7,7 +7,7 @@ use crate::events::Site;
 use flarewalk_protocol::Clocks;
 use flarewalk_recording::{Builder, EMPTY_STACK, Engine, StackId};
 use flarewalk_ring::Source;
-use flarewalk_stacks::unwind::Registers;
+use flarewalk_stacks::arch::Registers;
 use flarewalk_stacks::{Leaf, Start};
 
 /// The kernel's slowest usual tick.

@@ -4,12 +4,12 @@
 //! have entered a call such as `poll` before the signal arrives, and the call then fails with
 //! `EINTR`. It had only just begun, so to make it again is as if the thread had come a little later.
 
-use super::{Place, call_number, current_process, now_ns, read_own_memory};
+use super::{current_process, now_ns, read_own_memory};
+use crate::arch::{Interrupted, call_number, chain_handler};
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
-use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RBP, REG_RCX, REG_RIP, REG_RSP};
 
 /// A signal is handled when its thread next runs, which can be after the stop has ended.
 const GRACE_NS: u64 = 5_000_000_000;
@@ -53,35 +53,21 @@ pub fn allow_restarts() {
 /// Only for the kernel to call, after [`prepare_restarts`] was given an `SA_SIGINFO` handler.
 #[unsafe(naked)]
 pub unsafe extern "C" fn on_stop_signal(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
-    core::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rdi; .cfi_adjust_cfa_offset 8",
-        "push rsi; .cfi_adjust_cfa_offset 8",
-        "push rdx; .cfi_adjust_cfa_offset 8",
-        "call {mend}",
-        "pop rdx; .cfi_adjust_cfa_offset -8",
-        "pop rsi; .cfi_adjust_cfa_offset -8",
-        "pop rdi; .cfi_adjust_cfa_offset -8",
-        "jmp rax",
-        ".cfi_endproc",
-        mend = sym mend,
-    )
+    chain_handler!(restart)
 }
 
 /// Returns the handler to go on to.
-unsafe extern "C" fn mend(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) -> usize {
+unsafe extern "C" fn restart(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) -> usize {
     let next = RUNTIME_HANDLER.load(Acquire);
     // SAFETY: the kernel passes valid pointers, and `errno` is this thread's own.
     unsafe {
-        let saved = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
+        let saved = &mut Interrupted::of(context);
         let errno = *libc::__errno_location();
         if (*info).si_code == libc::SI_TKILL
             && let Some(number) = broken_call(saved)
             && (*info).si_pid() == current_process()
         {
-            // Back to the `syscall` instruction, with the arguments still in their registers.
-            saved[REG_RIP as usize] -= 2;
-            saved[REG_RAX as usize] = number;
+            saved.repeat_call(number);
         }
         *libc::__errno_location() = errno;
     }
@@ -89,12 +75,9 @@ unsafe extern "C" fn mend(_: c_int, info: *mut libc::siginfo_t, context: *mut c_
 }
 
 /// The number of the call that has just failed with `EINTR`, if it is to be made again.
-fn broken_call(saved: &[libc::greg_t; 23]) -> Option<i64> {
-    let register = |name: c_int| saved[name as usize].cast_unsigned();
-    let at = Place { pc: register(REG_RIP), sp: register(REG_RSP), bp: register(REG_RBP) };
-    // `syscall` leaves its return address in `rcx`.
-    let broken = saved[REG_RAX as usize] == -i64::from(libc::EINTR)
-        && register(REG_RCX) == at.pc
+fn broken_call(saved: &Interrupted) -> Option<i64> {
+    let (at, (result, arguments)) = (saved.place(), saved.returned()?);
+    let broken = result == -i64::from(libc::EINTR)
         && now_ns() < UNTIL_NS.load(Acquire)
         && GLIBC
             .iter()
@@ -103,9 +86,9 @@ fn broken_call(saved: &[libc::greg_t; 23]) -> Option<i64> {
     let number = call_number(at, |address, out| read_own_memory(address, out) == out.len())?.into();
     let repeatable = match number {
         // A call with a signal mask waits for signals. One could be handled now, and so be missed.
-        libc::SYS_ppoll => register(REG_R10) == 0,
-        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => register(REG_R8) == 0,
-        libc::SYS_pselect6 => register(REG_R9) == 0,
+        libc::SYS_ppoll => arguments[3] == 0,
+        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => arguments[4] == 0,
+        libc::SYS_pselect6 => arguments[5] == 0,
         _ => REPEATABLE.contains(&number),
     };
     repeatable.then_some(number)

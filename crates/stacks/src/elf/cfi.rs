@@ -2,7 +2,7 @@
 
 use super::image::{Image, Reader, reader};
 use super::rule::Rule;
-use crate::unwind::Registers;
+use crate::arch::Registers;
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, ParsedEhFrameHdr,
     UnwindContext, UnwindSection,
@@ -119,7 +119,7 @@ impl<S: UnwindSection<Reader>> Table<S> {
         let mut rows = fde.rows(&self.section, &self.bases, &mut context).ok()?;
         while let Some(row) = rows.next_row().ok()? {
             if let CfaRule::RegisterAndOffset { register, .. } = row.cfa()
-                && register.0 == u16::from(Registers::RBP)
+                && register.0 == u16::from(Registers::FP)
             {
                 let code = fde.initial_address()..fde.end_address();
                 return Some(FramePointerFunction { code, framed_from: row.start_address() });

@@ -1,9 +1,9 @@
 //! Inlined frames and lines from DWARF.
 
 use super::debug_file;
-use super::demangle::demangle;
 use super::image::{Image, Reader, reader};
-use super::{Function, Line};
+use crate::binary::{Function, Line};
+use crate::demangle::demangle;
 use flarewalk_recording::ChecksumKind;
 use gimli::SectionId;
 use std::convert::Infallible;

@@ -5,10 +5,10 @@
 //! so the return address is sought from there upward.
 
 use super::cfi::FramePointerFunction;
-use super::image::{Image, PAGE};
+use super::image::Image;
 use super::rule::Compact;
-use crate::unwind::StackCopy;
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use crate::arch::StackCopy;
+use crate::arch::instructions::{LONGEST_CALL, calls_ending_at, frame_varies, prologue_size};
 
 const LONGEST_FUNCTION: u64 = 1 << 20;
 
@@ -36,13 +36,12 @@ impl FrameSize {
     pub fn measure(image: &Image, function: &FramePointerFunction) -> Self {
         let length = function.code.end.saturating_sub(function.framed_from).min(LONGEST_FUNCTION);
         let code = image.loaded(function.framed_from, length).unwrap_or_default();
-        let instructions = || Decoder::new(64, &code, DecoderOptions::NONE).into_iter();
         // The cold part of a split function is entered with its frame already built.
         let cold = function.framed_from == function.code.start;
         Self {
             function: function.code.start,
-            least: if cold { 0 } else { prologue_size(instructions()) },
-            varies: cold || instructions().any(|instruction| grows_freely(&instruction)),
+            least: if cold { 0 } else { prologue_size(&code) },
+            varies: cold || frame_varies(&code),
         }
     }
 
@@ -86,75 +85,22 @@ impl FrameSize {
 
     /// `None` if no call ends at `address`.
     fn evidence(&self, image: &Image, address: u64) -> Option<Evidence> {
-        const LONGEST_CALL: usize = 8;
         if image.segment(address).is_none() {
             return Some(Evidence::Possible);
         }
         let code = image.loaded(address.checked_sub(LONGEST_CALL as u64)?, LONGEST_CALL as u64)?;
-        let calls = (2..=code.len()).filter_map(|length| {
-            let (bytes, ip) = (&code[code.len() - length..], address - length as u64);
-            let call = Decoder::with_ip(64, bytes, ip, DecoderOptions::NONE).decode();
-            (call.mnemonic() == Mnemonic::Call && call.len() == length).then_some(call)
-        });
         let plt = |target: u64| {
             let sections = [".plt", ".plt.sec", ".plt.got"].into_iter();
             sections
                 .filter_map(|name| image.section(name))
                 .any(|s| target.wrapping_sub(s.address) < s.size)
         };
-        calls
-            .map(|call| match call.near_branch_target() {
+        calls_ending_at(&code, address)
+            .map(|target| match target {
                 target if target == self.function => Evidence::CallsThis,
                 target if target == 0 || plt(target) => Evidence::Possible,
                 _ => Evidence::CallsOther,
             })
             .max()
     }
-}
-
-/// Adds up the pushes and the reservation that follow `mov rbp, rsp`.
-fn prologue_size(instructions: impl Iterator<Item = Instruction>) -> u64 {
-    use Register::{R12, R13, R14, R15, RBX};
-    let mut size = 0;
-    let mut unsaved = vec![RBX, R12, R13, R14, R15];
-    for instruction in instructions {
-        let register = instruction.op0_register();
-        match (instruction.mnemonic(), reservation(&instruction)) {
-            (Mnemonic::Push, _) if unsaved.contains(&register) => {
-                unsaved.retain(|&other| other != register);
-                size += 8;
-            }
-            // A big frame is reserved a page at a time, to touch the guard page.
-            (_, Some(PAGE)) => size += PAGE,
-            (_, Some(bytes)) => return size + bytes,
-            (Mnemonic::Push | Mnemonic::Call | Mnemonic::Ret, _) => break,
-            _ if instruction.op0_kind() == OpKind::NearBranch64 => break,
-            _ => {}
-        }
-    }
-    size
-}
-
-/// The constant that an instruction takes off rsp.
-fn reservation(instruction: &Instruction) -> Option<u64> {
-    if instruction.op0_register() != Register::RSP {
-        return None;
-    }
-    let constant = instruction.try_immediate(1).ok()? as i64;
-    match instruction.mnemonic() {
-        Mnemonic::Sub => constant.try_into().ok(),
-        // 128 fits a signed byte only as -128.
-        Mnemonic::Add => (-constant).try_into().ok(),
-        _ => None,
-    }
-}
-
-fn grows_freely(instruction: &Instruction) -> bool {
-    instruction.op0_register() == Register::RSP
-        && match instruction.mnemonic() {
-            Mnemonic::Sub => reservation(instruction).is_none_or(|bytes| bytes == PAGE),
-            Mnemonic::Mov => instruction.op1_register() != Register::RBP,
-            Mnemonic::And => true,
-            _ => false,
-        }
 }

@@ -7,7 +7,6 @@
 mod bare;
 mod cfi;
 mod debug_file;
-mod demangle;
 mod dwarf;
 mod frame_size;
 mod image;
@@ -16,14 +15,11 @@ mod symbols;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
-use crate::hijack::ELF_PROLOGUE;
-use crate::libraries::Binary;
-use crate::unwind::{Registers, StackCopy, Step};
+use crate::arch::hijack::ELF_PROLOGUE;
+use crate::arch::{Registers, StackCopy, Step};
+use crate::binary::{Binary, Function};
 use cfi::Cfi;
-#[cfg(windows)]
-pub(crate) use demangle::demangle;
 pub(crate) use dwarf::Dwarf;
-use flarewalk_recording::ChecksumKind;
 use frame_size::FrameSize;
 use image::{Image, PAGE, Source};
 use rule::Rule;
@@ -39,36 +35,6 @@ pub enum ElfError {
     Malformed(#[from] object::Error),
     #[error("an ELF file for another processor than x86-64")]
     OtherMachine,
-}
-
-/// A function, and where in its source an address is.
-pub(crate) struct Function {
-    pub name: String,
-    pub line: Option<Line>,
-}
-
-impl Function {
-    pub fn named(name: String) -> Self {
-        Self { name, line: None }
-    }
-
-    /// Prefers a symbol's name. DWARF has only the last part of a C++ static function's, glibc's
-    /// inner aliases, and no name for assembly code.
-    pub fn name_outermost(functions: &mut Vec<Self>, symbol: Option<String>) {
-        match (functions.first_mut(), symbol) {
-            (Some(outermost), Some(symbol)) => outermost.name = symbol,
-            (None, Some(symbol)) => functions.push(Self::named(symbol)),
-            (_, None) => {}
-        }
-        functions.retain(|function| !function.name.is_empty());
-    }
-}
-
-pub(crate) struct Line {
-    pub path: String,
-    pub number: u32,
-    /// Of the file, if the compiler noted one.
-    pub checksum: Option<(ChecksumKind, Vec<u8>)>,
 }
 
 pub struct Elf {

@@ -3,7 +3,7 @@
 //! The CFA, or canonical frame address, is the caller's stack pointer.
 
 use super::image::Reader;
-use crate::unwind::{Registers, StackCopy, Step};
+use crate::arch::{Registers, StackCopy, Step};
 use gimli::{
     CfaRule, EvaluationResult, Expression, Location, RegisterRule, UnwindSection, UnwindTableRow,
     Value, X86_64,
@@ -45,7 +45,7 @@ enum Source {
 impl Rule {
     /// A frame of `size` bytes, counting the return address, that has saved nothing.
     pub fn fixed(size: i32) -> Self {
-        Self::Compact(Compact { base: Registers::RSP, offset: size, saved: [0; 6] })
+        Self::Compact(Compact { base: Registers::SP, offset: size, saved: [0; 6] })
     }
 
     /// The frame that the kernel pushes for a signal handler, with sp at its `ucontext_t`.
@@ -53,7 +53,7 @@ impl Rule {
         const FIRST_REGISTER: i64 = 40;
         const ORDER: [u8; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
         let slot = |index: i64| {
-            Source::At(Box::new(Source::Register(Registers::RSP, FIRST_REGISTER + 8 * index)))
+            Source::At(Box::new(Source::Register(Registers::SP, FIRST_REGISTER + 8 * index)))
         };
         let registers = ORDER.into_iter().zip(0..).map(|(number, at)| (number, slot(at))).collect();
         Self::General(Box::new(General { cfa: slot(15), registers, signal: true }))
@@ -100,8 +100,8 @@ impl Rule {
     #[inline]
     pub fn lacking_rbp(&self, registers: &Registers) -> Option<Compact> {
         match self {
-            Self::Compact(rule) if rule.base == Registers::RBP => {
-                registers.get(Registers::RBP).is_none().then_some(*rule)
+            Self::Compact(rule) if rule.base == Registers::FP => {
+                registers.get(Registers::FP).is_none().then_some(*rule)
             }
             _ => None,
         }
@@ -147,7 +147,7 @@ impl Compact {
     }
 
     pub fn counts_from_sp(&self) -> bool {
-        self.base == Registers::RSP
+        self.base == Registers::SP
     }
 
     /// The same frame, with its CFA and its return address one word lower.
@@ -191,10 +191,8 @@ impl General {
         caller.return_to(0, cfa);
         for (register, source) in &self.registers {
             let value = source.value(Some(cfa), registers, stack);
-            caller.set(
-                *register,
-                if *register == Registers::RIP { Some(value?) } else { value.ok() },
-            );
+            caller
+                .set(*register, if *register == Registers::PC { Some(value?) } else { value.ok() });
         }
         if !self.signal && caller.pc == 0 {
             return Ok(Step::Root);

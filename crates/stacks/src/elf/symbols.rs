@@ -1,7 +1,7 @@
 //! Function names from symbol tables, and from the relocations behind PLT entries.
 
-use super::demangle::demangle;
 use super::image::Image;
+use crate::demangle::demangle;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, Sym64};

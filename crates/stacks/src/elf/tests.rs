@@ -1,7 +1,7 @@
 //! Walks real blocked processes from sp and pc alone.
 
 use super::Elf;
-use crate::unwind::{Registers, StackCopy, Step};
+use crate::arch::{Registers, StackCopy, Step};
 use std::fs::{self, File};
 use std::io::Read;
 use std::ops::Range;

@@ -5,28 +5,11 @@
 //! otherwise: `Make` calls nothing of that name, and its caller does so just after it.
 
 use super::modules::Assemblies;
-use flarewalk_clr::metadata::{Metadata, split_token, table};
+use crate::resolved::ShortName;
 use flarewalk_clr::names::{MethodId, Modules};
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
 
 /// How many calls after an argument's the one that takes it is sought.
 const REACH: usize = 3;
-
-/// A method's name without its type, or the interface of an explicit implementation.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct ShortName(u64);
-
-impl ShortName {
-    pub(super) fn new(name: &str) -> Self {
-        Self(FxBuildHasher.hash_one(name.rsplit('.').next()))
-    }
-
-    pub fn of(metadata: &Metadata, token: u32) -> Option<Self> {
-        let (table::METHOD_DEF, row) = split_token(token) else { return None };
-        Some(Self::new(&metadata.text(table::METHOD_DEF, row, 3)?))
-    }
-}
 
 impl Assemblies {
     pub fn short_name(&self, method: &MethodId) -> Option<ShortName> {

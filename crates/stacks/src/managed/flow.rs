@@ -4,8 +4,8 @@
 //! mapping, such as the two ways of a devirtualized call, and puts them anywhere. Such a block is
 //! not part of the statement that happens to lie before it, but of the one that jumps to it.
 
+use crate::arch::instructions::{Flow, flow};
 use flarewalk_protocol::Mapping;
-use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
 /// How many jumps lead at most from a statement to a block that is counted as its own.
 const MAX_HOPS: usize = 4;
@@ -28,17 +28,10 @@ pub fn complete(mappings: &[Mapping], code: &[u8]) -> Vec<Mapping> {
         let end = mappings.get(index + 1).map_or(code.len(), |next| next.offset as usize);
 
         let stretch = code.get(mapping.offset as usize..end).unwrap_or_default();
-        let decoder = Decoder::with_ip(64, stretch, mapping.offset.into(), DecoderOptions::NONE);
-        for instruction in decoder.into_iter().take_while(|found| !found.is_invalid()) {
-            let (mnemonic, target) = (instruction.mnemonic(), instruction.near_branch_target());
-            if mnemonic != Mnemonic::Call && target != 0 {
-                jumps.push((blocks.len() - 1, target));
-            }
-            if matches!(mnemonic, Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Int3)
-                && instruction.next_ip() < end as u64
-            {
-                let mapping =
-                    Mapping { offset: instruction.next_ip() as u32, il: None, inlinee: 0 };
+        for Flow { jumps_to, falls_through, next } in flow(stretch, mapping.offset.into()) {
+            jumps.extend(jumps_to.map(|target| (blocks.len() - 1, target)));
+            if !falls_through && next < end as u64 {
+                let mapping = Mapping { offset: next as u32, il: None, inlinee: 0 };
                 blocks.push(Block { mapping, known: false, sources: Vec::new() });
             }
         }

@@ -1,7 +1,7 @@
 //! The calls in a method's IL (ECMA-335, partition III).
 
-use super::arguments::ShortName;
 use crate::image::Image;
+use crate::resolved::ShortName;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use std::borrow::Cow;

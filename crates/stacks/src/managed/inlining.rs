@@ -1,9 +1,9 @@
 //! The frames and lines at one place in JIT code.
 
-use super::arguments::ShortName;
 use super::modules::Assemblies;
 use super::pdb::Line;
-use crate::address_space::{ResolvedAddress, Site, is_program_code};
+use crate::resolved::ShortName;
+use crate::resolved::{ResolvedAddress, Site, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::metadata::split_token;
 use flarewalk_clr::names::MethodId;

@@ -11,6 +11,5 @@ mod native_format;
 mod pdb;
 mod ready_to_run;
 
-pub use arguments::ShortName;
 pub use flow::complete;
 pub use modules::Assemblies;

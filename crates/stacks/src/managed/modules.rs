@@ -1,14 +1,14 @@
 //! The managed modules that a process has loaded.
 
-use super::arguments::ShortName;
 use super::il::{self, Call};
 use super::lines::Lines;
 use super::ready_to_run::{Function, Owner, ReadyToRun};
 use crate::access::{Access, recorded_path};
-use crate::address_space::{Exit, ResolvedAddress, Site, hex, is_program_code};
+use crate::arch::unwind_codes::Rule;
 use crate::image::Image;
+use crate::resolved::ShortName;
+use crate::resolved::{Exit, ResolvedAddress, Site, hex, is_program_code};
 use crate::sources::Sources;
-use crate::unwind_codes::Rule;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use flarewalk_clr::names::{MethodId, Modules};
 use flarewalk_recording::{Builder, Carrier, FrameId, FrameKind, Module, ModuleId, Origin, Table};

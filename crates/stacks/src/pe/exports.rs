@@ -1,7 +1,7 @@
 //! The names that a library exports. They have no lengths, and most functions have none, so the
 //! nearest one before an address is seldom its name.
 
-use super::demangle;
+use crate::demangle::demangle;
 use crate::image::Image;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;

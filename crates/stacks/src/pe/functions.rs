@@ -1,7 +1,7 @@
 //! The table of functions in `.pdata`, and the unwind codes that it points to.
 
+use crate::arch::unwind_codes::Rule;
 use crate::image::Image;
-use crate::unwind_codes::Rule;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;
 

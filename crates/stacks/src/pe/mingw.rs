@@ -1,7 +1,8 @@
 //! The symbols and the DWARF that the GNU toolchain leaves in the file itself.
 
-use super::demangle;
-use crate::elf::{Dwarf, Function};
+use crate::binary::Function;
+use crate::demangle::demangle;
+use crate::elf::Dwarf;
 use object::read::pe::PeFile64;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 use rustc_hash::FxHashMap;

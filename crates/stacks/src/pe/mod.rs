@@ -7,12 +7,12 @@ mod mingw;
 mod pdb;
 
 use crate::access::Access;
-use crate::elf::Function;
-use crate::hijack::PE_PROLOGUE;
+use crate::arch::hijack::PE_PROLOGUE;
+use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule, leave_epilogue};
+use crate::arch::{Registers, StackCopy, Step};
+use crate::binary::Binary;
+use crate::binary::Function;
 use crate::image::Image;
-use crate::libraries::Binary;
-use crate::unwind::{Registers, StackCopy, Step};
-use crate::unwind_codes::{EPILOGUE_BYTES, Rule, leave_epilogue};
 use exports::Exports;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;
@@ -169,25 +169,4 @@ impl Binary for Pe {
     fn complaint(&mut self) -> Option<String> {
         self.complaint.take()
     }
-}
-
-/// Microsoft's compiler starts a C++ name with `?`.
-fn demangle(symbol: &[u8]) -> String {
-    use msvc_demangler::DemangleFlags;
-    let text = String::from_utf8_lossy(symbol);
-    if !text.starts_with('?') {
-        return crate::elf::demangle(symbol);
-    }
-    // The demangler recurses with no limit. At this length it fits in a stack of 1 MiB.
-    if text.len() > 1024 {
-        return text.into_owned();
-    }
-    let flags = DemangleFlags::NO_ACCESS_SPECIFIERS
-        | DemangleFlags::NO_FUNCTION_RETURNS
-        | DemangleFlags::NO_MEMBER_TYPE
-        | DemangleFlags::NO_MS_KEYWORDS
-        | DemangleFlags::NO_THISTYPE
-        | DemangleFlags::NO_CLASS_TYPE
-        | DemangleFlags::SPACE_AFTER_COMMA;
-    msvc_demangler::demangle(&text, flags).unwrap_or_else(|_| text.into_owned())
 }

@@ -1,7 +1,7 @@
 //! Names, inlined functions and lines from the PDB of native code.
 
-use super::demangle;
-use crate::elf::{Function, Line};
+use crate::binary::{Function, Line};
+use crate::demangle::demangle;
 use crate::image::Image;
 use crate::os;
 use pdb_addr2line::pdb::PDB;

@@ -57,7 +57,7 @@ pub fn map_ring(file: &File, terms: Terms) -> Result<(), String> {
 
     choose_route(terms).ok_or("it has no descriptor to spare; raise its `ulimit -n`")?;
     let len = file.metadata().map_or(0, |found| found.len());
-    let capacity = Ring::capacity_of(len).ok_or(crate::session::OTHER_VERSION)?;
+    let capacity = Ring::capacity_of(len).ok_or(crate::os::OTHER_VERSION)?;
     let memory = map(len as usize, libc::MAP_SHARED, file.as_raw_fd()).map_err(|error| {
         format!("it cannot map the shared memory ({error}); raise its limit on address space")
     })?;

@@ -2,7 +2,6 @@
 
 mod exits;
 mod frames;
-mod hooks;
 mod libraries;
 mod memory;
 mod sampling;
@@ -10,8 +9,7 @@ mod stops;
 mod tasks;
 
 pub use exits::{end_exit_turn, raised_event};
-pub use frames::{glance_at_frames, own_stack, walk_frames};
-pub use hooks::{HOOKS, call_hooks};
+pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
@@ -25,7 +23,7 @@ use std::thread::JoinHandle;
 
 /// The kernel cuts a thread's name to this length.
 pub const THREAD_NAME_BYTES: Option<usize> = Some(15);
-/// Signals take the samples, and the rounds of looks find only the blocked threads.
+/// Signals take the samples, and the rounds of polls find only the blocked threads.
 pub const ROUNDS_SAMPLE: bool = false;
 
 /// Starts a thread that takes none of the program's signals.

@@ -11,7 +11,7 @@ pub(super) use guard::action;
 pub use guard::fault_handled;
 
 use super::tasks::cpu_clock;
-use crate::output::send;
+use crate::os::send;
 use flarewalk_protocol::{Message, Sampler, Terms};
 use flarewalk_ring::linux::{self, current_thread, on_signal};
 use nix::errno::Errno;

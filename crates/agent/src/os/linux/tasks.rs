@@ -1,6 +1,6 @@
 //! What the kernel knows of this process's threads.
 
-use crate::output::send_about;
+use crate::os::send_about;
 use flarewalk_protocol::{Clocks, Message, encode};
 use flarewalk_ring::linux::{self, clock_ns, now_ns};
 use flarewalk_ring::{Capture, Loss};

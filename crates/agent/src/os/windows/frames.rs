@@ -1,10 +1,7 @@
-//! The bounds of the calling thread's stack, and the return addresses in it.
+//! The bounds of the calling thread's stack.
 
-use super::suspension::Context;
 use flarewalk_ring::os::current_thread;
 use std::ops::Range;
-use std::ptr::null_mut;
-use windows_sys::Win32::System::Diagnostics::Debug::*;
 use windows_sys::Win32::System::Threading::GetCurrentThreadStackLimits;
 
 /// The thread's id, and the addresses of its stack, which change when it switches fibers.
@@ -13,49 +10,4 @@ pub fn own_stack() -> (u32, Range<u64>) {
     // SAFETY: both pointers are valid for writes.
     unsafe { GetCurrentThreadStackLimits(&mut low, &mut high) };
     (current_thread(), low as u64..high as u64)
-}
-
-/// There is no chain of frame pointers, so all that is cheap to know of a stack is its depth.
-///
-/// # Safety
-/// None is needed here.
-#[inline(always)]
-pub unsafe fn glance_at_frames(live: Range<u64>, mut visit: impl FnMut(u64, u64)) {
-    visit(live.start, 0);
-}
-
-/// Visits the place and the value of each return address, with the unwinder that exceptions use.
-/// The runtime tells it of the JIT's code.
-///
-/// # Safety
-/// `live` is in the used part of the calling thread's stack.
-#[inline(always)]
-pub unsafe fn walk_frames(live: Range<u64>, mut visit: impl FnMut(u64, u64)) {
-    let Context(context) = &mut Context::default();
-    // SAFETY: the context is aligned, and every frame that is unwound is a live one of this thread.
-    unsafe {
-        RtlCaptureContext(context);
-        while live.contains(&context.Rsp) {
-            let (pc, sp, mut base) = (context.Rip, context.Rsp, 0);
-            let function = RtlLookupFunctionEntry(pc, &mut base, null_mut());
-            if function.is_null() {
-                return;
-            }
-            let (data, frame) = (&mut null_mut(), &mut 0);
-            RtlVirtualUnwind(
-                UNW_FLAG_NHANDLER,
-                base,
-                pc,
-                function,
-                context,
-                data,
-                frame,
-                null_mut(),
-            );
-            if context.Rsp <= sp {
-                return;
-            }
-            visit(context.Rsp - 8, context.Rip);
-        }
-    }
 }

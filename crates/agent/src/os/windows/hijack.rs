@@ -5,8 +5,9 @@
 //! Offsets differ between versions, so every word is tried, and only a proven match is believed.
 
 use super::read_memory;
-use super::suspension::{Context, Copied, capture_of};
-use crate::threads::RECORD_WORDS;
+use super::suspension::{Copied, capture_of};
+use crate::arch::Context;
+use crate::os::RECORD_WORDS;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_ring::Capture;
@@ -61,7 +62,7 @@ impl ThreadRecord {
 }
 
 /// Call it while holding no lock, since it takes the loader's. A thread that ends holds that one
-/// while it waits for the look at it, so a look must not ask the loader anything.
+/// while it waits for the poll of it, so a poll must not ask the loader anything.
 pub fn prepare() {
     RUNTIME_FUNCTIONS.get_or_init(|| runtime_functions().unwrap_or_default());
 }

@@ -3,7 +3,6 @@
 mod clock;
 mod frames;
 mod hijack;
-mod hooks;
 mod libraries;
 mod loads;
 mod memory;
@@ -12,8 +11,7 @@ mod suspension;
 mod tasks;
 
 pub use clock::reading;
-pub use frames::{glance_at_frames, own_stack, walk_frames};
-pub use hooks::{HOOKS, call_hooks};
+pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
@@ -28,7 +26,7 @@ use windows_sys::Win32::System::Threading::*;
 
 /// A thread's description holds its whole name.
 pub const THREAD_NAME_BYTES: Option<usize> = None;
-/// Nothing but the rounds of looks takes samples.
+/// Nothing but the rounds of polls takes samples.
 pub const ROUNDS_SAMPLE: bool = true;
 
 #[link(name = "ntdll", kind = "raw-dylib")]

@@ -1,4 +1,4 @@
-//! Windows has no signal to send, so there is nothing to start: each look at a thread is a sample.
+//! Windows has no signal to send, so there is nothing to start: each poll of a thread is a sample.
 
 use flarewalk_protocol::Sampler;
 
@@ -10,7 +10,7 @@ pub struct ThreadSampler;
 
 impl Sampling {
     pub fn new(wanted_hz: u32, _: flarewalk_protocol::Terms) -> Result<Option<Self>, String> {
-        Ok(Some(Self { rate_hz: wanted_hz.clamp(1, crate::threads::MAX_ROUND_HZ) }))
+        Ok(Some(Self { rate_hz: wanted_hz.clamp(1, crate::os::MAX_ROUND_HZ) }))
     }
 
     pub fn method(&self) -> (Sampler, u32, Option<i32>) {

@@ -3,6 +3,7 @@
 //! The thread may hold any lock, the heap's among them. So between suspending and resuming it there
 //! are only system calls, which write to memory that was set aside before.
 
+use crate::arch::{self, Context};
 use flarewalk_ring::os::{read_own_memory, stack_bytes};
 use flarewalk_ring::{Capture, RED_ZONE, Source};
 use std::ops::Range;
@@ -16,10 +17,6 @@ unsafe extern "system" {
     fn RtlAcquirePebLock();
     fn RtlReleasePebLock();
 }
-
-#[derive(Default)]
-#[repr(C, align(16))]
-pub struct Context(pub CONTEXT);
 
 impl Context {
     /// One that may or may not lie at an address. Touching a stack's guard page would disarm it, so
@@ -75,32 +72,7 @@ pub fn copy<'a>(
 }
 
 pub fn capture_of(saved: &CONTEXT) -> Capture {
-    let CONTEXT {
-        Rax,
-        Rdx,
-        Rcx,
-        Rbx,
-        Rsi,
-        Rdi,
-        Rbp,
-        Rsp,
-        R8,
-        R9,
-        R10,
-        R11,
-        R12,
-        R13,
-        R14,
-        R15,
-        ..
-    } = *saved;
-    let mut capture = Capture {
-        pc: saved.Rip,
-        registers: [Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15],
-        known: u16::MAX,
-        source: Source::CpuTimer,
-        ..Capture::default()
-    };
+    let mut capture = Capture { source: Source::CpuTimer, ..arch::capture_of(saved) };
     if read_own_memory(capture.pc, &mut capture.code) == 0 {
         let to_page_end = (4096 - capture.pc as usize % 4096).min(capture.code.len());
         read_own_memory(capture.pc, &mut capture.code[..to_page_end]);

@@ -1,4 +1,4 @@
-//! What the kernel knows of this process's threads, and the looks that sample them.
+//! What the kernel knows of this process's threads, and the polls that sample them.
 //!
 //! A blocked thread is suspended once, and then left alone until it moves. Its clock alone cannot
 //! tell that, because being suspended costs it some cycles. But a thread that goes on to wait
@@ -7,7 +7,7 @@
 use super::hijack::{self, ThreadRecord};
 use super::{clock, suspension};
 use crate::lock;
-use crate::output::send_about;
+use crate::os::send_about;
 use flarewalk_protocol::{Clocks, Message, encode};
 use flarewalk_ring::os::{MAX_STACK_BYTES, current_thread, now_ns, read_own_memory};
 use flarewalk_ring::{Capture, Loss};
@@ -112,7 +112,7 @@ impl Tasks {
             teb,
             cpu_ns,
             read_ns: now,
-            looked_ns: now,
+            polled_ns: now,
             runnable: true,
             runnable_ns: cpu_ns,
             suspended_at: None,
@@ -136,7 +136,7 @@ fn query<const WORDS: usize>(thread: &OwnedHandle, class: i32) -> Option<[u64; W
     (status >= 0).then_some(words)
 }
 
-/// Where a look found a thread blocked.
+/// Where a poll found a thread blocked.
 struct Wait {
     stack: Range<u64>,
     hash: u64,
@@ -153,8 +153,8 @@ pub struct Task {
     /// The CPU clock, and when it was read.
     cpu_ns: u64,
     read_ns: u64,
-    looked_ns: u64,
-    /// Whether the last look found it running or ready to, and how long it has been so in all.
+    polled_ns: u64,
+    /// Whether the last poll found it running or ready to, and how long it has been so in all.
     runnable: bool,
     runnable_ns: u64,
     /// The CPU clock at the last suspension.
@@ -179,7 +179,7 @@ impl Task {
         (asleep || self.is_alive()).then_some(cpu_ns)
     }
 
-    /// Windows does not count the wait for a core. It is what the looks found runnable, less what ran.
+    /// Windows does not count the wait for a core. It is what the polls found runnable, less what ran.
     pub fn clocks(&self, _: &Tasks) -> Option<Clocks> {
         clock::thread_cpu_ns(self.handle.as_raw_handle()).map(|cpu_ns| self.clocks_at(cpu_ns))
     }
@@ -198,14 +198,14 @@ impl Task {
         let still = clock::is_exact() && wait.checked_at == Some(cpu_ns)
             || ran_ns < SETTLING_NS && same_stack();
         if still {
-            (wait.checked_at, self.looked_ns) = (Some(cpu_ns), now_ns());
+            (wait.checked_at, self.polled_ns) = (Some(cpu_ns), now_ns());
         }
         still
     }
 
     /// The clocks, and whether the thread is blocked.
     pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, bool)> {
-        if self.look(&mut lock(&tasks.room), |_| {}).is_none() {
+        if self.poll(&mut lock(&tasks.room), |_| {}).is_none() {
             self.runnable = true;
         }
         Some((self.clocks_at(self.cpu_ns), !self.runnable))
@@ -219,7 +219,7 @@ impl Task {
         let (address, mut record) = (record(), None);
         let (mut room, mut claimed) = (lock(&tasks.room), None);
         // A place taken now keeps the sample in order with the thread's own events.
-        let copied = self.look(&mut room, |len| {
+        let copied = self.poll(&mut room, |len| {
             let slot = ring.claim(MESSAGE_BYTES + Capture::BYTES + len, ring.sample_backlog());
             claimed = slot.map(|slot| (slot, now_ns()));
             record = address.and_then(ThreadRecord::read);
@@ -286,7 +286,7 @@ impl Task {
 
     /// The looks at its two ends each speak for half of the time between them.
     fn count_state(&mut self, now: u64, runnable: bool) {
-        let half = (now - std::mem::replace(&mut self.looked_ns, now)) / 2;
+        let half = (now - std::mem::replace(&mut self.polled_ns, now)) / 2;
         self.runnable_ns += half * (u64::from(self.runnable) + u64::from(runnable));
         self.runnable = runnable;
     }

@@ -12,7 +12,7 @@ use flarewalk_protocol::{Allocations, Channel, Code, Message, Request, Sampler, 
 use flarewalk_recording::{AllocationMode, Engine, Process};
 use flarewalk_ring::{Capture, Loss};
 use flarewalk_stacks::Locator;
-use flarewalk_stacks::unwind::StackCopy;
+use flarewalk_stacks::arch::StackCopy;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};

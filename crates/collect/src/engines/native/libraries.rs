@@ -1,8 +1,8 @@
 //! The code that a process has mapped, kept up to date from outside.
 
-use super::os::own_cpu_ns;
 use super::records::Mapped;
 use super::task::Task;
+use crate::os::trace::own_cpu_ns;
 use flarewalk_protocol::Library;
 use flarewalk_ring::linux::now_ns;
 use flarewalk_stacks::elf::Elf;

@@ -11,7 +11,6 @@ mod journal;
 mod libraries;
 mod means;
 mod meter;
-mod os;
 mod process;
 mod records;
 mod resume;
@@ -32,7 +31,7 @@ use event::{Event, Stack};
 use flarewalk_processor::{Entry, IN_KERNEL, Processor, RawStack, Setup, Totals};
 use flarewalk_recording::{self as recording, Process};
 use flarewalk_stacks::AddressSpace;
-use flarewalk_stacks::unwind::StackCopy;
+use flarewalk_stacks::arch::StackCopy;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use rounds::Scope;
@@ -143,7 +142,7 @@ impl Native {
         self.unmatched[side].truncate(MOST_UNMATCHED);
     }
 
-    /// Threads and children that live for less than a period can come and go between two looks.
+    /// Threads and children that live for less than a period can come and go between two polls.
     fn warn_of_unseen_time(&self, context: &mut Context) {
         let all_native = context.exit.is_some() && self.met_dotnet == [false; 2];
         let children = getrusage(UsageWho::RUSAGE_CHILDREN).ok().filter(|_| all_native);

@@ -63,9 +63,9 @@ pub struct Process {
     grace_until: Option<u64>,
     /// How much longer it may sleep before what is kept back is told.
     probation_ns: u64,
-    looked_ns: u64,
+    polled_ns: u64,
     rounds: usize,
-    /// The process's CPU clock at the last look at every thread, plus what threads were seen to use since.
+    /// The process's CPU clock at the last poll of every thread, plus what threads were seen to use since.
     explained_ns: u64,
     has_told: bool,
     uses_perf: bool,
@@ -90,7 +90,7 @@ impl Process {
             image: None,
             grace_until: (!earlier).then_some(GRACE_NS),
             probation_ns: if earlier { 0 } else { PROBATION_NS },
-            looked_ns: time_ns,
+            polled_ns: time_ns,
             rounds: 0,
             explained_ns: 0,
             has_told: false,
@@ -117,7 +117,7 @@ impl Process {
         self.threads.values().flat_map(|thread| thread.task.children()).collect()
     }
 
-    /// Takes in a record of perf's. A sample then waits for the look at its thread.
+    /// Takes in a record of perf's. A sample then waits for the poll of its thread.
     pub fn hear(&mut self, record: Record, period_ns: u64) {
         let Record { thread: id, time_ns, .. } = record;
         match record.kind {
@@ -159,20 +159,20 @@ impl Process {
     }
 
     /// Looks at the threads that have run since the last round.
-    pub fn look(&mut self, means: &mut Means) -> Round {
+    pub fn poll(&mut self, means: &mut Means) -> Round {
         self.listings.clear();
         self.find_threads(false, means);
         // A program that has just started is still loading them.
         if self.grace_until.is_some() {
             self.libraries.expire();
         }
-        let (mut round, slept) = self.look_at_threads(means);
+        let (mut round, slept) = self.poll_threads(means);
         // An end and a start in one period leave the count as it was, until now.
         self.find_threads(false, means);
         self.rounds += 1;
 
-        let last_look_ns = std::mem::replace(&mut self.looked_ns, now_ns());
-        let passed_ns = (self.looked_ns - last_look_ns) / if slept { 1 } else { AWAKE_DISCOUNT };
+        let last_poll_ns = std::mem::replace(&mut self.polled_ns, now_ns());
+        let passed_ns = (self.polled_ns - last_poll_ns) / if slept { 1 } else { AWAKE_DISCOUNT };
         self.probation_ns = self.probation_ns.saturating_sub(passed_ns);
         if self.grace_until.is_some_and(|until| self.cpu_ns().is_some_and(|used| used >= until)) {
             self.grace_until = None;
@@ -322,7 +322,7 @@ impl Process {
         self.threads.insert(id, thread);
     }
 
-    /// A thread that perf has sampled before any look found it. It may have gone already.
+    /// A thread that perf has sampled before any poll found it. It may have gone already.
     fn add_sampled_thread(&mut self, id: u32, born_ns: u64) {
         let task = Task::new(self.pid, id);
         match task.counts() {

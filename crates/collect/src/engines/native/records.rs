@@ -1,13 +1,11 @@
 //! What perf events are asked to write, and how it is read.
 
+use crate::arch::{PC, PERF_REGISTER_MASK, PERF_REGISTERS};
 use crate::os::perf;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_ring::Capture;
 use perf_event_open_sys::bindings::{self as kernel, perf_event_attr};
 
-/// The DWARF number of each register that a sample holds, in the kernel's order. 16 is the pc.
-const REGISTERS: [usize; 17] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
-const REGISTER_MASK: u64 = 0xFF_01FF;
 /// Every record but a sample ends with the thread, the time and the event.
 const TRAILER_BYTES: usize = 24;
 
@@ -51,7 +49,7 @@ pub fn attributes(period_ns: u64, stack_bytes: u32) -> perf_event_attr {
             | kernel::PERF_SAMPLE_REGS_USER
             | kernel::PERF_SAMPLE_STACK_USER,
     );
-    attributes.sample_regs_user = REGISTER_MASK;
+    attributes.sample_regs_user = PERF_REGISTER_MASK;
     attributes.sample_stack_user = stack_bytes;
     attributes.set_sample_id_all(1);
     attributes.set_mmap(1);
@@ -89,9 +87,9 @@ pub fn parse(tag: u32, flags: u16, bytes: &[u8]) -> Option<Record> {
 fn sample(mut bytes: Bytes) -> Option<(Box<Capture>, Vec<u8>)> {
     (bytes.u64()? == u64::from(kernel::PERF_SAMPLE_REGS_ABI_64)).then_some(())?;
     let mut capture = Box::new(Capture::default());
-    for number in REGISTERS {
+    for number in PERF_REGISTERS {
         match bytes.u64()? {
-            pc if number == 16 => capture.pc = pc,
+            pc if number == PC => capture.pc = pc,
             value => capture.set(number, value),
         }
     }

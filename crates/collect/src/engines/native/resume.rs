@@ -1,13 +1,14 @@
 //! Hides a stop from the system call that it cut into.
 //!
 //! Only a thread that is running is stopped, but it may be running in the kernel, or about to
-//! enter it. The kernel restarts most calls by itself. This mends the ones that it does not.
+//! enter it. The kernel restarts most calls by itself. This restarts or completes the ones that it does not.
 
-use super::os::{self, Stop};
 use super::task::Task;
 use super::transfer::{self, Call};
+use crate::arch::Registers;
 use crate::os::field;
-use nix::libc::{self, user_regs_struct};
+use crate::os::trace::{self, Stop};
+use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,24 +17,23 @@ use std::time::{Duration, Instant};
 /// The kernel's own codes for a call that was interrupted before it had done anything.
 const ERESTARTSYS: i64 = 512;
 const ERESTARTNOHAND: i64 = 514;
-const SYSCALL_BYTES: u64 = 2;
-/// The pause between two looks at a call in progress grows from the first to the second.
+/// The pause between two polls of a call in progress grows from the first to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(5));
 
 /// Leaves the thread ready to be detached. Returns the stop that it is then in, and how long its
 /// call took to complete. `None` if it died.
-pub fn mend(
+pub fn finish_call(
     task: &Task,
     thread: Pid,
     stop: Stop,
-    registers: &user_regs_struct,
+    registers: &Registers,
     give_up: &AtomicBool,
 ) -> Option<(Stop, Duration)> {
-    let (call, result) = (registers.orig_rax as i64, registers.rax as i64);
+    let (call, result) = (registers.call(), registers.result());
     // `epoll_wait`, `sigtimedwait` and sockets with a timeout. A real signal still gives EINTR.
     // `close` has done its work even when it says so.
     if call >= 0 && call != libc::SYS_close && result == -i64::from(libc::EINTR) {
-        let restart = user_regs_struct { rax: -ERESTARTNOHAND as u64, ..*registers };
+        let restart = registers.with_result(-ERESTARTNOHAND).0;
         ptrace::setregs(thread, restart).ok()?;
     }
     let cut_by_us = stop == Stop::Trap || is_ignored_signal(task, stop);
@@ -64,7 +64,7 @@ fn is_ignored_signal(task: &Task, stop: Stop) -> bool {
 struct Completion<'a> {
     task: &'a Task,
     thread: Pid,
-    first: &'a user_regs_struct,
+    first: &'a Registers,
     give_up: &'a AtomicBool,
 }
 
@@ -77,7 +77,7 @@ impl Completion<'_> {
                 (stop, result) = self.make(&call)?;
                 match result {
                     Some(done @ 1..) => {
-                        whole.rax += done as u64;
+                        whole = whole.with_result(whole.result() + done);
                         call.advance(done as u64);
                     }
                     // The next try meets the signal that interrupted this one.
@@ -86,27 +86,13 @@ impl Completion<'_> {
                 }
             }
         }
-        ptrace::setregs(self.thread, whole).ok()?;
+        ptrace::setregs(self.thread, whole.0).ok()?;
         Some(stop)
     }
 
     /// There is no result if something came first that has the right to cut the transfer short.
     fn make(&self, call: &Call) -> Option<(Stop, Option<i64>)> {
-        let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
-        let (rip, rax) = (self.first.rip - SYSCALL_BYTES, call.number as u64);
-        let again = user_regs_struct {
-            rip,
-            rax,
-            orig_rax: u64::MAX,
-            rdi,
-            rsi,
-            rdx,
-            r10,
-            r8,
-            r9,
-            ..*self.first
-        };
-        ptrace::setregs(self.thread, again).ok()?;
+        ptrace::setregs(self.thread, self.first.calling(call.number, call.arguments).0).ok()?;
         let mut stop = self.run_to_next_stop()?;
         while is_ignored_signal(self.task, stop) {
             stop = self.run_to_next_stop()?;
@@ -115,7 +101,7 @@ impl Completion<'_> {
             return Some((stop, None));
         }
         let stop = self.run_to_next_stop()?;
-        let result = ptrace::getregs(self.thread).ok()?.rax as i64;
+        let result = Registers(ptrace::getregs(self.thread).ok()?).result();
         let given_up = self.give_up.load(Ordering::Relaxed) && result < 0;
         Some((stop, (stop == Stop::SystemCall && !given_up).then_some(result)))
     }
@@ -127,6 +113,6 @@ impl Completion<'_> {
             std::thread::sleep((began.elapsed() / 50).clamp(PAUSES.0, PAUSES.1));
             !(self.give_up.load(Ordering::Relaxed) && ptrace::interrupt(self.thread).is_ok())
         };
-        os::wait_for_stop(meanwhile).map(|(_, stop)| stop)
+        trace::wait_for_stop(meanwhile).map(|(_, stop)| stop)
     }
 }

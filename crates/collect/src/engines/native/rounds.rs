@@ -2,10 +2,10 @@
 
 use super::event::Outbox;
 use super::means::Means;
-use super::os;
 use super::process::Process;
 use super::stopper::{Outcome, Stoppers};
 use super::task::Task;
+use crate::os::trace;
 use flarewalk_ring::linux::now_ns;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -102,7 +102,7 @@ impl Rounds {
     }
 
     pub fn run(mut self, inputs: Receiver<Input>) {
-        os::wake_promptly();
+        trace::wake_promptly();
         let random = RandomState::new();
         let mut due = Instant::now();
         while !self.processes.is_empty()
@@ -113,7 +113,7 @@ impl Rounds {
                 Ok(Input::End) => break,
                 Err(_) => {
                     let began = own_cpu();
-                    // Time that passes meanwhile is not lost, because the next look reads the clocks.
+                    // Time that passes meanwhile is not lost, because the next poll reads the clocks.
                     if !self.outbox.is_full() {
                         self.round();
                     }
@@ -170,7 +170,7 @@ impl Rounds {
         let mut waiting: Vec<u32> = self.processes.keys().copied().collect();
         while let Some(pid) = waiting.pop() {
             let Some(mut process) = self.processes.remove(&pid) else { continue };
-            let round = process.look(&mut self.means);
+            let round = process.poll(&mut self.means);
             waiting.extend(round.children.into_iter().filter(|&child| self.follow(child)));
             let handed_over = self.means.leave_dotnet && process.is_dotnet();
             if process.has_ended() || handed_over {
@@ -237,5 +237,5 @@ impl Rounds {
 }
 
 fn own_cpu() -> Duration {
-    Duration::from_nanos(os::own_cpu_ns())
+    Duration::from_nanos(trace::own_cpu_ns())
 }

@@ -108,7 +108,7 @@ impl Sampler {
     pub fn cover(&mut self, process: u32, thread: u32) -> Result<(), Refusal> {
         let is_short = |this: &Self| {
             this.group_of_event.len() + this.groups.len() + this.buffers.len()
-                >= super::os::descriptor_share()
+                >= crate::os::trace::descriptor_share()
         };
         if is_short(self) {
             let now = now_ns();

@@ -6,13 +6,14 @@
 //! when that thread or the whole profiler ends, the kernel lets the target go.
 
 use super::deep::Piece;
-use super::os::{self, Stop};
 use super::resume;
 use super::task::{Counts, State, Task};
+use crate::arch::Registers;
 use crate::os::seccomp::Filter;
+use crate::os::trace::{self, Stop};
 use flarewalk_ring::Capture;
 use nix::errno::Errno;
-use nix::libc::{self, user_regs_struct};
+use nix::libc;
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -124,46 +125,34 @@ fn sample(request: &Request, give_up: &AtomicBool) -> Result<Sample, Miss> {
     }
     // Waking up would take longer than the sample. On this same core, though, it cannot stop until
     // this thread sleeps.
-    let spin = if request.core == os::own_core() { Duration::ZERO } else { LONGEST_SPIN };
+    let spin = if request.core == trace::own_core() { Duration::ZERO } else { LONGEST_SPIN };
     ptrace::interrupt(thread).map_err(|_| Miss::Died)?;
     // The id changes if the thread was in `execve`.
     let sleep_from = Instant::now() + spin;
-    let (thread, stop) = os::wait_for_stop(|| Instant::now() < sleep_from).ok_or(Miss::Died)?;
+    let (thread, stop) = trace::wait_for_stop(|| Instant::now() < sleep_from).ok_or(Miss::Died)?;
 
     // The target stands still from here to the detach.
-    let registers = ptrace::getregs(thread).map_err(|_| Miss::Died)?;
+    let registers = Registers(ptrace::getregs(thread).map_err(|_| Miss::Died)?);
     let (stop, completion) =
-        resume::mend(task, thread, stop, &registers, give_up).ok_or(Miss::Died)?;
+        resume::finish_call(task, thread, stop, &registers, give_up).ok_or(Miss::Died)?;
     let counts = task.counts();
-    let capture = capture(&registers, counts.unwrap_or_default());
+    let capture =
+        Capture { cpu_ns: counts.unwrap_or_default().clocks.cpu_ns, ..registers.capture() };
     let known = Some(request.stack.clone()).filter(|stack| stack.contains(&capture.sp()));
     let stack = task.copy_stack(&capture, &known.unwrap_or_else(|| stack_of(request, &registers)));
-    os::detach(thread, stop).map_err(|_| Miss::Died)?;
+    trace::detach(thread, stop).map_err(|_| Miss::Died)?;
 
     let counts = counts.filter(|_| stop != Stop::Exit).ok_or(Miss::NotRunning)?;
-    let waking = counts.turns != before.turns && is_wait(registers.orig_rax as i64);
+    let waking = counts.turns != before.turns && is_wait(registers.call());
     Ok(Sample { capture, stack, counts, waking, completion })
 }
 
-fn stack_of(request: &Request, registers: &user_regs_struct) -> std::ops::Range<u64> {
-    let stack = request.task.stack(registers.rsp, request.stack_base);
+fn stack_of(request: &Request, registers: &Registers) -> std::ops::Range<u64> {
+    let stack = request.task.stack(registers.capture().sp(), request.stack_base);
     // musl sets no robust list until it needs one, but its descriptor is above the stack too.
-    let by_descriptor = registers.fs_base.saturating_sub(1 << 30)..registers.fs_base;
+    let by_descriptor =
+        registers.thread_pointer().saturating_sub(1 << 30)..registers.thread_pointer();
     if stack == (0..0) { by_descriptor } else { stack }
-}
-
-fn capture(r: &user_regs_struct, counts: Counts) -> Capture {
-    let registers = [
-        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
-        r.r13, r.r14, r.r15,
-    ];
-    Capture {
-        pc: r.rip,
-        registers,
-        known: u16::MAX,
-        cpu_ns: counts.clocks.cpu_ns,
-        ..Capture::default()
-    }
 }
 
 /// The calls that do little but wait.

@@ -2,8 +2,8 @@
 
 use super::deep::Piece;
 use super::meter::USER_TICK_NS;
-use super::os;
 use crate::os::seccomp::Filter;
+use crate::os::trace;
 use flarewalk_protocol::Clocks;
 use flarewalk_ring::Capture;
 use flarewalk_ring::linux::{DESCRIPTOR_WORDS, is_blocked, stack_below, stack_bytes};
@@ -67,7 +67,7 @@ impl Status {
     }
 }
 
-/// What is read at each look. Opening costs more than reading.
+/// What is read at each poll. Opening costs more than reading.
 const BUSY_FILES: [&str; 4] = ["schedstat", "stat", "syscall", "children"];
 static KEPT_FILES: AtomicUsize = AtomicUsize::new(0);
 
@@ -91,7 +91,7 @@ impl Task {
 
     pub fn keep_files_open(&self) {
         let open = |name| Some((name, File::open(self.path(name)).ok()?));
-        if KEPT_FILES.load(Ordering::Relaxed) < os::descriptor_share() {
+        if KEPT_FILES.load(Ordering::Relaxed) < trace::descriptor_share() {
             self.kept.get_or_init(|| {
                 let files: Vec<_> = BUSY_FILES.into_iter().filter_map(open).collect();
                 KEPT_FILES.fetch_add(files.len(), Ordering::Relaxed);
@@ -187,7 +187,7 @@ impl Task {
             return below(stack_base + 64);
         }
         // Every C library keeps the robust list in the thread's descriptor, above its stack.
-        let list = os::robust_list(self.id);
+        let list = trace::robust_list(self.id);
         let (descriptor, mut bytes) =
             (list.wrapping_sub(ROBUST_LIST_OFFSET), [[0; 8]; DESCRIPTOR_WORDS]);
         self.read_memory(descriptor, bytes.as_flattened_mut());

@@ -1,4 +1,4 @@
-//! One followed thread: when it is due for a look, and what its perf samples stand for.
+//! One followed thread: when it is due for a poll, and what its perf samples stand for.
 
 use super::deep::Piece;
 use super::event::{NO_PROGRAM, Stack};
@@ -23,12 +23,12 @@ pub struct Thread {
     pub task: Arc<Task>,
     pub name: String,
     pub page_faults: u64,
-    /// Its counts at the last look, and the time of that.
+    /// Its counts at the last poll, and the time of that.
     pub seen: (Counts, u64),
     /// Whether it was blocked then. Its stack is good until the counts move.
     pub blocked: bool,
-    /// How many looks in a row found that it had not run.
-    pub quiet_looks: u32,
+    /// How many polls in a row found that it had not run.
+    pub quiet_polls: u32,
     /// The list of libraries that its stack went with, until a later reading has confirmed that.
     pub unconfirmed: Option<Version>,
     /// A stopper is at work on it.
@@ -43,7 +43,7 @@ pub struct Thread {
     /// Its CPU time by each group of events, which perf tells as it ends, and the time of that.
     pub counted: Vec<(u64, u64)>,
     pub ended_ns: Option<u64>,
-    /// A look has found it gone, and perf may have more to say.
+    /// A poll has found it gone, and perf may have more to say.
     pub gone: bool,
     /// Its time in the kernel when it was first seen.
     pub kernel_base_ns: Option<u64>,
@@ -61,7 +61,7 @@ impl Thread {
             page_faults: 0,
             seen: (counts, now_ns),
             blocked: false,
-            quiet_looks: 0,
+            quiet_polls: 0,
             unconfirmed: None,
             stopping: false,
             spared_until_ns: 0,

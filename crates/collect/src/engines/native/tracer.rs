@@ -1,9 +1,9 @@
 //! Starts and ends the thread that follows the processes.
 
 use super::event::{Event, Outbox};
-use super::os;
 use super::rounds::{Input, Rounds, Scope};
 use super::stopper::Stoppers;
+use crate::os::trace;
 use std::io;
 use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
@@ -16,7 +16,7 @@ pub struct Tracer {
 
 impl Tracer {
     pub fn start(pid: u32, rate_hz: u32, scope: Scope) -> io::Result<Self> {
-        os::silence_stops();
+        trace::silence_stops();
         let (inputs, received) = mpsc::channel();
         let outbox = Outbox::default();
         let rounds =

@@ -1,9 +1,10 @@
 //! Tells a transfer that a stop cut short from one that is short by right.
 
-use super::os;
 use super::task::Task;
+use crate::arch::Registers;
 use crate::os::field;
-use nix::libc::{self, c_long, user_regs_struct};
+use crate::os::trace;
+use nix::libc::{self, c_long};
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
@@ -33,12 +34,12 @@ impl Call {
 
 /// The calls that do what is left of the call from which the thread is returning, if that would
 /// have done it all.
-pub fn rest(task: &Task, registers: &user_regs_struct) -> Option<Vec<Call>> {
-    let done = u64::try_from(registers.rax as i64)
+pub fn rest(task: &Task, registers: &Registers) -> Option<Vec<Call>> {
+    let done = u64::try_from(registers.result())
         .ok()
         .filter(|done| (1..MAX_TRANSFER_BYTES).contains(done))?;
-    let user_regs_struct { rdi: first, rsi: second, rdx: third, r10: fourth, .. } = *registers;
-    let number = registers.orig_rax as c_long;
+    let [first, second, third, fourth, _, sixth] = registers.arguments();
+    let number = registers.call();
     let each = |number, buffers: Vec<[u64; 2]>, last: u64| {
         let call = |[buffer, len]: [u64; 2]| Call {
             number,
@@ -62,7 +63,7 @@ pub fn rest(task: &Task, registers: &user_regs_struct) -> Option<Vec<Call>> {
             each(libc::SYS_read, buffers(task, second, third)?, 0)
         }
         libc::SYS_writev => each(libc::SYS_write, buffers(task, second, third)?, 0),
-        libc::SYS_preadv2 | libc::SYS_pwritev2 if registers.r9 as i32 & libc::RWF_NOWAIT == 0 => {
+        libc::SYS_preadv2 | libc::SYS_pwritev2 if sixth as i32 & libc::RWF_NOWAIT == 0 => {
             let plain = if number == libc::SYS_preadv2 { libc::SYS_read } else { libc::SYS_write };
             each(plain, buffers(task, second, third)?, 0)
         }
@@ -134,7 +135,7 @@ fn is_all_or_nothing(task: &Task, call: &Call) -> bool {
 
 /// Of any other socket, a short count is a whole message.
 fn is_stream(task: &Task, path: &str, inode: u64) -> bool {
-    match os::protocol_of(path).as_deref() {
+    match trace::protocol_of(path).as_deref() {
         Some("TCP" | "TCPv6" | "UNIX-STREAM") => true,
         // Before Linux 5.15, every kind has this name.
         Some("UNIX") => {

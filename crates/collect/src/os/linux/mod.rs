@@ -8,6 +8,7 @@ mod process;
 pub(crate) mod seccomp;
 mod shared_ring;
 mod signals;
+pub(crate) mod trace;
 mod witness;
 
 pub(crate) use child::{exit_code, is_crash, spawn};

@@ -1,4 +1,4 @@
-//! A round's looks at the threads of one process.
+//! A round's polls of the threads of one process.
 
 use super::{Process, Round};
 use crate::engines::native::event::{NO_PROGRAM, Stack};
@@ -12,14 +12,14 @@ use flarewalk_processor::{BEFORE_SAMPLING, BLOCKED_UNSEEN};
 use flarewalk_protocol::Message;
 use flarewalk_ring::linux::now_ns;
 
-/// Where there are more threads than this, those that have slept through `DORMANT_LOOKS` take turns.
+/// Where there are more threads than this, those that have slept through `DORMANT_POLLS` take turns.
 const THREADS_PER_STRIDE: usize = 64;
-const DORMANT_LOOKS: u32 = 3;
+const DORMANT_POLLS: u32 = 3;
 const MAX_STRIDE: usize = 64;
-/// All are looked at once the process has used this much CPU time that no look has explained.
+/// All are looked at once the process has used this much CPU time that no poll has explained.
 const UNEXPLAINED_NS: u64 = 10_000_000;
 /// A round takes the stacks of this many threads that it has never looked at, and that lie still.
-const FIRST_LOOKS: usize = 128;
+const FIRST_POLLS: usize = 128;
 /// A thread that is never caught running gets its events once it has used this much CPU time.
 const WORTH_SAMPLING_NS: u64 = 1_000_000;
 
@@ -33,12 +33,12 @@ enum Found {
 
 impl Process {
     /// Also returns whether all have slept since the last round.
-    pub(super) fn look_at_threads(&mut self, means: &mut Means) -> (Round, bool) {
-        let (mut round, mut slept, mut first_looks) = (Round::default(), true, 0);
+    pub(super) fn poll_threads(&mut self, means: &mut Means) -> (Round, bool) {
+        let (mut round, mut slept, mut first_polls) = (Round::default(), true, 0);
         let stride = self.stride();
         let mut threads = std::mem::take(&mut self.threads);
         threads.retain(|&id, thread| {
-            let dormant = thread.quiet_looks >= DORMANT_LOOKS
+            let dormant = thread.quiet_polls >= DORMANT_POLLS
                 && thread.samples.is_empty()
                 && thread.ended_ns.is_none();
             if dormant && !(self.rounds + id as usize).is_multiple_of(stride) {
@@ -47,11 +47,11 @@ impl Process {
             let found = if thread.stopping {
                 Found::Awake
             } else {
-                self.look_at(thread, means, &mut round, &mut first_looks)
+                self.poll_thread(thread, means, &mut round, &mut first_polls)
             };
             let asleep = matches!(found, Found::Asleep);
             slept &= asleep;
-            thread.quiet_looks = if asleep { thread.quiet_looks.saturating_add(1) } else { 0 };
+            thread.quiet_polls = if asleep { thread.quiet_polls.saturating_add(1) } else { 0 };
             match found {
                 Found::Asleep | Found::Awake => return true,
                 Found::Gone if self.uses_perf && !std::mem::replace(&mut thread.gone, true) => {
@@ -105,12 +105,12 @@ impl Process {
         thread.pay(&mut self.journal, means.period_ns(), reading);
     }
 
-    fn look_at(
+    fn poll_thread(
         &mut self,
         thread: &mut Thread,
         means: &mut Means,
         round: &mut Round,
-        first_looks: &mut usize,
+        first_polls: &mut usize,
     ) -> Found {
         let task = thread.task.clone();
         let Some(counts) = task.counts() else { return Found::Gone };
@@ -124,8 +124,8 @@ impl Process {
             return Found::Asleep;
         }
         let is_first = thread.name.is_empty();
-        *first_looks += usize::from(is_first && still);
-        if is_first && still && *first_looks > FIRST_LOOKS {
+        *first_polls += usize::from(is_first && still);
+        if is_first && still && *first_polls > FIRST_POLLS {
             return Found::Awake;
         } else if !is_first && !still {
             task.keep_files_open();

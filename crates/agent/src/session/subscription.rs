@@ -1,15 +1,19 @@
 //! What a session asks the runtime to tell, which depends on its settings and on the runtime's age.
 
-use crate::lifecycle::{self, Slot};
+use crate::code::modules;
+use crate::events::callbacks;
+use crate::modes::{allocations, calls, patterns};
 use crate::output::send;
-use crate::session::IDLE_MASK;
 use crate::threads::Watcher;
-use crate::{allocations, callbacks, calls, events, modules, patterns, runtime};
+use crate::{events, runtime};
 use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{Info, Session, mask};
 use flarewalk_clr::{heap_walk, task_events};
 use flarewalk_protocol::{Allocations, Message, Settings};
+
+/// Between sessions the agent follows only threads, whose full names cannot be asked for later.
+pub const IDLE_MASK: u64 = mask::THREADS;
 
 pub struct Subscription {
     pub runtime_version: [u16; 3],
@@ -37,7 +41,7 @@ impl Subscription {
         let traced = !settings.call_patterns.is_empty();
         if (exact || traced) && !from_start {
             return Err("`--alloc exact` and `--calls` must be on when the runtime starts; launch the program with `flarewalk record --`".into());
-        } else if traced && lifecycle::slot() == Slot::Notification {
+        } else if traced && runtime::slot() == runtime::Slot::Notification {
             return Err("`--calls` needs the runtime's one main profiler slot, and another profiler has it; unset CORECLR_PROFILER".into());
         }
         // Before .NET 10 the runtime's samples are biased, so where it can, the agent picks its own.

@@ -2,7 +2,9 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use flarewalk_recording::Recording;
+use msvc_demangler::DemangleFlags;
 use std::fmt;
+use std::time::{Duration, Instant};
 
 /// What compilers append to the pieces and copies that they make of one function.
 const CLONE_MARKS: [&str; 9] = [
@@ -19,6 +21,9 @@ const CLONE_MARKS: [&str; 9] = [
 
 pub fn demangle(symbol: &[u8]) -> String {
     let symbol = String::from_utf8_lossy(symbol);
+    if symbol.starts_with('?') {
+        return microsoft(&symbol).unwrap_or_else(|| symbol.into_owned());
+    }
     let unversioned = symbol.split('@').next().unwrap_or_default();
     if let Ok(rust) = rustc_demangle::try_demangle(unversioned) {
         return format!("{rust:#}");
@@ -27,6 +32,39 @@ pub fn demangle(symbol: &[u8]) -> String {
     let name = &unversioned[..clone.unwrap_or(unversioned.len())];
     // Without the prefix, a C function `f` would be taken for the type `float`.
     name.starts_with("_Z").then(|| cpp(name)).flatten().unwrap_or_else(|| name.to_owned())
+}
+
+/// This demangler has no limits of its own. It recurses, which at this length fits a stack of 1 MiB.
+/// And it copies what a digit refers back to, which can double all its work so far. So it is tried on
+/// ever longer parts of the symbol, a few digits apart, and given up when one of those is slow.
+fn microsoft(symbol: &str) -> Option<String> {
+    const LONGEST: usize = 1024;
+    const FREE_DIGITS: usize = 8;
+    const DIGITS_APART: usize = 3;
+    const SLOW: Duration = Duration::from_millis(2);
+    let is_slow = |part: &str| {
+        let began = Instant::now();
+        drop(msvc_demangler::parse(part));
+        began.elapsed() > SLOW
+    };
+    let ends =
+        symbol.match_indices(|c: char| c.is_ascii_digit()).skip(FREE_DIGITS).step_by(DIGITS_APART);
+    // A try can also be slow because the thread lost its core.
+    if symbol.len() > LONGEST
+        || ends.map(|(at, _)| &symbol[..=at]).any(|part| (0..3).all(|_| is_slow(part)))
+    {
+        return None;
+    }
+    let flags = DemangleFlags::NO_ACCESS_SPECIFIERS
+        | DemangleFlags::NO_FUNCTION_RETURNS
+        | DemangleFlags::NO_MEMBER_TYPE
+        | DemangleFlags::NO_MS_KEYWORDS
+        | DemangleFlags::NO_THISTYPE
+        | DemangleFlags::NO_CLASS_TYPE
+        | DemangleFlags::SPACE_AFTER_COMMA;
+    msvc_demangler::demangle(symbol, flags)
+        .ok()
+        .filter(|name| name.len() <= Recording::MAX_NAME_BYTES)
 }
 
 fn cpp(symbol: &str) -> Option<String> {
@@ -71,6 +109,15 @@ mod tests {
     fn nested(depth: usize) -> String {
         let repeats = (0..depth - 1).map(|inner| format!("S{inner}_").repeat(3) + "E");
         format!("_Z1fP1PI{}iiiiE{}", "S_I".repeat(depth - 1), String::from_iter(repeats))
+    }
+
+    #[test]
+    fn microsofts_templates_that_double_at_each_level_stay_mangled() {
+        let doubling = |depth| {
+            format!("?f@@YAX{}H{}@Z", "U?$P@".repeat(depth), "@@0".repeat(depth - 1) + "@@")
+        };
+        assert_eq!(demangle(doubling(2).as_bytes()), "f(P<P<int>, P<int> >)");
+        assert_eq!(demangle(doubling(40).as_bytes()), doubling(40));
     }
 
     #[test]

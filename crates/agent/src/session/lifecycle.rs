@@ -4,6 +4,8 @@
 //! connects. When the session ends the agent detaches, which frees the runtime's profiler slot.
 //! Where it cannot, or was told to stay, it listens for the next collector.
 
+use super::subscription::IDLE_MASK;
+use crate::runtime::{Slot, slot};
 use crate::session::{self, Session};
 use crate::{lock, os, runtime};
 use flarewalk_clr::hresult::{CANCEL_ACTIVATION, HResult, OK};
@@ -22,35 +24,11 @@ static LISTENING: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
 
-/// A runtime has one main profiler, and room for many that only listen.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Slot {
-    Main,
-    Notification,
-}
-
-static SLOT: Mutex<Option<Slot>> = Mutex::new(None);
-
-/// Whether to load into a slot. The environment names the agent for both, as a start script may
-/// give either to another profiler. The runtime offers the main one first.
-pub fn accept(slot: Slot) -> bool {
-    let mut taken = lock(&SLOT);
-    let accepted = slot == Slot::Main || taken.is_none();
-    if accepted {
-        *taken = Some(slot);
-    }
-    accepted
-}
-
-pub fn slot() -> Slot {
-    lock(&SLOT).unwrap_or(Slot::Main)
-}
-
 fn prepare(info: Option<Info>) -> Option<()> {
     // A panic's message must not end up in the target's output.
     std::panic::set_hook(Box::new(|_| {}));
     let info = info?;
-    info.set_event_mask(session::IDLE_MASK).ok()?;
+    info.set_event_mask(IDLE_MASK).ok()?;
     runtime::open(info);
     Some(())
 }

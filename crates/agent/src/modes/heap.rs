@@ -1,8 +1,9 @@
 //! Takes the heap snapshot. A collection that a profiler forces ends with the runtime listing every
 //! object in events, while the program is still stopped.
 
+use crate::lock;
+use crate::modes::statics;
 use crate::output::{IfFull, send, send_with_stack};
-use crate::{lock, statics};
 use flarewalk_clr::events::Event;
 use flarewalk_clr::heap_walk::{self, Root, Static};
 use flarewalk_clr::profiling::{Class, Function, Info};

@@ -1,7 +1,8 @@
 //! Finds the class of each static field that holds an object. The runtime gives only the field's own
 //! name and its place, and many classes have a field named `Instance`.
 
-use crate::{code, modules};
+use crate::code;
+use crate::code::modules;
 use flarewalk_clr::heap_walk::Static;
 use flarewalk_clr::metadata::{Metadata, table, token};
 use flarewalk_clr::names::{TypeId, TypePart};

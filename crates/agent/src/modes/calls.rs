@@ -3,9 +3,9 @@
 //! Each hook reads the processor's tick counter once, and charges the time since the last hook to
 //! the path that was current. So a path's own time only grows, even while a call is under way.
 
-use crate::counters::{self, Counter, Tally};
+use crate::arch::ticks;
 use crate::lock;
-use crate::os::{self, ticks};
+use crate::modes::counters::{self, Counter, Tally};
 use crate::output::send;
 use flarewalk_clr::profiling::Function;
 use flarewalk_protocol::{Counted, MAX_CALL_SPANS, Message, Span};
@@ -257,13 +257,13 @@ fn new_tracer() -> *mut Tracer {
     TRACER.get()
 }
 
-pub extern "C" fn enter(function: Function) {
+extern "C" fn enter(function: Function) {
     if TRACING.load(Ordering::Relaxed) {
         with_tracer(|tracer| tracer.enter(function));
     }
 }
 
-pub extern "C" fn leave(function: Function) {
+extern "C" fn leave(function: Function) {
     if TRACING.load(Ordering::Relaxed) {
         with_tracer(|tracer| tracer.leave(function));
     }
@@ -305,7 +305,7 @@ pub fn start() {
     TRACER.set(&raw mut scratch);
     let time_hooks = |_| {
         let before = ticks();
-        (0..ROUNDS).for_each(|_| os::call_hooks(function));
+        (0..ROUNDS).for_each(|_| call_hooks(function));
         ticks() - before
     };
     let fastest = (0..50).map(time_hooks).min().unwrap_or(0);
@@ -365,3 +365,5 @@ pub fn report_spans() {
     });
     lock(&PAGES).append(&mut pages);
 }
+
+crate::arch::hooks!(enter, leave);

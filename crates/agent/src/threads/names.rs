@@ -5,8 +5,8 @@
 //! record and at the name. Offsets differ between versions, so this searches with reads that cannot
 //! fault, and believes only a string that starts as the OS's name does.
 
+use crate::os::RECORD_WORDS;
 use crate::os::{THREAD_NAME_BYTES, read_memory};
-use crate::threads::RECORD_WORDS;
 use flarewalk_clr::bytes::Bytes;
 
 const OBJECT_WORDS: usize = 10;

@@ -1,12 +1,16 @@
 //! Passes on the runtime's events, which arrive on the thread that caused them.
 
+pub mod callbacks;
+mod providers;
+
+use crate::modes::{awaits, heap, survivors};
 use crate::output::{IfFull, send, send_with_stack};
-use crate::providers::{self, Known};
-use crate::{awaits, code, heap, os, runtime, session, survivors};
+use crate::{code, os, runtime};
 use flarewalk_clr::events::{Event, MethodCode, id};
 use flarewalk_clr::heap_walk;
 use flarewalk_clr::profiling::{Class, Info, Object, Provider};
 use flarewalk_protocol::Message;
+use providers::Known;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// The event that samples allocations, or 0 for none.
@@ -25,7 +29,8 @@ pub fn configure(sampled: Option<bool>, track_survivors: bool, throws: bool) {
     RECORD_THROWS.store(throws, Ordering::Relaxed);
 }
 
-pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
+/// `exiting` is called at the last moment at which the heap can be listed.
+pub fn delivered(provider: Provider, event: u32, payload: &[u8], exiting: impl FnOnce()) {
     os::raised_event();
     let Some(info) = runtime::in_callback().filter(|_| os::is_recording()) else { return };
     match providers::identify(info, provider) {
@@ -35,9 +40,7 @@ pub fn delivered(provider: Provider, event: u32, payload: &[u8]) {
         // By the `Shutdown` callback the runtime sends no events, and so can't list its heap. The last
         // chance is EventPipe's own event as it closes a session. Unlike those before it, that one
         // comes on a thread that does not hold up a collection.
-        Known::Other if EXITING.load(Ordering::Relaxed) => {
-            session::current().iter().for_each(|session| session.exiting())
-        }
+        Known::Other if EXITING.load(Ordering::Relaxed) => exiting(),
         Known::Other => {}
     }
 }

@@ -1,8 +1,10 @@
 //! Follows every thread of the process: starts its sampler, and looks at it while it is blocked.
 
-use crate::os::{self, Sampling, Task, Tasks, ThreadSampler};
+mod names;
+
+use crate::os::{self, MAX_ROUND_HZ, Sampling, Task, Tasks, ThreadSampler};
 use crate::output::{send, send_about};
-use crate::{lock, runtime, session, thread_names};
+use crate::{lock, runtime};
 use flarewalk_clr::profiling::{Info, Thread};
 use flarewalk_protocol::{Clocks, Message, Sampler, Settings, Terms};
 use flarewalk_ring::os::{current_thread, now_ns};
@@ -13,26 +15,32 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(10);
-/// A look at a thread that has run takes a dozen system calls. So rounds slow down to leave this
+/// A poll of a thread that has run takes a dozen system calls. So rounds slow down to leave this
 /// long for each such thread, up to `MAX_ROUND_INTERVAL`.
-const INTERVAL_PER_LOOK: Duration = Duration::from_millis(4);
+const INTERVAL_PER_POLL: Duration = Duration::from_millis(4);
 const MAX_ROUND_INTERVAL: Duration = Duration::from_millis(40);
-/// Stopping every thread more often than this would leave the program no time to run.
-pub const MAX_ROUND_HZ: u32 = 1000;
 /// A thread often names itself just after it starts, and seldom later.
-const EARLY_LOOKS: u32 = 3;
-/// Each look at a sleeper is a system call. Where there are more threads than this, those that have
-/// slept through `DORMANT_LOOKS` take turns, of at most `MAX_STRIDE` rounds.
+const EARLY_POLLS: u32 = 3;
+/// Each poll of a sleeper is a system call. Where there are more threads than this, those that have
+/// slept through `DORMANT_POLLS` take turns, of at most `MAX_STRIDE` rounds.
 const THREADS_PER_STRIDE: usize = 256;
-const DORMANT_LOOKS: u32 = 10;
+const DORMANT_POLLS: u32 = 10;
 const MAX_STRIDE: usize = 8;
-
-/// How much of the runtime's record of a thread, which its id points to, is searched for a field.
-pub const RECORD_WORDS: usize = 192;
 
 /// The OS id and name of each managed thread. Either can come first.
 type Identity = (Option<u32>, Option<String>);
 static MANAGED: Mutex<BTreeMap<u64, Identity>> = Mutex::new(BTreeMap::new());
+
+static WATCHER: Mutex<Option<Arc<Watcher>>> = Mutex::new(None);
+
+/// Sets whom threads report their start and their end to.
+pub fn set_watcher(watcher: Option<Arc<Watcher>>) {
+    *lock(&WATCHER) = watcher;
+}
+
+fn watcher() -> Option<Arc<Watcher>> {
+    lock(&WATCHER).clone()
+}
 
 thread_local! {
     static EXIT: Exit = const { Exit };
@@ -46,19 +54,19 @@ impl Drop for Exit {
         os::end_exit_turn();
         if os::is_recording()
             && !os::other_threads_were_killed()
-            && let Some(session) = session::current()
+            && let Some(watcher) = watcher()
         {
-            session.watcher.leave(current_thread());
+            watcher.leave(current_thread());
         }
     }
 }
 
 pub fn assigned(thread: Thread, os_thread: u32) {
     if os_thread == current_thread()
-        && let Some(session) = session::current()
+        && let Some(watcher) = watcher()
     {
         let _ = EXIT.try_with(|_| ());
-        session.watcher.join(os_thread, false);
+        watcher.join(os_thread, false);
     }
     update(thread, |entry| entry.0 = Some(os_thread));
 }
@@ -99,9 +107,9 @@ struct Watched {
     sampler: Option<ThreadSampler>,
     task: Task,
     os_name: String,
-    looks: u32,
-    /// How many looks in a row found that it had not run.
-    quiet_looks: u32,
+    polls: u32,
+    /// How many polls in a row found that it had not run.
+    quiet_polls: u32,
     /// It has reported its own end, but the kernel may list it a little longer.
     left: bool,
 }
@@ -155,7 +163,7 @@ impl Watcher {
         let threads = info
             .suspended(|| info.threads().into_iter().filter_map(with_os_id).collect::<Vec<_>>());
         for (thread, id) in threads.unwrap_or_default() {
-            let name = self.tasks.name(id).and_then(|cut| thread_names::recover(thread, &cut));
+            let name = self.tasks.name(id).and_then(|cut| names::recover(thread, &cut));
             lock(&MANAGED).entry(thread).or_insert((Some(id), name));
         }
     }
@@ -165,10 +173,10 @@ impl Watcher {
         os::prepare_to_watch();
     }
 
-    /// Jittered, so that the looks cannot keep step with a periodic program.
+    /// Jittered, so that the polls cannot keep step with a periodic program.
     pub fn next_interval(&self) -> Duration {
         let mean = if self.sampling.is_some() && !os::ROUNDS_SAMPLE {
-            let wanted = INTERVAL_PER_LOOK * self.restless.swap(0, Ordering::Relaxed);
+            let wanted = INTERVAL_PER_POLL * self.restless.swap(0, Ordering::Relaxed);
             let mut pace = lock(&self.pace);
             *pace = (*pace * 7 + wanted.clamp(ROUND_INTERVAL, MAX_ROUND_INTERVAL)) / 8;
             *pace
@@ -192,8 +200,8 @@ impl Watcher {
             sampler,
             task,
             os_name: String::new(),
-            looks: 0,
-            quiet_looks: 0,
+            polls: 0,
+            quiet_polls: 0,
             left: false,
         };
         watched.insert(id, Arc::new(Mutex::new(thread)));
@@ -219,7 +227,7 @@ impl Watcher {
     }
 
     /// One round. A `thorough` one also checks what seldom changes.
-    pub fn look(&self, thorough: bool, last: bool) {
+    pub fn poll(&self, thorough: bool, last: bool) {
         let round = self.rounds.fetch_add(1, Ordering::Relaxed);
         let first = round == 0;
         let known = lock(&self.watched).len();
@@ -231,9 +239,9 @@ impl Watcher {
         }
         let moved = !last && self.sampling.as_ref().is_some_and(Sampling::leave_a_taken_signal);
         let mut unwalked = FxHashMap::default();
-        // A sleeper that wakes is sampled at once by its timer, unless the looks are the samples.
-        let looks_sample = self.sampling.is_none() || os::ROUNDS_SAMPLE;
-        let stride = if last || looks_sample {
+        // A sleeper that wakes is sampled at once by its timer, unless the polls are the samples.
+        let polls_sample = self.sampling.is_none() || os::ROUNDS_SAMPLE;
+        let stride = if last || polls_sample {
             1
         } else {
             known.div_ceil(THREADS_PER_STRIDE).clamp(1, MAX_STRIDE)
@@ -244,10 +252,10 @@ impl Watcher {
                 thread.sampler = self.sampling.as_ref().map(|sampling| sampling.start(thread.id));
             }
             let its_turn = (round + thread.id as usize).is_multiple_of(stride);
-            if thread.quiet_looks >= DORMANT_LOOKS && !thread.left && !its_turn {
+            if thread.quiet_polls >= DORMANT_POLLS && !thread.left && !its_turn {
                 continue;
             }
-            if !self.look_at(&mut thread, thorough, last, &mut unwalked) {
+            if !self.poll_thread(&mut thread, thorough, last, &mut unwalked) {
                 lock(&self.watched).remove(&thread.id);
             }
         }
@@ -264,7 +272,7 @@ impl Watcher {
     }
 
     /// Whether the thread is still there. One that needs a snapshot is added to `unwalked`.
-    fn look_at(
+    fn poll_thread(
         &self,
         thread: &mut Watched,
         thorough: bool,
@@ -280,12 +288,12 @@ impl Watcher {
         };
         let own = id == self.own_thread.load(Ordering::Relaxed);
         if thread.left || own && !thorough || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
-            thread.quiet_looks = thread.quiet_looks.saturating_add((!own).into());
+            thread.quiet_polls = thread.quiet_polls.saturating_add((!own).into());
             return true;
         }
-        thread.quiet_looks = 0;
-        thread.looks = thread.looks.saturating_add(1);
-        if thorough || thread.looks <= EARLY_LOOKS {
+        thread.quiet_polls = 0;
+        thread.polls = thread.polls.saturating_add(1);
+        if thorough || thread.polls <= EARLY_POLLS {
             self.send_os_name(thread);
         }
         if !own && self.sampling.is_some() {

@@ -2,9 +2,10 @@
 //! extended form that ReadyToRun images use.
 
 use crate::bytes::Bytes;
+use crate::metadata::MAX_DEPTH;
 use crate::metadata::{Metadata, split_token, table, token};
 use crate::names::{self, SHARED};
-use crate::spelling::{self, MAX_DEPTH};
+use crate::spelling;
 
 /// The spelled type arguments in scope.
 #[derive(Clone, Debug, Default)]

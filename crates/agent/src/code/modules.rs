@@ -1,7 +1,7 @@
 //! Tells the collector of managed modules as they come and go.
 
 use crate::output::send;
-use crate::{allocations, code, lock, os, patterns, runtime};
+use crate::{code, lock, os, runtime};
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_clr::profiling::{Info, Module, ModuleInfo};
 use flarewalk_protocol::Message;
@@ -22,8 +22,6 @@ pub fn loaded(module: Module) {
 
 pub fn unloading(module: Module) {
     code::module_unloading();
-    allocations::module_unloading();
-    patterns::module_unloading(module);
     send(&Message::ModuleUnloaded(module.get()));
 }
 

@@ -1,7 +1,8 @@
 //! Follows the fate of sampled objects through weak handles.
 
+use crate::modes::heap;
 use crate::output::send;
-use crate::{heap, lock, os, runtime};
+use crate::{lock, os, runtime};
 use flarewalk_clr::profiling::{Handle, Info, Object};
 use flarewalk_protocol::Message;
 use std::sync::Mutex;

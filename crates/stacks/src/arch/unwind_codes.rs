@@ -3,7 +3,7 @@
 //!
 //! The codes describe the prologue alone. An epilogue is known by its instructions.
 
-use crate::unwind::{Registers, StackCopy, Step};
+use crate::arch::{Registers, StackCopy, Step};
 use flarewalk_clr::bytes::Bytes;
 
 /// The DWARF number of each register, by its number in instructions and unwind codes.
@@ -81,7 +81,7 @@ impl Rule {
 
     fn save(&mut self, register: u8, offset: u64) {
         let register = REGISTERS[usize::from(register)];
-        if ALL_REGISTERS || register == Registers::RBP {
+        if ALL_REGISTERS || register == Registers::FP {
             self.saved.push((register, offset));
         }
     }
@@ -109,9 +109,9 @@ impl Rule {
             if self.machine_frame { stack.word(top.wrapping_add(24)) } else { top.checked_add(8) };
         let Some((pc, sp)) = stack.word(top).zip(sp) else { return Step::OutOfStack };
         if !ALL_REGISTERS {
-            let rbp = registers.get(Registers::RBP);
+            let rbp = registers.get(Registers::FP);
             *registers = Registers::new(pc, sp);
-            registers.set(Registers::RBP, rbp);
+            registers.set(Registers::FP, rbp);
         }
         for &(register, offset) in &self.saved {
             registers.set(register, stack.word(bottom.wrapping_add(offset)));
@@ -187,7 +187,7 @@ mod tests {
             Rule::parse(&PROLOGUE, position).map(|rule| {
                 (
                     rule.return_address,
-                    rule.saved.iter().find(|saved| saved.0 == Registers::RBP).map(|saved| saved.1),
+                    rule.saved.iter().find(|saved| saved.0 == Registers::FP).map(|saved| saved.1),
                 )
             })
         };
@@ -203,7 +203,7 @@ mod tests {
         let caller = |code: &[u8]| {
             let mut registers = Registers::new(100, 800);
             leave_epilogue(code, |target| (50..200).contains(&target), &mut registers, &stack)
-                .map(|_| (registers.pc, registers.get(Registers::RBP)))
+                .map(|_| (registers.pc, registers.get(Registers::FP)))
         };
         assert_eq!(caller(&[0x5B, 0x5D, 0xC3]), Some((9, Some(8))));
         assert_eq!(caller(&[0xE9, 0, 1, 0, 0]), Some((7, None)));
@@ -215,11 +215,11 @@ mod tests {
     fn leave(rule: Option<Rule>, rbp: u64) -> (Step, u64, u64, Option<u64>) {
         let bytes: Vec<u8> = (100u64..140).flat_map(u64::to_le_bytes).collect();
         let mut registers = Registers::new(1, 800);
-        registers.set(Registers::RBP, Some(rbp));
+        registers.set(Registers::FP, Some(rbp));
         let step =
             rule.unwrap()
                 .apply(&mut registers, &StackCopy { start: 800, bytes: &bytes }, &|_| false);
-        (step, registers.pc, registers.sp, registers.get(Registers::RBP))
+        (step, registers.pc, registers.sp, registers.get(Registers::FP))
     }
 
     #[test]

@@ -5,10 +5,11 @@
 //! What proves two stacks equal is that every return address, whose place one real walk has found,
 //! is still in that place.
 
-use crate::counters::{self, Counter};
-use crate::os::{self, OwnStack, Returns};
+use crate::modes::counters::{self, Counter};
+use crate::modes::survivors;
+use crate::os::{OwnStack, Returns};
 use crate::output::{IfFull, send_with_stack};
-use crate::{runtime, survivors};
+use crate::runtime;
 use flarewalk_clr::events::SAMPLING_DISTANCE;
 use flarewalk_clr::profiling::{Class, Info, Object};
 use flarewalk_protocol::{Counted, Message};
@@ -84,7 +85,7 @@ impl Allocator {
     #[cold]
     fn new(info: Info) -> Self {
         let mut allocator = Self {
-            stack: OwnStack::above(&os::capture_here()),
+            stack: OwnStack::above(&crate::arch::capture_here()),
             large_bytes: info.large_object_bytes().filter(|&bytes| bytes > 0).unwrap_or(85_000),
             generation: 0,
             sites: FxHashMap::default(),
@@ -99,7 +100,7 @@ impl Allocator {
 
     #[inline(always)]
     fn count(&mut self, info: Info, object: Object, class: Class, bytes: u64) {
-        let (large, sp) = (bytes >= self.large_bytes, os::capture_here().sp());
+        let (large, sp) = (bytes >= self.large_bytes, crate::arch::capture_here().sp());
         if self.generation != GENERATION.load(Ordering::Relaxed) || self.remembered > MAX_REMEMBERED
         {
             self.forget();

@@ -3,6 +3,7 @@
 //! Code compiled during the session is described as it is made. Older code is looked up when the
 //! collector first meets it, so that attaching to a large process costs nothing up front.
 
+pub mod modules;
 mod source;
 
 pub use source::private_event;

@@ -3,8 +3,7 @@
 //! Events name types as reflection or IL does: ``Shop.Cart`1+Line[System.Int64]``, or
 //! ``class Shop.Cart`1<int64>``. This serves where there is no metadata to read.
 
-/// Types nested deeper than this are cut off. Real ones stay far below it.
-pub(crate) const MAX_DEPTH: usize = 64;
+use crate::metadata::MAX_DEPTH;
 
 /// C#'s keyword for a type, given its full name or its name in IL.
 pub(crate) fn keyword(name: &str) -> Option<&'static str> {

@@ -1,11 +1,13 @@
 //! One recording of this process, from the collector's settings to the last message.
 
-use crate::os::{self, Libraries};
+pub mod lifecycle;
+mod subscription;
+
+use crate::modes::{calls, counters, heap, survivors};
+use crate::os::{self, Libraries, OTHER_VERSION};
 use crate::output::send;
-use crate::subscription::{self, Subscription};
-use crate::threads::Watcher;
-use crate::{calls, code, counters, heap, lock, survivors};
-use flarewalk_clr::profiling::mask;
+use crate::threads::{self, Watcher};
+use crate::{code, lock};
 use flarewalk_protocol::{
     Channel, Greeting, Hello, Message, Opening, Request, STAMP, Settings, Terms,
 };
@@ -16,9 +18,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
+use subscription::Subscription;
 
-/// Between sessions the agent follows only threads, whose full names cannot be asked for later.
-pub const IDLE_MASK: u64 = mask::THREADS;
 /// How long a starting program is held up by a collector that does not answer.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long the agent waits for each of the collector's last questions.
@@ -28,7 +29,6 @@ const ALL_QUESTIONS: Duration = Duration::from_secs(5);
 const READING_INTERVAL: Duration = Duration::from_millis(100);
 
 const TOO_OLD: &str = "its runtime is too old; the agent needs .NET Framework 4.5 or .NET Core 3.1 at the least, so upgrade it";
-pub const OTHER_VERSION: &str = "it holds the agent of another version of Flarewalk; use that version, or restart the program, with new variables if `flarewalk env` gave them";
 
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
 
@@ -37,6 +37,7 @@ pub fn current() -> Option<Arc<Session>> {
 }
 
 fn set_current(session: Option<Arc<Session>>) {
+    threads::set_watcher(session.as_ref().map(|session| session.watcher.clone()));
     *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = session;
 }
 
@@ -64,7 +65,7 @@ pub struct Session {
     /// Whether a heap snapshot is still to be taken.
     heap: AtomicBool,
     from_start: bool,
-    pub watcher: Watcher,
+    watcher: Arc<Watcher>,
     /// Taken when the session finishes. Held during a round or an answer, so that none overlap.
     running: Mutex<Option<Running>>,
 }
@@ -82,7 +83,7 @@ impl Session {
         let watcher =
             os::map_ring(&ring, terms).and_then(|()| Watcher::new(&settings, terms, from_start));
         let watcher = match watcher {
-            Ok(watcher) => watcher,
+            Ok(watcher) => Arc::new(watcher),
             Err(reason) => {
                 os::unmap_ring();
                 let _ = channel.send(&Greeting::Err(reason), None);
@@ -180,7 +181,7 @@ impl Session {
     }
 
     fn report(&self, running: &mut Running, reading: bool, last: bool) {
-        self.watcher.look(reading, last);
+        self.watcher.poll(reading, last);
         survivors::sweep();
         if reading {
             counters::report();

@@ -3,8 +3,10 @@
 //! While the enter-and-leave flag is on, modules that load lose their precompiled code. So it is
 //! on only while a matching method is compiled.
 
+use crate::code::modules;
+use crate::modes::calls;
 use crate::output::send;
-use crate::{calls, code, lock, modules, os, runtime};
+use crate::{code, lock, runtime};
 use flarewalk_clr::hresult::HResult;
 use flarewalk_clr::metadata::{Metadata, table, token};
 use flarewalk_clr::names::{Modules, member_path, method_name};
@@ -58,8 +60,8 @@ pub fn start(info: Info, patterns: &[String], mask: u64) -> Result<(), HResult> 
     let (loaded, suspects, functions) = Default::default();
     *lock(&MATCHER) = Some(Matcher { patterns, loaded, suspects, functions, mask, compiling: 0 });
     calls::start();
-    // SAFETY: `os::HOOKS` are written for the JIT's convention.
-    unsafe { info.set_hooks(map, os::HOOKS) }
+    // SAFETY: `calls::HOOKS` are written for the JIT's convention.
+    unsafe { info.set_hooks(map, calls::HOOKS) }
 }
 
 pub fn stop() {

@@ -3,21 +3,15 @@
 //! Each gets the function in rcx, and must keep every register. It keeps the thread's last error
 //! too, which reading a thread-local can clear.
 
-use crate::calls;
-use flarewalk_clr::profiling::{Function, Hook};
-use std::arch::{asm, naked_asm};
-
-pub const HOOKS: [Hook; 3] = [enter, leave, leave];
-
 /// The frame is 32 bytes for the callee, six vector registers, seven general ones, and the error.
 macro_rules! hook {
     ($name:ident, $target:path) => {
-        hook!($name, $target, ["rax" at 0, "rcx" at 1, "rdx" at 2, "r8" at 3, "r9" at 4, "r10" at 5, "r11" at 6], [0, 1, 2, 3, 4, 5]);
+        $crate::arch::hook!($name, $target, ["rax" at 0, "rcx" at 1, "rdx" at 2, "r8" at 3, "r9" at 4, "r10" at 5, "r11" at 6], [0, 1, 2, 3, 4, 5]);
     };
     ($name:ident, $target:path, [$($general:literal at $slot:literal),*], [$($vector:literal),*]) => {
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            naked_asm!(
+            std::arch::naked_asm!(
                 ".seh_proc {this}",
                 "sub rsp, 200",
                 ".seh_stackalloc 200",
@@ -41,13 +35,22 @@ macro_rules! hook {
     };
 }
 
-hook!(enter, calls::enter);
-hook!(leave, calls::leave);
+/// Defines `HOOKS`, which call these two functions, and `call_hooks`.
+macro_rules! hooks {
+    ($enter:path, $leave:path) => {
+        pub const HOOKS: [flarewalk_clr::profiling::Hook; 3] = [enter_hook, leave_hook, leave_hook];
 
-/// Calls both hooks as compiled code would, to time them.
-pub fn call_hooks(function: Function) {
-    // SAFETY: the hooks clobber no more than a C function does.
-    unsafe {
-        asm!("call {}", "call {}", sym enter, sym leave, in("rcx") function.get(), clobber_abi("C"))
+        $crate::arch::hook!(enter_hook, $enter);
+        $crate::arch::hook!(leave_hook, $leave);
+
+        /// Calls both hooks as compiled code would, to time them.
+        fn call_hooks(function: flarewalk_clr::profiling::Function) {
+            // SAFETY: the hooks clobber no more than a C function does.
+            unsafe {
+                std::arch::asm!("call {}", "call {}", sym enter_hook, sym leave_hook, in("rcx") function.get(), clobber_abi("C"))
+            };
+        }
     };
 }
+
+pub(crate) use {hook, hooks};

@@ -1,0 +1,10 @@
+//! What a recording can ask for besides samples and events.
+
+pub mod allocations;
+pub mod awaits;
+pub mod calls;
+pub mod counters;
+pub mod heap;
+pub mod patterns;
+mod statics;
+pub mod survivors;
