@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 2 * * *"
 
 permissions:
   contents: read
@@ -11,13 +13,16 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 150
     container:
       image: rust:1.95-bookworm
       # The tests make namespaces and mounts, and use ptrace and perf events.
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The check of the committed query engine reads the history.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: 20
@@ -25,8 +30,8 @@ jobs:
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
-      # .ci/run makes the packages, and has no time to build them.
-      - run: cargo package --workspace
+      - if: github.event_name == 'schedule'
+        run: cargo xtask check-release
 
   windows:
     runs-on: windows-latest

@@ -88,6 +88,19 @@ async function round(sandbox: Sandbox, page: Page, file: string): Promise<void> 
   await stop(child);
 }
 
+async function exported(sandbox: Sandbox, page: Page): Promise<void> {
+  const began = performance.now();
+  await page.goto(`file://${sandbox.path("thrown.html")}#tab=flame`);
+  await page.locator("main canvas").waitFor();
+  note(
+    "First picture of an export of a million samples and a million exceptions (ms)",
+    performance.now() - began,
+  );
+}
+
+const generate = (...args: string[]) =>
+  cargo("run", "--release", "--example", "large_recording", ...args);
+
 if (!process.env.FLAREWALK) {
   cargo("build", "--release", "--package", "flarewalk");
   process.env.FLAREWALK = resolve(
@@ -100,19 +113,14 @@ const sandbox = new Sandbox();
 const browser = await launch();
 try {
   const file = sandbox.path("large.flare");
-  cargo(
-    "run",
-    "--package",
-    "flarewalk-viewer",
-    "--example",
-    "large_recording",
-    file,
-    String(SAMPLES),
-  );
+  generate(file, String(SAMPLES));
+  generate(sandbox.path("thrown.flare"), "1000000", "exceptions");
+  sandbox.run("export", "thrown.flare", "--format", "html", "-o", "thrown.html");
   for (let done = 0; done < ROUNDS; done++) {
     console.error(`Round ${done + 1} of ${ROUNDS}`);
     const page = await browser.newPage({ viewport: VIEWPORT });
     await round(sandbox, page, file);
+    await exported(sandbox, page);
     await page.close();
   }
   console.log(

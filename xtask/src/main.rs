@@ -9,12 +9,16 @@ mod cache;
 mod demo;
 mod dist;
 mod dotnet;
+mod fuzz;
 mod programs;
+#[cfg(unix)]
+mod release;
 #[cfg(unix)]
 mod soak;
 mod sysroot;
 mod targets;
 mod test;
+mod tools;
 mod wasm;
 mod windows;
 
@@ -42,6 +46,11 @@ enum Task {
     /// Profile busy programs for a long time, and check that no harm comes to them
     #[cfg(unix)]
     Soak(soak::Args),
+    /// Feed damaged inputs to every parser, guided by coverage
+    Fuzz(fuzz::Args),
+    /// Run all that a release must pass: every runtime, Windows, packaging, the fuzzer and the soak
+    #[cfg(unix)]
+    CheckRelease(release::Args),
     /// Build the query engine of exported pages into the viewer's assets
     Wasm,
     /// Build the release archives and the .NET tool package in target/dist
@@ -56,12 +65,15 @@ fn main() -> ExitCode {
         Task::Env(choice) => test::print_environment(&choice),
         Task::TestWindows(args) => windows::test::run(&args),
         #[cfg(unix)]
-        Task::WindowsEnv => windows::print_environment(),
+        Task::WindowsEnv => windows::environment().map(|it| test::print_exports(&it)),
         Task::Demo(args) => demo::run(&args),
         #[cfg(unix)]
         Task::Bench(args) => bench::run(&args),
         #[cfg(unix)]
         Task::Soak(args) => soak::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
+        #[cfg(unix)]
+        Task::CheckRelease(args) => release::run(&args),
         Task::Wasm => wasm::run(),
         Task::Dist(args) => dist::run(&args),
         Task::CheckInstall(args) => dist::check_install(&args),

@@ -6,13 +6,13 @@ mod stage;
 use crate::dotnet::{Choice, Dotnet};
 use crate::programs::Run;
 use crate::test::{self, Environment};
+use crate::tools::is_root;
 use anyhow::{Result, ensure};
 use rows::{Need, ROWS, Row};
 use stage::Stage;
-use std::fs::{self, File};
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -123,10 +123,6 @@ fn lacks(row: &Row, dotnet: &Dotnet) -> Result<Option<&'static str>> {
         Need::Sdk if dotnet.sdk().is_err() => Some("an SDK"),
         _ => None,
     })
-}
-
-fn is_root() -> Result<bool> {
-    Ok(fs::metadata("/proc/self")?.uid() == 0)
 }
 
 fn clock(time: Duration) -> String {

@@ -2,8 +2,8 @@
 
 use crate::dotnet::{Choice, Dotnet, HOSTS_VARIABLE, OLD_HOSTS_VARIABLE};
 use crate::programs::{self, Run, cargo};
-use crate::targets;
 use crate::windows::glibc_of_wine;
+use crate::{targets, tools};
 use anyhow::{Result, bail};
 use std::ffi::OsString;
 use std::path::Path;
@@ -13,6 +13,9 @@ use std::process::Command;
 pub struct Args {
     #[command(flatten)]
     dotnet: Choice,
+    /// Run every test on each runtime [default: all on the newest, and some on the others]
+    #[arg(long)]
+    matrix: bool,
     /// Passed to the Rust test binaries, such as a name to filter by; skips the browser tests
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     filter: Vec<String>,
@@ -20,9 +23,31 @@ pub struct Args {
 
 pub type Environment = Vec<(&'static str, OsString)>;
 
+/// The tests of what differs between versions of the runtime: its code, stubs, events and types.
+const BY_VERSION: &[&str] = &[
+    "allocations::exact_mode_counts",
+    "attach::old_and_new_methods",
+    "awaits::",
+    "calls::counts_are_exact",
+    "code::code_at_reused_addresses",
+    "exceptions::",
+    "gc::",
+    "heap::",
+    "locks::",
+    "names::",
+    "sampling::sleepers_have_wall_time",
+    "source::",
+    "stacks::",
+];
+
 pub fn run(args: &Args) -> Result<()> {
-    let environment = prepare(&args.dotnet)?;
-    let flarewalk = programs::build(&["test", "--workspace", "--no-run"])?;
+    tools::install(tools::FOR_TESTS)?;
+    let (environment, flarewalk) = std::thread::scope(|scope| {
+        let environment = scope.spawn(|| prepare(&args.dotnet));
+        let flarewalk = programs::build(&["test", "--workspace", "--no-run"]);
+        (environment.join().expect("it does not panic"), flarewalk)
+    });
+    let (environment, flarewalk) = (environment?, flarewalk?);
     let rust_tests = |extra: &[&str]| {
         let mut command = cargo();
         command.args(["test", "--workspace", "--no-fail-fast"]).args(extra).arg("--");
@@ -33,8 +58,16 @@ pub fn run(args: &Args) -> Result<()> {
         return rust_tests(&[]).args(&args.filter).run();
     }
 
-    let mut outcomes = vec![rust_tests(&[]).run()];
-    let root = Command::new("id").arg("-u").read()?.trim() == "0";
+    let mut older: Vec<_> = args.dotnet.find()?.into_iter().map(|dotnet| dotnet.host).collect();
+    let usual = older.split_off(if args.matrix { 0 } else { older.len() - 1 });
+    let usual = [(HOSTS_VARIABLE, std::env::join_paths(usual)?)];
+    let mut outcomes = vec![rust_tests(&[]).envs(usual.clone()).run()];
+    if !older.is_empty() {
+        let mut again = rust_tests(&["--test", "dotnet"]);
+        outcomes
+            .push(again.args(BY_VERSION).env(HOSTS_VARIABLE, std::env::join_paths(older)?).run());
+    }
+    let root = tools::is_root()?;
     let conditional = [
         ("dotnet", "as_root::", root, "root"),
         ("native_unnoticed", "a_set_uid_", root, "root"),
@@ -43,7 +76,8 @@ pub fn run(args: &Args) -> Result<()> {
     ];
     for (binary, module, possible, need) in conditional {
         if possible {
-            outcomes.push(rust_tests(&["--test", binary]).args(["--ignored", module]).run());
+            let mut tests = rust_tests(&["--test", binary]);
+            outcomes.push(tests.args(["--ignored", module]).envs(usual.clone()).run());
         } else {
             eprintln!("Not run: the tests in {module}*, which need {need}.");
         }
@@ -76,6 +110,7 @@ pub fn print_exports(environment: &Environment) {
 }
 
 pub fn prepare(choice: &Choice) -> Result<Environment> {
+    tools::install(tools::FOR_TESTS)?;
     let runtimes = choice.find()?;
     targets::build_all(&runtimes[0])?;
     let mut environment = vec![

@@ -2,13 +2,13 @@
 
 use crate::programs::{Run, cargo};
 use crate::sysroot;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
-pub fn asset() -> PathBuf {
+fn asset() -> PathBuf {
     crate::root().join("crates/viewer/assets/query.wasm")
 }
 
@@ -17,7 +17,25 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-pub fn build() -> Result<PathBuf> {
+/// Builds differ between machines, so this builds only if the source has changed since the module.
+pub fn check() -> Result<()> {
+    let git = || {
+        let mut git = Command::new("git");
+        git.current_dir(crate::root());
+        git
+    };
+    let commit = git().args(["log", "-1", "--format=%H", "--"]).arg(asset()).read()?;
+    let sources = ["query", "query-wasm", "recording"].map(|name| format!("crates/{name}/src"));
+    let changed = git().args(["diff", "--name-only", commit.trim(), "--"]).args(sources).read()?;
+    ensure!(
+        changed.is_empty() || std::fs::read(build()?)? == std::fs::read(asset())?,
+        "{} is older than its source; run `cargo xtask wasm` and commit it",
+        asset().display()
+    );
+    Ok(())
+}
+
+fn build() -> Result<PathBuf> {
     let mut flags = sysroot::remapping(crate::root());
     if let Some(flag) = sysroot::flag_for(TARGET)? {
         // The linker is in the toolchain's own sysroot.

@@ -27,7 +27,8 @@ fn launch(mut recorder: Command, dotnet: &Dotnet) -> Running {
 fn files(sandbox: &Sandbox, folder: &str, start: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(sandbox.path(folder)).unwrap().flatten();
     let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
-    let mut paths: Vec<_> = named.map(|entry| entry.path()).collect();
+    let is_finished = |path: &PathBuf| path.extension().is_none_or(|it| it != "partial");
+    let mut paths: Vec<_> = named.map(|entry| entry.path()).filter(is_finished).collect();
     paths.sort();
     paths
 }
@@ -84,6 +85,59 @@ fn rotated_files_stand_alone_and_add_up() {
         let thrown = parts.iter().find(|part| !part.exceptions.is_empty()).unwrap();
         let catcher = &thrown.frames[thrown.exceptions[0].catcher.unwrap() as usize].name;
         assert!(parts.iter().rev().any(|part| part.cpu_in(CRUNCH) > 0 && !names(part, catcher)));
+    });
+}
+
+fn thrown(sandbox: &Sandbox, input: &str) -> u64 {
+    let run = sandbox.flarewalk(&format!("report {input} --view exceptions --json")).run();
+    let json: serde_json::Value = serde_json::from_str(&run.success().stdout).unwrap();
+    json["count"].as_u64().unwrap()
+}
+
+#[test]
+fn a_killed_recorder_leaves_its_unfinished_period() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut service = launch(sandbox.flarewalk("record --rotate 1h -o out"), dotnet);
+        service.ask("throw");
+        eventually("the period has them", || (thrown(sandbox, "out") == 100).then_some(()));
+        service.signal(Signal::SIGKILL);
+        service.finish();
+        assert_eq!(thrown(sandbox, "out"), 100);
+
+        let mut next = launch(sandbox.flarewalk("record --rotate 1h -o out"), dotnet);
+        next.ask("throw");
+        next.finish().exited_with(3);
+        assert_eq!(files(sandbox, "out", "rotated-").len(), 2, "the next run adopts it");
+        assert_eq!(thrown(sandbox, "out"), 200);
+    });
+}
+
+#[test]
+fn each_file_has_its_own_messages_and_methods_and_no_others() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut recorder = sandbox.flarewalk("record --rotate 500ms -o out");
+        let mut program =
+            recorder.arg("--").args(dotnet.scenario("endless messages methods")).start();
+        (0..4).for_each(|_| _ = program.expect("made="));
+        program.finish().success();
+
+        let parts: Vec<_> = files(sandbox, "out", "").iter().map(|p| Profile::open(p)).collect();
+        assert!(parts.len() > 4);
+        let mut messages = std::collections::HashSet::new();
+        for part in &parts {
+            let own = part.exceptions.iter().map(|thrown| part.text(thrown.message.unwrap()));
+            let orders: Vec<_> = own.filter(|message| message.starts_with("Order")).collect();
+            let kept = part.texts.iter().filter(|text| text.starts_with("Order"));
+            assert_eq!(kept.count(), orders.len());
+            assert!(orders.into_iter().all(|message| messages.insert(message)));
+        }
+        assert!(messages.len() >= 4000);
+        let with_first = parts
+            .iter()
+            .filter(|part| part.frames.iter().any(|frame| frame.name.contains("lambda_method0(")));
+        assert!((1..=2).contains(&with_first.count()));
+        let all: usize = parts.iter().map(|part| part.exceptions.len()).sum();
+        assert_eq!(thrown(sandbox, "out"), all as u64);
     });
 }
 

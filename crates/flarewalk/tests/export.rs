@@ -4,7 +4,7 @@ mod export_consumers;
 mod report_fixtures;
 mod support;
 
-use flarewalk_recording::Builder;
+use flarewalk_recording::{Builder, FrameKind, Sample, Stack, Thread};
 use report_fixtures::*;
 use serde_json::Value;
 use support::{Finished, Launch, Sandbox, assert_says};
@@ -197,4 +197,29 @@ fn time_awaiting_is_exported_if_it_was_recorded() {
         assert!(text.contains("Checkout") && !text.contains("Price"), "{format}");
     }
     assert_says(&export(&holding(shop()), "folded --metric await").refusal(), "--async");
+}
+
+/// Each of these outputs is far larger than the memory that the command may take.
+#[test]
+fn memory_follows_the_recording_and_not_the_output() {
+    for (depth, name_bytes) in [(8_000, 10), (400, 4_000)] {
+        let mut builder = Builder::default();
+        let process = managed_process(&mut builder, 1, "deep").id;
+        let thread = builder.thread(Thread { process, ..Thread::default() }).id;
+        let mut parent = 0;
+        for level in 0..depth {
+            let name = format!("{}{}", "M".repeat(name_bytes), level % 100);
+            let frame = builder.frame(&name, None, FrameKind::Managed);
+            parent = builder.stack(Stack { parent, frame, ..Stack::default() });
+            let (time_us, stack) = (level * 1000, parent);
+            let sample = Sample { time_us, thread, stack, cpu_us: 9, wall_us: 9, blocked: false };
+            builder.batch.samples.push(sample);
+        }
+        let sandbox = holding(builder);
+        for format in ["folded", "pprof", "speedscope", "firefox", "chrome"] {
+            let mut command = sandbox.command(&["prlimit", "--data=100000000", &support::binary()]);
+            command.args(["export", "test.flare", "-o", "/dev/null", "--format", format]);
+            command.run().success();
+        }
+    }
 }

@@ -155,7 +155,7 @@ fn a_program_that_waits_for_the_disk_as_it_starts_has_no_broken_stack() {
     // About two starts in five are caught in the wait.
     let caught = (0..500).any(|_| {
         sandbox.run(&["dd", &format!("if={program}"), "iflag=nocache", "count=0"]).success();
-        let profile = sandbox.record("", &[&program]).profile;
+        let profile = sandbox.record("--engine ptrace --rate 4000", &[&program]).profile;
         profile.assert_broken_at_most(0, |_| true);
         profile.wall_in("[in execve or exit]") > 0
     });

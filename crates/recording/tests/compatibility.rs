@@ -2,9 +2,9 @@
 //!
 //! Never record a fixture again. Version 1 is half a second of the sample shop on .NET 10, with
 //! `--live` and `--calls`. A second has the records that were added to it: it is a small async program,
-//! with `--heap`, `--async` and `--embed-source`.
+//! with `--heap`, `--async` and `--embed-source`. Version 2 is the shop again, in three segments.
 
-use flarewalk_recording::{FORMAT_VERSION, Recording, read};
+use flarewalk_recording::{FORMAT_VERSION, Recording, Sample, read};
 
 fn fixture(version: impl std::fmt::Display) -> Recording {
     let path = format!("{}/tests/fixtures/version-{version}.flare", env!("CARGO_MANIFEST_DIR"));
@@ -46,7 +46,7 @@ fn version_1_reads_as_it_did() {
 #[test]
 fn lines_awaits_and_snapshots_read_as_they_did() {
     let till = fixture("1-source");
-    let in_the_loop = |sample: &flarewalk_recording::Sample| {
+    let in_the_loop = |sample: &Sample| {
         let leaf = till.stacks[sample.stack as usize];
         let line = leaf.location.map(|id| till.locations[id as usize].line);
         leaf.inlined && line == Some(30) && till.walk(sample.stack).any(|entry| entry.awaiting)
@@ -69,4 +69,22 @@ fn lines_awaits_and_snapshots_read_as_they_did() {
         heap.listed_roots().find(|root| root.name.map(name) == Some("Till.Receipts")).unwrap();
     let held_by = |object: u32| heap.graph().nth(object as usize).unwrap().collect::<Vec<_>>();
     assert_eq!(held_by(held_by(list.object)[0]).len(), 20);
+}
+
+#[test]
+fn version_2_reads_as_it_did() {
+    let shop = fixture(2);
+    assert_eq!(shop.run.command, ["dotnet", "Shop.dll", "1.5"]);
+    assert_eq!((shop.threads.len(), shop.samples.len(), shop.duration_us), (20, 885, 1_715_358));
+    assert_eq!((shop.frames.len(), shop.stacks.len()), (954, 2290));
+    let time = |(cpu, wall), it: Sample| (cpu + it.cpu_us, wall + it.wall_us);
+    assert_eq!(shop.samples.iter().fold((0, 0), time), (2_503_614, 23_631_437));
+    assert_eq!(shop.allocations.iter().map(|made| made.bytes).sum::<u64>(), 1_692_222_930);
+    let alive = shop.survivors.iter().filter(|survivor| survivor.freed_us.is_none());
+    assert_eq!(alive.map(|survivor| survivor.allocation.bytes).sum::<u64>(), 4_309_333);
+    let events = [shop.exceptions.len(), shop.collections.len(), shop.compilations.len()];
+    assert_eq!(events, [315, 69, 435]);
+    assert_eq!(shop.waits.iter().map(|wait| wait.duration_us).sum::<u64>(), 3_601_549);
+    assert_eq!(shop.calls.iter().map(|calls| calls.count).sum::<u64>(), 1037);
+    assert_eq!(shop.snapshots[0].objects, 3704);
 }

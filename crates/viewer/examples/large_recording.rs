@@ -1,4 +1,5 @@
 //! Writes the made-up recording that the viewer's benchmark opens: `large_recording FILE SAMPLES`.
+//! With a third argument, `exceptions`, each sample comes with an exception.
 //!
 //! It has 32 threads at 100 Hz, 20,000 methods, and a call tree of 100,000 nodes whose stacks are
 //! about 40 frames deep. As in a real profile, a few stacks are far hotter than the rest.
@@ -13,8 +14,8 @@ const TRUNK: usize = 25;
 const PERIOD_US: u32 = 10_000;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let [_, path, samples] = &std::env::args().collect::<Vec<_>>()[..] else {
-        return Err("usage: large_recording FILE SAMPLES".into());
+    let [_, path, samples, extra @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
+        return Err("usage: large_recording FILE SAMPLES [exceptions]".into());
     };
     let mut state = 1u64;
     let mut random = |below: u64| {
@@ -65,6 +66,21 @@ fn main() -> Result<(), Box<dyn Error>> {
                 wall_us: PERIOD_US,
                 blocked: false,
             });
+            if extra == ["exceptions"] {
+                let Sample { time_us, stack, .. } =
+                    builder.batch.samples[builder.batch.samples.len() - 1];
+                let type_name = builder.text(&format!("Large.Failure{}", random(20)));
+                let message = Some(builder.text(&format!("Order {} was not found", random(5000))));
+                let thrown = Exception {
+                    time_us,
+                    thread,
+                    stack,
+                    type_name,
+                    message,
+                    ..Exception::default()
+                };
+                builder.batch.exceptions.push(thrown);
+            }
         }
         if tick % 100 == 0 {
             writer.write(&builder.take())?;

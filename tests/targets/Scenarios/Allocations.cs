@@ -44,7 +44,7 @@ static class Allocations
             Kept = new Small();
             Kept = new Big();
             // Under Wine, an unoptimized collector cannot take 30,000 samples a second, and drops some.
-            if (OperatingSystem.IsWindows() && i % 100_000 == 0) Thread.Sleep(10);
+            if (i % 100_000 == 0 && Truth.UnderWine) Thread.Sleep(10);
         }
     }
 

@@ -27,6 +27,7 @@ static class Program
             case "deep": Deep.Run(Number(1)); break;
             case "duty": Duty.Run(); break;
             case "ending": Ending.Run(args[1]); break;
+            case "endless": Endless.Run(args[1..]); break;
             case "exceptions": Exceptions.Run(Number(1)); break;
             case "faults": Faults.Run(args[1..]); break;
             case "findings": Findings.Run(args[1..]); break;

@@ -15,7 +15,7 @@ static class Split
     static void Caller()
     {
         var x = Work.Sink;
-        for (var i = 0; i < 1000; i++) x = Ten(Thirty(Sixty(x)));
+        for (var i = 0; i < 4000; i++) x = Ten(Thirty(Sixty(x)));
         Work.Sink = x;
     }
 

@@ -10,7 +10,7 @@ static class Tiers
         LongLoop();
         // Promotion takes two rounds of call counting, each after a pause with no new methods.
         var end = Truth.ThreadCpuUs + 700_000;
-        while (Truth.ThreadCpuUs < end) Promoted();
+        for (var i = 1; i % Work.CallsPerReading != 0 || Truth.ThreadCpuUs < end; i++) Promoted();
         // Printing compiles more methods, so both figures are read first.
         var (count, time) = (JitInfo.GetCompiledMethodCount(), JitInfo.GetCompilationTime());
         Truth.Say("compiled_methods", count);

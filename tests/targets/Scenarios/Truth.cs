@@ -49,6 +49,8 @@ static unsafe class Truth
 
     public static bool OnWindows => Path.DirectorySeparatorChar == '\\';
 
+    public static bool UnderWine => OnWindows && Environment.GetEnvironmentVariable("WINEPREFIX") != null;
+
     [DllImport("libc")] static extern int clock_gettime(int clock, long* time);
     [DllImport("libc")] static extern int getpid();
     [DllImport("libc")] static extern int getrusage(int who, long* usage);

@@ -6,18 +6,23 @@ static class Work
     public static double Sink = 1;
 
     /// <summary>
-    /// How many times as long short work must last to be seen. Each look passes through Wine's one
+    /// How many times as long short work must last to be seen. Each poll passes through Wine's one
     /// server, and can come 100 ms late.
     /// </summary>
-    public static readonly int Stretch = Truth.OnWindows ? 5 : 1;
+    public static readonly int Stretch = Truth.UnderWine ? 5 : 1;
 
     /// <summary>Uses this much of the thread's CPU time, however busy the machine is.</summary>
     [MethodImpl(NoInlining)]
     public static void Spin(int milliseconds)
     {
         var end = Truth.ThreadCpuUs + milliseconds * 1000L;
-        while (Truth.ThreadCpuUs < end) Rounds(10_000);
+        for (long left; (left = end - Truth.ThreadCpuUs) > 0;) Rounds(left > 5000 ? 100_000 : 10_000);
     }
+
+    /// <summary>
+    /// How many calls of some 50 µs to make between two readings of the clock, which can take 10 µs.
+    /// </summary>
+    public const int CallsPerReading = 32;
 
     [MethodImpl(NoInlining | AggressiveOptimization)]
     public static void Rounds(int count)

@@ -97,7 +97,6 @@ function Totals({ activity, managed }: { activity?: Activity; managed: boolean }
         : ["…", ""];
     return <Card title={title} value={value} note={note} />;
   };
-  const share = (us: number[]) => percent(sum(us), duration);
   return (
     <div class="cards">
       <Card

@@ -76,6 +76,33 @@ pub fn drift(rig: &Rig) -> Result<Table> {
     session.finish().map(|()| table)
 }
 
+/// The collector's own memory beside a program that never repeats itself, under each kind of output.
+pub fn endless(rig: &Rig, minutes: u32) -> Result<Table> {
+    const STEPS: u32 = 10;
+    let outputs = ["-o plain.flare", "--rotate 1m -o rotated", "--keep 1m -o kept.flare"];
+    let mut table =
+        Table::new("Endless new things", &["Time", "Plain", "`--rotate 1m`", "`--keep 1m`"]);
+    let line = rig.scenario("endless methods stacks messages threads children");
+    let mut sessions = Vec::new();
+    for output in outputs {
+        sessions.push(rig.start(Profiler::Flarewalk(output), &line)?);
+    }
+    let began = Instant::now();
+    for step in 1..=STEPS {
+        let seconds = u64::from(60 * minutes * step / STEPS);
+        let mut peaks = outputs.map(|_| 0f64);
+        while began.elapsed().as_secs() < seconds {
+            for (session, peak) in sessions.iter_mut().zip(&mut peaks) {
+                session.text("made")?;
+                *peak = peak.max(megabytes(session.pid(), "RssAnon:")?);
+            }
+        }
+        eprintln!("Endless: step {step} of {STEPS}: {peaks:.0?} MB");
+        table.row(&format!("{seconds} s"), peaks.map(|peak| format!("{peak:.1} MB")));
+    }
+    sessions.iter_mut().try_for_each(|session| session.finish()).map(|()| table)
+}
+
 fn core_percent(pid: u32, during: impl FnOnce() -> Result<()>) -> Result<f64> {
     let (start, before) = (Instant::now(), cpu_seconds(pid)?);
     during()?;

@@ -24,7 +24,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The groups to run [default: all but scale]
+    /// The groups to run [default: all but scale and endless]
     groups: Vec<Group>,
     /// How many times to run each variant
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -32,6 +32,9 @@ pub struct Args {
     /// Leave the other samplers out, to afford more rounds
     #[arg(long)]
     alone: bool,
+    /// How long the `endless` group runs
+    #[arg(long, default_value_t = 30)]
+    minutes: u32,
     /// Measure this binary instead of a release build of the checkout
     #[arg(long)]
     binary: Option<PathBuf>,
@@ -57,6 +60,8 @@ enum Group {
     Modes,
     /// The collector and its target over two minutes of load
     Drift,
+    /// The collector's memory beside endless new methods, stacks, messages, threads and children
+    Endless,
     /// How `report` and `export` grow with 1, 10 and 50 million samples
     Scale,
     /// `report --view heap` on ten million objects
@@ -83,7 +88,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     println!("{}", rig.describe()?);
 
-    let usual = Group::value_variants().iter().filter(|group| !matches!(group, Group::Scale));
+    let usual = Group::value_variants()
+        .iter()
+        .filter(|group| !matches!(group, Group::Scale | Group::Endless));
     let groups =
         if args.groups.is_empty() { usual.copied().collect() } else { args.groups.clone() };
     for group in groups {
@@ -97,6 +104,7 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Exact => exact::measure(&rig),
             Group::Modes => modes::measure(&rig),
             Group::Drift => footprint::drift(&rig),
+            Group::Endless => footprint::endless(&rig, args.minutes),
             Group::Scale => scale::samples(&rig, &flarewalk),
             Group::Heap => scale::heap(&rig, &flarewalk),
             Group::Attach => attach::measure(&rig),

@@ -162,7 +162,10 @@ impl Rig {
 
     fn record(&self, flags: &str) -> Command {
         let mut command = Command::new(&self.flarewalk);
-        command.args(["record", "-o"]).arg(self.output()).args(flags.split_whitespace());
+        command.arg("record").args(flags.split_whitespace());
+        if !flags.contains("-o ") {
+            command.arg("-o").arg(self.output());
+        }
         command
     }
 

@@ -24,14 +24,24 @@ pub fn glibc_of_wine() -> Option<PathBuf> {
     cache::find(WINE_FOLDER).map(|root| root.join(WINE_LIBRARIES))
 }
 
-/// `cargo xtask windows-env`. No name clashes with those of `cargo xtask env`.
+/// What `cargo xtask windows-env` prints. No name clashes with those of `cargo xtask env`.
 #[cfg(unix)]
-pub fn print_environment() -> Result<()> {
+pub fn environment() -> Result<crate::test::Environment> {
+    crate::tools::install(crate::tools::FOR_WINDOWS)?;
     let mut environment = toolchain::install()?;
     environment.extend(wine::Wine::install()?.environment());
     environment.extend(runtimes::install(&crate::dotnet::SUPPORTED)?);
-    crate::test::print_exports(&environment);
-    Ok(())
+    Ok(environment)
+}
+
+#[cfg(unix)]
+pub fn lint() -> Result<()> {
+    use crate::programs::Run;
+    cargo()
+        .args(["clippy", "--workspace", "--lib", "--bins", "--test", "dotnet", "--target", TARGET])
+        .args(["--", "--deny", "warnings"])
+        .envs(environment()?)
+        .run()
 }
 
 /// Runs a Cargo command that builds `flarewalk.exe`, and returns the path of that.

@@ -38,6 +38,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    #[cfg(unix)]
+    crate::tools::install(crate::tools::FOR_WINDOWS)?;
     let mut environment = toolchain::install()?;
     #[cfg(unix)]
     let wine = super::wine::Wine::install()?;

@@ -32,7 +32,7 @@ fn old_and_new_methods_and_threads_are_named_and_sampled() {
 
         assert_service_seen(&profile);
         profile.assert_whole_stacks();
-        let tolerance = 0.1 + LATE_LOOK_US as f64 / 300_000.0;
+        let tolerance = 0.1 + late_poll_us() as f64 / 300_000.0;
         assert_near("work since the attach", profile.cpu_in(REQUEST), 600_000, tolerance);
         let latecomer = profile.thread("Latecomer").id;
         assert_near("a new thread", profile.cpu_us(|s| s.thread == latecomer), 300_000, 0.1);

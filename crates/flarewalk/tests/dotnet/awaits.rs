@@ -34,7 +34,7 @@ fn assert_callers(profile: &Profile) {
     assert_eq!(often + seldom, all, "{}", profile.heaviest(|_| true));
     let share = often as f64 / all as f64;
     assert!((share - 0.75).abs() <= 0.05, "{often} against {seldom}");
-    let spin_us = 100_000 * STRETCH;
+    let spin_us = 100_000 * stretch();
     assert_share("Task.Run", cpu_under(&["All()", "Offload()", "Offloaded()"]), spin_us, 0.7);
     let adopted = ["All()", "Adopting(System.Threading.Tasks.Task)", "Orphan()"];
     assert_share("a task that another started", cpu_under(&adopted), spin_us, 0.7);

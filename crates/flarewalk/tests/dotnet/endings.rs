@@ -22,7 +22,7 @@ fn a_crash_keeps_the_last_samples() {
             [("kill", 137), ("fail-fast", 134), ("unhandled", 134), ("overflow", 134)]
         {
             // Under Wine, .NET hangs on a stack overflow even with no profiler.
-            if cfg!(windows) && how == "overflow" {
+            if under_wine() && how == "overflow" {
                 continue;
             }
             println!("ending by {how}");

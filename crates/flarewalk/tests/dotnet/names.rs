@@ -150,7 +150,7 @@ fn code_that_was_unloaded_keeps_its_name() {
         let plugin = ["Plugin.Entry.First(System.Action)", "Plugin.Entry.Second(System.Action)"];
         for name in dynamic.chain(plugin).chain(["first_spin", "second_spin"]) {
             // Code that took the name of what had its address would read as none, or as double.
-            assert_near(name, profile.cpu_in(name), 80_000 * STRETCH, 0.5);
+            assert_near(name, profile.cpu_in(name), 80_000 * stretch(), 0.5);
         }
     });
 }

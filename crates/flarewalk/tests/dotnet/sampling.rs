@@ -17,10 +17,10 @@ fn timer_rate() -> u64 {
     (1_000_000_000 / tick.tv_nsec() as u64).min(250)
 }
 
-/// Under Wine, a thread's CPU time moves only this often.
+/// Under Wine, a thread's CPU time moves only 100 times a second.
 #[cfg(windows)]
 fn timer_rate() -> u64 {
-    100
+    if under_wine() { 100 } else { 250 }
 }
 
 #[track_caller]
@@ -93,7 +93,7 @@ fn sleepers_have_wall_time_and_no_cpu_time() {
         }
         assert!(profile.cpu_in(sleep) * 30 < profile.cpu_in("Scenarios.Busy.Compute(int)"));
         // Under Wine, each sleeper's millisecond or so is less than a step of its clock.
-        let tolerance = if cfg!(windows) { 0.15 } else { 0.05 };
+        let tolerance = if under_wine() { 0.15 } else { 0.05 };
         assert_near("CPU time", profile.cpu_us(|_| true), run.number("process_cpu_us"), tolerance);
     });
 }

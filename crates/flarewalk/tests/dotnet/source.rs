@@ -89,7 +89,7 @@ fn inlined_methods_have_their_own_frames_and_lines() {
         let light_us = profile.cpu_us(|s| profile.has_in_order(s.stack, &[&host, &light]));
         assert_share("the inlined methods", heavy_us + light_us, profile.cpu_in(&host), 0.97);
         // With 1,200 samples, five points are four standard errors. Wine's clock gives under half as many.
-        let points = if cfg!(windows) { 8.0 } else { 5.0 };
+        let points = if under_wine() { 8.0 } else { 5.0 };
         assert_near("the heavier one", heavy_us, (heavy_us + light_us) * 3 / 4, points / 75.0);
 
         let stack = profile.samples_in(&heavy).next().unwrap().stack;

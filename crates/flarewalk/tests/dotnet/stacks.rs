@@ -13,7 +13,7 @@ fn ten_thousand_frames_are_kept_running_and_blocked() {
             let depth = profile.frames_of(sample.stack).filter(|f| f.name == descend).count();
             depth == 10_000 && profile.is_whole(sample.stack)
         };
-        assert_share("running", profile.cpu_us(complete), 300_000 - LATE_LOOK_US, 0.9);
+        assert_share("running", profile.cpu_us(complete), 300_000 - late_poll_us(), 0.9);
         assert_share("blocked", profile.wall_us(|s| s.blocked && complete(s)), 200_000, 0.8);
         let deepest = sandbox.folded("").iter().map(|line| line.0.matches(descend).count()).max();
         assert_eq!(deepest, Some(10_000));
@@ -71,7 +71,7 @@ fn a_stripped_function_reads_as_library_and_offset() {
 fn stacks_are_whole_amid_exceptions_faults_and_library_loads() {
     each_runtime(|dotnet, sandbox| {
         // A share of 1% takes a hundred stacks, and Wine gives as few as 15 a second here.
-        let line = dotnet.scenario(&format!("stress {}", 2000 * STRETCH));
+        let line = dotnet.scenario(&format!("stress {}", 2000 * stretch()));
         sandbox.record("", &line).profile.assert_whole_stacks();
     });
 }

@@ -12,6 +12,7 @@ use prost::Message;
 use std::{fs, io};
 
 const VERSION_1: &[u8] = include_bytes!("../../../recording/tests/fixtures/version-1.flare");
+const VERSION_2: &[u8] = include_bytes!("../../../recording/tests/fixtures/version-2.flare");
 
 /// Asks what reports, exports and the viewer ask, of one metric and filter.
 fn analyse(recording: &Recording, mut random: Rng) -> bool {
@@ -129,9 +130,12 @@ fn batches(dotnet: &Dotnet, sandbox: &Sandbox) -> Vec<Vec<u8>> {
 fn the_chunks_of_a_recording() {
     let _alone = alone();
     let opens = |bytes: &[u8]| flarewalk_recording::read(bytes).is_ok_and(|it| it.damage.is_none());
+    let parse = &|bytes: &[u8]| {
+        flarewalk_recording::read(bytes).is_ok_and(|it| !it.recording.frames.is_empty())
+    };
     // A chunk may claim to unpack to 256 MiB.
-    Parser { name: "chunks", megabytes: 300, mutate: mutate::bytes, parse: &opens }
-        .fuzz(vec![VERSION_1.to_vec()]);
+    Parser { name: "chunks", megabytes: 300, mutate: mutate::bytes, parse }
+        .fuzz(vec![VERSION_1.to_vec(), VERSION_2.to_vec()]);
 
     let plain = thinned(flarewalk_recording::read(VERSION_1).unwrap().recording);
     let parse = &|packed: &[u8]| opens(&file(packed, plain.len()));

@@ -1,5 +1,8 @@
 //! Runs one parser on many inputs, and keeps those on which it fails.
+//!
+//! An input that takes a new branch joins the corpus, from which the next inputs are made.
 
+use crate::coverage::Coverage;
 use crate::scale::{count, random};
 use fastrand::Rng;
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -15,8 +18,11 @@ use std::time::{Duration, Instant};
 const HANG: Duration = Duration::from_secs(100);
 /// Of CPU time, on one input.
 const SLOW: Duration = Duration::from_secs(5);
-/// However slow the machine is.
-const LEAST_CASES: usize = 3;
+/// However slow the machine is, this many damaged inputs must get past the parser's first checks...
+const LEAST_ACCEPTED: usize = 3;
+/// ...within this many tries.
+const MOST_TRIES: usize = 2000;
+const CORPUS_BYTES: usize = 256 << 20;
 
 static USED: AtomicUsize = AtomicUsize::new(0);
 static ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -112,7 +118,7 @@ pub struct Parser<'a> {
     /// The most that it may hold at once.
     pub megabytes: usize,
     pub mutate: fn(&mut Rng, &mut Vec<u8>),
-    /// Returns whether it accepted the input.
+    /// Returns whether it got past the header, and made something of the input.
     pub parse: &'a dyn Fn(&[u8]) -> bool,
 }
 
@@ -124,24 +130,47 @@ impl Parser<'_> {
             (self.parse)(&std::fs::read(path).unwrap());
             return;
         }
-        assert!(seeds.iter().all(|seed| (self.parse)(seed)), "{} refuses a seed", self.name);
+        let (mut corpus, mut coverage) = (seeds, Coverage::new());
+        for seed in &corpus {
+            assert!(coverage.watch(|| (self.parse)(seed)).0, "{} refuses a seed", self.name);
+        }
+        let (branches, mut room) = (coverage.branches(), CORPUS_BYTES);
         let (mut random, mut faults, mut cases, mut accepted) = (random(), BTreeMap::new(), 0, 0);
         let end = Instant::now() + Duration::from_millis(count(600, 12_000));
-        while cases < LEAST_CASES || Instant::now() < end {
-            let mut input = seeds[random.usize(..seeds.len())].clone();
+        while Instant::now() < end || (accepted < LEAST_ACCEPTED && cases < MOST_TRIES) {
+            let parent = &corpus[random.usize(..corpus.len())];
+            let mut input = parent.clone();
             (self.mutate)(&mut random, &mut input);
             cases += 1;
-            match self.run(&input) {
-                Ok(was_accepted) => accepted += usize::from(was_accepted),
-                Err((place, words)) => {
+            if input == *parent {
+                continue;
+            }
+            match coverage.watch(|| self.run(&input)) {
+                (Ok(was_accepted), is_new) => {
+                    accepted += usize::from(was_accepted);
+                    if is_new && was_accepted && input.len() < room {
+                        room -= input.len();
+                        corpus.push(input);
+                    }
+                }
+                (Err((place, words)), _) => {
                     faults
                         .entry(place)
                         .or_insert_with(|| format!("{words}\n{}", keep(self.name, &input)));
                 }
             }
         }
-        println!("{}: {cases} inputs, {accepted} accepted", self.name);
+        print!("{}: {cases} inputs, {accepted} accepted", self.name);
+        if coverage.is_counted() {
+            print!(
+                ", {} in the corpus, branches from {branches} to {}",
+                corpus.len(),
+                coverage.branches()
+            );
+        }
+        println!();
         assert!(faults.is_empty(), "{}", Vec::from_iter(faults.into_values()).join("\n\n"));
+        assert!(accepted >= LEAST_ACCEPTED, "{} never gets past the header", self.name);
     }
 
     /// A failure is its place, and its words.
@@ -158,4 +187,13 @@ impl Parser<'_> {
         *lock(&CURRENT) = None;
         outcome.map_err(|_| lock(&LAST_PANIC).clone())
     }
+}
+
+#[test]
+#[should_panic(expected = "never gets past the header")]
+fn a_parser_that_refuses_every_change_fails() {
+    let _alone = alone();
+    let parse = &|bytes: &[u8]| bytes == b"only this";
+    Parser { name: "strict", megabytes: 64, mutate: crate::mutate::bytes, parse }
+        .fuzz(vec![b"only this".to_vec()]);
 }

@@ -11,6 +11,7 @@ mod support;
 mod agent;
 mod assemblies;
 mod choices;
+mod coverage;
 mod files;
 mod harness;
 mod images;

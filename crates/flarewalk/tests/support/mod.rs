@@ -14,10 +14,26 @@ mod sandbox;
 pub use dotnet::{
     Dotnet, each_runtime, each_runtime_alone, runtimes, target, variable, with_one_runtime,
 };
-pub use os::{LATE_LOOK_US, STRETCH, exit};
+pub use os::exit;
 pub use process::{Finished, Launch, Running, eventually};
 pub use profile::Profile;
 pub use sandbox::{FLAREWALK, Recorded, Sandbox, binary};
+
+/// Each allowance that is made for Wine goes through this, so that none applies on Windows itself.
+pub fn under_wine() -> bool {
+    cfg!(windows) && std::env::var_os("WINEPREFIX").is_some()
+}
+
+/// What one stretch of work can lose to its neighbour or gain from it. A sample gets the CPU time
+/// since the last, and under Wine both a poll and the clock can be late by some ticks of 10 ms.
+pub fn late_poll_us() -> u64 {
+    if under_wine() { 50_000 } else { 0 }
+}
+
+/// `Work.Stretch` in the scenarios.
+pub fn stretch() -> u64 {
+    if under_wine() { 5 } else { 1 }
+}
 
 /// Asserts that a figure is within a fraction of the truth.
 #[track_caller]

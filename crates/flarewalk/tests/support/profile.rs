@@ -114,7 +114,7 @@ impl Profile {
     pub fn assert_ran(&self, names: &[&str], least_ms: u64) {
         let found = self.cpu_us(|sample| self.has_in_order(sample.stack, names));
         let heaviest = || self.heaviest(|_| true);
-        let least_us = (least_ms * 1000).saturating_sub(super::LATE_LOOK_US).max(least_ms * 500);
+        let least_us = (least_ms * 1000).saturating_sub(super::late_poll_us()).max(least_ms * 500);
         assert!(found >= least_us, "{names:?} has only {found} µs; see:\n{}", heaviest());
     }
 

@@ -12,9 +12,6 @@ use std::process::{Child, Command, ExitStatus};
 
 pub const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_DOTNETS";
 pub const TEMP_VARIABLES: &[&str] = &["TMPDIR"];
-/// A thread's own timer is never late.
-pub const LATE_LOOK_US: u64 = 0;
-pub const STRETCH: u64 = 1;
 /// A shell's background job ignores SIGINT, and would pass that on to the Ctrl-C tests.
 pub const HEARING_CTRL_C: &[&str] = &["env", "--default-signal=INT"];
 

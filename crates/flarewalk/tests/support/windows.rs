@@ -11,11 +11,6 @@ use std::process::{Child, Command, ExitStatus};
 
 pub const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_WINDOWS_DOTNETS";
 pub const TEMP_VARIABLES: &[&str] = &["TMP", "TEMP"];
-/// What one stretch of work can lose to its neighbour or gain from it. A sample gets the CPU time
-/// since the last, and under Wine both a look and the clock can be late by some ticks of 10 ms.
-pub const LATE_LOOK_US: u64 = 50_000;
-/// `Work.Stretch` in the scenarios.
-pub const STRETCH: u64 = 5;
 pub const HEARING_CTRL_C: &[&str] = &[];
 
 /// How a .NET program exits.

@@ -250,7 +250,7 @@ impl Task {
         send_about(self.id, &observed(false));
     }
 
-    fn look<'a>(
+    fn poll<'a>(
         &mut self,
         room: &'a mut [u8],
         meanwhile: impl FnOnce(usize),

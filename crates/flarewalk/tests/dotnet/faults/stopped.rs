@@ -76,7 +76,7 @@ fn a_launching_profiler_is_ended_at_any_moment() {
             let mut recorder = sandbox.recorder(flags, &dotnet.scenario("faults steady")).start();
             let children = format!("/proc/{0}/task/{0}/children", recorder.pid());
             let pid = eventually("the command starts", || {
-                std::fs::read_to_string(&children).ok()?.trim().parse().ok()
+                std::fs::read_to_string(&children).ok()?.split(' ').next()?.parse().ok()
             });
             if ending != Signal::SIGKILL {
                 recorder.ready();

@@ -1,0 +1,60 @@
+//! Installs the programs that the tests call.
+
+use crate::programs::{Run, on_path};
+use anyhow::{Result, ensure};
+use std::process::Command;
+
+/// A program, and its package in Debian.
+pub type Tool = (&'static str, &'static str);
+
+pub const FOR_TESTS: &[Tool] = &[
+    ("chromium", "chromium"),
+    ("clang", "clang"),
+    ("g++", "g++"),
+    ("git", "git"),
+    ("ld.gold", "binutils"),
+    ("ld.lld", "lld"),
+    ("musl-gcc", "musl-tools"),
+    ("objcopy", "binutils"),
+    ("prlimit", "util-linux"),
+    ("script", "bsdutils"),
+    ("tmux", "tmux"),
+    ("unshare", "util-linux"),
+    ("wrk", "wrk"),
+];
+
+pub const FOR_WINDOWS: &[Tool] = &[
+    (crate::windows::COMPILER, "gcc-mingw-w64-x86-64-win32"),
+    ("clang", "clang"),
+    ("lld-link", "lld"),
+    ("patchelf", "patchelf"),
+    ("unzip", "unzip"),
+    ("zip", "zip"),
+];
+
+/// Installs those that are missing. Chromium and musl are not in conda-forge, so apt serves for all.
+pub fn install(tools: &[Tool]) -> Result<()> {
+    let missing = tools.iter().filter(|(program, _)| on_path(program).is_none());
+    let (programs, packages): (Vec<_>, Vec<_>) = missing.copied().unzip();
+    if programs.is_empty() {
+        return Ok(());
+    }
+    let root = is_root()?;
+    ensure!(
+        on_path("apt-get").is_some() && (root || on_path("sudo").is_some()),
+        "this needs {} on PATH, and can install them only with apt-get, as root or through sudo",
+        programs.join(", ")
+    );
+    eprintln!("Installing {}", packages.join(" "));
+    let apt = || {
+        let mut apt = Command::new(if root { "env" } else { "sudo" });
+        apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+        apt
+    };
+    apt().arg("update").read()?;
+    apt().args(["install", "--no-install-recommends"]).args(packages).read().map(drop)
+}
+
+pub fn is_root() -> Result<bool> {
+    Ok(Command::new("id").arg("-u").read()?.trim() == "0")
+}
