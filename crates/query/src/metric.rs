@@ -323,11 +323,24 @@ impl Selection<'_> {
             self.weigh(metric, |weight| step(&mut value, weight));
             return vec![value];
         }
-        self.scan(start, |value, sample| {
-            if let Some(weight) = self.sample_weight(metric, sample) {
-                step(value, weight);
-            }
+        self.scan_blocks(start, |value, block| {
+            self.weigh_block(block, metric, |it| step(value, it))
         })
+    }
+
+    #[inline(always)]
+    pub(crate) fn weigh_block(&self, block: &Block, metric: Metric, mut visit: impl FnMut(Weight)) {
+        if !self.has_whole(block) || !block.threads().iter().all(|&id| self.has_thread(id)) {
+            return block.iter().filter_map(|it| self.sample_weight(metric, it)).for_each(visit);
+        }
+        // With nothing to test, only the columns that `visit` uses are unpacked.
+        for Sample { time_us, thread, stack, cpu_us, wall_us, .. } in block.iter() {
+            let value = u64::from(if metric == Metric::Cpu { cpu_us } else { wall_us });
+            if value > 0 {
+                let duration_us = wall_us.into();
+                visit(Weight { time_us, duration_us, thread, stack, type_name: None, value });
+            }
+        }
     }
 
     /// A sample's CPU time and wall time within the range, if it is selected.

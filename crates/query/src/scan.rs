@@ -1,7 +1,8 @@
 //! Goes through the samples of a range, on every core.
 
+use crate::Metric;
 use crate::filter::{SampleTotals, Selection};
-use flarewalk_recording::{Block, FrameKind, Sample};
+use flarewalk_recording::{Block, FrameKind, Sample, ThreadId};
 
 /// A core is worth starting for this many blocks.
 const BLOCKS_PER_CORE: usize = 32;
@@ -17,6 +18,22 @@ impl<'a> Selection<'a> {
         })
     }
 
+    /// Whether neither the range nor a pattern takes anything from the block.
+    pub(crate) fn has_whole(&self, block: &Block) -> bool {
+        let span = block.span_us();
+        self.has_every_stack && self.from_us <= span.start && span.end < self.to_us
+    }
+
+    /// The CPU time or the wall time of the selected threads in a block, thread by thread.
+    pub(crate) fn block_totals(
+        &self,
+        block: &Block,
+        metric: Metric,
+    ) -> impl Iterator<Item = (ThreadId, u64)> {
+        let chosen = block.totals().filter(|&(thread, _)| self.has_thread(thread));
+        chosen.map(move |(thread, sums)| (thread, sums[usize::from(metric == Metric::Wall)]))
+    }
+
     /// Folds the samples of [`Self::blocks`] into one value for each core that took part.
     #[inline]
     pub(crate) fn scan<A: Send>(
@@ -24,11 +41,18 @@ impl<'a> Selection<'a> {
         start: impl Fn() -> A + Sync,
         step: impl Fn(&mut A, Sample) + Sync,
     ) -> Vec<A> {
+        self.scan_blocks(start, |value, block| block.iter().for_each(|sample| step(value, sample)))
+    }
+
+    #[inline]
+    pub(crate) fn scan_blocks<A: Send>(
+        &self,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Vec<A> {
         let fold = |blocks: &[&Block]| {
             let mut value = start();
-            blocks
-                .iter()
-                .for_each(|block| block.iter().for_each(|sample| step(&mut value, sample)));
+            blocks.iter().for_each(|block| step(&mut value, block));
             value
         };
         let blocks: Vec<_> = self.blocks().collect();

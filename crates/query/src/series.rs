@@ -2,7 +2,7 @@
 
 use crate::scan::summed;
 use crate::{Metric, Selection, Weight, add};
-use flarewalk_recording::{ProcessId, Reading, ThreadId};
+use flarewalk_recording::{Block, ProcessId, Reading, ThreadId};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -58,9 +58,20 @@ impl Selection<'_> {
         let mut series = self.empty_series(steps);
         if metric == Metric::Live {
             self.live_levels(&mut series);
-        } else {
-            let parts = self.fold(metric, || self.empty_series(steps), Series::spread);
+        } else if metric.is_sampled() {
+            let add_block = |part: &mut Series, block: &Block| {
+                let step = part.step_of(block.span_us().start);
+                if self.has_whole(block) && step == part.step_of(block.span_us().end) {
+                    let totals = self.block_totals(block, metric);
+                    totals.for_each(|(_, value)| add(&mut part.values[step], value));
+                } else {
+                    self.weigh_block(block, metric, |weight| part.spread(weight));
+                }
+            };
+            let parts = self.scan_blocks(|| self.empty_series(steps), add_block);
             series.values = summed(parts.into_iter().map(|part| part.values));
+        } else {
+            self.weigh(metric, |weight| series.spread(weight));
         }
         series
     }

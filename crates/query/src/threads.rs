@@ -25,12 +25,22 @@ pub struct ThreadRow<'a> {
 impl<'a> Selection<'a> {
     /// A metric's total for each thread of the recording, by id.
     pub fn thread_totals(&self, metric: Metric) -> Vec<u64> {
-        if metric.is_sampled() {
+        let mut totals = vec![0; self.recording.threads.len()];
+        let mut count = |thread: ThreadId, value| add(&mut totals[thread as usize], value);
+        if !metric.is_sampled() {
+            self.weigh(metric, |weight| count(weight.thread, weight.value));
+            return totals;
+        } else if !self.has_every_stack {
             let column = usize::from(metric == Metric::Wall);
             return self.sample_totals().threads.iter().map(|sums| sums[column]).collect();
         }
-        let mut totals = vec![0; self.recording.threads.len()];
-        self.weigh(metric, |weight| add(&mut totals[weight.thread as usize], weight.value));
+        for block in self.blocks() {
+            if self.has_whole(block) {
+                self.block_totals(block, metric).for_each(|(thread, value)| count(thread, value));
+            } else {
+                self.weigh_block(block, metric, |weight| count(weight.thread, weight.value));
+            }
+        }
         totals
     }
 

@@ -85,6 +85,8 @@ pub struct Block {
     len: usize,
     end_us: u64,
     threads: Box<[ThreadId]>,
+    /// The CPU time and the wall time of each of `threads`.
+    totals: Box<[[u64; 2]]>,
     /// An index into `threads`, and below that a bit for `blocked`.
     state: Column,
     time_us: Column,
@@ -106,11 +108,18 @@ impl Block {
             place << 1 | u64::from(sample.blocked)
         });
         let states: Vec<_> = states.collect();
+        let mut totals = vec![[0; 2]; threads.len()];
+        for (sample, state) in samples.iter().zip(&states) {
+            let [cpu_us, wall_us] = &mut totals[*state as usize >> 1];
+            *cpu_us += u64::from(sample.cpu_us);
+            *wall_us += u64::from(sample.wall_us);
+        }
         let ends = samples.iter().map(|s| s.time_us.saturating_add(s.wall_us.into()));
         Self {
             len: samples.len(),
             end_us: ends.max().unwrap_or(0),
             threads: threads.into(),
+            totals: totals.into(),
             state: Column::pack(states.iter().copied()),
             time_us: Column::pack(samples.iter().map(|s| s.time_us)),
             stack: Column::pack(samples.iter().map(|s| s.stack.into())),
@@ -127,6 +136,11 @@ impl Block {
     /// Each thread that has a sample here, once.
     pub fn threads(&self) -> &[ThreadId] {
         &self.threads
+    }
+
+    /// Each thread's CPU time and wall time.
+    pub fn totals(&self) -> impl Iterator<Item = (ThreadId, [u64; 2])> {
+        self.threads.iter().copied().zip(self.totals.iter().copied())
     }
 
     #[inline]

@@ -27,7 +27,9 @@ pub fn samples(rig: &Rig, flarewalk: &Path) -> Result<Table> {
     for samples in SAMPLES {
         generate(rig, "large_recording", &[&samples.to_string()])?;
         for (row, words) in rows.iter_mut().zip(COMMANDS) {
-            row.push(cost(rig, flarewalk, words)?);
+            // It would write 100 GB.
+            let is_too_much = words.ends_with("chrome") && samples == SAMPLES[2];
+            row.push(if is_too_much { String::new() } else { cost(rig, flarewalk, words)? });
         }
     }
     let mut table = Table::new("Large recordings", &header);
