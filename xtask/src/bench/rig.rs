@@ -132,11 +132,14 @@ impl Rig {
 
     /// Records a running process for half a second.
     pub fn attach(&self, pid: u32) -> Result<()> {
+        let _ = fs::remove_file(self.output());
         let mut command = self.record("-d 500ms");
         self.spawn(command.args(["-p", &pid.to_string()]))?.finish()
     }
 
     pub fn start(&self, profiler: Profiler, line: &[String]) -> Result<Session> {
+        // Flarewalk would refuse to replace what another profiler wrote.
+        let _ = fs::remove_file(self.output());
         // `env` stands where a profiler would, so that every variant pays for one more exec.
         let mut command = Command::new("env");
         match profiler {
