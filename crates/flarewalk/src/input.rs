@@ -3,7 +3,7 @@
 use crate::progress;
 use anyhow::{Context, bail, ensure};
 use flarewalk_formats::{folded, nettrace};
-use flarewalk_recording::{MAGIC, Opened, Reader, Recording};
+use flarewalk_recording::{MAGIC, Opened, ReadError, Reader, Recording};
 use indicatif::ProgressBar;
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read};
@@ -85,7 +85,7 @@ fn read_folder(folder: &Path) -> anyhow::Result<Input> {
     let bar = progress::opening(
         paths.iter().flat_map(|path| path.metadata()).map(|file| file.len()).sum(),
     )?;
-    let (mut reader, mut damage) = (Reader::default(), None);
+    let (mut reader, mut warnings) = (Reader::default(), Vec::new());
     for path in paths {
         let file = match File::open(&path) {
             // The recorder has just deleted it, or ended its period.
@@ -94,18 +94,29 @@ fn read_folder(folder: &Path) -> anyhow::Result<Input> {
             }
             file => Some(file.with_context(|| failure(&path))?),
         };
-        let found = file.map(|file| reader.add(BufReader::new(bar.wrap_read(file)))).transpose();
-        damage = damage.or(found.with_context(|| failure(&path))?.flatten());
+        let name = path.file_name().unwrap_or_default().display();
+        match file.map(|file| reader.add(BufReader::new(bar.wrap_read(file)))) {
+            None | Some(Ok(None)) => {}
+            Some(Ok(Some(damage))) => {
+                warnings.push(format!("{name}, and only that file: {damage}"))
+            }
+            Some(Err(ReadError::Empty | ReadError::NotARecording)) => {
+                warnings.push(format!("{name} is empty or damaged, so its period is missing"));
+            }
+            Some(Err(error)) => return Err(error).with_context(|| failure(&path)),
+        }
     }
-    Ok(warned(Opened { recording: reader.finish()?, damage }, bar))
+    Ok(with_warnings(reader.finish()?, warnings, bar))
 }
 
-fn warned(Opened { mut recording, damage }: Opened, bar: ProgressBar) -> Input {
+fn warned(Opened { recording, damage }: Opened, bar: ProgressBar) -> Input {
+    with_warnings(recording, damage.iter().map(ToString::to_string).collect(), bar)
+}
+
+fn with_warnings(mut recording: Recording, warnings: Vec<String>, bar: ProgressBar) -> Input {
     bar.finish_and_clear();
-    if let Some(damage) = damage {
-        eprintln!("flarewalk: warning: {damage}");
-        recording.notes.push(damage.to_string());
-    }
+    warnings.iter().for_each(|warning| eprintln!("flarewalk: warning: {warning}"));
+    recording.notes.extend(warnings);
     Input::Recording(Box::new(recording))
 }
 

@@ -109,6 +109,32 @@ fn a_killed_recorder_leaves_its_unfinished_period() {
         next.finish().exited_with(3);
         assert_eq!(files(sandbox, "out", "rotated-").len(), 2, "the next run adopts it");
         assert_eq!(thrown(sandbox, "out"), 200);
+
+        let first = &files(sandbox, "out", "rotated-")[0];
+        fs::write(first, "spoilt").unwrap();
+        assert_eq!(thrown(sandbox, "out"), 100);
+        let stderr = sandbox.flarewalk("report out").run().success().stderr;
+        assert_says(
+            &stderr,
+            &format!("{} is empty or damaged", first.file_name().unwrap().display()),
+        );
+    });
+}
+
+#[test]
+fn what_one_run_left_alive_does_not_add_to_the_next() {
+    with_one_runtime(|dotnet, sandbox| {
+        for _ in 0..2 {
+            let mut recorder = sandbox.flarewalk("record --live --rotate 1h -o out");
+            recorder.arg("--").args(dotnet.scenario("leak")).run().success();
+        }
+        let live = |input: &str| {
+            let run = sandbox.flarewalk("report --json").arg(input).run().success();
+            serde_json::from_str::<serde_json::Value>(&run.stdout).unwrap()["live_bytes"].as_u64()
+        };
+        let last = files(sandbox, "out", "rotated-").pop().unwrap();
+        assert!(live("out") > Some(0));
+        assert_eq!(live("out"), live(last.to_str().unwrap()));
     });
 }
 

@@ -58,7 +58,7 @@ impl<'a> Selection<'a> {
         let blocks: Vec<_> = self.blocks().collect();
         let cores = match blocks.len() / BLOCKS_PER_CORE {
             0 | 1 => 1,
-            most => std::thread::available_parallelism().map_or(1, usize::from).min(most),
+            most => cores().min(most),
         };
         if cores == 1 {
             return vec![fold(&blocks)];
@@ -98,6 +98,25 @@ impl<'a> Selection<'a> {
             })
         })
     }
+}
+
+/// One in WebAssembly, where starting a thread is fatal. So only this module starts any.
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Does two things at once if there are cores for it.
+pub(crate) fn join<A, B: Send>(
+    first: impl FnOnce() -> A,
+    second: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if cores() == 1 {
+        return (first(), second());
+    }
+    std::thread::scope(|scope| {
+        let second = scope.spawn(second);
+        (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 fn add_each(totals: &mut [u64], more: &[u64]) {

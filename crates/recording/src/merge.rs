@@ -15,6 +15,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::{BuildHasher, Hash};
 use std::mem::take;
+use std::ops::Range;
 
 /// A batch refers to something that its segment does not hold.
 #[derive(Debug, thiserror::Error)]
@@ -63,15 +64,17 @@ pub struct Merger {
     shift_us: i64,
     /// Each process's CPU time at time zero, and the time of its latest reading.
     gauges: FxHashMap<ProcessId, (u64, u64)>,
+    /// The time that each run covers.
+    runs: FxHashMap<u64, Range<u64>>,
 }
 
 impl Default for Merger {
     fn default() -> Self {
-        let (processes, threads, survivors, snapshots, recording, indexes, gauges) =
+        let (processes, threads, survivors, snapshots, recording, indexes, gauges, runs) =
             Default::default();
         let ids =
             Ids { tables: Ids::empty_tables(), run: 0, processes, threads, survivors, snapshots };
-        Self { recording, ids, indexes, origin_unix_us: None, shift_us: 0, gauges }
+        Self { recording, ids, indexes, origin_unix_us: None, shift_us: 0, gauges, runs }
     }
 }
 
@@ -81,11 +84,23 @@ impl Merger {
     }
 
     pub fn finish(mut self) -> Recording {
+        self.free_what_earlier_runs_left();
         let Recording { notes, processes, .. } = &mut self.recording;
         notes.extend(processes.iter_mut().flat_map(|process| take(&mut process.notes)));
         let mut seen = FxHashSet::default();
         notes.retain(|note| seen.insert(note.clone()));
         self.recording
+    }
+
+    /// What was alive at the end of a run must not add to what a later run holds.
+    fn free_what_earlier_runs_left(&mut self) {
+        let last_start_us = self.runs.values().map(|run| run.start).max().unwrap_or(0);
+        for (&(run, _), &id) in &self.ids.survivors {
+            let end_us = self.runs[&run].end;
+            if end_us < last_start_us {
+                self.recording.survivors[id as usize].freed_us.get_or_insert(end_us + 1);
+            }
+        }
     }
 
     /// Adds all of a batch, or none of it if it is invalid.
@@ -116,8 +131,10 @@ impl Merger {
             samples.shift(self.shift_us);
         }
         let ends = samples.blocks().iter().map(|block| block.span_us().end);
-        self.recording.duration_us =
-            ends.fold(self.recording.duration_us.max(batch.latest_us()), u64::max);
+        let latest_us = ends.fold(batch.latest_us(), u64::max);
+        self.recording.duration_us = self.recording.duration_us.max(latest_us);
+        let run = self.runs.entry(self.ids.run).or_insert(latest_us..latest_us);
+        run.end = run.end.max(latest_us);
         self.add_tables(&mut batch);
         self.add_processes_and_threads(&mut batch);
         self.ids.renumber(&mut batch);

@@ -125,6 +125,8 @@ fn respell(text: &str, depth: usize) -> String {
     }
     match text {
         "System.__Canon" => "T".to_owned(),
+        // A dynamic method's signature holds a type by its address, which differs from run to run.
+        _ if text.starts_with("pMT: ") => "?".to_owned(),
         _ if text.starts_with('!') => format!("T{}", text.trim_start_matches('!')),
         _ => instantiate(text.split(['+', '/']), &arguments),
     }
@@ -201,6 +203,7 @@ mod tests {
             "Shop.Cart.Add(ref int, A.Map<long, string>)"
         );
         assert_eq!(method("dynamicClass", "Made", "int32  ()"), "Made()");
+        assert_eq!(method("", "Rule", "int32  (pMT: 0x7f8d9c0228a0,int32)"), "Rule(?, int)");
         assert_eq!(
             qualified_method("void [Shop] Shop.Cart::Add(int32)[Optimized]"),
             "Shop.Cart.Add(int)"

@@ -9,6 +9,7 @@ mod paths;
 pub use compare::{ComparedType, HeapComparison, compare_heaps};
 pub use paths::{RootPath, Step};
 
+use crate::scan::join;
 use crate::{Selection, add, sum};
 use dominators::Dominators;
 use flarewalk_recording::{ObjectId, Snapshot, TextId};
@@ -70,11 +71,8 @@ impl Retention {
     pub fn new(snapshot: &Snapshot) -> Self {
         let graph = Graph::new(snapshot);
         let roots: Vec<_> = paths::best_roots(snapshot).iter().map(|root| root.object).collect();
-        let (found, referrers) = std::thread::scope(|scope| {
-            let referrers = scope.spawn(|| paths::shortest(&graph, &roots));
-            let found = dominators::find(&graph, &roots);
-            (found, referrers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
+        let (found, referrers) =
+            join(|| dominators::find(&graph, &roots), || paths::shortest(&graph, &roots));
         drop(graph);
 
         let nested = nested(snapshot, &found);
