@@ -152,10 +152,11 @@ fn a_program_that_waits_for_the_disk_as_it_starts_has_no_broken_stack() {
     let sandbox = build("gcc -O2 -o cold cold.c");
     std::fs::copy(sandbox.path("cold"), &program).unwrap();
     sandbox.run(&["sync", &program]).success();
-    // About two starts in five are caught in the wait.
+    // The shell lets sampling begin first. About one start in five is then caught in the wait.
+    let line = ["sh", "-c", r#"sleep 0.01; exec "$0""#, &program];
     let caught = (0..500).any(|_| {
         sandbox.run(&["dd", &format!("if={program}"), "iflag=nocache", "count=0"]).success();
-        let profile = sandbox.record("--engine ptrace --rate 4000", &[&program]).profile;
+        let profile = sandbox.record("--engine ptrace --rate 1000", &line).profile;
         profile.assert_broken_at_most(0, |_| true);
         profile.wall_in("[in execve or exit]") > 0
     });

@@ -86,7 +86,7 @@ fn no_other_command_writes_over_a_recording() {
     sandbox.record("", &["true"]);
     fs::copy(sandbox.path(Sandbox::FILE), sandbox.path("other.flare")).unwrap();
     for words in ["export test.flare --format csv -o other.flare", "order -o other.flare -- true"] {
-        assert_says(&sandbox.flarewalk(words).run().refusal(), "is a recording");
+        assert_says(&sandbox.flarewalk(words).run().exited_with(1).stderr, "is a recording");
         assert_eq!(command_in(&sandbox, "other.flare"), "true");
     }
 }
