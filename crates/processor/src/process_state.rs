@@ -279,7 +279,10 @@ impl ProcessState {
         self.settle_handover(out);
         // An ended thread is kept a little, for the events that it raises on its way out.
         self.threads.retain(|_, thread| {
-            thread.record.end_us.is_none_or(|end_us| end_us + LINGER_US > self.round_us)
+            thread
+                .record
+                .end_us
+                .is_none_or(|end_us| end_us.saturating_add(LINGER_US) > self.round_us)
         });
         for account in self.threads.values_mut().filter_map(|thread| thread.account.as_mut()) {
             account.stayed(out, self.round_us);
