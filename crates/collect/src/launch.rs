@@ -82,9 +82,11 @@ impl Launched {
         holds
     }
 
-    pub(crate) fn release(&mut self) {
+    /// Returns whether a signal was held.
+    pub(crate) fn release(&mut self) -> bool {
         let held = self.held.take();
         self.relay(held);
+        held.is_some()
     }
 
     /// Passes a signal on, and returns the process id and exit code once the command has ended.

@@ -275,6 +275,17 @@ impl Recorder<'_> {
         self.write_error = self.sink.write(self.segmenter.take(builder)).err();
     }
 
+    /// A program that ends promptly of the signal still has its exit code in the recording.
+    fn await_exit_code(&mut self, signals: &Signals) {
+        let deadline = Instant::now() + Duration::from_secs(2);
+        while let Some(launched) = &mut self.launched
+            && self.context.exit.is_none()
+            && Instant::now() < deadline
+        {
+            self.context.exit = launched.relay(signals.wait(POLL_INTERVAL));
+        }
+    }
+
     fn finish(mut self, signals: &Signals) -> Outcome {
         self.finishing = true;
         self.engines.iter_mut().for_each(|engine| engine.stop());
@@ -295,11 +306,15 @@ impl Recorder<'_> {
             }
             self.hear(signals, Duration::from_millis((!busy).into()), &mut go_on);
         }
-        self.launched.iter_mut().for_each(Launched::release);
+        let was_held = self.launched.as_mut().is_some_and(Launched::release);
         self.engines.iter_mut().for_each(|engine| engine.finish(&mut self.context));
         self.tell();
         let time_us = self.context.time_us(os::now_ns());
         self.write_snapshots();
+        if was_held {
+            self.write();
+            self.await_exit_code(signals);
+        }
         self.context.output.builder.batch.end =
             Some(End { time_us, exit_code: self.context.exit.map(|(_, code)| code) });
         self.write();

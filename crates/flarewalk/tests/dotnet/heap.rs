@@ -160,6 +160,7 @@ fn a_signal_reaches_the_program_after_its_last_collection() {
         // About 200 samples stand for it, and the list's own array is 1.6 MB.
         assert_near("alive", alive_bytes(&profile), 21_600_000, 0.3);
         assert_ne!(profile.snapshots, []);
+        assert_eq!(profile.end.unwrap().exit_code, Some(143));
     });
 }
 
