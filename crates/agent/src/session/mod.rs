@@ -188,10 +188,12 @@ impl Session {
             calls::report_spans();
             send(&os::reading());
         }
-        if let Some(libraries) = running.libraries.if_changed() {
-            send(&Message::Libraries(libraries));
-        }
-        send(&Message::Round);
+        running.libraries.report(|changed| {
+            if let Some(libraries) = changed {
+                send(&Message::Libraries(libraries));
+            }
+            send(&Message::Round);
+        });
     }
 
     fn is_heard(&self) -> bool {

@@ -34,10 +34,26 @@ impl Listing {
     }
 }
 
+/// Calls `work` with the linker's counts, while the linker's lock keeps them from changing.
+fn with_counts(mut work: &mut dyn FnMut((u64, u64))) {
+    unsafe extern "C" fn first(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        work: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the linker's record is valid during the call, and `work` is the pointer below.
+        let (info, work) = unsafe { (&*info, &mut *work.cast::<&mut dyn FnMut((u64, u64))>()) };
+        work((info.dlpi_adds, info.dlpi_subs));
+        1
+    }
+    // SAFETY: `work` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut work).cast()) };
+}
+
 impl Libraries {
-    pub fn if_changed(&mut self) -> Option<flarewalk_protocol::Libraries> {
-        let loads_before = self.listing.counts.0;
-        let mut loaded = Some(self.listing.read()).filter(|found| !found.is_empty())?;
+    /// In the order of loading. It is empty if nothing has changed since the last call.
+    pub fn list(&mut self) -> Vec<Library> {
+        let mut loaded = self.listing.read();
         for library in &mut loaded {
             // The program itself has no name here, and a name that `dlopen` was given may be relative.
             let path =
@@ -46,11 +62,27 @@ impl Libraries {
                 library.path = real.to_string_lossy().into_owned();
             }
         }
-        // Stacks that are taken until the list is sent go by it too, so later loads count.
-        let mut later = Listing { counts: self.listing.counts, found: Vec::new() };
-        later.read();
-        let doubtful = self.update(&loaded, (later.counts.0 - loads_before) as usize);
-        Some(flarewalk_protocol::Libraries { loaded, doubtful })
+        loaded
+    }
+
+    /// Calls `end_round` with the libraries, if they have changed. Every stack before the end of the
+    /// round goes by them, so none may come or go between the last check and that end.
+    pub fn report(&mut self, end_round: impl Fn(Option<flarewalk_protocol::Libraries>)) {
+        let loads_before = self.listing.counts.0;
+        let mut loaded = self.list();
+        with_counts(&mut |(loads, unloads)| {
+            if loaded.is_empty() {
+                if (loads, unloads) == self.listing.counts {
+                    return end_round(None);
+                }
+                loaded.extend(self.loaded.iter().map(|(library, _)| library.clone()));
+            }
+            // A listed library may have gone since, and then counts as one that came back.
+            let loads =
+                (loads - loads_before) as usize + usize::from(unloads != self.listing.counts.1);
+            let (doubtful, loaded) = (self.update(&loaded, loads), std::mem::take(&mut loaded));
+            end_round(Some(flarewalk_protocol::Libraries { loaded, doubtful }));
+        });
     }
 
     /// Returns the libraries whose addresses another may have had, if some of `loads` went unseen.

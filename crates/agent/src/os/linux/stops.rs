@@ -15,7 +15,7 @@ pub fn expect_stop() {
 }
 
 fn wrap_the_runtimes_handler() {
-    let glibc: Vec<_> = (Libraries::default().if_changed().into_iter().flat_map(|all| all.loaded))
+    let glibc: Vec<_> = (Libraries::default().list().into_iter())
         .filter(|library| is_glibc(&library.path))
         .map(|library| library.start..library.end)
         .collect();

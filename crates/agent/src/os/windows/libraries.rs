@@ -19,7 +19,12 @@ pub struct Libraries {
 
 impl Libraries {
     /// A library that came and went since the last list is in this one too, since a sample may be in it.
-    pub fn if_changed(&mut self) -> Option<flarewalk_protocol::Libraries> {
+    /// Calls `end_round` with the libraries, if they have changed.
+    pub fn report(&mut self, end_round: impl Fn(Option<flarewalk_protocol::Libraries>)) {
+        end_round(self.if_changed());
+    }
+
+    fn if_changed(&mut self) -> Option<flarewalk_protocol::Libraries> {
         let changes = Some(loads::changes());
         (changes != self.exact_at).then_some(())?;
         let mut path = vec![0; 1 << 15];

@@ -112,15 +112,15 @@ impl Libraries {
                 // Another try is due if the loader was half-way through it last time.
                 let same = old.remove_entry(text).filter(|(_, known)| known.is_some());
                 let (text, mapping) = same.unwrap_or_else(|| {
-                    // From memory, they are right even if the file has been replaced.
+                    // By now the memory may be another library's, so it serves only where the file is gone.
                     let in_memory = || {
                         Some(task.copy(header..header + HEADER_BYTES).bytes)
                             .filter(|bytes| !bytes.is_empty())
                     };
-                    let bytes = line
-                        .path
-                        .starts_with(['/', '['])
-                        .then(|| in_memory().or_else(|| header_on_disk(task, &line)));
+                    let bytes = line.path.starts_with(['/', '[']).then(|| match line.path {
+                        "[vdso]" => in_memory().or_else(flarewalk_stacks::vdso),
+                        _ => header_on_disk(task, &line).or_else(in_memory),
+                    });
                     let library = bytes.flatten().and_then(|bytes| describe(&line, bytes));
                     changed |= library.is_some();
                     (text.to_owned(), library)

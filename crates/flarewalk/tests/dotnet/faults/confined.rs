@@ -153,7 +153,7 @@ fn a_high_rate_takes_no_descriptor_for_a_thread() {
 fn a_program_starts_under_any_address_limit_under_which_it_starts_alone() {
     with_one_runtime(|dotnet, sandbox| {
         let mut started = 0;
-        for megabytes in (800..=1400).step_by(100) {
+        for megabytes in (800..=1400).step_by(100).chain([2000, 3000, 4000]) {
             let script =
                 format!("ulimit -v {megabytes}000; DOTNET_GCHeapHardLimit=0x4000000 exec \"$@\"");
             let line = [
