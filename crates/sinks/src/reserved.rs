@@ -106,7 +106,9 @@ impl Drop for Reserved {
 /// Gives a file that is about to be replaced another name. It may be gone already.
 pub fn keep_as(path: &Path, name: &Path) -> io::Result<()> {
     // With a link there is no moment at which the file is missing, but not every disk has them.
-    match fs::hard_link(path, name).or_else(|_| fs::rename(path, name)) {
+    // And Windows can move a file that is open, but not replace it.
+    let is_linked = cfg!(unix) && fs::hard_link(path, name).is_ok();
+    match if is_linked { Ok(()) } else { fs::rename(path, name) } {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         kept => kept,
     }
