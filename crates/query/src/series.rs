@@ -2,7 +2,7 @@
 
 use crate::scan::summed;
 use crate::{Metric, Selection, Weight, add};
-use flarewalk_recording::{Block, ProcessId, Reading, Recording, ThreadId};
+use flarewalk_recording::{Block, ProcessId, Reading, ThreadId};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -137,26 +137,4 @@ impl Selection<'_> {
             *value = level.try_into().unwrap_or(u64::MAX);
         }
     }
-}
-
-/// Every size of a heap that the recording knows, in order of time. A process that ends before the
-/// recording does has a last size of zero.
-pub(crate) fn heap_sizes(recording: &Recording) -> Vec<(u64, ProcessId, u64)> {
-    let readings = recording.readings.iter();
-    let mut sizes: Vec<_> =
-        readings.filter_map(|r| Some((r.time_us, r.process, r.heap_bytes?))).collect();
-    for c in &recording.collections {
-        let process = recording.threads[c.thread as usize].process;
-        let after = c.generation_bytes.iter().copied().reduce(u64::saturating_add);
-        sizes.extend(c.heap_before_bytes.map(|bytes| (c.time_us, process, bytes)));
-        sizes.extend(after.map(|bytes| (c.time_us.saturating_add(c.duration_us), process, bytes)));
-    }
-    sizes.sort_by_key(|&(time_us, ..)| time_us);
-    let last_us = sizes.last().map_or(0, |&(time_us, ..)| time_us);
-    for process in &recording.processes {
-        if let Some(end_us) = process.end_us.filter(|&end_us| end_us < last_us) {
-            sizes.insert(sizes.partition_point(|size| size.0 <= end_us), (end_us, process.id, 0));
-        }
-    }
-    sizes
 }

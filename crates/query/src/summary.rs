@@ -1,7 +1,6 @@
 //! The recording at a glance.
 
 use crate::metric::NO_RUNTIME_EVENTS;
-use crate::series::heap_sizes;
 use crate::{Metric, Selection, add, percent, process_name, sum};
 use flarewalk_recording::{AllocationMode, Engine, Process, ProcessId};
 use serde::Serialize;
@@ -128,13 +127,7 @@ impl<'a> Selection<'a> {
             calls: self.total(Metric::Calls),
             await_us: self.total(Metric::Await),
             peak_resident_bytes: readings.iter().map(|row| row.resident_bytes).max(),
-            peak_heap_bytes: (heap_sizes(recording).into_iter())
-                .filter(|&(time_us, process, _)| {
-                    self.has_time(time_us) && self.has_process(process)
-                })
-                .map(|(.., bytes)| bytes)
-                .max()
-                .filter(|&bytes| bytes > 0),
+            peak_heap_bytes: readings.iter().filter_map(|row| row.heap_bytes).max(),
             peak_pool_threads: readings.iter().filter_map(|row| row.pool_threads).max(),
             notes: self.notes(),
         }

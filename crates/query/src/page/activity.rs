@@ -2,8 +2,8 @@
 
 use crate::add;
 use crate::page::wire::Activity;
-use crate::series::heap_sizes;
 use crate::{Metric, Selection, Series};
+use flarewalk_recording::{ProcessId, Recording};
 
 pub fn activity(selection: &Selection, buckets: u16) -> Activity {
     let series = |metric| selection.series(metric, buckets.into());
@@ -41,6 +41,28 @@ fn bucket_of(series: &Series, time_us: u64) -> usize {
 
 pub fn end_of(series: &Series, bucket: usize) -> u64 {
     series.from_us.saturating_add(series.step_us.saturating_mul(bucket as u64 + 1))
+}
+
+/// Every size of a heap that the recording knows, in order of time. A process that ends before the
+/// recording does has a last size of zero.
+fn heap_sizes(recording: &Recording) -> Vec<(u64, ProcessId, u64)> {
+    let readings = recording.readings.iter();
+    let mut sizes: Vec<_> =
+        readings.filter_map(|r| Some((r.time_us, r.process, r.heap_bytes?))).collect();
+    for c in &recording.collections {
+        let process = recording.threads[c.thread as usize].process;
+        let after = c.generation_bytes.iter().copied().reduce(u64::saturating_add);
+        sizes.extend(c.heap_before_bytes.map(|bytes| (c.time_us, process, bytes)));
+        sizes.extend(after.map(|bytes| (c.time_us.saturating_add(c.duration_us), process, bytes)));
+    }
+    sizes.sort_by_key(|&(time_us, ..)| time_us);
+    let last_us = sizes.last().map_or(0, |&(time_us, ..)| time_us);
+    for process in &recording.processes {
+        if let Some(end_us) = process.end_us.filter(|&end_us| end_us < last_us) {
+            sizes.insert(sizes.partition_point(|size| size.0 <= end_us), (end_us, process.id, 0));
+        }
+    }
+    sizes
 }
 
 /// The summed heaps of the chosen threads' processes. The first and last buckets always carry the
