@@ -4,6 +4,7 @@ mod native_programs;
 mod support;
 
 use native_programs::{ENGINES, build};
+use nix::sys::signal::Signal;
 use std::os::unix::process::CommandExt;
 use support::*;
 
@@ -106,14 +107,27 @@ fn libraries_that_live_for_milliseconds_never_swap_names() {
          gcc -O2 -shared -fPIC -DINNER=in_one -o one.so plugin.c
          gcc -O2 -shared -fPIC -DINNER=in_two -o two.so plugin.c"
     ));
-    for engine in ENGINES {
-        let profile =
-            sandbox.record(&format!("--rate 1000 {engine}"), &["./awkward", "libraries"]).profile;
+    // A recorder that gets no core hears of the last samples, or loses them, after the program's end.
+    let starved = [("--rate 200", true), ("--rate 1000", true)];
+    for (flags, starved) in
+        [("--rate 1000", false), ("--rate 1000 --engine ptrace", false)].into_iter().chain(starved)
+    {
+        let mut recorder = sandbox.recorder(flags, &["./awkward", "libraries"]).start();
+        let stat = format!("/proc/{}/stat", recorder.ready());
+        if starved {
+            recorder.signal(Signal::SIGSTOP);
+            recorder.send("go on");
+            let has_ended = || std::fs::read_to_string(&stat).unwrap().contains(") Z ");
+            eventually("the program's end", || has_ended().then_some(()));
+            recorder.signal(Signal::SIGCONT);
+        }
+        recorder.finish().success();
+        let profile = sandbox.profile();
         for (caller, own, other) in
             [("visit_one", "in_one", "in_two"), ("visit_two", "in_two", "in_one")]
         {
             let swapped = profile.samples_in(caller).filter(|s| profile.has(s.stack, other));
-            assert_eq!(swapped.count(), 0, "{engine}");
+            assert_eq!(swapped.count(), 0, "{flags}, starved: {starved}");
             profile.assert_ran(&[caller, own], 100);
         }
     }

@@ -112,7 +112,10 @@ int main(int count, char **words) {
     }
     if (!strcmp(mode, "vfork")) caller_of_spawner();
     if (!strcmp(mode, "libraries"))
-        for (int round = 0; round < 150; round++) visit_one(), visit_two();
+        for (int round = 0; round < 200; round++) {
+            if (round == 150) printf("ready=%d\n", getpid()), fflush(stdout), getchar();
+            visit_one(), visit_two();
+        }
     if (!strcmp(mode, "kernel")) in_kernel(), burn(600000);
     if (!strcmp(mode, "undumpable")) mostly_asleep();
     return sink < 0;

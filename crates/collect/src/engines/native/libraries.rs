@@ -2,6 +2,7 @@
 
 use super::records::Mapped;
 use super::task::Task;
+use super::unloadable::{Unloadable, undeleted};
 use crate::os::trace::own_cpu_ns;
 use flarewalk_protocol::Library;
 use flarewalk_ring::linux::now_ns;
@@ -28,6 +29,7 @@ pub struct Libraries {
     pub dotnet: bool,
     /// Whether one has been unloaded, so that another can take its addresses.
     pub churning: bool,
+    pub unloadable: Unloadable,
     /// Whether the list that was last told has been changed by perf's records since.
     overtaken: bool,
     /// The executable ranges, in order.
@@ -75,10 +77,16 @@ impl Libraries {
         describe(&line, header_on_disk(task, &line)?)
     }
 
-    pub fn executed(&mut self) {
+    /// Has the whole list read and told again.
+    pub fn forget(&mut self) {
         self.expire();
+        self.overtaken = true;
+    }
+
+    pub fn executed(&mut self) {
+        self.forget();
         self.known.clear();
-        (self.overtaken, self.churning) = (true, false);
+        self.churning = false;
     }
 
     /// Whether none has ever been an x86-64 file. One reading can fail by meeting an exit.
@@ -138,7 +146,9 @@ impl Libraries {
         self.suspect = false;
         self.version.readings += 1;
         self.version.changes += u64::from(changed);
-        changed.then(|| self.list(task))
+        let list = changed.then(|| self.list(task))?;
+        self.unloadable = Unloadable::among(&list);
+        Some(list)
     }
 
     fn list(&self, task: &Task) -> Vec<Library> {
@@ -162,10 +172,6 @@ fn parse(text: &str) -> Option<Line<'_>> {
         file: (fields.next()?, fields.next()?.parse().ok()?),
         path: undeleted(fields.next().unwrap_or_default().trim_start()),
     })
-}
-
-fn undeleted(path: &str) -> &str {
-    path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
 /// `None` if the path no longer leads to the file that is mapped.

@@ -21,6 +21,7 @@ mod task;
 mod thread;
 mod tracer;
 mod transfer;
+mod unloadable;
 
 pub(crate) use access::checks;
 

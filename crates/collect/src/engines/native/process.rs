@@ -57,6 +57,8 @@ pub struct Process {
     libraries: Libraries,
     /// When their list was being read, since perf was last heard.
     listings: Vec<std::ops::Range<u64>>,
+    /// When a library may have come unannounced. Samples of that time could take its forerunner's names.
+    doubtful_ns: std::ops::Range<u64>,
     /// The stack's base and the code's end, which change when another program is executed.
     pub image: Option<(u64, u64)>,
     /// The CPU clock from which on threads may be stopped, until it is reached.
@@ -87,6 +89,7 @@ impl Process {
             zombies: Vec::new(),
             libraries: Libraries::default(),
             listings: Vec::new(),
+            doubtful_ns: 0..0,
             image: None,
             grace_until: (!earlier).then_some(GRACE_NS),
             probation_ns: if earlier { 0 } else { PROBATION_NS },
@@ -117,10 +120,21 @@ impl Process {
         self.threads.values().flat_map(|thread| thread.task.children()).collect()
     }
 
+    /// Drops the samples from this time until the libraries are next listed.
+    pub fn doubt_libraries(&mut self, time_ns: u64) {
+        self.libraries.forget();
+        if self.doubtful_ns.end != u64::MAX {
+            self.doubtful_ns = time_ns + 1..u64::MAX;
+        }
+    }
+
     /// Takes in a record of perf's. A sample then waits for the poll of its thread.
     pub fn hear(&mut self, record: Record, period_ns: u64) {
         let Record { thread: id, time_ns, .. } = record;
         match record.kind {
+            Kind::Sample(_) if self.doubtful_ns.contains(&time_ns) => {
+                self.journal.tell(time_ns, Body::Lost { what: "samples", count: 1 });
+            }
             Kind::Sample(copy) => {
                 if !self.threads.contains_key(&id) {
                     self.add_sampled_thread(id, time_ns.saturating_sub(period_ns));
@@ -195,12 +209,13 @@ impl Process {
         self.threads.entry(id).and_modify(|thread| thread.stopping = true);
     }
 
-    pub fn stop_ended(&mut self, task: &Task, sample: Result<Sample, Miss>) {
+    pub fn stop_ended(&mut self, request: &Request, sample: Result<Sample, Miss>) {
+        let task = &request.task;
         let Some(thread) = self.threads.get_mut(&task.id) else { return };
         thread.stopping = false;
         thread.refusals =
             if matches!(sample, Err(Miss::Refused)) { thread.refusals + 1 } else { 0 };
-        let Sample { capture, stack, counts, waking, completion } = match sample {
+        let Sample { capture, stack, counts, waking, completion, in_place } = match sample {
             Ok(sample) => sample,
             Err(Miss::Refused) if thread.refusals == REFUSALS_TO_NOTE => {
                 return self.note(
@@ -216,10 +231,13 @@ impl Process {
         thread.spared_until_ns =
             now_ns() + (completion * RESPITE.0).min(RESPITE.1).as_nanos() as u64;
         thread.meter.paid_ns = if waking { thread.meter.paid_ns } else { counts.clocks.cpu_ns };
-        let before = self.libraries.version.changes;
-        self.refresh_libraries_for_copy(task, Some(capture.pc));
-        // Nothing tells which of two libraries had an address at the moment of the sample.
-        if self.libraries.churning && self.libraries.version.changes != before {
+        if !in_place {
+            self.libraries.churning = true;
+            return self.libraries.expire();
+        }
+        self.refresh_libraries(task, Some(capture.pc));
+        // One that is listed only now may have taken the place of the one in the sample.
+        if !self.libraries.unloadable.were_in(&request.libraries, capture.pc, &stack) {
             return;
         }
         let again = (!completion.is_zero())
@@ -234,7 +252,7 @@ impl Process {
             );
         }
         if let Some(stack) = blocked {
-            self.observe(task.id, counts.clocks, Some(Stack::copied(capture, stack)));
+            self.observe(now_ns(), task.id, counts.clocks, Some(Stack::copied(capture, stack)));
         }
     }
 
@@ -245,7 +263,9 @@ impl Process {
         }
         self.probation_ns = 0;
         self.has_told = true;
-        self.journal.take_until(heard_ns)
+        // A sample that waits for its poll must be told before the libraries that came after it.
+        let waiting = self.threads.values().filter_map(|thread| thread.samples.first());
+        self.journal.take_until(waiting.map(|sample| sample.time_ns).fold(heard_ns, u64::min))
     }
 
     /// The last events, when the process or its recording ends.
@@ -258,7 +278,7 @@ impl Process {
             let counts = thread.last_counts(now_ns());
             self.settle(&mut thread, counts, means);
             if let Some(counts) = counts.filter(|&now| !thread.blocked || thread.seen.0 != now) {
-                self.observe(id, counts.clocks, None);
+                self.observe(now_ns(), id, counts.clocks, None);
             }
         }
         self.send_reading();
@@ -359,6 +379,7 @@ impl Process {
         if let Some(libraries) = self.libraries.refresh(task, pc) {
             let read_ns = began_ns..now_ns();
             self.journal.tell(read_ns.end, Body::Loaded(libraries));
+            self.doubtful_ns.end = self.doubtful_ns.end.min(read_ns.end);
             self.listings.push(read_ns);
         }
     }
@@ -391,8 +412,8 @@ impl Process {
         }
     }
 
-    fn observe(&mut self, id: u32, clocks: Clocks, stack: Option<Stack>) {
+    fn observe(&mut self, time_ns: u64, id: u32, clocks: Clocks, stack: Option<Stack>) {
         let message = Message::Observed { clocks, blocked: stack.is_some(), snapshot: None };
-        self.journal.send_at(now_ns(), id, message, stack);
+        self.journal.send_at(time_ns, id, message, stack);
     }
 }

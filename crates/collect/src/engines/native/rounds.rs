@@ -155,7 +155,11 @@ impl Rounds {
 
     fn hear_perf(&mut self) {
         let Some(sampler) = self.means.opened_mut() else { return };
-        for record in sampler.drain() {
+        let (records, full_ns) = sampler.drain();
+        if let Some(time_ns) = full_ns {
+            self.processes.values_mut().for_each(|process| process.doubt_libraries(time_ns));
+        }
+        for record in records {
             if let Some(process) = self.processes.get_mut(&record.process) {
                 process.hear(record, sampler.period_ns());
             }
@@ -221,7 +225,7 @@ impl Rounds {
     fn take(&mut self, (request, sample): Outcome) {
         self.stops_in_progress -= 1;
         if let Some(process) = self.processes.get_mut(&request.process) {
-            process.stop_ended(&request.task, sample);
+            process.stop_ended(&request, sample);
         }
     }
 

@@ -25,6 +25,8 @@ const STACK_BYTES: (usize, usize) = (8 << 10, 63 << 10);
 const SETTLING_NS: u64 = 2_000_000;
 /// When descriptors run short, events that have been silent this long are closed.
 const IDLE_NS: u64 = 1_000_000_000;
+/// The longest record of a library, which is mostly its path.
+const MAPPING_BYTES: usize = 4096 + 256;
 
 /// The events that were opened on one thread.
 struct Group {
@@ -153,16 +155,22 @@ impl Sampler {
         }
     }
 
-    /// The records since the last call, in order of time.
-    pub fn drain(&mut self) -> Vec<Record> {
-        let mut found = Vec::new();
+    /// The records since the last call, in order of time, and the time from which on a buffer was too
+    /// full to tell of a library. The kernel reports that loss only with that core's next record.
+    pub fn drain(&mut self) -> (Vec<Record>, Option<u64>) {
+        let (mut found, mut full_ns) = (Vec::new(), Vec::new());
         for (_, buffer) in &mut self.buffers {
-            buffer.drain(|tag, flags, bytes| found.extend(records::parse(tag, flags, bytes)));
+            let count = found.len();
+            let room =
+                buffer.drain(|tag, flags, bytes| found.extend(records::parse(tag, flags, bytes)));
+            if room < MAPPING_BYTES {
+                full_ns.push(found[count..].last().map_or(0, |record| record.time_ns));
+            }
         }
         found.sort_by_key(|record| record.time_ns);
         found.retain_mut(|record| self.admit(record));
         self.close(|group| group.members == 0);
-        found
+        (found, full_ns.into_iter().min())
     }
 
     /// Keeps track of who has which events. Returns whether the record is news of a process, whose

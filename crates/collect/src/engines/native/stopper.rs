@@ -8,6 +8,7 @@
 use super::deep::Piece;
 use super::resume;
 use super::task::{Counts, State, Task};
+use super::unloadable::Unloadable;
 use crate::arch::Registers;
 use crate::os::seccomp::Filter;
 use crate::os::trace::{self, Stop};
@@ -36,6 +37,7 @@ pub struct Request {
     pub stack: std::ops::Range<u64>,
     /// The core that it last ran on.
     pub core: u64,
+    pub libraries: Unloadable,
 }
 
 pub struct Sample {
@@ -46,6 +48,8 @@ pub struct Sample {
     pub waking: bool,
     /// How long it took to complete the call that the stop had cut short.
     pub completion: Duration,
+    /// Whether the libraries of the request were still in place.
+    pub in_place: bool,
 }
 
 pub enum Miss {
@@ -140,11 +144,12 @@ fn sample(request: &Request, give_up: &AtomicBool) -> Result<Sample, Miss> {
         Capture { cpu_ns: counts.unwrap_or_default().clocks.cpu_ns, ..registers.capture() };
     let known = Some(request.stack.clone()).filter(|stack| stack.contains(&capture.sp()));
     let stack = task.copy_stack(&capture, &known.unwrap_or_else(|| stack_of(request, &registers)));
+    let in_place = request.libraries.are_in_place(task.id, capture.pc, &stack);
     trace::detach(thread, stop).map_err(|_| Miss::Died)?;
 
     let counts = counts.filter(|_| stop != Stop::Exit).ok_or(Miss::NotRunning)?;
     let waking = counts.turns != before.turns && is_wait(registers.call());
-    Ok(Sample { capture, stack, counts, waking, completion })
+    Ok(Sample { capture, stack, counts, waking, completion, in_place })
 }
 
 fn stack_of(request: &Request, registers: &Registers) -> std::ops::Range<u64> {

@@ -120,7 +120,8 @@ impl Buffer {
     }
 
     /// Visits the header and the rest of each record that has come since the last call.
-    pub fn drain(&mut self, mut visit: impl FnMut(u32, u16, &[u8])) {
+    /// Returns the least room that the buffer had meanwhile.
+    pub fn drain(&mut self, mut visit: impl FnMut(u32, u16, &[u8])) -> usize {
         let control = self.memory.cast::<bindings::perf_event_mmap_page>().as_ptr();
         // SAFETY: the first page holds the two positions, which both sides treat as atomics.
         let (head, tail) = unsafe {
@@ -129,7 +130,8 @@ impl Buffer {
                 AtomicU64::from_ptr(&raw mut (*control).data_tail),
             )
         };
-        let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        let mut position = start;
         let part = |offset: usize, len: usize| {
             // SAFETY: the callers stay within the capacity, and between tail and head, where the
             // kernel does not write.
@@ -152,7 +154,8 @@ impl Buffer {
             visit(u32::from_ne_bytes([a, b, c, d]), u16::from_ne_bytes([e, f]), &record[8..]);
             position += len as u64;
         }
-        tail.store(end, Ordering::Release);
+        tail.store(end, Ordering::SeqCst);
+        self.capacity.saturating_sub((head.load(Ordering::SeqCst) - start) as usize)
     }
 }
 

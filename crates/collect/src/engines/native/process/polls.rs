@@ -152,6 +152,7 @@ impl Process {
                     stack_base,
                     stack,
                     core,
+                    libraries: self.libraries.unloadable.clone(),
                 });
                 None
             }
@@ -162,17 +163,21 @@ impl Process {
             State::BlockedAt(capture) => {
                 let piece =
                     task.copy_stack(&capture, thread.stack_around(capture.sp(), status.stack_base));
+                if !self.libraries.unloadable.are_in_place(task.id, capture.pc, &piece) {
+                    self.libraries.expire();
+                }
                 self.refresh_libraries_for_copy(&task, Some(capture.pc));
                 Some(Stack::copied(capture, piece))
             }
         };
-        // It may have woken meanwhile.
+        // It may have woken meanwhile. The time is read first, as the stack may not hold after the check.
+        let time_ns = now_ns();
         let blocked_on = blocked_on.filter(|_| task.counts() == Some(counts));
         thread.blocked = blocked_on.is_some();
         thread.unconfirmed = (self.libraries.suspect
             && matches!(blocked_on, Some(Stack::Copied(_))))
         .then_some(self.libraries.version);
-        self.observe(task.id, counts.clocks, blocked_on);
+        self.observe(time_ns, task.id, counts.clocks, blocked_on);
         Found::Awake
     }
 
