@@ -17,6 +17,10 @@ use std::time::{Duration, Instant};
 
 /// With thousands of threads a round is slow, and the period stretches to this many times as long.
 const LEAST_PERIOD_IN_ROUNDS: u32 = 3;
+/// After a slow round the running threads wait no longer than this, unless such rounds keep coming
+/// and the rest that is owed for them passes `MOST_OWED_REST`.
+const BRIEF_REST: Duration = Duration::from_millis(30);
+const MOST_OWED_REST: Duration = Duration::from_secs(3);
 /// With perf events the rounds take no samples, and need not keep up with a high rate.
 const LEAST_PERIOD_WITH_PERF: Duration = Duration::from_millis(2);
 /// How long the end of a recording waits for the calls that are being completed.
@@ -104,7 +108,7 @@ impl Rounds {
     pub fn run(mut self, inputs: Receiver<Input>) {
         trace::wake_promptly();
         let random = RandomState::new();
-        let mut due = Instant::now();
+        let (mut due, mut rested) = (Instant::now(), Instant::now());
         while !self.processes.is_empty()
             || self.ignored.values().any(|ignored| ignored.image.is_some())
         {
@@ -112,14 +116,17 @@ impl Rounds {
                 Ok(Input::Stopped(outcome)) => self.take(*outcome),
                 Ok(Input::End) => break,
                 Err(_) => {
-                    let began = own_cpu();
+                    let (began, began_at) = (own_cpu(), Instant::now());
                     // Time that passes meanwhile is not lost, because the next poll reads the clocks.
                     if !self.outbox.is_full() {
                         self.round();
                     }
                     // Jittered, so that the samples cannot keep step with a periodic program.
                     let jitter = 0.5 + (random.hash_one(now_ns()) % 1000) as f64 / 1000.0;
-                    let period = self.period().max((own_cpu() - began) * LEAST_PERIOD_IN_ROUNDS);
+                    let rest = (own_cpu() - began) * LEAST_PERIOD_IN_ROUNDS;
+                    rested = rested.max(began_at) + rest;
+                    let overdue = (rested - began_at).saturating_sub(MOST_OWED_REST);
+                    let period = self.period().max(rest.min(BRIEF_REST)).max(overdue);
                     due = (due + period.mul_f64(jitter)).max(Instant::now() + period / 4);
                 }
             }

@@ -29,6 +29,8 @@ pub struct Thread {
     pub blocked: bool,
     /// How many polls in a row found that it had not run.
     pub quiet_polls: u32,
+    /// It lies still, and waits for a round that has time to take its first stack.
+    pub postponed: bool,
     /// The list of libraries that its stack went with, until a later reading has confirmed that.
     pub unconfirmed: Option<Version>,
     /// A stopper is at work on it.
@@ -62,6 +64,7 @@ impl Thread {
             seen: (counts, now_ns),
             blocked: false,
             quiet_polls: 0,
+            postponed: false,
             unconfirmed: None,
             stopping: false,
             spared_until_ns: 0,

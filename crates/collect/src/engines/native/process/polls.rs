@@ -38,7 +38,8 @@ impl Process {
         let stride = self.stride();
         let mut threads = std::mem::take(&mut self.threads);
         threads.retain(|&id, thread| {
-            let dormant = thread.quiet_polls >= DORMANT_POLLS
+            let must_wait = thread.postponed && first_polls >= FIRST_POLLS;
+            let dormant = (thread.quiet_polls >= DORMANT_POLLS || must_wait)
                 && thread.samples.is_empty()
                 && thread.ended_ns.is_none();
             if dormant && !(self.rounds + id as usize).is_multiple_of(stride) {
@@ -125,7 +126,8 @@ impl Process {
         }
         let is_first = thread.name.is_empty();
         *first_polls += usize::from(is_first && still);
-        if is_first && still && *first_polls > FIRST_POLLS {
+        thread.postponed = is_first && still && *first_polls > FIRST_POLLS;
+        if thread.postponed {
             return Found::Awake;
         } else if !is_first && !still {
             task.keep_files_open();
