@@ -99,6 +99,8 @@ fn a_killed_recorder_leaves_its_unfinished_period() {
     with_one_runtime(|dotnet, sandbox| {
         let mut service = launch(sandbox.flarewalk("record --rotate 1h -o out"), dotnet);
         service.ask("throw");
+        let opens = || (sandbox.flarewalk("report out").run().code == 0).then_some(());
+        eventually("the period's file is begun", opens);
         eventually("the period has them", || (thrown(sandbox, "out") == 100).then_some(()));
         service.signal(Signal::SIGKILL);
         service.finish();

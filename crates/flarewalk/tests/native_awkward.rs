@@ -36,7 +36,8 @@ fn every_thread_of_thousands_is_seen_with_few_descriptors() {
         );
         let profile = sandbox.recorded(&mut sandbox.command(&["sh", "-c", &script])).profile;
         assert_eq!(profile.threads.len(), 5002);
-        assert_near(&format!("the busy thread {engine}"), profile.cpu_in("busy"), 1_000_000, 0.25);
+        // Finding so many threads takes some tenths of a second, in which its stack is unknown.
+        assert_near(&format!("the busy thread {engine}"), profile.cpu_in("busy"), 3_000_000, 0.25);
     }
 }
 

@@ -30,7 +30,7 @@ KEEP static void burn(long us) {
 static void say_cpu(void) { printf("cpu_us=%ld\n", now_us(CLOCK_PROCESS_CPUTIME_ID)), fflush(stdout); }
 
 KEEP static void *sleeper(void *unused) { return pause(), unused; }
-KEEP static void *busy(void *unused) { return burn(1000000), unused; }
+KEEP static void *busy(void *unused) { return burn(3000000), unused; }
 
 static void crowd(int count) {
     pthread_t thread;
