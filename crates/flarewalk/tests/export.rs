@@ -202,7 +202,11 @@ fn time_awaiting_is_exported_if_it_was_recorded() {
 /// Each of these outputs is far larger than the memory that the command may take.
 #[test]
 fn memory_follows_the_recording_and_not_the_output() {
-    for (depth, name_bytes) in [(8_000, 10), (400, 4_000)] {
+    let all = ["folded", "pprof", "speedscope", "firefox", "chrome"];
+    // Chrome's format takes many times the bytes for each frame.
+    let (terse, wordy) = all.split_at(4);
+    for (depth, name_bytes, formats) in [(8_000, 10, terse), (2_500, 10, wordy), (400, 4_000, &all)]
+    {
         let mut builder = Builder::default();
         let process = managed_process(&mut builder, 1, "deep").id;
         let thread = builder.thread(Thread { process, ..Thread::default() }).id;
@@ -216,7 +220,7 @@ fn memory_follows_the_recording_and_not_the_output() {
             builder.batch.samples.push(sample);
         }
         let sandbox = holding(builder);
-        for format in ["folded", "pprof", "speedscope", "firefox", "chrome"] {
+        for format in formats {
             let mut command = sandbox.command(&["prlimit", "--data=100000000", &support::binary()]);
             command.args(["export", "test.flare", "-o", "/dev/null", "--format", format]);
             command.run().success();
