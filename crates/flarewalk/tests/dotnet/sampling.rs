@@ -56,14 +56,30 @@ fn methods_without_safepoints_read_60_30_10() {
     });
 }
 
+/// Records the `duty` scenario. Also returns the time that a hypervisor took from the machine
+/// meanwhile, which none of a thread's clocks shows, so that it can pass for blocked time.
+fn record_duty(dotnet: &Dotnet, sandbox: &Sandbox, flags: &str) -> (Recorded, f64) {
+    let stolen_us = || match cfg!(windows) {
+        true => 0.0,
+        false => {
+            let stat = std::fs::read_to_string("/proc/stat").unwrap();
+            stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() * 10_000.0
+        }
+    };
+    let before = stolen_us();
+    (sandbox.record(flags, &dotnet.scenario("duty")), stolen_us() - before)
+}
+
 #[test]
 fn a_thread_that_sleeps_70_percent_reads_so() {
     each_runtime_alone(|dotnet, sandbox| {
-        let Recorded { run, profile } = sandbox.record("", &dotnet.scenario("duty"));
+        let (Recorded { run, profile }, stolen_us) = record_duty(dotnet, sandbox, "");
         let (toil, rest) = ("Scenarios.Duty.Toil()", "Scenarios.Duty.Rest()");
         // Each of the 24 changes of state may be off by 10 ms, in either direction.
-        assert_near("working", profile.wall_in(toil), run.number("working_us"), 0.15);
-        assert_near("resting", profile.wall_in(rest), run.number("resting_us"), 0.07);
+        for (name, key, tolerance) in [(toil, "working_us", 0.15), (rest, "resting_us", 0.07)] {
+            let truth = run.number(key);
+            assert_near(key, profile.wall_in(name), truth, tolerance + stolen_us / truth as f64);
+        }
         assert!(profile.cpu_in(rest) * 30 < profile.cpu_in(toil), "{}", profile.heaviest(|_| true));
 
         let thread = profile.thread("Duty");
@@ -190,13 +206,13 @@ fn a_duration_ends_the_recording_and_not_the_program() {
 #[test]
 fn the_safepoint_engine_samples_and_admits_its_bias() {
     each_runtime(|dotnet, sandbox| {
-        let Recorded { run, profile } =
-            sandbox.record("--engine safepoint", &dotnet.scenario("duty"));
+        let (Recorded { run, profile }, stolen_us) =
+            record_duty(dotnet, sandbox, "--engine safepoint");
         assert_eq!(profile.processes[0].engine(), Engine::Safepoint);
         let path = ["Scenarios.Duty.Cycle()", "Scenarios.Duty.Toil()", "Scenarios.Work.Spin(int)"];
         profile.assert_ran(&path, 500);
-        let resting = profile.wall_in("Scenarios.Duty.Rest()");
-        assert_near("resting", resting, run.number("resting_us"), 0.15);
+        let (resting, truth) = (profile.wall_in("Scenarios.Duty.Rest()"), run.number("resting_us"));
+        assert_near("resting", resting, truth, 0.15 + stolen_us / truth as f64);
         assert_says(&sandbox.report("").stdout, "bias");
     });
 }
