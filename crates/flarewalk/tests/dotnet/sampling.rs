@@ -56,24 +56,11 @@ fn methods_without_safepoints_read_60_30_10() {
     });
 }
 
-/// Records the `duty` scenario. Also returns the time that a hypervisor took from the machine
-/// meanwhile, which none of a thread's clocks shows, so that it can pass for blocked time.
-fn record_duty(dotnet: &Dotnet, sandbox: &Sandbox, flags: &str) -> (Recorded, f64) {
-    let stolen_us = || match cfg!(windows) {
-        true => 0.0,
-        false => {
-            let stat = std::fs::read_to_string("/proc/stat").unwrap();
-            stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() * 10_000.0
-        }
-    };
-    let before = stolen_us();
-    (sandbox.record(flags, &dotnet.scenario("duty")), stolen_us() - before)
-}
-
 #[test]
 fn a_thread_that_sleeps_70_percent_reads_so() {
     each_runtime_alone(|dotnet, sandbox| {
-        let (Recorded { run, profile }, stolen_us) = record_duty(dotnet, sandbox, "");
+        let (Recorded { run, profile }, stolen_us) =
+            with_stolen_us(|| sandbox.record("", &dotnet.scenario("duty")));
         let (toil, rest) = ("Scenarios.Duty.Toil()", "Scenarios.Duty.Rest()");
         // Each of the 24 changes of state may be off by 10 ms, in either direction.
         for (name, key, tolerance) in [(toil, "working_us", 0.15), (rest, "resting_us", 0.07)] {
@@ -207,7 +194,7 @@ fn a_duration_ends_the_recording_and_not_the_program() {
 fn the_safepoint_engine_samples_and_admits_its_bias() {
     each_runtime(|dotnet, sandbox| {
         let (Recorded { run, profile }, stolen_us) =
-            record_duty(dotnet, sandbox, "--engine safepoint");
+            with_stolen_us(|| sandbox.record("--engine safepoint", &dotnet.scenario("duty")));
         assert_eq!(profile.processes[0].engine(), Engine::Safepoint);
         let path = ["Scenarios.Duty.Cycle()", "Scenarios.Duty.Toil()", "Scenarios.Work.Spin(int)"];
         profile.assert_ran(&path, 500);
