@@ -145,6 +145,17 @@ fn a_static_program_has_whole_stacks() {
 }
 
 #[test]
+fn work_under_the_dynamic_loader_has_whole_stacks() {
+    let sandbox = build(
+        "gcc -O2 -shared -fPIC -o constructor.so constructor.c
+         gcc -O2 -pthread -o split split.c -Wl,--no-as-needed ./constructor.so",
+    );
+    let profile = sandbox.record("", &["./split", "10"]).profile;
+    assert!(profile.wall_in("prepare") > 100_000);
+    profile.assert_broken_at_most(0, |sample| profile.has(sample.stack, "prepare"));
+}
+
+#[test]
 fn a_program_that_waits_for_the_disk_as_it_starts_has_no_broken_stack() {
     // The folder for temporary files may be in memory.
     let on_disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

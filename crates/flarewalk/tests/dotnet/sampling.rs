@@ -133,7 +133,7 @@ fn the_runtimes_own_threads_are_sampled() {
 fn a_high_rate_uses_perf_events() {
     each_runtime_alone(|dotnet, sandbox| {
         let Recorded { run, profile } =
-            sandbox.record("--rate 10000", &dotnet.scenario("split 2000"));
+            sandbox.record("--rate 10000", &dotnet.scenario("split 4000"));
         if profile.processes[0].engine() != Engine::PerfEvents {
             let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
             let forbidden = !paranoia.is_ok_and(|level| level.trim().parse::<i32>().unwrap() <= 2);

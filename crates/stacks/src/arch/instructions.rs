@@ -119,3 +119,8 @@ fn grows_freely(instruction: &Instruction) -> bool {
             _ => false,
         }
 }
+
+/// `mov rdi, rsp`, perhaps after `endbr64`, with which the dynamic loader begins.
+pub fn hands_on_first_stack(code: &[u8]) -> bool {
+    matches!(code, [0x48, 0x89, 0xE7, ..] | [0xF3, 0x0F, 0x1E, 0xFA, 0x48, 0x89, 0xE7, ..])
+}

@@ -2,7 +2,12 @@
 
 use super::image::Image;
 use super::rule::Rule;
-use crate::arch::instructions::{SIGRETURN, lazy_plt_frame_size, returns_at_once};
+use crate::arch::instructions::{
+    SIGRETURN, hands_on_first_stack, lazy_plt_frame_size, returns_at_once,
+};
+
+/// The entry code of the dynamic loader is no longer than this.
+const ENTRY_BYTES: u64 = 80;
 
 /// `pc` is the address of an instruction, not of the byte before one.
 pub fn rule(image: &Image, pc: u64) -> Rule {
@@ -11,6 +16,7 @@ pub fn rule(image: &Image, pc: u64) -> Rule {
     }
     match image.loaded(pc, 32) {
         _ if is_sigreturn(image, pc) => Rule::signal_frame(),
+        _ if is_loaders_entry(image, pc) => Rule::Root,
         Some(code) if returns_at_once(&code) => Rule::fixed(8),
         _ => Rule::Missing,
     }
@@ -18,6 +24,12 @@ pub fn rule(image: &Image, pc: u64) -> Rule {
 
 pub fn is_sigreturn(image: &Image, pc: u64) -> bool {
     image.loaded(pc, SIGRETURN.len() as u64).is_some_and(|code| *code == SIGRETURN)
+}
+
+/// A process starts there, and the constructors of its libraries are called from there.
+fn is_loaders_entry(image: &Image, pc: u64) -> bool {
+    pc.wrapping_sub(image.entry_point) < ENTRY_BYTES
+        && image.loaded(image.entry_point, 8).is_some_and(|code| hands_on_first_stack(&code))
 }
 
 /// lld describes no PLT.

@@ -46,6 +46,7 @@ pub struct Image {
     /// The address and size of `.eh_frame_hdr`, which outlives the section headers.
     pub eh_frame_hdr: Option<(u64, u64)>,
     pub build_id: Option<Vec<u8>>,
+    pub entry_point: u64,
 }
 
 impl Image {
@@ -69,6 +70,7 @@ impl Image {
             sections: Vec::new(),
             eh_frame_hdr: None,
             build_id: None,
+            entry_point: header.e_entry(LE),
         };
         for segment in header.program_headers(LE, data)? {
             let (address, size) = (segment.p_vaddr(LE), segment.p_filesz(LE));
