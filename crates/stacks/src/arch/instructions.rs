@@ -124,3 +124,9 @@ fn grows_freely(instruction: &Instruction) -> bool {
 pub fn hands_on_first_stack(code: &[u8]) -> bool {
     matches!(code, [0x48, 0x89, 0xE7, ..] | [0xF3, 0x0F, 0x1E, 0xFA, 0x48, 0x89, 0xE7, ..])
 }
+
+/// `mov rsp, rbx` and `mov rdi, [rsp]`, perhaps after `endbr64`: how glibc leaves a coroutine.
+pub fn leaves_context(code: &[u8]) -> bool {
+    let code = code.strip_prefix(&[0xF3, 0x0F, 0x1E, 0xFA]).unwrap_or(code);
+    code.starts_with(&[0x48, 0x89, 0xDC, 0x48, 0x8B, 0x3C, 0x24])
+}

@@ -3,7 +3,7 @@
 use super::image::Image;
 use super::rule::Rule;
 use crate::arch::instructions::{
-    SIGRETURN, hands_on_first_stack, lazy_plt_frame_size, returns_at_once,
+    SIGRETURN, hands_on_first_stack, lazy_plt_frame_size, leaves_context, returns_at_once,
 };
 
 /// The entry code of the dynamic loader is no longer than this.
@@ -16,13 +16,28 @@ pub fn rule(image: &Image, pc: u64) -> Rule {
     }
     match image.loaded(pc, 32) {
         _ if is_sigreturn(image, pc) => Rule::signal_frame(),
-        _ if is_loaders_entry(image, pc) => Rule::Root,
+        _ if is_loaders_entry(image, pc) || is_start_context(image, pc) => Rule::Root,
         Some(code) if returns_at_once(&code) => Rule::fixed(8),
         _ => Rule::Missing,
     }
 }
 
-pub fn is_sigreturn(image: &Image, pc: u64) -> bool {
+/// Return addresses that no call has left point at the start of a function, so the byte before
+/// them belongs to no symbol.
+pub fn name_of_return_target(image: &Image, pc: u64) -> Option<&'static str> {
+    let names = [
+        (is_sigreturn(image, pc), "__restore_rt"),
+        (is_start_context(image, pc), "__start_context"),
+    ];
+    names.into_iter().find_map(|(is_it, name)| is_it.then_some(name))
+}
+
+/// The function that was given to `makecontext` returns there.
+fn is_start_context(image: &Image, pc: u64) -> bool {
+    image.loaded(pc, 11).is_some_and(|code| leaves_context(&code))
+}
+
+fn is_sigreturn(image: &Image, pc: u64) -> bool {
     image.loaded(pc, SIGRETURN.len() as u64).is_some_and(|code| *code == SIGRETURN)
 }
 

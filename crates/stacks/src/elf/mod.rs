@@ -149,9 +149,9 @@ impl Elf {
             &mut functions,
             symbols.name(address, || self.function_range_start(address)),
         );
-        // The byte before a signal's return address belongs to no symbol.
-        if functions.is_empty() && bare::is_sigreturn(&self.image, address.wrapping_add(1)) {
-            functions.push(Function::named("__restore_rt".to_owned()));
+        if functions.is_empty() {
+            let name = bare::name_of_return_target(&self.image, address.wrapping_add(1));
+            functions.extend(name.map(|name| Function::named(name.to_owned())));
         }
         functions
     }

@@ -184,7 +184,8 @@ fn coroutines_lose_no_samples() {
         let profile =
             sandbox.record("--rate 1000", &dotnet.scenario("confined coroutines")).profile;
         assert_eq!(profile.losses, []);
-        profile.assert_ran(&["body", "coroutine_spin"], 700);
+        profile.assert_ran(&["__start_context", "body", "coroutine_spin"], 700);
+        profile.assert_broken_at_most(0, |sample| profile.has(sample.stack, "body"));
     });
 }
 
