@@ -45,10 +45,9 @@ fn every_thread_of_thousands_is_seen_with_few_descriptors() {
 fn a_thread_for_each_request_leaves_the_total_and_the_main_threads_share_right() {
     let sandbox = build(BUILD);
     for request_us in ["1000", "10000"] {
-        let (Recorded { run, profile }, stolen_us) =
-            with_stolen_us(|| sandbox.record("", &["./awkward", "requests", request_us]));
+        let Recorded { run, profile } = sandbox.record("", &["./awkward", "requests", request_us]);
         let truth = run.number("cpu_us");
-        assert_near(request_us, profile.target_cpu_us(), truth, 0.06 + stolen_us / truth as f64);
+        assert_near(request_us, profile.target_cpu_us(), truth, 0.06);
         assert_near(request_us, profile.cpu_in("housekeeping"), 300_000, 0.25);
     }
 }
@@ -56,7 +55,8 @@ fn a_thread_for_each_request_leaves_the_total_and_the_main_threads_share_right()
 #[test]
 fn cpu_time_is_the_kernels_whichever_thread_calls_exec() {
     let sandbox = build(BUILD);
-    for engine in ENGINES {
+    // At a high rate, samples fall into the very poll that finds the new program.
+    for engine in ENGINES.into_iter().chain(["--rate 4000"]) {
         for mode in ["exec", "thread-exec"] {
             let line = words(&format!("./awkward {mode} ./awkward {mode} ./awkward last"));
             let Recorded { run, profile } = sandbox.record(engine, &line);

@@ -1,11 +1,14 @@
 //! Shares out one thread's life among its stacks.
 //!
 //! The kernel counts exactly how long a thread has run and how long it has waited for a core. The
-//! rest of its life it was blocked. Samples decide only *where* each of those three goes:
+//! rest of its life it was blocked, but for what a hypervisor stole. Samples decide only *where*
+//! each of those goes:
 //!
 //! - A running sample gets the CPU time since the last one, and the wait for a core with it.
 //! - A poll that finds the thread blocked gets the blocked time that is not yet paid out. If the
 //!   look before found it blocked too, the two stacks share it.
+//! - No blocked time fits between two polls if the thread has not blocked there. What is left over
+//!   for that reason was stolen, and counts as a wait for a core.
 //!
 //! So wall time adds up to the thread's lifetime, and CPU time to its CPU clock.
 
@@ -13,8 +16,8 @@ use flarewalk_protocol::Clocks;
 use flarewalk_recording::{Builder, Carrier, Sample, StackId, ThreadId};
 use std::ops::RangeInclusive;
 
-/// Blocked time that no poll has explained is taken for something else, such as a hypervisor's theft,
-/// and goes to the running samples, once it is this many rounds' worth.
+/// Blocked time that no poll has explained goes to the running samples once it is this many rounds'
+/// worth, as the next blocked stack may have nothing to do with it.
 const UNEXPLAINED_ROUNDS: u64 = 5;
 const ROUND_US: RangeInclusive<u64> = 10_000..=40_000;
 /// CPU time without a sample for this long means that the thread blocks the signal.
@@ -25,6 +28,15 @@ pub const BEFORE_SAMPLING: &str = "[before sampling began]";
 pub const BLOCKED_UNSEEN: &str = "[blocked, stack unknown]";
 /// For time in the kernel, where perf events may not sample.
 pub const IN_KERNEL: &str = "[in the kernel, stack unknown]";
+
+/// What a poll found.
+#[derive(Clone, Copy)]
+pub(crate) enum Look {
+    BlockedOn(StackId),
+    Running,
+    /// It has not blocked since the poll before.
+    StillRunning,
+}
 
 /// All amounts are microseconds since the account was opened.
 pub(crate) struct Account {
@@ -43,6 +55,9 @@ pub(crate) struct Account {
     written_off: u64,
     queued_paid: u64,
     blocked_paid: u64,
+    /// The time of the last poll, and how much blocked time fits between the polls since it woke.
+    polled_us: u64,
+    room: u64,
     /// Where the last poll found the thread blocked.
     blocked_on: Option<StackId>,
     last_blocked_on: Option<StackId>,
@@ -67,6 +82,8 @@ impl Account {
             written_off: 0,
             queued_paid: 0,
             blocked_paid: 0,
+            polled_us: start_us,
+            room: 0,
             blocked_on: None,
             last_blocked_on: None,
             last_ran_on: None,
@@ -124,17 +141,32 @@ impl Account {
         round_us: u64,
         time_us: u64,
         clocks: Clocks,
-        blocked_on: Option<StackId>,
+        look: Look,
     ) {
         self.stayed(out, round_us);
         self.read_clocks(time_us, clocks);
+        let passed = time_us.saturating_sub(std::mem::replace(&mut self.polled_us, time_us));
+        self.room = match look {
+            _ if self.blocked_on.is_some() => 0,
+            Look::StillRunning => self.room,
+            Look::BlockedOn(_) | Look::Running => self.room.saturating_add(passed),
+        };
+        let blocked_on = if let Look::BlockedOn(stack) = look { Some(stack) } else { None };
         let debt = self.blocked_debt(time_us);
         match (self.blocked_on, blocked_on) {
             (Some(before), Some(now)) if before != now => {
                 self.pay_blocked(out, time_us.saturating_sub(debt / 2), debt - debt / 2, before);
                 self.pay_blocked(out, time_us, debt / 2, now);
             }
-            (_, Some(now)) => self.pay_blocked(out, time_us, debt, now),
+            (Some(_), Some(now)) => self.pay_blocked(out, time_us, debt, now),
+            (None, Some(now)) => {
+                let blocked = debt.min(self.room);
+                self.written_off += debt - blocked;
+                if let Some(stack) = self.last_ran_on.filter(|_| debt > blocked) {
+                    self.pay_running(out, time_us.saturating_sub(blocked), 0, stack);
+                }
+                self.pay_blocked(out, time_us, blocked, now)
+            }
             (Some(before), None) => {
                 self.pay_blocked(out, round_us.saturating_add(debt).min(time_us), debt, before)
             }
@@ -143,7 +175,8 @@ impl Account {
             (None, None) if self.ran_us > round_us => {
                 let round =
                     time_us.saturating_sub(round_us).clamp(*ROUND_US.start(), *ROUND_US.end());
-                self.written_off += debt.saturating_sub(UNEXPLAINED_ROUNDS * round);
+                let kept = self.room.saturating_add(passed).min(UNEXPLAINED_ROUNDS * round);
+                self.written_off += debt.saturating_sub(kept);
             }
             (None, None) => {}
         }
@@ -173,11 +206,11 @@ impl Account {
         let (time_us, cpu) = (self.seen_us, self.cpu - self.cpu_paid);
         let sampled = cpu <= 4 * self.period_us;
         let unseen = if sampled { "[too short to sample]" } else { "[not sampled]" };
-        let debt = self.blocked_debt(time_us);
-        match self.last_blocked_on {
-            Some(stack) => self.pay_blocked(out, time_us, debt, stack),
-            None => self.written_off += debt,
+        if let Some(stack) = self.last_blocked_on {
+            let room = self.room.saturating_add(time_us.saturating_sub(self.polled_us));
+            self.pay_blocked(out, time_us, self.blocked_debt(time_us).min(room), stack);
         }
+        self.written_off += self.blocked_debt(time_us);
         if cpu > 0 || self.queued + self.written_off > self.queued_paid {
             let stack = self.last_ran_on.filter(|_| sampled).unwrap_or_else(|| out.remark(unseen));
             self.pay_running(out, time_us, cpu, stack);
@@ -257,13 +290,48 @@ mod tests {
         account.ran(&mut out, 4000, 4_000_000, work, u64::MAX);
         // Preempted for 200 ms, which the kernel counts only when the thread runs again.
         for round in 1..=20 {
-            account.polled(&mut out, round * 10_000 - 10_000, round * 10_000, clocks(4, 0), None);
+            account.polled(
+                &mut out,
+                round * 10_000 - 10_000,
+                round * 10_000,
+                clocks(4, 0),
+                Look::Running,
+            );
         }
         account.ran(&mut out, 208_000, 8_000_000, work, u64::MAX);
-        account.polled(&mut out, 200_000, 210_000, clocks(8, 200), Some(sleep));
+        account.polled(&mut out, 200_000, 210_000, clocks(8, 200), Look::BlockedOn(sleep));
         account.stayed(&mut out, 500_000);
         assert_eq!(account.close(&mut out, 508_000, clocks(8, 200)), 508_000);
         assert_eq!((total(&out, work), total(&out, sleep)), ((8, 208), (0, 300)));
+    }
+
+    #[test]
+    fn stolen_time_stays_with_the_work_that_it_was_stolen_from() {
+        let mut out = Builder::default();
+        let [first, second, sleep] = ["first", "second", "sleep"].map(|name| out.remark(name));
+        let mut account = Account::open(0, 0, clocks(0, 0), 4000);
+        let mut cpu_ms = 0;
+        // Ten rounds of work, of which two fifths are stolen, and then ten of sleep.
+        for round in 0..400 {
+            let (time_us, step) = (round * 10_000 + 10_000, round % 20);
+            if step < 10 {
+                cpu_ms += 6;
+                let work = if round % 40 < 20 { first } else { second };
+                account.ran(&mut out, time_us, cpu_ms * 1_000_000, work, u64::MAX);
+            }
+            let look = match step {
+                0 | 1 => Look::Running,
+                2..10 => Look::StillRunning,
+                _ => Look::BlockedOn(sleep),
+            };
+            account.polled(&mut out, time_us - 10_000, time_us, clocks(cpu_ms, 0), look);
+        }
+        account.close(&mut out, 4_000_000, clocks(cpu_ms, 0));
+        // Each change of state is placed within a round.
+        for work in [first, second] {
+            assert!(matches!(total(&out, work), (600, 850..=1000)), "{:?}", total(&out, work));
+        }
+        assert!(matches!(total(&out, sleep), (0, 2000..=2300)), "{:?}", total(&out, sleep));
     }
 
     #[test]
@@ -276,8 +344,8 @@ mod tests {
             for round in 1..=100 {
                 let (time_us, clocks) = (round * round_us, clocks(round * round_ms * 7 / 10, 0));
                 account.ran(&mut out, time_us, clocks.cpu_ns, work, u64::MAX);
-                let blocked_on = (round % 10 == 0).then_some(sleep);
-                account.polled(&mut out, time_us - round_us, time_us, clocks, blocked_on);
+                let look = if round % 10 == 0 { Look::BlockedOn(sleep) } else { Look::Running };
+                account.polled(&mut out, time_us - round_us, time_us, clocks, look);
             }
             account.close(&mut out, 100 * round_us, clocks(70 * round_ms, 0));
             let (ran, slept) = (70 * round_ms as u32, 30 * round_ms as u32);

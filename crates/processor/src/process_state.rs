@@ -2,11 +2,11 @@
 //!
 //! Threads go by their OS id, and times are the recording's.
 
-use crate::attribution::{Account, BEFORE_SAMPLING};
+use crate::attribution::{Account, BEFORE_SAMPLING, Look};
 use crate::ledger::Total;
 use crate::output::Output;
 use flarewalk_protocol::Clocks;
-use flarewalk_recording::{Builder, Carrier, Process, Reading, Sample, StackId, Thread, ThreadId};
+use flarewalk_recording::{Builder, Carrier, Process, Reading, Sample, Thread, ThreadId};
 use flarewalk_stacks::AddressSpace;
 use rustc_hash::FxHashMap;
 
@@ -184,11 +184,11 @@ impl ProcessState {
         os_id: u32,
         time_us: u64,
         clocks: Clocks,
-        blocked_on: Option<StackId>,
+        look: Look,
     ) {
         let round_us = self.round_us;
         if let Some(account) = self.account(os_id) {
-            account.polled(out, round_us, time_us, clocks, blocked_on);
+            account.polled(out, round_us, time_us, clocks, look);
         }
     }
 

@@ -17,6 +17,16 @@ pub struct Clocks {
     pub queued_ns: u64,
 }
 
+/// What a poll finds a thread doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Activity {
+    Blocked,
+    /// Or ready to.
+    Running,
+    /// And it has not blocked once since the poll before.
+    StillRunning,
+}
+
 /// What one of the agent's counters counts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Counted {
@@ -61,7 +71,7 @@ pub enum Message<'a> {
     /// capture. The safepoint engine gives return addresses in `snapshot` instead, leaf first.
     Observed {
         clocks: Clocks,
-        blocked: bool,
+        activity: Activity,
         snapshot: Option<Vec<u64>>,
     },
     /// Ends a round of polls. A blocked thread that the round did not mention is still blocked.

@@ -82,6 +82,16 @@ pub fn is_blocked(stat: &str) -> bool {
     stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['S', 'D', 'T', 't', 'I']))
 }
 
+/// How many times a thread has blocked, by its `status` file in `/proc`.
+pub fn voluntary_switches(status: &str) -> Option<u64> {
+    status
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:\t"))?
+        .parse()
+        .ok()
+}
+
 /// Writes a capture and as much of its stack as fits and can be read. Returns the length.
 pub fn write_capture(capture: &Capture, out: &mut [u8]) -> usize {
     let Some((head, stack)) = out.split_first_chunk_mut() else { return 0 };

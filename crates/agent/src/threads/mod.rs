@@ -6,7 +6,7 @@ use crate::os::{self, MAX_ROUND_HZ, Sampling, Task, Tasks, ThreadSampler};
 use crate::output::{send, send_about};
 use crate::{lock, runtime};
 use flarewalk_clr::profiling::{Info, Thread};
-use flarewalk_protocol::{Clocks, Message, Sampler, Settings, Terms};
+use flarewalk_protocol::{Activity, Clocks, Message, Sampler, Settings, Terms};
 use flarewalk_ring::os::{current_thread, now_ns};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -264,9 +264,11 @@ impl Watcher {
                 runtime::with(|info| snapshots(info, unwalked.keys().copied().collect()))
                     .flatten()
                     .unwrap_or_default();
-            for (id, (clocks, blocked)) in unwalked {
+            for (id, (clocks, activity)) in unwalked {
                 let snapshot = Some(stacks.remove(&id).unwrap_or_default());
-                send_about(id, &Message::Observed { clocks, blocked, snapshot });
+                send_about(id, &Message::Observed { clocks, activity, snapshot });
+                let thread = lock(&self.watched).get(&id).cloned();
+                thread.iter().for_each(|thread| lock(thread).task.resumed(&self.tasks));
             }
         }
     }
@@ -277,7 +279,7 @@ impl Watcher {
         thread: &mut Watched,
         thorough: bool,
         last: bool,
-        unwalked: &mut FxHashMap<u32, (Clocks, bool)>,
+        unwalked: &mut FxHashMap<u32, (Clocks, Activity)>,
     ) -> bool {
         let id = thread.id;
         let Some(cpu_ns) = thread.task.cpu_ns() else {
@@ -302,7 +304,10 @@ impl Watcher {
         } else if !own && !last {
             unwalked.extend(thread.task.state(&self.tasks).map(|state| (id, state)));
         } else if let Some(clocks) = thread.task.clocks(&self.tasks) {
-            send_about(id, &Message::Observed { clocks, blocked: false, snapshot: None });
+            send_about(
+                id,
+                &Message::Observed { clocks, activity: Activity::Running, snapshot: None },
+            );
         }
         true
     }

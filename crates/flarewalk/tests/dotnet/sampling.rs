@@ -59,13 +59,12 @@ fn methods_without_safepoints_read_60_30_10() {
 #[test]
 fn a_thread_that_sleeps_70_percent_reads_so() {
     each_runtime_alone(|dotnet, sandbox| {
-        let (Recorded { run, profile }, stolen_us) =
-            with_stolen_us(|| sandbox.record("", &dotnet.scenario("duty")));
+        let Recorded { run, profile } = sandbox.record("", &dotnet.scenario("duty"));
         let (toil, rest) = ("Scenarios.Duty.Toil()", "Scenarios.Duty.Rest()");
         // Each of the 24 changes of state may be off by 10 ms, in either direction.
         for (name, key, tolerance) in [(toil, "working_us", 0.15), (rest, "resting_us", 0.07)] {
             let truth = run.number(key);
-            assert_near(key, profile.wall_in(name), truth, tolerance + stolen_us / truth as f64);
+            assert_near(key, profile.wall_in(name), truth, tolerance);
         }
         assert!(profile.cpu_in(rest) * 30 < profile.cpu_in(toil), "{}", profile.heaviest(|_| true));
 
@@ -193,13 +192,13 @@ fn a_duration_ends_the_recording_and_not_the_program() {
 #[test]
 fn the_safepoint_engine_samples_and_admits_its_bias() {
     each_runtime(|dotnet, sandbox| {
-        let (Recorded { run, profile }, stolen_us) =
-            with_stolen_us(|| sandbox.record("--engine safepoint", &dotnet.scenario("duty")));
+        let Recorded { run, profile } =
+            sandbox.record("--engine safepoint", &dotnet.scenario("duty"));
         assert_eq!(profile.processes[0].engine(), Engine::Safepoint);
         let path = ["Scenarios.Duty.Cycle()", "Scenarios.Duty.Toil()", "Scenarios.Work.Spin(int)"];
         profile.assert_ran(&path, 500);
         let (resting, truth) = (profile.wall_in("Scenarios.Duty.Rest()"), run.number("resting_us"));
-        assert_near("resting", resting, truth, 0.15 + stolen_us / truth as f64);
+        assert_near("resting", resting, truth, 0.15);
         assert_says(&sandbox.report("").stdout, "bias");
     });
 }

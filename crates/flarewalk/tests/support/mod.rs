@@ -30,20 +30,6 @@ pub fn late_poll_us() -> u64 {
     if under_wine() { 50_000 } else { 0 }
 }
 
-/// Also returns the time that a hypervisor took from the machine meanwhile. A thread's clocks do not
-/// show it, so it can pass for blocked time, or in perf's count for CPU time.
-pub fn with_stolen_us<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let stolen_us = || match cfg!(windows) {
-        true => 0.0,
-        false => {
-            let stat = std::fs::read_to_string("/proc/stat").unwrap();
-            stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() * 10_000.0
-        }
-    };
-    let before = stolen_us();
-    (work(), stolen_us() - before)
-}
-
 /// `Work.Stretch` in the scenarios.
 pub fn stretch() -> u64 {
     if under_wine() { 5 } else { 1 }

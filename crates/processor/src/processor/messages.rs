@@ -26,8 +26,8 @@ impl Processor {
                     self.tasks.iter_mut().for_each(|tasks| tasks.thread_ended(id));
                 }
             }
-            Message::Observed { clocks, blocked, snapshot } => {
-                self.polled(out, at, clocks, blocked, snapshot)
+            Message::Observed { clocks, activity, snapshot } => {
+                self.polled(out, at, clocks, activity, snapshot)
             }
             Message::Round if self.finished => {}
             Message::Round => {

@@ -1,10 +1,10 @@
 //! Turns the stacks that come with entries into those of the recording, and attributes time to them.
 
 use super::Processor;
-use crate::attribution::{BLOCKED_UNSEEN, IN_KERNEL};
+use crate::attribution::{BLOCKED_UNSEEN, IN_KERNEL, Look};
 use crate::entry::RawStack;
 use crate::events::Site;
-use flarewalk_protocol::Clocks;
+use flarewalk_protocol::{Activity, Clocks};
 use flarewalk_recording::{Builder, EMPTY_STACK, Engine, StackId};
 use flarewalk_ring::Source;
 use flarewalk_stacks::arch::Registers;
@@ -96,10 +96,10 @@ impl Processor {
         out: &mut Builder,
         at: At,
         clocks: Clocks,
-        blocked: bool,
+        activity: Activity,
         snapshot: Option<Vec<u64>>,
     ) {
-        let own = self.own_thread == Some(at.thread);
+        let (own, blocked) = (self.own_thread == Some(at.thread), activity == Activity::Blocked);
         let sampled = own || snapshot.is_some() && !blocked;
         let stack = match snapshot {
             _ if own => Some(out.remark("[profiler]")),
@@ -113,6 +113,11 @@ impl Processor {
         {
             account.ran(out, at.time_us, clocks.cpu_ns, stack, u64::MAX);
         }
-        self.state.polled(out, at.thread, at.time_us, clocks, stack.filter(|_| blocked || own));
+        let look = match stack.filter(|_| blocked || own) {
+            Some(stack) => Look::BlockedOn(stack),
+            None if activity == Activity::StillRunning => Look::StillRunning,
+            None => Look::Running,
+        };
+        self.state.polled(out, at.thread, at.time_us, clocks, look);
     }
 }

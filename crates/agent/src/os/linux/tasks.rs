@@ -1,7 +1,7 @@
 //! What the kernel knows of this process's threads.
 
 use crate::os::send_about;
-use flarewalk_protocol::{Clocks, Message, encode};
+use flarewalk_protocol::{Activity, Clocks, Message, encode};
 use flarewalk_ring::linux::{self, clock_ns, now_ns};
 use flarewalk_ring::{Capture, Loss};
 use nix::fcntl::{OFlag, openat};
@@ -49,7 +49,7 @@ impl Tasks {
 
     /// `None` once the thread has gone.
     pub fn find(&self, id: u32) -> Option<(Task, Clocks)> {
-        Some((Task { id, stack: 0..0, searches: 0, blocked_at: None }, self.clocks(id)?))
+        Some((Task { id, ..Task::default() }, self.clocks(id)?))
     }
 
     pub fn list(&self) -> Vec<u32> {
@@ -62,7 +62,7 @@ impl Tasks {
         let file =
             openat(&self.0, path.as_str(), OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())
                 .ok()?;
-        let mut bytes = [0; 256];
+        let mut bytes = [0; 4096];
         let len = nix::unistd::read(&file, &mut bytes).ok()?;
         Some(String::from_utf8_lossy(&bytes[..len]).trim_end_matches('\n').to_owned())
     }
@@ -75,6 +75,10 @@ impl Tasks {
         let queued_ns =
             self.read(thread, "schedstat").and_then(|text| text.split(' ').nth(1)?.parse().ok());
         Some(Clocks { cpu_ns: cpu_ns(thread)?, queued_ns: queued_ns.unwrap_or(0) })
+    }
+
+    fn voluntary_switches(&self, thread: u32) -> Option<u64> {
+        linux::voluntary_switches(&self.read(thread, "status")?)
     }
 
     fn state(&self, thread: u32) -> State {
@@ -98,6 +102,7 @@ enum State {
 
 /// A blocked thread is never signalled, because a signal makes many system calls fail. Its stack
 /// is copied once from outside, and is good until the thread's CPU clock moves.
+#[derive(Default)]
 pub struct Task {
     id: u32,
     /// Empty until it is found.
@@ -105,6 +110,8 @@ pub struct Task {
     searches: u32,
     /// The CPU clock when the thread was last seen blocked.
     blocked_at: Option<u64>,
+    /// Whether the last poll found it running, and how many times it had blocked, if that was read.
+    running: Option<Option<u64>>,
 }
 
 impl Task {
@@ -121,12 +128,31 @@ impl Task {
         self.blocked_at == Some(cpu_ns)
     }
 
-    /// The clocks, and whether the thread is blocked.
-    pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, bool)> {
+    pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, Activity)> {
         let (blocked, clocks) =
             (!matches!(tasks.state(self.id), State::Running), tasks.clocks(self.id)?);
         self.blocked_at = blocked.then_some(clocks.cpu_ns);
-        Some((clocks, blocked))
+        Some((clocks, self.activity(tasks)))
+    }
+
+    /// The count is read only for a thread that runs at two polls in a row.
+    fn activity(&mut self, tasks: &Tasks) -> Activity {
+        let before = self.running.take();
+        if self.blocked_at.is_some() {
+            return Activity::Blocked;
+        }
+        let now = before.and_then(|_| tasks.voluntary_switches(self.id));
+        self.running = Some(now);
+        if now.is_some() && before == self.running {
+            Activity::StillRunning
+        } else {
+            Activity::Running
+        }
+    }
+
+    /// The thread has been held for a snapshot, which is no wait of its own.
+    pub fn resumed(&mut self, tasks: &Tasks) {
+        self.running = self.running.map(|_| tasks.voluntary_switches(self.id));
     }
 
     /// Sends where the thread is blocked, if its clock stays at `before_ns`, or else that it runs.
@@ -135,23 +161,27 @@ impl Task {
         self.blocked_at = None;
         let state = tasks.state(id);
         let Some(clocks) = tasks.clocks(id) else { return };
-        let observed = |blocked| Message::Observed { clocks, blocked, snapshot: None };
+        let observed = |activity| Message::Observed { clocks, activity, snapshot: None };
         let unmoved = || cpu_ns(id) == Some(before_ns);
         let blocked = match state {
             _ if clocks.cpu_ns != before_ns => false,
             State::Running => false,
-            State::BlockedAt(capture) => {
-                send_with_stack_of(id, &observed(true), &capture, self.stack(&capture), unmoved)
-            }
+            State::BlockedAt(capture) => send_with_stack_of(
+                id,
+                &observed(Activity::Blocked),
+                &capture,
+                self.stack(&capture),
+                unmoved,
+            ),
             State::Blocked => {
-                send_about(id, &observed(true));
+                send_about(id, &observed(Activity::Blocked));
                 true
             }
         };
-        if blocked {
-            self.blocked_at = Some(before_ns);
-        } else {
-            send_about(id, &observed(false));
+        self.blocked_at = blocked.then_some(before_ns);
+        match self.activity(tasks) {
+            Activity::Blocked => {}
+            activity => send_about(id, &observed(activity)),
         }
     }
 

@@ -8,7 +8,7 @@ use super::hijack::{self, ThreadRecord};
 use super::{clock, suspension};
 use crate::lock;
 use crate::os::send_about;
-use flarewalk_protocol::{Clocks, Message, encode};
+use flarewalk_protocol::{Activity, Clocks, Message, encode};
 use flarewalk_ring::os::{MAX_STACK_BYTES, current_thread, now_ns, read_own_memory};
 use flarewalk_ring::{Capture, Loss};
 use rustc_hash::FxBuildHasher;
@@ -203,13 +203,15 @@ impl Task {
         still
     }
 
-    /// The clocks, and whether the thread is blocked.
-    pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, bool)> {
+    pub fn state(&mut self, tasks: &Tasks) -> Option<(Clocks, Activity)> {
         if self.poll(&mut lock(&tasks.room), |_| {}).is_none() {
             self.runnable = true;
         }
-        Some((self.clocks_at(self.cpu_ns), !self.runnable))
+        Some((self.clocks_at(self.cpu_ns), activity(!self.runnable)))
     }
+
+    /// The polls alone tell here how long a thread was runnable, so a hold needs no correction.
+    pub fn resumed(&mut self, _: &Tasks) {}
 
     /// Sends where the thread is blocked, or a sample of it running.
     /// `record` gives the address of the runtime's record of it, if it is a managed one.
@@ -225,7 +227,8 @@ impl Task {
             record = address.and_then(ThreadRecord::read);
         });
         let (clocks, blocked) = (self.clocks_at(cpu_ns), !self.runnable);
-        let observed = |blocked| Message::Observed { clocks, blocked, snapshot: None };
+        let observed =
+            |blocked| Message::Observed { clocks, activity: activity(blocked), snapshot: None };
         match (copied, claimed) {
             (Some(mut copied), Some((mut slot, time_ns))) => {
                 if let Some(record) = record {
@@ -312,4 +315,8 @@ fn follows_system_call(pc: u64) -> bool {
     let mut stub = [0; 32];
     read_own_memory(pc.wrapping_sub(stub.len() as u64), &mut stub);
     stub.windows(4).any(|bytes| bytes == 0x7FFE_0308u32.to_le_bytes())
+}
+
+fn activity(blocked: bool) -> Activity {
+    if blocked { Activity::Blocked } else { Activity::Running }
 }

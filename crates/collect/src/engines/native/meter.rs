@@ -4,7 +4,7 @@
 //! while a hypervisor has the core, and samples can be lost.
 
 /// The clock of a running thread is behind by up to a tick.
-const TICK_NS: u64 = 4_000_000;
+pub const TICK_NS: u64 = 4_000_000;
 /// `/proc` counts time in the kernel in units of this.
 pub const USER_TICK_NS: u64 = 10_000_000;
 
@@ -30,14 +30,10 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// `reading` is later than the samples, or `None` if the thread has gone.
-    pub fn share(&mut self, samples: u64, period_ns: u64, reading: Option<Reading>) -> Shares {
+    /// `reading` is later than the samples.
+    pub fn share(&mut self, samples: u64, period_ns: u64, reading: Reading) -> Shares {
         let due = samples * period_ns;
-        let Reading { cpu_ns, running, unsampled_kernel_ns } = reading.unwrap_or(Reading {
-            cpu_ns: self.paid_ns + due,
-            running: false,
-            unsampled_kernel_ns: 0,
-        });
+        let Reading { cpu_ns, running, unsampled_kernel_ns } = reading;
         let behind = cpu_ns.saturating_sub(self.paid_ns + due);
         let in_kernel =
             if unsampled_kernel_ns > 0 { unsampled_kernel_ns + USER_TICK_NS } else { 0 };
@@ -72,8 +68,7 @@ mod tests {
             let reading =
                 Reading { cpu_ns: now_ms / 4 * TICK_NS, running: true, unsampled_kernel_ns };
             let before = meter.paid_ns;
-            kernel_ns +=
-                meter.share(samples, MS, Some(reading)).kernel.map_or(0, |upto| upto - before);
+            kernel_ns += meter.share(samples, MS, reading).kernel.map_or(0, |upto| upto - before);
             taken += samples;
         }
         ((meter.paid_ns - kernel_ns) / MS, kernel_ns / MS)

@@ -1,5 +1,6 @@
 //! Follows the threads of one process, and says of them what an agent inside it would.
 
+mod endings;
 mod polls;
 
 use super::deep::Piece;
@@ -13,7 +14,7 @@ use super::task::{Counts, Status, Task};
 use super::thread::{PerfSample, Thread};
 use crate::os::command_of;
 use flarewalk_processor::{Body, UNWATCHED_NS};
-use flarewalk_protocol::{Clocks, Message};
+use flarewalk_protocol::{Activity, Clocks, Message};
 use flarewalk_ring::linux::now_ns;
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
@@ -69,6 +70,8 @@ pub struct Process {
     rounds: usize,
     /// The process's CPU clock at the last poll of every thread, plus what threads were seen to use since.
     explained_ns: u64,
+    /// How much of the process's CPU clock has been found on its threads, or was used before them.
+    counted_ns: u64,
     has_told: bool,
     uses_perf: bool,
     next_reading: u64,
@@ -96,6 +99,7 @@ impl Process {
             polled_ns: time_ns,
             rounds: 0,
             explained_ns: 0,
+            counted_ns: 0,
             has_told: false,
             uses_perf: false,
             next_reading: 0,
@@ -104,7 +108,9 @@ impl Process {
             journal: Journal::default(),
         };
         process.journal.add(0, Event::Joined { time_ns, command: command_of(pid), earlier });
+        let used_ns = process.cpu_ns();
         process.find_threads(earlier, means);
+        process.counted_ns = process.counted_ns.max(used_ns.unwrap_or(0));
         Ok(process)
     }
 
@@ -141,9 +147,10 @@ impl Process {
                 }
                 let copy =
                     copy.map(|(capture, bytes)| (*capture, Piece { start: capture.sp(), bytes }));
-                self.threads
-                    .entry(id)
-                    .and_modify(|thread| thread.samples.push(PerfSample { time_ns, copy }));
+                let thread = self.threads.get_mut(&id);
+                if let Some(thread) = thread.filter(|thread| time_ns >= thread.sampled_from_ns) {
+                    thread.samples.push(PerfSample { time_ns, copy });
+                }
             }
             Kind::Mapped(mapped) => {
                 let library = self.libraries.mapped(&Task::new(self.pid, id), &mapped);
@@ -228,6 +235,7 @@ impl Process {
         if !thread.could_have(counts, now_ns()) {
             return;
         }
+        thread.was_stopped();
         thread.spared_until_ns =
             now_ns() + (completion * RESPITE.0).min(RESPITE.1).as_nanos() as u64;
         thread.meter.paid_ns = if waking { thread.meter.paid_ns } else { counts.clocks.cpu_ns };
@@ -252,7 +260,8 @@ impl Process {
             );
         }
         if let Some(stack) = blocked {
-            self.observe(now_ns(), task.id, counts.clocks, Some(Stack::copied(capture, stack)));
+            let stack = Some(Stack::copied(capture, stack));
+            self.observe(now_ns(), task.id, counts.clocks, Activity::Blocked, stack);
         }
     }
 
@@ -270,17 +279,19 @@ impl Process {
 
     /// The last events, when the process or its recording ends.
     pub fn finish(mut self, means: &Means) -> Vec<Event> {
+        let (used_ns, mut ended) = (self.cpu_ns(), Vec::new());
         for (id, mut thread) in std::mem::take(&mut self.threads) {
-            if thread.ended_ns.is_some() {
-                self.end_thread(&mut thread, means);
+            let Some(counts) = thread.counts(now_ns()).filter(|_| thread.ended_ns.is_none()) else {
+                ended.push(thread);
                 continue;
-            }
-            let counts = thread.last_counts(now_ns());
-            self.settle(&mut thread, counts, means);
-            if let Some(counts) = counts.filter(|&now| !thread.blocked || thread.seen.0 != now) {
-                self.observe(now_ns(), id, counts.clocks, None);
+            };
+            self.counted_ns += counts.clocks.cpu_ns - thread.seen.0.clocks.cpu_ns;
+            self.settle(&mut thread, counts.clocks.cpu_ns, means);
+            if !thread.blocked || thread.seen.0 != counts {
+                self.observe(now_ns(), id, counts.clocks, Activity::Running, None);
             }
         }
+        self.end_threads(ended, used_ns, means);
         self.send_reading();
         self.journal.send(self.pid, Message::Round);
         self.journal.add(u64::MAX, Event::Left);
@@ -325,7 +336,13 @@ impl Process {
     fn add_thread(&mut self, task: Task, counts: Counts, earlier: bool, sampled: bool) {
         let (id, now) = (task.id, now_ns());
         let mut thread = Thread::new(task, counts, now);
+        // The thread that has executed a program was counted under its former id.
+        if id != self.pid || self.rounds == 0 {
+            self.counted_ns += counts.clocks.cpu_ns;
+        }
         thread.kernel_base_ns = (!earlier).then_some(0);
+        // An older sample would be told before this start, and go to the thread that had its id.
+        thread.sampled_from_ns = if earlier { now } else { 0 };
         if sampled && !earlier {
             let born_ns = now.saturating_sub(counts.clocks.cpu_ns + counts.clocks.queued_ns);
             let start = Message::ThreadStarted { clocks: Clocks::default(), earlier, own: false };
@@ -336,8 +353,8 @@ impl Process {
             } else {
                 0
             };
-            self.journal
-                .send(id, Message::ThreadStarted { clocks: counts.clocks, earlier, own: false });
+            let start = Message::ThreadStarted { clocks: counts.clocks, earlier, own: false };
+            self.journal.send_at(now, id, start, None);
         }
         self.threads.insert(id, thread);
     }
@@ -359,8 +376,9 @@ impl Process {
         }
     }
 
-    fn notice_exec(&mut self, task: &Task, status: &Status) {
-        let Some(image) = status.image() else { return };
+    /// Returns whether a program has taken the place of one that was seen.
+    fn notice_exec(&mut self, task: &Task, status: &Status) -> bool {
+        let Some(image) = status.image() else { return false };
         self.resident_bytes = status.resident_pages * 4096;
         let earlier_image = self.image.replace(image);
         if earlier_image != Some(image) {
@@ -372,6 +390,7 @@ impl Process {
             // At once, so that a .NET host is known for one before anything is told of it.
             self.refresh_libraries(task, None);
         }
+        earlier_image.is_some_and(|earlier| earlier != image)
     }
 
     fn refresh_libraries(&mut self, task: &Task, pc: Option<u64>) {
@@ -412,8 +431,15 @@ impl Process {
         }
     }
 
-    fn observe(&mut self, time_ns: u64, id: u32, clocks: Clocks, stack: Option<Stack>) {
-        let message = Message::Observed { clocks, blocked: stack.is_some(), snapshot: None };
+    fn observe(
+        &mut self,
+        time_ns: u64,
+        id: u32,
+        clocks: Clocks,
+        activity: Activity,
+        stack: Option<Stack>,
+    ) {
+        let message = Message::Observed { clocks, activity, snapshot: None };
         self.journal.send_at(time_ns, id, message, stack);
     }
 }

@@ -6,7 +6,9 @@ use crate::os::seccomp::Filter;
 use crate::os::trace;
 use flarewalk_protocol::Clocks;
 use flarewalk_ring::Capture;
-use flarewalk_ring::linux::{DESCRIPTOR_WORDS, is_blocked, stack_below, stack_bytes};
+use flarewalk_ring::linux::{
+    DESCRIPTOR_WORDS, is_blocked, stack_below, stack_bytes, voluntary_switches,
+};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use std::fs::{self, File};
@@ -130,6 +132,10 @@ impl Task {
             _ if self.is_zombie() => State::Ended,
             _ => State::Running,
         }
+    }
+
+    pub fn voluntary_switches(&self) -> Option<u64> {
+        voluntary_switches(&String::from_utf8_lossy(self.read("status", &mut [0; 4096]).ok()?))
     }
 
     /// Whether this user may not stop it, read its memory or see where it is blocked.

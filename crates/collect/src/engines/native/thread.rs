@@ -4,8 +4,9 @@ use super::deep::Piece;
 use super::event::{NO_PROGRAM, Stack};
 use super::journal::Journal;
 use super::libraries::{Libraries, Version};
-use super::meter::{Meter, Reading};
+use super::meter::{Meter, Reading, TICK_NS};
 use super::task::{Counts, Task};
+use flarewalk_protocol::Activity;
 use flarewalk_ring::Capture;
 use flarewalk_ring::linux::stack_bytes;
 use std::ops::Range;
@@ -27,6 +28,8 @@ pub struct Thread {
     pub seen: (Counts, u64),
     /// Whether it was blocked then. Its stack is good until the counts move.
     pub blocked: bool,
+    /// Whether it was running then, and how many times it had blocked, if that was read.
+    running: Option<Option<u64>>,
     /// How many polls in a row found that it had not run.
     pub quiet_polls: u32,
     /// It lies still, and waits for a round that has time to take its first stack.
@@ -41,12 +44,16 @@ pub struct Thread {
     pub refusals: u64,
     /// The samples that wait for the next reading of its clock.
     pub samples: Vec<PerfSample>,
+    /// Samples from before this time are ignored.
+    pub sampled_from_ns: u64,
     pub meter: Meter,
     /// Its CPU time by each group of events, which perf tells as it ends, and the time of that.
     pub counted: Vec<(u64, u64)>,
     pub ended_ns: Option<u64>,
     /// A poll has found it gone, and perf may have more to say.
     pub gone: bool,
+    /// Its id is another thread's now.
+    pub replaced: bool,
     /// Its time in the kernel when it was first seen.
     pub kernel_base_ns: Option<u64>,
     /// Its own stack, or an empty range until that is known.
@@ -63,6 +70,7 @@ impl Thread {
             page_faults: 0,
             seen: (counts, now_ns),
             blocked: false,
+            running: None,
             quiet_polls: 0,
             postponed: false,
             unconfirmed: None,
@@ -70,10 +78,12 @@ impl Thread {
             spared_until_ns: 0,
             refusals: 0,
             samples: Vec::new(),
+            sampled_from_ns: 0,
             meter: Meter::default(),
             counted: Vec::new(),
             ended_ns: None,
             gone: false,
+            replaced: false,
             kernel_base_ns: None,
             stack: 0..0,
             outer: None,
@@ -97,13 +107,43 @@ impl Thread {
         }
     }
 
-    /// Its counts now or, if it has gone, as perf last had them.
-    pub fn last_counts(&self, now_ns: u64) -> Option<Counts> {
-        self.task.counts().filter(|&counts| self.could_have(counts, now_ns)).or_else(|| {
-            let (mut counts, counted_ns) = (self.seen.0, self.counted.iter().map(|it| it.1).max()?);
-            counts.clocks.cpu_ns = counts.clocks.cpu_ns.max(counted_ns);
-            Some(counts)
-        })
+    /// What it has done since the poll that read `before`.
+    pub fn activity(&mut self, before: Counts) -> Activity {
+        let (was, turns) = (self.running.take(), self.seen.0.turns);
+        if self.blocked {
+            return Activity::Blocked;
+        }
+        let kept_core = was.is_some() && turns > 0 && turns == before.turns;
+        let now =
+            was.and_then(|known| if kept_core { known } else { self.task.voluntary_switches() });
+        self.running = Some(now);
+        if kept_core || now.is_some() && was == self.running {
+            Activity::StillRunning
+        } else {
+            Activity::Running
+        }
+    }
+
+    /// The kernel counts a stop for a sample as a time that it has blocked.
+    pub fn was_stopped(&mut self) {
+        self.running.iter_mut().flatten().for_each(|switches| *switches += 1);
+    }
+
+    /// Its counts, if it is still there.
+    pub fn counts(&self, now_ns: u64) -> Option<Counts> {
+        self.task.counts().filter(|&counts| !self.replaced && self.could_have(counts, now_ns))
+    }
+
+    /// How far perf has seen its clock go beyond the last poll. Perf also counts what a hypervisor
+    /// steals, so this is an upper limit.
+    pub fn tail_ns(&self, period_ns: u64) -> u64 {
+        let sampled_ns = self.meter.paid_ns + self.samples.len() as u64 * period_ns;
+        let counted_ns = self.counted.iter().map(|it| it.1).max();
+        let tail_ns = counted_ns.unwrap_or(sampled_ns).saturating_sub(self.seen.0.clocks.cpu_ns);
+        match self.ended_ns.filter(|_| self.seen.0 != Counts::default()) {
+            Some(ended_ns) => tail_ns.min(ended_ns.saturating_sub(self.seen.1) + TICK_NS),
+            None => tail_ns,
+        }
     }
 
     pub fn stack_around(&mut self, sp: u64, stack_base: u64) -> &Range<u64> {
@@ -140,7 +180,7 @@ impl Thread {
     }
 
     /// Tells of the waiting samples, and of the time in the kernel that no sample could see.
-    pub fn pay(&mut self, journal: &mut Journal, period_ns: u64, reading: Option<Reading>) {
+    pub fn pay(&mut self, journal: &mut Journal, period_ns: u64, reading: Reading) {
         let shares = self.meter.share(self.samples.len() as u64, period_ns, reading);
         let first_ns = self.samples.first().map_or(self.seen.1, |sample| sample.time_ns);
         if let Some(cpu_ns) = shares.kernel {

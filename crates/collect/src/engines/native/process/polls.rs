@@ -35,39 +35,43 @@ impl Process {
     /// Also returns whether all have slept since the last round.
     pub(super) fn poll_threads(&mut self, means: &mut Means) -> (Round, bool) {
         let (mut round, mut slept, mut first_polls) = (Round::default(), true, 0);
-        let stride = self.stride();
+        let (stride, mut successors) = (self.stride(), Vec::new());
+        let has_ends = self.threads.values().any(|thread| thread.gone);
+        let used_ns = has_ends.then(|| self.cpu_ns()).flatten();
+        let is_crowded = self.threads.values().filter(|thread| !thread.gone).count() > 1;
         let mut threads = std::mem::take(&mut self.threads);
-        threads.retain(|&id, thread| {
+        let ended = threads.extract_if(.., |&id, thread| {
             let must_wait = thread.postponed && first_polls >= FIRST_POLLS;
             let dormant = (thread.quiet_polls >= DORMANT_POLLS || must_wait)
                 && thread.samples.is_empty()
                 && thread.ended_ns.is_none();
             if dormant && !(self.rounds + id as usize).is_multiple_of(stride) {
-                return true;
+                return false;
             }
             let found = if thread.stopping {
                 Found::Awake
             } else {
-                self.poll_thread(thread, means, &mut round, &mut first_polls)
+                self.poll_thread(thread, is_crowded, means, &mut round, &mut first_polls)
             };
             let asleep = matches!(found, Found::Asleep);
             slept &= asleep;
             thread.quiet_polls = if asleep { thread.quiet_polls.saturating_add(1) } else { 0 };
             match found {
-                Found::Asleep | Found::Awake => return true,
-                Found::Gone if self.uses_perf && !std::mem::replace(&mut thread.gone, true) => {
-                    return true;
-                }
-                Found::Gone => self.end_thread(thread, means),
+                Found::Asleep | Found::Awake => false,
+                Found::Gone => !self.uses_perf || std::mem::replace(&mut thread.gone, true),
                 Found::Replaced(counts) => {
-                    self.settle(thread, None, means);
-                    self.add_thread(Task::new(self.pid, id), counts, true, false);
+                    thread.replaced = true;
+                    successors.push((id, counts));
+                    true
                 }
             }
-            false
         });
-        threads.extend(std::mem::take(&mut self.threads));
+        let ended = ended.map(|(_, thread)| thread).collect();
         self.threads = threads;
+        self.end_threads(ended, used_ns, means);
+        for (id, counts) in successors {
+            self.add_thread(Task::new(self.pid, id), counts, true, false);
+        }
         (round, slept)
     }
 
@@ -86,29 +90,10 @@ impl Process {
         }
     }
 
-    pub(super) fn end_thread(&mut self, thread: &mut Thread, means: &Means) {
-        let (id, last) = (thread.task.id, thread.last_counts(now_ns()));
-        self.libraries.suspect = true;
-        self.settle(thread, last, means);
-        self.zombies.extend(thread.task.counts().map(|_| id));
-        let message = Message::ThreadEnded(last.map(|counts| counts.clocks));
-        self.journal.send_last(thread.ended_ns.unwrap_or_else(now_ns), id, message);
-    }
-
-    /// Tells of a thread's last samples.
-    pub(super) fn settle(&mut self, thread: &mut Thread, counts: Option<Counts>, means: &Means) {
-        let reading = counts.map(|counts| Reading {
-            cpu_ns: counts.clocks.cpu_ns,
-            running: false,
-            unsampled_kernel_ns: 0,
-        });
-        thread.fit_samples(self.image.unwrap_or_default().0, &self.libraries);
-        thread.pay(&mut self.journal, means.period_ns(), reading);
-    }
-
     fn poll_thread(
         &mut self,
         thread: &mut Thread,
+        is_crowded: bool,
         means: &mut Means,
         round: &mut Round,
         first_polls: &mut usize,
@@ -118,7 +103,16 @@ impl Process {
         if !thread.could_have(counts, now_ns()) {
             return Found::Replaced(counts);
         }
-        let (before, _) = std::mem::replace(&mut thread.seen, (counts, now_ns()));
+        let (before, mut status) = (thread.seen.0, None);
+        // Any thread may have executed the new program, and its counts can pass for the main one's.
+        if task.id == self.pid && is_crowded && counts != before {
+            status = task.status();
+            if status.as_ref().is_some_and(|status| self.notice_exec(&task, status)) {
+                return Found::Replaced(counts);
+            }
+        }
+        thread.seen = (counts, now_ns());
+        self.counted_ns += counts.clocks.cpu_ns - before.clocks.cpu_ns;
         self.explained_ns += counts.clocks.cpu_ns - before.clocks.cpu_ns;
         let still = counts == before && thread.samples.is_empty();
         if still && thread.blocked && *HAS_SCHEDSTAT && self.libraries_were_known(thread) {
@@ -134,7 +128,7 @@ impl Process {
         }
         thread.blocked = false;
         round.children.extend(task.children());
-        let Some(status) = task.status() else { return Found::Gone };
+        let Some(status) = status.or_else(|| task.status()) else { return Found::Gone };
         self.take_status(thread, &status);
 
         let state = task.state();
@@ -179,7 +173,7 @@ impl Process {
         thread.unconfirmed = (self.libraries.suspect
             && matches!(blocked_on, Some(Stack::Copied(_))))
         .then_some(self.libraries.version);
-        self.observe(time_ns, task.id, counts.clocks, blocked_on);
+        self.observe(time_ns, task.id, counts.clocks, thread.activity(before), blocked_on);
         Found::Awake
     }
 
@@ -219,7 +213,7 @@ impl Process {
             thread.pay(
                 &mut self.journal,
                 means.period_ns(),
-                Some(Reading { cpu_ns, running, unsampled_kernel_ns }),
+                Reading { cpu_ns, running, unsampled_kernel_ns },
             );
             return true;
         }
@@ -233,9 +227,10 @@ impl Process {
         match sampler.cover(self.pid, id) {
             Ok(()) => {
                 self.uses_perf = true;
-                // Libraries that came just before are in no record.
+                // Libraries that came just before are in no record, so no sample has names until now.
                 self.libraries.expire();
                 self.refresh_libraries(&thread.task, None);
+                thread.sampled_from_ns = now_ns();
                 let cpu_ns = thread.task.counts().map_or(cpu_ns, |counts| counts.clocks.cpu_ns);
                 if cpu_ns > thread.meter.paid_ns + sampler.period_ns() {
                     thread.meter.paid_ns = cpu_ns;
