@@ -26,6 +26,8 @@ pub type Environment = Vec<(&'static str, OsString)>;
 /// The tests of what differs between versions of the runtime: its code, stubs, events and types.
 const BY_VERSION: &[&str] = &[
     "allocations::exact_mode_counts",
+    "allocations::sampling_tells",
+    "application::",
     "attach::old_and_new_methods",
     "awaits::",
     "calls::counts_are_exact",

@@ -162,12 +162,12 @@ callback_table! {
     44 suspension_abandoned() { callbacks::resumed() }
     46 resumed() { callbacks::resumed() }
     50 object_allocated(object: Object, class: Class) { allocations::allocated(object, class) }
-    54 thrown(exception: Object) { callbacks::thrown(exception) }
+    54 thrown(exception: Object) { events::thrown(exception) }
     62 unwinding(function: Function) { calls::unwinding(function) }
     63 unwound() { calls::unwound() }
-    66 catching(function: Function) {
+    66 catching(function: Function, exception: Object) {
         calls::catching(function);
-        callbacks::catching(function)
+        events::catching(function, exception)
     }
     67 caught() { callbacks::caught() }
     72 thread_named(thread: Thread, len: u32, name: *const u16) {

@@ -150,7 +150,8 @@ pub enum Event {
     Allocation(Allocation),
     Thrown {
         type_name: String,
-        message: String,
+        message: Option<String>,
+        hresult: u32,
     },
     /// `method` is the catching method in the runtime's own spelling.
     CatchStart {
@@ -196,9 +197,12 @@ impl Event {
             id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED => {
                 Self::Allocation(allocation(event_id, bytes)?)
             }
-            id::EXCEPTION_THROWN => {
-                Self::Thrown { type_name: bytes.utf16()?, message: bytes.utf16()? }
-            }
+            id::EXCEPTION_THROWN => Self::Thrown {
+                type_name: bytes.utf16()?,
+                // That is how the runtime spells a missing one.
+                message: Some(bytes.utf16()?).filter(|message| message != "NULL"),
+                hresult: bytes.u64().and_then(|_address| bytes.u32()).unwrap_or(0),
+            },
             id::CATCH_START => Self::CatchStart {
                 address: bytes.u64()?,
                 method: bytes.u64().and_then(|_method_id| bytes.utf16())?,

@@ -288,7 +288,7 @@ impl Metadata {
         self.cell(table::NESTED_CLASS, self.rows_with(table::NESTED_CLASS, 0, row).next()?, 1)
     }
 
-    pub(crate) fn nested_types(&self, row: u32) -> impl Iterator<Item = u32> {
+    pub fn nested_types(&self, row: u32) -> impl Iterator<Item = u32> {
         let nesting = self.nesting.get_or_init(|| {
             let cell = |row, column| self.cell(table::NESTED_CLASS, row, column);
             let mut pairs: Vec<_> = (1..=self.rows(table::NESTED_CLASS))

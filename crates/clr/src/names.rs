@@ -1,5 +1,6 @@
 //! Names of loaded types and methods, as C# writes them.
 
+mod fsharp;
 pub mod signature;
 pub mod spelling;
 pub(crate) mod written;
@@ -45,12 +46,21 @@ pub trait Modules {
     fn metadata(&self, module: u64) -> Option<&Metadata>;
 }
 
+/// The rows of the method that a delegate points to, and of the one that has its code. They differ
+/// for an async lambda.
+#[derive(Clone, Copy)]
+pub struct Lambda {
+    pub target: u32,
+    pub body: u32,
+}
+
 pub struct MethodName {
     /// Up to the parameter list.
     pub path: String,
     pub parameters: Vec<String>,
     /// What this method does for the one whose name it shares, such as a `step` of an async method.
     pub part: Option<&'static str>,
+    pub lambda: Option<Lambda>,
 }
 
 impl std::fmt::Display for MethodName {
@@ -141,7 +151,9 @@ pub fn type_name(metadata: &Metadata, token: u32, arguments: Vec<String>) -> Opt
 /// The name of a method that `metadata` defines, as its author wrote it.
 pub fn method_name(metadata: &Metadata, method: u32, generics: Generics) -> Option<MethodName> {
     let (table::METHOD_DEF, row) = split_token(method) else { return None };
-    written::name(metadata, row, &generics).or_else(|| compiled_name(metadata, method, generics))
+    written::name(metadata, row, &generics)
+        .or_else(|| fsharp::name(metadata, row, &generics))
+        .or_else(|| compiled_name(metadata, method, generics))
 }
 
 fn compiled_name(metadata: &Metadata, method: u32, generics: Generics) -> Option<MethodName> {
@@ -169,6 +181,7 @@ fn compiled_name(metadata: &Metadata, method: u32, generics: Generics) -> Option
         path: member_path(metadata, owner, &name, &generics)?,
         parameters,
         part: None,
+        lambda: None,
     })
 }
 

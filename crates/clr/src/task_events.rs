@@ -9,6 +9,12 @@ pub const PROVIDER: &str = "System.Threading.Tasks.TplEventSource";
 /// Transfers, operations and synchronous work. Activity ids would change what the program logs.
 pub const KEYWORDS: u64 = 0x1 | 0x8 | 0x20;
 
+pub const POOL_PROVIDER: &str = "System.Diagnostics.Eventing.FrameworkEventSource";
+/// The thread pool's queue, and timers.
+pub const POOL_KEYWORDS: u64 = 0x2 | 0x10;
+
+/// The hash code of a work item or a timer.
+pub type WorkId = u32;
 pub type TaskId = u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,9 +32,28 @@ pub enum TaskEvent {
     TurnBegan(TaskId),
     TurnEnded,
     Completed(TaskId),
+    Queued(WorkId),
+    /// This thread starts on a work item. Nothing tells of its end.
+    Dequeued(WorkId),
+    TimerSet(WorkId),
+    TimerFired(WorkId),
 }
 
 impl TaskEvent {
+    /// An event of [`POOL_PROVIDER`].
+    pub fn parse_pool(event_id: u32, payload: &[u8]) -> Option<Self> {
+        const TIMER: u32 = 1;
+        let mut bytes = Bytes(payload);
+        let work = bytes.u64()? as WorkId;
+        match event_id {
+            30 => Some(Self::Queued(work)),
+            31 => Some(Self::Dequeued(work)),
+            150 => (bytes.u32()? == TIMER).then_some(Self::TimerSet(work)),
+            151 => (bytes.u32()? == TIMER).then_some(Self::TimerFired(work)),
+            _ => None,
+        }
+    }
+
     pub fn parse(event_id: u32, payload: &[u8]) -> Option<Self> {
         const ASYNCHRONOUS: u32 = 2;
         const EXECUTION: u32 = 2;

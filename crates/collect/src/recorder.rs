@@ -99,6 +99,7 @@ fn describe(target: &Target, options: &Options) -> Run {
         live: options.settings.live,
         call_patterns: options.settings.call_patterns.clone(),
         messages_withheld: options.withhold_messages,
+        sample_us: 0,
         awaits: options.settings.awaits,
     }
 }

@@ -3,6 +3,7 @@
 use crate::progress;
 use anyhow::{Context, bail, ensure};
 use flarewalk_formats::{folded, nettrace};
+use flarewalk_query::{Grouping, interpret, match_lambdas};
 use flarewalk_recording::{MAGIC, Opened, ReadError, Reader, Recording};
 use indicatif::ProgressBar;
 use std::fs::File;
@@ -14,27 +15,77 @@ const HEAD_BYTES: u64 = 4096;
 const UNKNOWN: &str = "it is not a Flarewalk recording, a .nettrace file or folded stacks";
 const CURE: &str = "make a recording with `flarewalk record -- COMMAND`";
 
+const TWO_WEIGHTS: &str = "it has two weights on each line, and so is a comparison; give it alone to `diff`, `report` or `view`";
+
 enum Input {
     Recording(Box<Recording>),
     Folded(Box<folded::Stacks>),
+    /// Folded stacks before and after.
+    Differential(Box<[folded::Stacks; 2]>),
+}
+
+pub enum Content {
+    One(Box<Recording>),
+    /// Before and after.
+    Two(Box<[Recording; 2]>),
 }
 
 /// Damage is no error: it is printed as a warning, and added to the recording's notes.
-pub fn open(path: &Path) -> anyhow::Result<Recording> {
-    let input = read(path).with_context(|| failure(path))?;
-    let scale = input.scale();
-    input.into_recording(scale).with_context(|| failure(path))
+pub fn open_any(path: &Path, grouping: &Grouping) -> anyhow::Result<Content> {
+    Ok(match read(path).with_context(|| failure(path))? {
+        Input::Differential(sides) => {
+            let sides = sides.map(|side| Input::Folded(Box::new(side)));
+            Content::Two(Box::new(comparable(sides, [path; 2], grouping)?))
+        }
+        input => {
+            let scale = input.scale();
+            Content::One(Box::new(
+                input.into_recording(scale, grouping).with_context(|| failure(path))?,
+            ))
+        }
+    })
 }
 
-/// Opens two files so that their figures compare: folded stacks get the same scale.
-pub fn open_pair(paths: [&Path; 2]) -> anyhow::Result<[Recording; 2]> {
-    let [first, second] = paths.map(|path| read(path).with_context(|| failure(path)));
-    let (first, second) = (first?, second?);
-    let scale = first.scale().max(second.scale());
-    Ok([
-        first.into_recording(scale).with_context(|| failure(paths[0]))?,
-        second.into_recording(scale).with_context(|| failure(paths[1]))?,
-    ])
+pub fn open(path: &Path, grouping: &Grouping) -> anyhow::Result<Recording> {
+    match open_any(path, grouping)? {
+        Content::One(recording) => Ok(*recording),
+        Content::Two(_) => bail!("{}: {TWO_WEIGHTS}", failure(path)),
+    }
+}
+
+/// Opens two files, or one that holds both sides.
+pub fn open_pair(
+    before: &Path,
+    after: Option<&Path>,
+    grouping: &Grouping,
+) -> anyhow::Result<[Recording; 2]> {
+    let Some(after) = after else {
+        return match open_any(before, grouping)? {
+            Content::Two(sides) => Ok(*sides),
+            Content::One(_) => {
+                bail!("{} holds one run; name a second file to compare it with", before.display())
+            }
+        };
+    };
+    let [first, second] = [before, after].map(|path| read(path).with_context(|| failure(path)));
+    comparable([first?, second?], [before, after], grouping)
+}
+
+/// Folded stacks get the same scale, and lambdas the same numbers.
+fn comparable(
+    sides: [Input; 2],
+    paths: [&Path; 2],
+    grouping: &Grouping,
+) -> anyhow::Result<[Recording; 2]> {
+    let (scale, [first, second]) = (sides[0].scale().max(sides[1].scale()), sides);
+    let mut before = first.into_recording(scale, grouping).with_context(|| failure(paths[0]))?;
+    let mut after = second.into_recording(scale, grouping).with_context(|| failure(paths[1]))?;
+    // Beside a recording, folded stacks are taken for an export of one, which is in microseconds.
+    if before.run.sample_us != after.run.sample_us {
+        (before.run.sample_us, after.run.sample_us) = (0, 0);
+    }
+    match_lambdas(&mut before, &after);
+    Ok([before, after])
 }
 
 fn failure(path: &Path) -> String {
@@ -61,6 +112,10 @@ fn read(path: &Path) -> anyhow::Result<Input> {
     }
     let mut bytes = Vec::new();
     whole.read_to_end(&mut bytes)?;
+    if let Some(sides) = folded::read_pair(&bytes) {
+        bar.finish_and_clear();
+        return Ok(Input::Differential(Box::new(sides?)));
+    }
     let stacks = match folded::read(&bytes) {
         Err(folded::Error::NoStacks) => bail!("{UNKNOWN}; {CURE}"),
         Err(folded::Error::NotFolded { line }) => {
@@ -125,10 +180,14 @@ impl Input {
         if let Self::Folded(stacks) = self { stacks.scale() } else { 1 }
     }
 
-    fn into_recording(self, scale: u32) -> Result<Recording, folded::Error> {
+    fn into_recording(self, scale: u32, grouping: &Grouping) -> anyhow::Result<Recording> {
         match self {
-            Self::Recording(recording) => Ok(*recording),
-            Self::Folded(stacks) => stacks.into_recording(scale),
+            Self::Recording(mut recording) => {
+                interpret(&mut recording, grouping);
+                Ok(*recording)
+            }
+            Self::Folded(stacks) => Ok(stacks.into_recording(scale)?),
+            Self::Differential(_) => bail!(TWO_WEIGHTS),
         }
     }
 }

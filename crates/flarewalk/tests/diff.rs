@@ -58,6 +58,34 @@ fn it_fails_only_for_growth_above_the_limit() {
 }
 
 #[test]
+fn a_gate_on_one_method_allows_for_sampling_and_for_no_mistake() {
+    let sandbox = pair();
+    let unsure = diff(&sandbox, "before after --fail-above 2% --frame Steady").success();
+    assert_says(&unsure.stderr, "inconclusive: cpu grew by 3.3%");
+    assert_says(&unsure.stderr, "times as long");
+    assert_says(&diff(&sandbox, "before after --fail-above 2% --frame Prase").refusal(), "`Prase`");
+    assert_says(
+        &diff(&sandbox, "before after --fail-above 2% --frame Old").success().stderr,
+        "no frame in after",
+    );
+}
+
+#[test]
+fn folded_stacks_with_two_weights_are_a_comparison_of_samples() {
+    let sandbox = Sandbox::new();
+    std::fs::write(
+        sandbox.path("both"),
+        "# two runs\r\nmain;parse 30 55\r\nmain;write 1\t40  5\r\n",
+    )
+    .unwrap();
+    let text = diff(&sandbox, "both").success().stdout;
+    assert_says(&text, "70 samples → 60 samples");
+    assert!(text.contains("parse\n") && text.contains("write 1\n"), "{text}");
+    assert_eq!(sandbox.flarewalk("report both --view top").run().success().stdout, text);
+    assert_says(&sandbox.flarewalk("export both --format svg").run().refusal(), "two weights");
+}
+
+#[test]
 fn a_metric_that_one_side_lacks_is_refused() {
     let sandbox = pair();
     save(&sandbox, "shop", shop());

@@ -223,7 +223,7 @@ fn write_samples(
         table.field("threadCPUDelta", Streamed(earlier))?;
     }
     let weight_type = match metric.unit() {
-        Unit::Microseconds => "tracing-ms",
+        Unit::Microseconds | Unit::Samples(_) => "tracing-ms",
         Unit::Bytes => "bytes",
         Unit::Count => "samples",
     };
@@ -273,7 +273,9 @@ fn write_code(
             functions.get_index_of(&frame.without_line(recording))
         })?;
         table.column("category", frames, category)?;
-        table.column("line", frames, |frame| frame.location(recording).map(|at| at.line))?;
+        table.column("line", frames, |frame| {
+            frame.location(recording).map(|at| at.line).filter(|&line| line > 0)
+        })?;
         table.constants(&["subcategory", "inlineDepth"], frames.len(), 0)?;
         table.constants(&["address"], frames.len(), -1)?;
         table.constants(

@@ -33,7 +33,7 @@ pub(crate) struct Mark<'a> {
 
 enum Event<'a> {
     Gc(&'a Collection),
-    Jit(&'a Compilation),
+    Jit(Compilation),
     Exception(&'a Exception),
     Lock,
 }
@@ -84,7 +84,8 @@ pub(crate) fn marks<'a>(selection: &Selection<'a>) -> Vec<Mark<'a>> {
         .for_each(|c| mark(Event::Jit(c), c.thread, c.time_us, Some(c.duration_us)));
     selection.throws().for_each(|e| mark(Event::Exception(e), e.thread, e.time_us, None));
     for w in selection.recording().waits.iter().filter(|wait| wait.kind() == WaitKind::Lock) {
-        if selection.has_site(w.thread, w.stack, None)
+        if !w.spinning
+            && selection.has_site(w.thread, w.stack, None)
             && let Some(span) = selection.clip(w.time_us, w.duration_us)
         {
             mark(Event::Lock, w.thread, span.start, Some(span.end - span.start));

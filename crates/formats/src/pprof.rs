@@ -41,7 +41,7 @@ pub struct Column {
 impl From<Metric> for Column {
     fn from(metric: Metric) -> Self {
         let unit = match metric.unit() {
-            Unit::Microseconds => "microseconds",
+            Unit::Microseconds | Unit::Samples(_) => "microseconds",
             Unit::Bytes => "bytes",
             Unit::Count => "count",
         };

@@ -79,10 +79,10 @@ fn write_lanes(
     for (at, (name, samples)) in lanes.enumerate() {
         let sampled = Sampled {
             name,
-            unit: match profile.metric.unit() {
+            unit: match profile.metric.unit_in(profile.selection.recording()) {
                 Unit::Microseconds => "microseconds",
                 Unit::Bytes => "bytes",
-                Unit::Count => "none",
+                Unit::Count | Unit::Samples(_) => "none",
             },
             start_value: 0,
             end_value: samples.iter().map(|sample| sample.1).fold(0, u64::saturating_add),
@@ -109,7 +109,9 @@ fn write_frames(
         let mut frame = json!({ "name": printable(&label.name(recording)) });
         if let Some(line) = places.get(label) {
             frame["file"] = printable(&recording.files[line.file as usize].path).into();
-            frame["line"] = line.line.into();
+            if line.line > 0 {
+                frame["line"] = line.line.into();
+            }
         } else if let Some(module) = label.module(recording) {
             frame["file"] = printable(&module.name).into();
         }

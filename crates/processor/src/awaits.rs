@@ -5,60 +5,39 @@
 //! above it are swapped for the remembered callers. Those were stitched the same way, so chains reach back
 //! over any number of awaits. If a method other than its caller awaits it, that one takes over.
 
-use flarewalk_clr::task_events::{TaskEvent, TaskId};
-use flarewalk_recording::{
-    Awaits, Builder, Carrier, EMPTY_STACK, FrameId, FrameKind, Stack, StackId, Table, ThreadId,
-};
+mod ledger;
+mod places;
+
+use flarewalk_clr::task_events::{TaskEvent, TaskId, WorkId};
+use flarewalk_recording::{Builder, Carrier, Stack, StackId, ThreadId};
+use ledger::Ledger;
+use places::{Anchor, Place, Places, is_under, queued_by, without_leaves};
 use rustc_hash::FxHashMap;
 
-/// A method that starts itself anew for ever would otherwise make a chain without end.
-const MAX_CHAIN: u16 = 128;
 /// Tasks that never complete are never heard of again.
 const MAX_TASKS: usize = 1_000_000;
+/// Nor are timers. Work items and timers go by hash codes of 26 bits, which must seldom clash.
+const MAX_ITEMS: usize = 100_000;
 
-/// The frames between an async method, or the caller of `Task.Run`, and the event that it raises.
-const RAISING: [&str; 4] =
-    ["System.Diagnostics.Tracing.", "System.Runtime.CompilerServices.", "IL_STUB", "[stub]"];
-const SCHEDULING: [&str; 4] = [
-    "System.Threading.Tasks.Task.",
-    "System.Threading.Tasks.Task<",
-    "System.Threading.Tasks.TaskFactory",
-    "System.Threading.Tasks.ContinueWithTaskContinuation.",
-];
-const EVENT_SOURCE: &str = "System.Threading.Tasks.TplEventSource.";
-
-/// Where a task's turns belong.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
-    /// All marked as awaiting.
-    callers: StackId,
-    /// `None` for a delegate.
-    method: Option<FrameId>,
-    /// How many tasks the callers were pieced together from.
-    chain: u16,
-}
-
-impl Place {
-    fn carry_over(&mut self, carrier: &mut Carrier) {
-        self.callers = carrier.stack(self.callers);
-        self.method = self.method.map(|frame| carrier.id(Table::Frame, frame));
-    }
+/// What ends a wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum On {
+    Task(TaskId),
+    /// Something that no event names. `callee` had to wait just before, and may be an async iterator.
+    Untold {
+        callee: Option<TaskId>,
+    },
 }
 
 struct Wait {
     since_us: u64,
     /// The method at its `await`.
     stack: StackId,
-    /// The async method that it awaits, and how long that had waited by then.
-    on: Option<(TaskId, u64)>,
-    /// The part that is charged to the awaited method, once that is known.
-    covered_us: Option<u64>,
-}
-
-impl Wait {
-    fn new(since_us: u64, stack: StackId) -> Self {
-        Self { since_us, stack, on: None, covered_us: None }
-    }
+    on: On,
+    /// If it awaits an async method's own task, how long that had waited by then.
+    linked: Option<u64>,
+    /// The part that is charged to the methods that it awaits.
+    covered_us: u64,
 }
 
 /// A task's waiting since it began, or since it last woke a caller.
@@ -80,9 +59,12 @@ struct Task {
     /// The next turn can begin before another thread has left the last one.
     turns: u32,
     wait: Option<Wait>,
+    /// Its last turn ended without the await of a task.
+    has_yielded: bool,
     waited_us: u64,
     spell: Spell,
-    awaiter: Option<TaskId>,
+    /// The method whose wait this one may end, though it does not await this one's task.
+    consumer: Option<TaskId>,
 }
 
 impl Task {
@@ -90,17 +72,37 @@ impl Task {
         let current = self.wait.as_ref().map_or(0, |wait| now_us.saturating_sub(wait.since_us));
         self.waited_us.saturating_add(current)
     }
+
+    /// Takes a callee's spell out of the current wait, and returns what is left of that spell.
+    fn cover(&mut self, spell: Spell, now_us: u64) -> Option<Spell> {
+        let wait = self.wait.as_mut().filter(|wait| wait.linked.is_none())?;
+        let too_early_us = wait.since_us.saturating_sub(spell.since_us);
+        wait.covered_us =
+            wait.covered_us.saturating_add(spell.waited_us.saturating_sub(too_early_us));
+        Some(Spell { since_us: now_us, waited_us: 0 })
+    }
+}
+
+#[derive(Default)]
+struct Thread {
+    /// Outermost first.
+    turns: Vec<Turn>,
+    /// The work item or timer that it took last.
+    item: Option<Place>,
+    /// The async method that last had to wait here, within the current turn.
+    last_waiter: Option<TaskId>,
 }
 
 #[derive(Default)]
 pub(crate) struct Tasks {
     tasks: FxHashMap<TaskId, Task>,
-    /// Each thread's turns, outermost first.
-    turns: FxHashMap<ThreadId, Vec<Turn>>,
-    stitched: FxHashMap<(Place, StackId), Option<StackId>>,
-    marked: FxHashMap<StackId, StackId>,
-    /// The count and the time of the awaits that are not in the batch yet.
-    ended: FxHashMap<(ThreadId, StackId), (u64, u64)>,
+    /// The first async method to await each task, which may be of any kind.
+    awaiters: FxHashMap<TaskId, TaskId>,
+    /// Work items that are queued, and timers.
+    items: FxHashMap<WorkId, Place>,
+    threads: FxHashMap<ThreadId, Thread>,
+    places: Places,
+    ledger: Ledger,
     pub overflowed: bool,
 }
 
@@ -116,16 +118,12 @@ impl Tasks {
         thread: ThreadId,
         stack: StackId,
     ) -> (StackId, u16) {
+        let Some(Thread { turns, item, .. }) = self.threads.get(&thread) else { return (stack, 0) };
         // Just before and after the method itself runs, its turn has no frame on the stack.
-        for turn in self.turns.get(&thread).into_iter().flatten().rev() {
-            let Some((place, _)) = turn.known else { break };
-            let stitched =
-                self.stitched.entry((place, stack)).or_insert_with(|| graft(out, place, stack));
-            if let Some(stitched) = *stitched {
-                return (stitched, place.chain);
-            }
-        }
-        (stack, 0)
+        let mut places = turns.iter().rev().filter_map(|turn| Some(turn.known?.0)).chain(*item);
+        let stitched =
+            places.find_map(|place| Some((self.places.graft(out, place, stack)?, place.chain)));
+        stitched.unwrap_or((stack, 0))
     }
 
     /// `stack` is the thread's own, and empty for an event that comes without one.
@@ -138,10 +136,11 @@ impl Tasks {
         event: TaskEvent,
     ) {
         match event {
-            TaskEvent::Suspended(id) => self.start(out, time_us, thread, stack, id, true),
-            TaskEvent::Scheduled(id) => self.start(out, time_us, thread, stack, id, false),
+            TaskEvent::Suspended(id) => _ = self.start(out, time_us, thread, stack, id, true),
+            TaskEvent::Scheduled(id) => _ = self.start(out, time_us, thread, stack, id, false),
             TaskEvent::Awaits { awaiter, task } => {
                 let stack = self.stitch(out, thread, stack);
+                self.threads.entry(thread).or_default().last_waiter = Some(awaiter);
                 self.awaits(out, time_us, stack, awaiter, task);
             }
             TaskEvent::TurnBegan(id) => {
@@ -151,30 +150,50 @@ impl Tasks {
                     (task.turns, task.thread) = (task.turns.saturating_add(1), thread);
                     (task.place, task.spell)
                 });
-                self.turns.entry(thread).or_default().push(Turn { id, known });
+                let thread = self.threads.entry(thread).or_default();
+                thread.last_waiter = None;
+                thread.turns.push(Turn { id, known });
             }
-            TaskEvent::TurnEnded => {
-                let ended = self.turns.get_mut(&thread).and_then(Vec::pop);
-                let Some(task) = ended.and_then(|turn| self.tasks.get_mut(&turn.id)) else {
-                    return;
-                };
-                task.turns = task.turns.saturating_sub(1);
-                // It awaits something other than a task, at a line that nothing tells.
-                if let Some(frame) =
-                    task.place.method.filter(|_| task.turns == 0 && task.wait.is_none())
-                {
-                    let stack =
-                        out.stack(Stack { parent: task.place.callers, frame, ..Stack::default() });
-                    task.wait = Some(Wait::new(time_us, stack));
-                }
-            }
+            TaskEvent::TurnEnded => _ = self.end_turn(out, time_us, thread),
             TaskEvent::Completed(id) => {
-                if let Some(awaiter) = self.tasks.get(&id).and_then(|task| task.awaiter) {
+                if let Some(&awaiter) = self.awaiters.get(&id) {
                     self.settle(awaiter, time_us);
+                    self.woken(out, time_us, thread, awaiter);
+                }
+                if let Some(consumer) = self.tasks.get(&id).and_then(|task| task.consumer) {
+                    self.consumed(consumer, time_us);
                 }
                 self.tasks.remove(&id);
             }
+            TaskEvent::Queued(id) => self.hand_over(out, thread, stack, id, Anchor::Item),
+            TaskEvent::TimerSet(id) => self.hand_over(out, thread, stack, id, Anchor::Timer),
+            TaskEvent::Dequeued(id) => {
+                let is_item = self.items.get(&id).is_some_and(|place| place.anchor == Anchor::Item);
+                self.threads.entry(thread).or_default().item =
+                    is_item.then(|| self.items.remove(&id)).flatten();
+            }
+            TaskEvent::TimerFired(id) => {
+                self.threads.entry(thread).or_default().item = self.items.get(&id).copied()
+            }
         }
+    }
+
+    fn hand_over(
+        &mut self,
+        out: &mut Builder,
+        thread: ThreadId,
+        stack: StackId,
+        id: WorkId,
+        anchor: Anchor,
+    ) {
+        if queued_by(out, stack).is_none() {
+            return;
+        } else if self.items.len() >= MAX_ITEMS {
+            self.items.clear();
+        }
+        let (stack, chain) = self.stitch_counting(out, thread, stack);
+        let callers = queued_by(out, stack).unwrap_or(stack);
+        self.items.insert(id, self.places.under(out, callers, chain, anchor));
     }
 
     fn start(
@@ -185,29 +204,64 @@ impl Tasks {
         stack: StackId,
         id: TaskId,
         is_async: bool,
-    ) {
-        if self.tasks.len() >= MAX_TASKS {
-            self.overflowed = true;
-            return;
-        }
-        let (stack, mut chain) = self.stitch_counting(out, thread, stack);
-        let stack = without_leaves(out, stack, if is_async { &[] } else { &SCHEDULING });
-        let leaf = out.stack_at(stack).filter(|_| is_async);
-        if is_async && leaf.is_none() {
-            return;
-        }
-        let mut callers = leaf.map_or(stack, |leaf| leaf.parent);
-        if chain >= MAX_CHAIN {
-            let remark = out.frame("[earlier async callers]", None, FrameKind::Remark);
-            (callers, chain) = (out.stack_of([remark]), 0);
-        }
-        let callers = self.marked(out, callers);
-        let wait =
-            leaf.map(|leaf| Wait::new(time_us, out.stack(Stack { parent: callers, ..leaf })));
-        let place = Place { callers, method: leaf.map(|leaf| leaf.frame), chain: chain + 1 };
+    ) -> Option<()> {
+        self.overflowed |= self.tasks.len() >= MAX_TASKS;
+        (self.tasks.len() < MAX_TASKS).then_some(())?;
+        let (stack, chain) = self.stitch_counting(out, thread, stack);
+        let stack = without_leaves(out, stack, !is_async);
+        let leaf = if is_async { Some(out.stack_at(stack)?) } else { None };
+        let (callers, anchor) =
+            leaf.map_or((stack, Anchor::Task), |leaf| (leaf.parent, Anchor::Method(leaf.frame)));
+        let place = self.places.under(out, callers, chain, anchor);
         let spell = Spell { since_us: time_us, waited_us: 0 };
-        self.tasks
-            .insert(id, Task { place, thread, turns: 0, wait, waited_us: 0, spell, awaiter: None });
+        self.tasks.insert(
+            id,
+            Task {
+                place,
+                thread,
+                turns: 0,
+                wait: None,
+                has_yielded: false,
+                waited_us: 0,
+                spell,
+                consumer: None,
+            },
+        );
+        self.begin_wait(out, time_us, thread, id, leaf?)
+    }
+
+    /// A method awaits something. If that is a task, the next event says so.
+    fn begin_wait(
+        &mut self,
+        out: &mut Builder,
+        time_us: u64,
+        thread: ThreadId,
+        id: TaskId,
+        leaf: Stack,
+    ) -> Option<()> {
+        let place = self.tasks.get(&id)?.place;
+        let callee =
+            self.threads.entry(thread).or_default().last_waiter.replace(id).filter(|callee| {
+                let callee =
+                    self.tasks.get_mut(callee).filter(|callee| is_under(out, callee.place, place));
+                callee.map(|callee| callee.consumer = Some(id)).is_some()
+            });
+        let (stack, on) =
+            (out.stack(Stack { parent: place.callers, ..leaf }), On::Untold { callee });
+        self.tasks.get_mut(&id)?.wait =
+            Some(Wait { since_us: time_us, stack, on, linked: None, covered_us: 0 });
+        Some(())
+    }
+
+    fn end_turn(&mut self, out: &mut Builder, time_us: u64, thread: ThreadId) -> Option<()> {
+        let id = self.threads.get_mut(&thread)?.turns.pop()?.id;
+        let task = self.tasks.get_mut(&id)?;
+        task.turns = task.turns.saturating_sub(1);
+        let Anchor::Method(frame) = task.place.anchor else { return None };
+        // Nothing tells at which line.
+        (task.turns == 0 && task.wait.is_none()).then_some(())?;
+        task.has_yielded = true;
+        self.begin_wait(out, time_us, thread, id, Stack { frame, ..Stack::default() })
     }
 
     fn awaits(
@@ -218,109 +272,115 @@ impl Tasks {
         awaiter: TaskId,
         id: TaskId,
     ) -> Option<()> {
-        let on = self.tasks.get(&id).filter(|task| task.awaiter.is_none() && id != awaiter);
-        let on = on.map(|task| (id, task.waited_us(time_us)));
+        let is_first = id != awaiter && !self.awaiters.contains_key(&id);
+        let linked = self.tasks.get(&id).filter(|_| is_first).map(|task| task.waited_us(time_us));
         let outer = self.tasks.get_mut(&awaiter)?;
-        let place = outer.place;
-        if outer.wait.is_none() {
-            let stack = without_leaves(out, stack, &[]);
-            let leaf = out.stack_at(stack).filter(|leaf| Some(leaf.frame) == place.method);
-            let leaf = leaf.unwrap_or(Stack { frame: place.method?, ..Stack::default() });
-            let stack = out.stack(Stack { parent: place.callers, ..leaf });
-            outer.wait = Some(Wait::new(time_us, stack));
-        }
-        let wait = outer.wait.as_mut()?;
-        wait.on = Some(on?);
-        let (stack, inner) = (wait.stack, self.tasks.get_mut(&id)?);
-        inner.awaiter = Some(awaiter);
-        if !is_under(out, inner.place, place) && place.chain < MAX_CHAIN {
-            let callers = self.marked(out, stack);
-            let inner = self.tasks.get_mut(&id)?;
-            (inner.place.callers, inner.place.chain) = (callers, place.chain + 1);
+        let (place, Anchor::Method(frame)) = (outer.place, outer.place.anchor) else { return None };
+        // An async iterator goes on after a `yield` without a turn, and was awaiting nothing there.
+        let has_yielded = std::mem::take(&mut outer.has_yielded);
+        let begun = outer.wait.take().filter(|_| !has_yielded);
+        let (since_us, stack) = begun.map_or_else(
+            || {
+                let leaf = out
+                    .stack_at(without_leaves(out, stack, false))
+                    .filter(|leaf| leaf.frame == frame);
+                let leaf = leaf.unwrap_or(Stack { frame, ..Stack::default() });
+                (time_us, out.stack(Stack { parent: place.callers, ..leaf }))
+            },
+            |begun| (begun.since_us, begun.stack),
+        );
+        outer.wait = Some(Wait { since_us, stack, on: On::Task(id), linked, covered_us: 0 });
+        is_first.then(|| self.awaiters.insert(id, awaiter))?;
+        let inner = self.tasks.get_mut(&id)?;
+        if !is_under(out, inner.place, place) && !place.is_last_link() {
+            inner.place = self.places.under(out, stack, place.chain, inner.place.anchor);
             let wait = inner.wait.as_mut()?;
-            wait.stack = out.stack(Stack { parent: callers, ..out.stack_at(wait.stack)? });
+            wait.stack =
+                out.stack(Stack { parent: inner.place.callers, ..out.stack_at(wait.stack)? });
         }
         Some(())
     }
 
-    /// Notes how much of a method's wait was the waiting of the async method that it awaits.
+    /// Notes how much of a method's wait was the waiting of the async method whose task it awaits.
     fn settle(&mut self, id: TaskId, time_us: u64) -> Option<()> {
-        let (inner, before_us) = self.tasks.get_mut(&id)?.wait.as_mut()?.on.take()?;
+        let &Wait { on: On::Task(inner), linked: Some(before_us), .. } =
+            self.tasks.get(&id)?.wait.as_ref()?
+        else {
+            return None;
+        };
         let covered_us = self.tasks.get(&inner)?.waited_us(time_us).saturating_sub(before_us);
-        self.tasks.get_mut(&id)?.wait.as_mut()?.covered_us = Some(covered_us);
+        self.tasks.get_mut(&id)?.wait.as_mut()?.covered_us = covered_us;
         Some(())
     }
 
-    /// The same through `Task.WhenAll`, `await foreach` and the like, where no event links the two.
-    /// But the method that ends such a wait runs its caller's next turn within its own.
+    /// The same through `Task.WhenAll`, `Task.Run` and the like, where no event links the two. But
+    /// what the method awaits is completed within the turn of the one that it waited for.
     fn woken(&mut self, out: &Builder, time_us: u64, thread: ThreadId, id: TaskId) -> Option<()> {
-        let waker = self.turns.get_mut(&thread)?.last_mut()?;
+        let waker = self.threads.get_mut(&thread)?.turns.last_mut()?;
         let ((place, spell), task) = (waker.known?, self.tasks.get_mut(&id)?);
-        let wait = task.wait.as_mut().filter(|wait| wait.covered_us.is_none())?;
         is_under(out, place, task.place).then_some(())?;
-        let too_early_us = wait.since_us.saturating_sub(spell.since_us);
-        wait.covered_us = Some(spell.waited_us.saturating_sub(too_early_us));
-        let spent = Spell { since_us: time_us, waited_us: 0 };
+        let spent = task.cover(spell, time_us)?;
         waker.known = Some((place, spent));
         self.tasks.get_mut(&waker.id)?.spell = spent;
         Some(())
     }
 
-    fn end_wait(&mut self, id: TaskId, time_us: u64) -> Option<()> {
-        let task = self.tasks.get_mut(&id)?;
-        let wait = task.wait.take()?;
-        let duration_us = time_us.saturating_sub(wait.since_us);
-        task.waited_us = task.waited_us.saturating_add(duration_us);
-        task.spell.waited_us = task.spell.waited_us.saturating_add(duration_us);
-        let (count, own_us) = self.ended.entry((task.thread, wait.stack)).or_default();
-        *count += 1;
-        *own_us = own_us.saturating_add(duration_us.saturating_sub(wait.covered_us.unwrap_or(0)));
+    /// The same for `await foreach`, where no task is completed.
+    fn consumed(&mut self, id: TaskId, time_us: u64) -> Option<()> {
+        let On::Untold { callee: Some(callee) } = self.tasks.get(&id)?.wait.as_ref()?.on else {
+            return None;
+        };
+        let iterator = self.tasks.get(&callee).filter(|it| it.wait.is_none() || it.has_yielded)?;
+        let spell = iterator.spell;
+        let spent = self.tasks.get_mut(&id)?.cover(spell, time_us)?;
+        self.tasks.get_mut(&callee)?.spell = spent;
         Some(())
     }
 
-    fn marked(&mut self, out: &mut Builder, stack: StackId) -> StackId {
-        if let Some(&known) = self.marked.get(&stack) {
-            return known;
+    fn end_wait(&mut self, id: TaskId, time_us: u64) -> Option<()> {
+        self.consumed(id, time_us);
+        let task = self.tasks.get_mut(&id)?;
+        let wait = task.wait.take()?;
+        let duration_us = time_us.saturating_sub(wait.since_us);
+        task.has_yielded = false;
+        task.waited_us = task.waited_us.saturating_add(duration_us);
+        task.spell.waited_us = task.spell.waited_us.saturating_add(duration_us);
+        let own_us = duration_us.saturating_sub(wait.covered_us);
+        self.ledger.add(task.thread, wait.stack, wait.since_us..time_us, own_us);
+        if let On::Task(awaited) = wait.on
+            && self.awaiters.get(&awaited) == Some(&id)
+        {
+            self.awaiters.remove(&awaited);
         }
-        let entries: Vec<_> =
-            ancestry(out, stack).map(|entry| Stack { awaiting: true, ..entry }).collect();
-        *self.marked.entry(stack).or_insert(extend(out, EMPTY_STACK, &entries))
+        Some(())
     }
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
-        (self.stitched, self.marked) = Default::default();
+        self.places = Places::default();
         for task in self.tasks.values_mut() {
             task.place.carry_over(carrier);
             carrier.thread(task.thread);
             task.wait.iter_mut().for_each(|wait| wait.stack = carrier.stack(wait.stack));
         }
-        let known = self.turns.values_mut().flatten().filter_map(|turn| turn.known.as_mut());
-        known.for_each(|(place, _)| place.carry_over(carrier));
-        let ended = self
-            .ended
-            .drain()
-            .map(|((thread, stack), sums)| ((carrier.thread(thread), carrier.stack(stack)), sums));
-        self.ended = ended.collect();
+        for Thread { turns, item, .. } in self.threads.values_mut() {
+            let known = turns.iter_mut().filter_map(|turn| turn.known.as_mut());
+            known.map(|(place, _)| place).chain(item).for_each(|place| place.carry_over(carrier));
+        }
+        self.items.values_mut().for_each(|place| place.carry_over(carrier));
+        self.ledger.carry_over(carrier);
     }
 
     pub fn thread_ended(&mut self, thread: ThreadId) {
-        self.turns.remove(&thread);
+        self.threads.remove(&thread);
     }
 
     /// After lost events, a thread's turns can't be trusted. No callers are better than wrong ones.
     pub fn forget_turns(&mut self) {
-        self.turns.clear();
+        self.threads.clear();
     }
 
-    pub fn flush(&mut self, out: &mut Builder, time_us: u64) {
-        let record = |((thread, stack), (count, duration_us))| Awaits {
-            time_us,
-            thread,
-            stack,
-            count,
-            duration_us,
-        };
-        out.batch.awaits.extend(self.ended.drain().map(record));
+    pub fn flush(&mut self, out: &mut Builder) {
+        self.ledger.flush(out);
     }
 
     /// Counts the awaits that are still under way up to now.
@@ -328,50 +388,6 @@ impl Tasks {
         let ids: Vec<TaskId> = self.tasks.keys().copied().collect();
         ids.iter().for_each(|&id| _ = self.settle(id, time_us));
         ids.iter().for_each(|&id| _ = self.end_wait(id, time_us));
-        self.flush(out, time_us);
+        self.flush(out);
     }
-}
-
-/// The entries of a stack, leaf first.
-fn ancestry(out: &Builder, stack: StackId) -> impl Iterator<Item = Stack> {
-    std::iter::successors(out.stack_at(stack), |entry| out.stack_at(entry.parent))
-}
-
-fn is_under(out: &Builder, inner: Place, outer: Place) -> bool {
-    ancestry(out, inner.callers).any(|entry| Some(entry.frame) == outer.method)
-}
-
-/// `entries`, given leaf first, on top of `root`.
-fn extend(out: &mut Builder, root: StackId, entries: &[Stack]) -> StackId {
-    entries.iter().rev().fold(root, |parent, &entry| out.stack(Stack { parent, ..entry }))
-}
-
-/// Inlined leaves go too: an async method is never inlined, and the plumbing inlines all sorts.
-fn without_leaves(out: &Builder, mut stack: StackId, more: &[&str]) -> StackId {
-    while let Some(leaf) = out.stack_at(stack) {
-        let name = &out.frame_at(leaf.frame).name;
-        let mut plumbing = RAISING.iter().chain(more).chain([&EVENT_SOURCE]);
-        if !leaf.inlined && !plumbing.any(|prefix| name.starts_with(prefix)) {
-            break;
-        }
-        stack = leaf.parent;
-    }
-    stack
-}
-
-/// Moves the part of `stack` that belongs to a task's turn under the task's callers.
-fn graft(out: &mut Builder, place: Place, stack: StackId) -> Option<StackId> {
-    let mut entries: Vec<_> = ancestry(out, stack).collect();
-    let name = |entry: &Stack| out.frame_at(entry.frame).name.as_str();
-    let resumes = |name: &str| {
-        name.starts_with("System.Threading.ExecutionContext.")
-            || name.contains("AsyncStateMachineBox<")
-    };
-    let outermost = entries.windows(2).position(|pair| match place.method {
-        // The method may also have called itself, but then its caller is not the scheduler.
-        Some(method) => pair[0].frame == method && resumes(name(&pair[1])),
-        None => name(&pair[1]).starts_with("System.Threading.Tasks.Task.ExecuteWithThreadLocal("),
-    })?;
-    entries[outermost].inlined = false;
-    Some(extend(out, place.callers, &entries[..=outermost]))
 }

@@ -7,6 +7,7 @@
 
 mod attribution;
 mod awaits;
+mod census;
 mod counters;
 mod entry;
 mod events;

@@ -1,9 +1,11 @@
 //! Takes one process's entries in order, and turns them into records.
 
 mod messages;
+mod runtime_events;
 mod stacks;
 
 use crate::awaits::Tasks;
+use crate::census::Census;
 use crate::counters::Counts;
 use crate::entry::{Body, Entry};
 use crate::events::{EventCorrelator, Names};
@@ -14,7 +16,7 @@ use flarewalk_protocol::Library;
 use flarewalk_recording::{
     AllocationMode, Builder, Carrier, FrameId, Loss, Process, Sample, Table,
 };
-use flarewalk_stacks::AddressSpace;
+use flarewalk_stacks::{AddressSpace, Deed};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -49,6 +51,7 @@ pub struct Processor {
     pub matched: Vec<u32>,
     live: bool,
     events: EventCorrelator,
+    census: Census,
     counts: Counts,
     /// Only with `--async`.
     tasks: Option<Tasks>,
@@ -75,6 +78,7 @@ impl Processor {
             matched: Vec::new(),
             live,
             events,
+            census: Census::default(),
             counts: Counts::new(process.allocation_mode() == AllocationMode::Exact),
             tasks: awaits.then(Tasks::default),
             heap: heap.then(HeapDump::default),
@@ -120,14 +124,15 @@ impl Processor {
             Body::Signalled => self.signalled(out, at),
             Body::Ran { cpu_ns } => self.ran(out, at, cpu_ns, u64::MAX),
             Body::Stayed { wall_us, blocked } => {
-                let (site, cpu_us) = (self.site(out, at), if blocked { 0 } else { wall_us });
+                let (site, cpu_us) =
+                    (self.site(out, at, Deed::Unknown), if blocked { 0 } else { wall_us });
                 let (thread, stack) = (site.thread, site.stack);
                 out.batch.samples.push(Sample { time_us, thread, stack, cpu_us, wall_us, blocked });
             }
             Body::ThreadFound { name } => self.state.thread_found(out, thread, time_us, name),
             Body::Event { event, method } => {
-                let site = self.site(out, at);
-                self.events.take(out, site, event, Names { method, type_name: None });
+                let site = self.site(out, at, Deed::Unknown);
+                self.events.take(out, site, event, Names { method, ..Names::default() });
             }
             Body::Loaded(libraries) => {
                 self.libraries = libraries;
@@ -166,6 +171,7 @@ impl Processor {
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
         self.state.carry_over(carrier);
         self.events.carry_over(carrier);
+        self.census.carry_over(carrier);
         self.counts.carry_over(carrier);
         self.tasks.iter_mut().for_each(|tasks| tasks.carry_over(carrier));
         self.compiled.values_mut().for_each(|frame| *frame = carrier.id(Table::Frame, *frame));

@@ -97,6 +97,8 @@ pub struct Code {
     pub start: u64,
     pub len: u32,
     pub method: Method,
+    /// For a method that hot reload has changed or added, its name. The files know nothing of it.
+    pub edited: Option<String>,
     pub funclets: Vec<Funclet>,
     /// Unknown for code that is older than the session.
     pub tier: Option<String>,

@@ -36,6 +36,21 @@ pub enum Counted {
     Calls { caller: Option<u64>, function: u64 },
 }
 
+/// The objects of one type in a stretch of the heap that was just allocated.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Headcount {
+    pub type_id: TypeId,
+    /// Each has at least [`Self::BIG_BYTES`].
+    pub big: bool,
+    pub objects: u32,
+    pub bytes: u32,
+}
+
+impl Headcount {
+    /// The bias of ticks goes by size, so an array type's big and small objects are counted apart.
+    pub const BIG_BYTES: u64 = 2048;
+}
+
 /// How much a counter grew.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Growth {
@@ -96,13 +111,25 @@ pub enum Message<'a> {
     /// The code that starts here was freed.
     CodeFreed(u64),
 
-    /// An event of the runtime's provider. `tracked` numbers an allocation whose fate is followed.
+    /// An event of the runtime's provider. `tracked` numbers an allocation whose fate is followed,
+    /// or the exception that is caught.
     Event {
         id: u32,
         payload: &'a [u8],
         type_id: Option<TypeId>,
         tracked: Option<u64>,
     },
+    /// An exception is thrown, or thrown `again`. The runtime's event follows with its message, unless
+    /// this is a `throw;`.
+    Thrown {
+        object: u64,
+        again: bool,
+        type_id: Option<TypeId>,
+    },
+    /// The parameter that the thread's last exception is about.
+    Parameter(String),
+    /// What was truly allocated before the allocation tick that follows on this thread.
+    Census(Vec<Headcount>),
     /// An event that the agent made of a callback, with the thrown type, or the method that was
     /// compiled or that catches.
     Callback {

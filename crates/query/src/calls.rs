@@ -1,7 +1,8 @@
 //! Exactly traced calls.
 
 use crate::tree_builder::TreeBuilder;
-use crate::{Label, Selection, Shape, add, sum};
+use crate::{Label, Selection, Shape, Weight, add, sum};
+use flarewalk_recording::Calls as Record;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::borrow::Cow;
@@ -40,11 +41,32 @@ pub struct Calls<'a> {
 }
 
 impl<'a> Selection<'a> {
+    /// A call counts when it is told of. Its time lies before that.
+    fn part_of(&self, calls: &Record) -> Option<Record> {
+        let Record { time_us: end_us, thread, stack, self_ns: value, .. } = *calls;
+        let duration_us = (value / 1000).min(end_us);
+        let whole = Weight {
+            time_us: end_us - duration_us,
+            duration_us,
+            thread,
+            stack,
+            type_name: None,
+            value,
+        };
+        let self_ns = self.clip(whole.time_us, duration_us).map(|span| whole.within(span).value);
+        let count = self.has_time(end_us).then_some(calls.count);
+        count.or(self_ns).map(|_| Record {
+            count: count.unwrap_or(0),
+            self_ns: self_ns.unwrap_or(0),
+            ..*calls
+        })
+    }
+
     /// With `by_thread`, the paths at depth 0 are threads.
     pub fn calls(&self, by_thread: bool) -> Calls<'a> {
-        let mut records: Vec<_> = (self.recording.calls.iter())
-            .filter(|c| self.has_time(c.time_us) && self.has_site(c.thread, c.stack, None))
-            .collect();
+        let selected =
+            self.recording.calls.iter().filter(|c| self.has_site(c.thread, c.stack, None));
+        let mut records: Vec<_> = selected.filter_map(|c| self.part_of(c)).collect();
         records.sort_by_key(|c| c.thread);
         let shape = Shape { by_thread, ..Shape::default() };
         let mut builder = TreeBuilder::new(self.recording, &shape);

@@ -36,6 +36,11 @@ impl Change {
         self.before.abs_diff(self.after) <= self.noise
     }
 
+    /// How many times as much must be recorded for a change of this size to stand clear of the noise.
+    pub fn times_longer(self) -> u64 {
+        (2.0 * (self.noise as f64 / self.delta() as f64).powi(2)).ceil() as u64
+    }
+
     /// `None` if there was nothing before.
     pub fn percent(self) -> Option<f64> {
         (self.before > 0).then(|| self.delta() as f64 * 100.0 / self.before as f64)
@@ -117,14 +122,18 @@ impl<'a> Comparison<'a> {
         let [a, b] =
             [before, after].map(|side| names.share(&side.tree(metric, shape), side.recording));
         let [c, d] = [before, after].map(|side| {
-            let variances = side.tree_of(metric, shape, |w| variance(side.recording, metric, w));
+            let spins = side.recording.waits.iter().any(|wait| wait.spinning);
+            let noisy_as = if metric == Metric::Lock && spins { Metric::Wall } else { metric };
+            let variances = side.tree_of(metric, shape, |w| variance(side.recording, noisy_as, w));
             names.share(&variances, side.recording)
         });
         let trees = [a, b, c, d];
 
         let mut total = Change::of(trees.each_ref().map(Tree::total));
-        // Sampling only shares out time; its sum comes from a clock.
-        if matches!(metric, Metric::Cpu | Metric::Wall) {
+        // Sampling only shares out time among stacks. The sum over all of them comes from a clock.
+        let is_clocked =
+            |side: &&Selection| side.has_every_stack && side.recording.run.sample_us == 0;
+        if metric.is_sampled() && [before, after].iter().all(is_clocked) {
             total.noise = 0;
         }
         Self { total, functions: functions(&trees, &names), nodes: nodes(&trees, &names) }
@@ -184,7 +193,9 @@ fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
     let square = |most: u64| value.min(most).saturating_pow(2);
     match metric {
         // Imported stacks come as sums, of samples that are taken to weigh one each.
-        Metric::Cpu | Metric::Wall if process.engine() == Engine::Unknown => value,
+        Metric::Cpu | Metric::Wall if process.engine() == Engine::Unknown => {
+            value.saturating_mul(recording.run.sample_us.max(1).into())
+        }
         Metric::Cpu | Metric::Wall => square(period_us.max(BLOCKED_RESOLUTION_US)),
         Metric::Alloc | Metric::Objects if process.allocation_mode() == AllocationMode::Exact => 0,
         Metric::Alloc | Metric::Live => square(SAMPLING_DISTANCE_BYTES),

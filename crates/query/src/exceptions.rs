@@ -1,6 +1,6 @@
 //! What was thrown, where, and who caught it.
 
-use crate::{Chain, Selection};
+use crate::{Chain, Place, Selection, sum};
 use flarewalk_recording::Exception;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -10,6 +10,7 @@ pub struct ExceptionType<'a> {
     #[serde(rename = "type")]
     pub type_name: &'a str,
     pub count: u64,
+    pub rethrows: u64,
     pub unhandled: u64,
 }
 
@@ -19,6 +20,7 @@ pub struct ExceptionSite<'a> {
     #[serde(rename = "type")]
     pub type_name: &'a str,
     pub count: u64,
+    pub rethrows: u64,
     /// The first throw's message.
     pub message: Option<&'a str>,
     pub distinct_messages: usize,
@@ -27,12 +29,15 @@ pub struct ExceptionSite<'a> {
     pub first_us: u64,
     /// The OS ids of the threads that threw.
     pub threads: Vec<u32>,
+    #[serde(flatten)]
+    pub place: Place<'a>,
     pub stack: Chain<'a>,
 }
 
 #[derive(Clone, Serialize)]
 pub struct Exceptions<'a> {
     pub count: u64,
+    pub rethrows: u64,
     pub unhandled: u64,
     pub types: Vec<ExceptionType<'a>>,
     /// Unhandled ones come first.
@@ -48,7 +53,8 @@ impl<'a> Selection<'a> {
     }
 
     pub fn exceptions(&self) -> Exceptions<'a> {
-        let site = |e: &Exception| (e.type_name, self.chain(e.stack).id, e.catcher, e.unhandled);
+        let site =
+            |e: &Exception| (e.type_name, self.chain_by_line(e.stack).id, e.catcher, e.unhandled);
         let unhandled =
             |throws: &[&Exception]| throws.iter().filter(|e| e.unhandled).count() as u64;
         let mut throws: Vec<_> = self.throws().collect();
@@ -58,6 +64,7 @@ impl<'a> Selection<'a> {
             .map(|throws| ExceptionType {
                 type_name: self.text(throws[0].type_name),
                 count: throws.len() as u64,
+                rethrows: rethrows(throws),
                 unhandled: unhandled(throws),
             })
             .collect();
@@ -65,7 +72,13 @@ impl<'a> Selection<'a> {
         let groups = throws.chunk_by(|a, b| site(a) == site(b));
         let mut sites: Vec<_> = groups.map(|throws| self.exception_site(throws)).collect();
         sites.sort_by_key(|row| Reverse((row.unhandled, row.count)));
-        Exceptions { count: throws.len() as u64, unhandled: unhandled(&throws), types, sites }
+        Exceptions {
+            count: throws.len() as u64,
+            rethrows: rethrows(&throws),
+            unhandled: unhandled(&throws),
+            types,
+            sites,
+        }
     }
 
     fn exception_site(&self, throws: &[&Exception]) -> ExceptionSite<'a> {
@@ -73,15 +86,21 @@ impl<'a> Selection<'a> {
         ExceptionSite {
             type_name: self.text(first.type_name),
             count: throws.len() as u64,
+            rethrows: rethrows(throws),
             message: first.message.map(|id| self.text(id)),
             distinct_messages: distinct(throws.iter().filter_map(|e| e.message)).len(),
             catcher: first.catcher.map(|id| recording.frames[id as usize].name.as_str()),
             unhandled: first.unhandled,
             first_us: first.time_us,
             threads: distinct(throws.iter().map(|e| recording.threads[e.thread as usize].os_id)),
-            stack: self.chain(first.stack),
+            place: self.chain_by_line(first.stack).place(),
+            stack: self.chain_by_line(first.stack),
         }
     }
+}
+
+fn rethrows(throws: &[&Exception]) -> u64 {
+    sum(throws.iter().map(|throw| throw.rethrows.into()))
 }
 
 fn distinct(ids: impl Iterator<Item = u32>) -> Vec<u32> {

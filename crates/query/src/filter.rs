@@ -64,6 +64,7 @@ pub struct Selection<'a> {
     pub(crate) has_every_stack: bool,
     type_marks: Vec<u8>,
     same_frames: OnceLock<Vec<StackId>>,
+    same_lines: OnceLock<Vec<StackId>>,
     pub(crate) sample_totals: OnceLock<SampleTotals>,
 }
 
@@ -107,6 +108,7 @@ impl<'a> Selection<'a> {
             has_every_stack: keep.is_empty() && drop.is_empty(),
             type_marks: type_marks.collect(),
             same_frames: OnceLock::new(),
+            same_lines: OnceLock::new(),
             sample_totals: OnceLock::new(),
         }
     }
@@ -158,15 +160,36 @@ impl<'a> Selection<'a> {
 
     /// Stacks with the same frames give the same chain.
     pub fn chain(&self, stack: StackId) -> Chain<'a> {
-        let same_frames = self.same_frames.get_or_init(|| {
-            let mut first = FxHashMap::default();
-            let mut ids = vec![0];
-            for (id, stack) in (1..).zip(&self.recording.stacks[1..]) {
-                ids.push(*first.entry((ids[stack.parent as usize], stack.frame)).or_insert(id));
-            }
-            ids
-        });
-        Chain::new(self.recording, same_frames[stack as usize])
+        Chain::new(
+            self.recording,
+            self.same_frames.get_or_init(|| self.firsts(false))[stack as usize],
+        )
+    }
+
+    /// Stacks with the same frames at the same lines give the same chain.
+    pub fn chain_by_line(&self, stack: StackId) -> Chain<'a> {
+        Chain::new(
+            self.recording,
+            self.same_lines.get_or_init(|| self.firsts(true))[stack as usize],
+        )
+    }
+
+    /// For each stack, the first that is alike.
+    fn firsts(&self, by_line: bool) -> Vec<StackId> {
+        let (mut first, mut ids) = (FxHashMap::default(), vec![0]);
+        for (id, stack) in (1..).zip(&self.recording.stacks[1..]) {
+            let location =
+                stack.location.filter(|_| by_line).map(|id| self.recording.locations[id as usize]);
+            let key =
+                (ids[stack.parent as usize], stack.frame, location.map(|at| (at.file, at.line)));
+            ids.push(*first.entry(key).or_insert(id));
+        }
+        ids
+    }
+
+    /// The length of the part of a span that is in range.
+    pub(crate) fn overlap_us(&self, time_us: u64, duration_us: u64) -> u64 {
+        self.clip(time_us, duration_us).map_or(0, |span| span.end - span.start)
     }
 }
 

@@ -15,6 +15,7 @@ pub struct CollectionRow<'a> {
     /// `blocking`, `background` or `foreground`.
     pub kind: &'static str,
     pub duration_us: u64,
+    /// Within the range.
     pub pause_us: u64,
     pub heap_before_bytes: Option<u64>,
     pub heap_after_bytes: Option<u64>,
@@ -50,10 +51,11 @@ pub struct Gc<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// The collections that began in the range and that a selected thread and stack set off.
+    /// The collections that reach into the range and that a selected thread and stack set off.
     pub fn collections(&self) -> impl Iterator<Item = &'a Collection> {
-        (self.recording.collections.iter())
-            .filter(|c| self.has_time(c.time_us) && self.has_site(c.thread, c.stack, None))
+        (self.recording.collections.iter()).filter(|c| {
+            self.clip(c.time_us, c.duration_us).is_some() && self.has_site(c.thread, c.stack, None)
+        })
     }
 
     pub fn gc(&self) -> Gc<'a> {
@@ -65,7 +67,8 @@ impl<'a> Selection<'a> {
             total.generation = row.generation;
             total.count += 1;
             add(&mut total.pause_us, row.pause_us);
-            let pauses = collection.pauses.iter().map(|pause| pause.duration_us);
+            let pauses =
+                collection.pauses.iter().map(|it| self.overlap_us(it.time_us, it.duration_us));
             total.max_pause_us = pauses.fold(total.max_pause_us, u64::max);
             collections.push(row);
         }
@@ -109,7 +112,7 @@ impl<'a> Selection<'a> {
                 CollectionKind::Foreground => "foreground",
             },
             duration_us: c.duration_us,
-            pause_us: sum(c.pauses.iter().map(|pause| pause.duration_us)),
+            pause_us: sum(c.pauses.iter().map(|it| self.overlap_us(it.time_us, it.duration_us))),
             heap_before_bytes: c.heap_before_bytes,
             heap_after_bytes: (!sizes.is_empty()).then(|| sum(sizes.iter().copied())),
             generation_bytes: sizes,

@@ -39,10 +39,14 @@ pub struct Jit<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// The selected compilations that began in the range.
-    pub fn compilations(&self) -> impl Iterator<Item = &'a Compilation> {
-        (self.recording.compilations.iter())
-            .filter(|c| self.has_time(c.time_us) && self.has_site(c.thread, c.stack, None))
+    /// The selected compilations that reach into the range, cut to it.
+    pub fn compilations(&self) -> impl Iterator<Item = Compilation> {
+        let selected =
+            self.recording.compilations.iter().filter(|c| self.has_site(c.thread, c.stack, None));
+        selected.filter_map(|c| {
+            let span = self.clip(c.time_us, c.duration_us)?;
+            Some(Compilation { time_us: span.start, duration_us: span.end - span.start, ..*c })
+        })
     }
 
     pub fn jit(&self) -> Jit<'a> {

@@ -16,7 +16,9 @@ mod findings;
 mod functions;
 mod gc;
 mod heap;
+mod interpret;
 mod jit;
+mod lambdas;
 mod lines;
 mod locks;
 mod metric;
@@ -44,11 +46,13 @@ pub use heap::{
     ComparedType, HeapComparison, HeapType, Holder, NO_SNAPSHOT, Retention, RootPath, Step,
     compare_heaps,
 };
+pub use interpret::{Grouping, interpret};
 pub use jit::{CompiledMethod, Jit, JitTotal};
+pub use lambdas::match_lambdas;
 pub use lines::{FileTotal, Line, LineValues, Lines, TierTotal, missing_lines};
 pub use locks::{Locks, WaitSite, Waits};
 pub use metric::{Metric, Unit, Weight};
-pub use names::{Chain, Label, process_name, thread_name};
+pub use names::{Chain, Label, Place, process_name, thread_name};
 pub use plumbing::stacks_without_plumbing;
 pub use series::{ReadingRow, Series};
 pub use summary::{LossTotal, ProcessRow, Summary};

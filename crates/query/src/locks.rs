@@ -1,6 +1,6 @@
 //! Time waited, by stack.
 
-use crate::{Chain, Selection, add, sum};
+use crate::{Chain, Place, Selection, add, sum};
 use flarewalk_recording::WaitKind;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -10,7 +10,11 @@ use std::cmp::Reverse;
 pub struct WaitSite<'a> {
     pub count: u64,
     pub wait_us: u64,
+    /// The part of `wait_us` in which threads spun, which is an estimate.
+    pub spin_us: u64,
     pub max_wait_us: u64,
+    #[serde(flatten)]
+    pub place: Place<'a>,
     pub stack: Chain<'a>,
 }
 
@@ -18,6 +22,7 @@ pub struct WaitSite<'a> {
 pub struct Waits<'a> {
     pub count: u64,
     pub wait_us: u64,
+    pub spin_us: u64,
     pub sites: Vec<WaitSite<'a>>,
 }
 
@@ -41,12 +46,23 @@ impl<'a> Selection<'a> {
                 && self.has_site(wait.thread, wait.stack, None)
                 && let Some(span) = self.clip(wait.time_us, wait.duration_us)
             {
-                let stack = self.chain(wait.stack);
-                let empty = WaitSite { count: 0, wait_us: 0, max_wait_us: 0, stack };
-                let site = sites.entry(stack.id).or_insert(empty);
-                site.count += 1;
-                add(&mut site.wait_us, span.end - span.start);
-                site.max_wait_us = site.max_wait_us.max(span.end - span.start);
+                let (stack, waited_us) = (self.chain_by_line(wait.stack), span.end - span.start);
+                let empty = || WaitSite {
+                    count: 0,
+                    wait_us: 0,
+                    spin_us: 0,
+                    max_wait_us: 0,
+                    place: stack.place(),
+                    stack,
+                };
+                let site = sites.entry(stack.id).or_insert_with(empty);
+                add(&mut site.wait_us, waited_us);
+                if wait.spinning {
+                    add(&mut site.spin_us, waited_us);
+                } else {
+                    (site.count, site.max_wait_us) =
+                        (site.count + 1, site.max_wait_us.max(waited_us));
+                }
             }
         }
         let mut sites: Vec<_> = sites.into_values().collect();
@@ -54,6 +70,7 @@ impl<'a> Selection<'a> {
         Waits {
             count: sum(sites.iter().map(|site| site.count)),
             wait_us: sum(sites.iter().map(|site| site.wait_us)),
+            spin_us: sum(sites.iter().map(|site| site.spin_us)),
             sites,
         }
     }

@@ -2,7 +2,8 @@
 
 use crate::{Selection, sum};
 use flarewalk_recording::{
-    Allocation, AllocationMode, Block, Recording, Sample, StackId, TextId, ThreadId, WaitKind,
+    Allocation, AllocationMode, Block, Frame, Recording, Sample, StackId, TextId, ThreadId,
+    WaitKind,
 };
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -24,14 +25,15 @@ pub enum Metric {
     Objects,
     Exceptions,
     Calls,
-    /// Time for which async methods were suspended, counted when they went on.
+    /// Time for which async methods were suspended.
     Await,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Microseconds,
+    /// Time from a source that only counts, at so many microseconds for one.
+    Samples(u32),
     Bytes,
     Count,
 }
@@ -40,7 +42,7 @@ impl Unit {
     /// The ending of a key that holds a value in this unit.
     pub fn suffix(self) -> &'static str {
         match self {
-            Self::Microseconds => "us",
+            Self::Microseconds | Self::Samples(_) => "us",
             Self::Bytes => "bytes",
             Self::Count => "count",
         }
@@ -51,6 +53,16 @@ impl Unit {
         let units: &[&str] = match self {
             Self::Microseconds => &["µs", "ms", "s"],
             Self::Bytes => &["B", "kB", "MB", "GB", "TB"],
+            Self::Samples(each) => {
+                let (whole, part) = (value / u64::from(each), value % u64::from(each));
+                let digits = format!(".{part:0width$}", width = each.ilog10() as usize);
+                let noun = if value == u64::from(each) { "sample" } else { "samples" };
+                return format!(
+                    "{}{} {noun}",
+                    Self::Count.show(whole),
+                    digits.trim_end_matches('0').trim_end_matches('.')
+                );
+            }
             Self::Count => {
                 let mut digits = value.to_string();
                 for at in (1..digits.len()).rev().skip(2).step_by(3) {
@@ -130,6 +142,14 @@ impl Metric {
         }
     }
 
+    /// The unit to show a reader.
+    pub fn unit_in(self, recording: &Recording) -> Unit {
+        match recording.run.sample_us {
+            each @ 1.. if self.is_sampled() => Unit::Samples(each),
+            _ => self.unit(),
+        }
+    }
+
     pub(crate) fn is_sampled(self) -> bool {
         matches!(self, Self::Cpu | Self::Wall)
     }
@@ -160,8 +180,12 @@ impl Metric {
             Self::Lock | Self::Wait | Self::Exceptions if !processes.any(|p| p.runtime_events) => {
                 NO_RUNTIME_EVENTS
             }
+            Self::Lock if !tells_of_waits(recording, 8) => "lock waits were not recorded; .NET reports them from version 8",
             Self::Lock => "no thread had to wait for a lock",
-            Self::Wait => "no wait on a wait handle was seen; .NET reports them from version 9",
+            Self::Wait if !tells_of_wait_handles(recording) => {
+                "waits on wait handles were not recorded; .NET reports them from version 9, with `EventSource` support on"
+            }
+            Self::Wait => "no wait on a wait handle was seen",
             Self::Exceptions => "no exception was thrown",
             Self::Alloc | Self::Objects => {
                 if processes.any(|p| p.allocation_mode() != AllocationMode::Off) {
@@ -188,7 +212,9 @@ impl Metric {
         self.missing(recording).is_none()
             || match self {
                 Self::Cpu | Self::Wall => true,
-                Self::Lock | Self::Wait | Self::Exceptions => processes.any(|p| p.runtime_events),
+                Self::Lock => tells_of_waits(recording, 8),
+                Self::Wait => tells_of_wait_handles(recording),
+                Self::Exceptions => processes.any(|p| p.runtime_events),
                 Self::Alloc | Self::Objects => {
                     processes.any(|p| p.allocation_mode() != AllocationMode::Off)
                 }
@@ -222,6 +248,20 @@ impl Metric {
             _ => None,
         }
     }
+}
+
+/// Whether events were recorded from a runtime that is no older than this.
+fn tells_of_waits(recording: &Recording, major: u32) -> bool {
+    recording.processes.iter().filter(|process| process.runtime_events).any(|process| {
+        let version = process.runtime_version.as_deref().unwrap_or_default();
+        version.split('.').next().and_then(|it| it.parse::<u32>().ok()).is_none_or(|it| it >= major)
+    })
+}
+
+/// For a recording without such waits. If one was sampled, the runtime has kept quiet about it.
+fn tells_of_wait_handles(recording: &Recording) -> bool {
+    let is_wait = |frame: &Frame| frame.name.starts_with("System.Threading.WaitHandle.WaitOne");
+    tells_of_waits(recording, 9) && !recording.frames.iter().any(is_wait)
 }
 
 pub(crate) const NO_RUNTIME_EVENTS: &str = "runtime events were not recorded; `flarewalk record` takes them from .NET programs, \
@@ -305,8 +345,10 @@ impl Selection<'_> {
                 .for_each(|e| offer(point(e.time_us, e.thread, e.stack, Some(e.type_name), 1))),
             Metric::Calls => (recording.calls.iter())
                 .for_each(|c| offer(point(c.time_us, c.thread, c.stack, None, c.count))),
-            Metric::Await => (recording.awaits.iter())
-                .for_each(|a| offer(point(a.time_us, a.thread, a.stack, None, a.duration_us))),
+            Metric::Await => recording.awaits.iter().for_each(|a| {
+                let start = point(a.time_us, a.thread, a.stack, None, a.duration_us);
+                offer(Weight { duration_us: a.span_us, ..start })
+            }),
         }
     }
 

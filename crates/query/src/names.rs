@@ -86,7 +86,23 @@ pub struct Chain<'a> {
     pub id: StackId,
 }
 
+/// The innermost line of a stack.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Place<'a> {
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+}
+
 impl<'a> Chain<'a> {
+    pub fn place(self) -> Place<'a> {
+        let Recording { locations, files, .. } = self.recording;
+        let at = self
+            .recording
+            .walk(self.id)
+            .find_map(|entry| Some(locations[entry.location? as usize]));
+        Place { file: at.map(|at| &*files[at.file as usize].path), line: at.map(|at| at.line) }
+    }
+
     pub fn new(recording: &'a Recording, id: StackId) -> Self {
         Self { recording, id }
     }

@@ -1,6 +1,6 @@
 //! The frames through which tasks start and resume, which say nothing about the program.
 
-use flarewalk_recording::{EMPTY_STACK, Frame, FrameKind, Recording, Stack, StackId};
+use flarewalk_recording::{EMPTY_STACK, Frame, FrameKind, Recording, Stack};
 
 /// A namespace, and how the names of its plumbing begin. Waiting for a task is not among them.
 const PLUMBING: [(&str, &[&str]); 4] = [
@@ -65,73 +65,78 @@ const PLUMBING: [(&str, &[&str]); 4] = [
     ),
 ];
 
+/// The names, after `System.Threading.Tasks.`, of the frames that run what waited for a task.
+const COMPLETION: [&str; 5] = [
+    "Task.RunContinuations",
+    "AwaitTaskContinuation.",
+    "ContinueWithTaskContinuation.",
+    "Sources.ManualResetValueTaskSourceCore.SignalCompletion",
+    "Sources.ManualResetValueTaskSourceCoreShared.",
+];
+/// The methods of an async method's box that run its body.
+const RESUMING: [&str; 4] =
+    ["MoveNext", "Execute", "ExecuteFromThreadPool", "ExecutionContextCallback"];
+
+/// All but the first are plumbing.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub(crate) enum Role {
     Work,
-    Plumbing,
-    /// Plumbing through which an async method's stub runs its body for the first time.
+    /// Through it an async method's stub runs its body for the first time.
     Start,
-    /// Plumbing that runs a body after an await.
+    /// It runs a body after an await.
     Resume,
+    Completion,
+    /// It runs a callback in that callback's execution context.
+    Context,
+    Other,
 }
 
-/// The recording's stacks under the same ids, with parents that skip task plumbing, and with an
-/// async method's stub and body as one frame.
+/// The recording's stacks under the same ids, with parents that skip task plumbing.
 ///
 /// Plumbing stays where it is the deepest managed frame, so no time moves to another method.
 pub fn stacks_without_plumbing(recording: &Recording) -> Vec<Stack> {
-    let stacks = &recording.stacks;
-    let roles: Vec<_> = recording.frames.iter().map(role).collect();
-    let role = |id: StackId| match id {
-        EMPTY_STACK => Role::Work,
-        _ => roles[stacks[id as usize].frame as usize],
-    };
-    let mut is_async = vec![false; roles.len()];
-    for stack in
-        stacks[1..].iter().filter(|stack| matches!(role(stack.parent), Role::Start | Role::Resume))
-    {
-        is_async[stack.frame as usize] = true;
-    }
-
-    let mut folded = stacks.clone();
-    // For each stack, the nearest entry that is not plumbing, and whether that may be a stub.
-    let mut anchors = vec![(EMPTY_STACK, false)];
-    for (id, stack) in (1..).zip(&stacks[1..]) {
-        let (anchor, may_be_stub) = anchors[stack.parent as usize];
-        let (caller, frame) = (folded[anchor as usize], stack.frame as usize);
-        // The compiler may have inlined the call that starts the body.
-        let is_body = may_be_stub
-            && caller.frame == stack.frame
-            && is_async[frame]
-            && (role(stack.parent) == Role::Start || stack.parent == anchor);
-        if is_body {
-            folded[id as usize] =
-                Stack { parent: caller.parent, inlined: caller.inlined, ..*stack };
-        } else if recording.frames[frame].kind() != FrameKind::Native {
-            folded[id as usize].parent = anchor;
+    let plumbing: Vec<_> = recording.frames.iter().map(is_plumbing).collect();
+    let mut folded = recording.stacks.clone();
+    // For each stack, the nearest entry that is not plumbing.
+    let mut anchors = vec![EMPTY_STACK];
+    for (id, stack) in (1..).zip(&mut folded[1..]) {
+        let anchor = anchors[stack.parent as usize];
+        if recording.frames[stack.frame as usize].kind() != FrameKind::Native {
+            stack.parent = anchor;
         }
-        anchors.push(match role(id) {
-            Role::Work => (id, !is_body && role(stack.parent) != Role::Resume),
-            Role::Start => (anchor, may_be_stub),
-            Role::Plumbing | Role::Resume => (anchor, false),
-        });
+        anchors.push(if plumbing[stack.frame as usize] { anchor } else { id });
     }
     folded
 }
 
-fn role(frame: &Frame) -> Role {
+pub(crate) fn is_plumbing(frame: &Frame) -> bool {
+    role(frame) != Role::Work
+}
+
+pub(crate) fn role(frame: &Frame) -> Role {
     if !frame.name.starts_with("System.") {
         return Role::Work;
     }
     let name = bare_name(&frame.name);
-    let is_plumbing = PLUMBING.iter().any(|(namespace, starts)| {
-        name.strip_prefix(namespace).is_some_and(|rest| starts.iter().any(|s| rest.starts_with(s)))
-    });
-    match is_plumbing {
-        false => Role::Work,
-        true if name.contains("MethodBuilder") && name.ends_with(".Start") => Role::Start,
-        true if name.contains("StateMachineBox.") => Role::Resume,
-        true => Role::Plumbing,
+    let is_among = |namespace, starts: &[&str]| {
+        name.strip_prefix(namespace)
+            .is_some_and(|rest: &str| starts.iter().any(|s| rest.starts_with(s)))
+    };
+    if !PLUMBING.iter().any(|&(namespace, starts)| is_among(namespace, starts)) {
+        Role::Work
+    } else if name.contains("MethodBuilder") && name.ends_with(".Start") {
+        Role::Start
+    } else if name
+        .rsplit_once("StateMachineBox.")
+        .is_some_and(|(_, method)| RESUMING.contains(&method.rsplit('.').next().unwrap_or(method)))
+    {
+        Role::Resume
+    } else if is_among("System.Threading.Tasks.", &COMPLETION) {
+        Role::Completion
+    } else if name.starts_with("System.Threading.ExecutionContext.") {
+        Role::Context
+    } else {
+        Role::Other
     }
 }
 

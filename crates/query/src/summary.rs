@@ -39,6 +39,7 @@ pub struct Summary<'a> {
     pub platform: &'a str,
     pub cores: u32,
     pub attached: bool,
+    /// Of the range.
     pub started_unix_us: u64,
     pub duration_us: u64,
     pub exit_code: Option<i32>,
@@ -97,7 +98,11 @@ impl<'a> Selection<'a> {
             platform: &run.platform,
             cores: run.cores,
             attached: run.attached,
-            started_unix_us: run.started_unix_us,
+            started_unix_us: if run.started_unix_us == 0 {
+                0
+            } else {
+                sum([run.started_unix_us, self.range_us().start])
+            },
             duration_us: self.duration_us(),
             exit_code: recording.end.and_then(|end| end.exit_code),
             processes: processes

@@ -33,14 +33,14 @@ fn heaps() -> impl Strategy<Value = Snapshot> {
     })
 }
 
-/// Each object's distance from a root, if `without` were freed.
-fn distances(heap: &Snapshot, without: Option<ObjectId>) -> Vec<Option<usize>> {
+/// Each object's distance from a root, if some were freed.
+fn distances(heap: &Snapshot, is_freed: impl Fn(usize) -> bool) -> Vec<Option<usize>> {
     let graph: Vec<Vec<_>> = heap.graph().map(Iterator::collect).collect();
     let mut distances = vec![None; graph.len()];
     let mut level: Vec<_> = heap.listed_roots().map(|root| root.object).collect();
     for distance in 0..graph.len() {
         for object in std::mem::take(&mut level) {
-            if Some(object) != without && distances[object as usize].is_none() {
+            if !is_freed(object as usize) && distances[object as usize].is_none() {
                 distances[object as usize] = Some(distance);
                 level.extend(&graph[object as usize]);
             }
@@ -51,9 +51,9 @@ fn distances(heap: &Snapshot, without: Option<ObjectId>) -> Vec<Option<usize>> {
 
 /// For each object, whether each other is freed with it.
 fn freed_with(heap: &Snapshot) -> Vec<Vec<bool>> {
-    let alive = distances(heap, None);
+    let alive = distances(heap, |_| false);
     let freed = |object: usize| {
-        let after = distances(heap, Some(object as ObjectId));
+        let after = distances(heap, |at| at == object);
         let is_freed = |at: usize| at == object || (alive[at].is_some() && after[at].is_none());
         (0..alive.len()).map(is_freed).collect()
     };
@@ -72,15 +72,16 @@ proptest! {
     #[test]
     fn an_object_retains_what_would_be_freed_with_it(heap in heaps()) {
         let (retention, freed) = (Retention::new(&heap), freed_with(&heap));
-        let objects = || 0..freed.len();
-        for object in objects() {
+        for object in 0..freed.len() {
             let held = retention.holders(&heap, Some(object as ObjectId), usize::MAX);
             let below: u64 = held.iter().map(|holder| holder.retained_bytes).sum();
             prop_assert_eq!(heap.bytes[object] + below, bytes_where(&heap, |at| freed[object][at]));
             prop_assert!(held.iter().all(|holder| freed[object][holder.object as usize]));
         }
         for row in &retention.types {
-            let held = |at: usize| objects().any(|by| heap.type_names[by] == row.type_name && freed[by][at]);
+            let is_it = |at: usize| heap.type_names[at] == row.type_name;
+            let (alive, after) = (distances(&heap, |_| false), distances(&heap, is_it));
+            let held = |at: usize| is_it(at) || alive[at].is_some() && after[at].is_none();
             prop_assert_eq!(row.retained_bytes, bytes_where(&heap, held));
         }
         let top = retention.holders(&heap, None, usize::MAX);
@@ -91,7 +92,7 @@ proptest! {
     #[test]
     fn paths_are_shortest_and_add_up_to_their_type(heap in heaps()) {
         let retention = Retention::new(&heap);
-        for (object, distance) in (0..).zip(distances(&heap, None)) {
+        for (object, distance) in (0..).zip(distances(&heap, |_| false)) {
             let path = retention.path_to(&heap, object);
             prop_assert_eq!(path.root.is_some(), distance.is_some());
             prop_assert_eq!(path.steps.last().unwrap().type_name, heap.type_names[object as usize]);
@@ -101,8 +102,8 @@ proptest! {
         for row in &retention.types {
             let paths = retention.paths(&heap, row.type_name, usize::MAX);
             let sum = |figure: fn(&RootPath) -> u64| paths.iter().map(figure).sum::<u64>();
-            let sums = [sum(|p| p.objects), sum(|p| p.bytes), sum(|p| p.retained_bytes)];
-            prop_assert_eq!(sums, [row.objects, row.bytes, row.retained_bytes]);
+            prop_assert_eq!([sum(|p| p.objects), sum(|p| p.bytes)], [row.objects, row.bytes]);
+            prop_assert!(sum(|p| p.retained_bytes) <= row.retained_bytes);
         }
     }
 }

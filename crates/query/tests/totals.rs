@@ -2,8 +2,8 @@
 
 use flarewalk_query::*;
 use flarewalk_recording::{
-    Allocation, Awaits, Builder, FrameKind, Location, Process, Recording, Sample, SourceFile,
-    Stack, Survivor, Thread, Wait,
+    Allocation, Awaits, Builder, Calls, Collection, Compilation, Exception, FrameKind, Location,
+    Pause, Process, Recording, Sample, SourceFile, Stack, Survivor, Thread, Wait,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -46,7 +46,14 @@ fn recordings() -> impl Strategy<Value = Recording> {
         for (frames, thread, time_us, cpu_us, wall_us) in events {
             let stack =
                 frames.into_iter().fold(0, |parent, (frame, location, inlined, awaiting)| {
-                    builder.stack(Stack { parent, frame, location, inlined, awaiting })
+                    builder.stack(Stack {
+                        handler_of: if inlined { frame } else { 0 },
+                        parent,
+                        frame,
+                        location,
+                        inlined,
+                        awaiting,
+                    })
                 });
             let type_name = builder.text(["T", "U"][cpu_us as usize % 2]);
             let allocation = Allocation {
@@ -64,14 +71,51 @@ fn recordings() -> impl Strategy<Value = Recording> {
             batch.survivors.push(Survivor { freed_us, ..survivor });
             batch.allocations.push(allocation);
             batch.awaits.push(Awaits {
+                span_us: cpu_us.into(),
                 time_us,
                 thread,
                 stack,
                 count: 1,
                 duration_us: wall_us.into(),
             });
+            let duration_us = wall_us.into();
+            let pauses = vec![Pause { time_us, duration_us }];
+            batch.collections.push(Collection {
+                time_us,
+                thread,
+                duration_us,
+                pauses,
+                ..Collection::default()
+            });
+            batch.compilations.push(Compilation {
+                time_us,
+                thread,
+                duration_us,
+                ..Compilation::default()
+            });
+            batch.calls.push(Calls {
+                time_us,
+                thread,
+                stack,
+                count: 2,
+                self_ns: duration_us * 999,
+            });
+            batch.exceptions.push(Exception {
+                time_us,
+                thread,
+                stack,
+                type_name,
+                ..Exception::default()
+            });
             batch.samples.push(Sample { time_us, thread, stack, cpu_us, wall_us, blocked: false });
-            batch.waits.push(Wait { time_us, thread, stack, duration_us: wall_us.into(), kind: 0 });
+            batch.waits.push(Wait {
+                spinning: cpu_us % 5 == 0,
+                time_us,
+                thread,
+                stack,
+                duration_us: wall_us.into(),
+                kind: 0,
+            });
         }
         builder.finish().unwrap()
     })
@@ -197,6 +241,32 @@ proptest! {
             let [first, second] = parts.map(|part| Selection::new(&recording, &part).total(Metric::Cpu));
             prop_assert_eq!(first + second, whole);
         }
+    }
+
+    #[test]
+    fn adjacent_ranges_add_up_for_every_figure(recording in recordings(), split_us in 0..1000u64) {
+        prop_assume!(split_us < recording.duration_us);
+        let figures = |from_us, to_us| {
+            let selection = Selection::new(&recording, &Filter { from_us, to_us, ..Filter::default() });
+            // What is alive is a level, and no sum.
+            let totals = Metric::ALL.into_iter().filter(|&it| it != Metric::Live).map(|it| selection.total(it));
+            let others = [selection.gc().pause_us, selection.jit().duration_us, selection.calls(false).total_ns];
+            Vec::from_iter(totals.chain(others))
+        };
+        let sums = figures(0, Some(split_us)).into_iter().zip(figures(split_us, None)).map(|(one, other)| one + other);
+        prop_assert_eq!(Vec::from_iter(sums), figures(0, None));
+    }
+
+    #[test]
+    fn interpreting_keeps_each_total_and_each_leaf(recording in recordings(), metric in metrics()) {
+        let own = |recording| {
+            let functions = Selection::all(recording).tree(metric, &Shape::default()).functions();
+            BTreeMap::from_iter(functions.into_iter().map(|it| (it.label, it.self_value)).filter(|it| it.1 > 0))
+        };
+        let mut interpreted = recording.clone();
+        interpret(&mut interpreted, &Grouping::default());
+        prop_assert!(interpreted.stacks.iter().enumerate().skip(1).all(|(id, entry)| (entry.parent as usize) < id));
+        prop_assert_eq!(own(&interpreted), own(&recording));
     }
 
     #[test]

@@ -48,9 +48,18 @@ impl Builder {
     }
 
     pub fn frame(&mut self, name: &str, module: Option<ModuleId>, kind: FrameKind) -> FrameId {
-        let frame = Frame { name: name.to_owned(), module, kind: kind.into() };
+        self.add_frame(Frame {
+            name: name.to_owned(),
+            module,
+            kind: kind.into(),
+            ..Frame::default()
+        })
+    }
+
+    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+        let bytes = frame.name.len() + frame.definition.as_ref().map_or(0, String::len);
         let Tables { frames, added_bytes, .. } = &mut self.tables;
-        intern(frames, &mut self.batch.frames, frame, name.len(), added_bytes)
+        intern(frames, &mut self.batch.frames, frame, bytes, added_bytes)
     }
 
     pub fn file(&mut self, file: SourceFile) -> FileId {
@@ -92,6 +101,16 @@ impl Builder {
 
     pub fn frame_at(&self, id: FrameId) -> &Frame {
         &self.tables.frames[id as usize]
+    }
+
+    /// Whose code a frame is, if it has a module.
+    pub fn origin_of(&self, frame: FrameId) -> Option<Origin> {
+        Some(self.tables.modules[self.frame_at(frame).module? as usize].origin())
+    }
+
+    /// The entries of a stack, from its leaf to its root.
+    pub fn walk(&self, stack: StackId) -> impl Iterator<Item = Stack> {
+        std::iter::successors(self.stack_at(stack), |entry| self.stack_at(entry.parent))
     }
 
     /// `None` for the empty stack.

@@ -82,6 +82,18 @@ pub struct Exception {
     pub catcher: Option<FrameId>,
     #[prost(bool, tag = "7")]
     pub unhandled: bool,
+    /// The same for each throw of one object in a process, or 0 if that is unknown.
+    #[prost(uint64, tag = "8")]
+    pub object: u64,
+    /// It goes on from the object's last throw, as `throw;` and an `await` of a failed task do.
+    #[prost(bool, tag = "9")]
+    pub is_rethrow: bool,
+    /// The catch is the one that the compiler puts round an async method.
+    #[prost(bool, tag = "10")]
+    pub passed_to_task: bool,
+    /// How many rethrows have been merged into this record, which then tells how the last one ended.
+    #[prost(uint32, tag = "11")]
+    pub rethrows: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
@@ -176,9 +188,12 @@ pub struct Wait {
     pub duration_us: u64,
     #[prost(enumeration = "WaitKind", tag = "5")]
     pub kind: i32,
+    /// It is no wait of its own, but a sample of the spinning before one, or in place of one.
+    #[prost(bool, tag = "6")]
+    pub spinning: bool,
 }
 
-/// Awaits that ended since the last such record, in the async method at the leaf of `stack`.
+/// Awaits that began and ended at about the same times, in the async method at the leaf of `stack`.
 ///
 /// What a directly awaited async method spends awaiting counts for that method alone, so a method's
 /// whole time awaiting is the sum over the stacks that hold it.
@@ -195,6 +210,9 @@ pub struct Awaits {
     pub count: u64,
     #[prost(uint64, tag = "5")]
     pub duration_us: u64,
+    /// From the first one's start to the last one's end. If it is 0, `time_us` is just after the end.
+    #[prost(uint64, tag = "6")]
+    pub span_us: u64,
 }
 
 /// The traced calls along one path since the last such record. The path holds traced methods only.

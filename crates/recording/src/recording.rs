@@ -76,7 +76,7 @@ impl Recording {
     pub const MAX_NAME_BYTES: usize = 1 << 20;
 
     /// The entries of a stack, from its leaf to its root.
-    pub fn walk(&self, mut stack: StackId) -> impl Iterator<Item = &Stack> {
+    pub fn walk(&self, mut stack: StackId) -> impl Iterator<Item = &Stack> + Clone {
         std::iter::from_fn(move || {
             let entry = (stack != EMPTY_STACK).then(|| &self.stacks[stack as usize])?;
             stack = entry.parent;

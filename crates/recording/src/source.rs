@@ -63,7 +63,7 @@ impl SourceFile {
 pub struct Location {
     #[prost(uint32, tag = "1")]
     pub file: FileId,
-    /// From 1.
+    /// From 1, or 0 if only the file is known.
     #[prost(uint32, tag = "2")]
     pub line: u32,
     /// In words, such as `tier 1` or `precompiled`. Native code has none.

@@ -54,6 +54,9 @@ pub struct Run {
     /// Whether awaits were followed.
     #[prost(bool, tag = "10")]
     pub awaits: bool,
+    /// If the source had only counts of samples, how many microseconds stand for one. Otherwise 0.
+    #[prost(uint32, tag = "11")]
+    pub sample_us: u32,
 }
 
 /// Where a process's running samples come from.
@@ -183,6 +186,12 @@ pub struct Frame {
     pub module: Option<ModuleId>,
     #[prost(enumeration = "FrameKind", tag = "3")]
     pub kind: i32,
+    /// For an instantiation of a generic method or type, the name with the type parameters.
+    #[prost(string, optional, tag = "4")]
+    pub definition: Option<String>,
+    /// For a lambda, a hash of what it does, which stays when its number changes. Otherwise 0.
+    #[prost(uint32, tag = "5")]
+    pub fingerprint: u32,
 }
 
 /// A call chain: its leaf frame, and the stack of its callers.
@@ -203,6 +212,9 @@ pub struct Stack {
     /// This frame was not on the thread's stack: it was suspended, and awaited its child.
     #[prost(bool, tag = "5")]
     pub awaiting: bool,
+    /// For a `catch`, `finally` or filter, how many entries up its method's own frame is. Otherwise 0.
+    #[prost(uint32, tag = "6")]
+    pub handler_of: u32,
 }
 
 /// Written last. A file without one was cut short, or is still being written.

@@ -28,11 +28,17 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         text: Some(name.clone()),
     });
     let location = Some(builder.location(Location { file, line: small, tier: Some(text) }));
-    let stack =
-        builder.stack(Stack { parent: stack, frame, inlined: true, location, awaiting: true });
+    let stack = builder.stack(Stack {
+        parent: stack,
+        frame,
+        inlined: true,
+        location,
+        awaiting: true,
+        handler_of: small,
+    });
 
     let batch = &mut builder.batch;
-    batch.awaits.push(Awaits { time_us, thread, stack, count: n, duration_us: n });
+    batch.awaits.push(Awaits { time_us, thread, stack, count: n, duration_us: n, span_us: n });
     // Each continues the one before.
     batch.snapshots.push(Snapshot {
         id: 0,
@@ -67,6 +73,10 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         message: Some(text),
         catcher: Some(frame),
         unhandled: true,
+        object: n,
+        is_rethrow: true,
+        passed_to_task: true,
+        rethrows: small,
     });
     let pauses = vec![Pause { time_us, duration_us: n }];
     batch.collections.push(Collection {
@@ -86,7 +96,7 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         duration_us: n,
         code_bytes: small,
     });
-    batch.waits.push(Wait { time_us, thread, stack, duration_us: n, kind: 1 });
+    batch.waits.push(Wait { time_us, thread, stack, duration_us: n, kind: 1, spinning: true });
     batch.calls.push(Calls { time_us, thread, stack, count: n, self_ns: n });
     batch.call_spans.push(CallSpan { time_ns: n, thread, stack, duration_ns: n });
     batch.readings.push(Reading { time_us, process, heap_bytes: Some(0), ..Reading::default() });

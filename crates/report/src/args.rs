@@ -3,7 +3,7 @@
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use flarewalk_formats::printable;
-use flarewalk_query::{Filter, Metric, Pattern, Shape, Unit, process_name, thread_name};
+use flarewalk_query::{Filter, Grouping, Metric, Pattern, Shape, Unit, process_name, thread_name};
 use flarewalk_recording::{Origin, Recording};
 use std::borrow::Cow;
 use std::time::Duration;
@@ -22,6 +22,38 @@ pub struct StackArgs {
     /// Leave out the frames through which tasks start and resume
     #[arg(long)]
     pub fold_tasks: bool,
+    #[command(flatten)]
+    pub group: GroupArgs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum GroupBy {
+    /// A generic method is one, whatever its type arguments
+    #[default]
+    Method,
+    /// Each instantiation of a generic method is apart
+    Instantiation,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct GroupArgs {
+    /// What counts as one method
+    #[arg(long, value_enum, default_value_t, value_name = "WHAT")]
+    group_by: GroupBy,
+}
+
+impl GroupArgs {
+    pub fn grouping(self, filter: &FilterArgs) -> Grouping {
+        Grouping {
+            by_instantiation: self.group_by == GroupBy::Instantiation,
+            patterns: filter
+                .frame
+                .iter()
+                .chain(&filter.exclude)
+                .map(|text| Pattern::new(text))
+                .collect(),
+        }
+    }
 }
 
 impl StackArgs {
@@ -69,6 +101,10 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
+    pub fn frames(&self) -> &[String] {
+        &self.frame
+    }
+
     pub fn type_name(&self) -> Option<&str> {
         self.type_name.as_deref()
     }

@@ -43,7 +43,7 @@ impl Diff<'_> {
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let (unit, total) = (self.metric.unit(), self.comparison.total);
+        let (unit, total) = (self.metric.unit_in(self.sides[1].recording()), self.comparison.total);
         let [before, after] = [total.before, total.after].map(|value| unit.show(value));
         let verdict = match total.delta() {
             0 => "no change".to_owned(),

@@ -16,13 +16,21 @@ const SHORT_STACK: usize = 8;
 
 impl Report<'_> {
     /// Prints the start of a row's stack, or with `--limit` all of it as it was recorded.
-    fn print_chain(&self, chain: Chain, out: &mut impl Write) -> io::Result<()> {
+    fn print_chain(&self, chain: Chain, with_lines: bool, out: &mut impl Write) -> io::Result<()> {
         let whole = self.options.limit.is_some();
-        let frames = self.recording.walk(chain.id).map(|stack| Label::Frame(stack.frame));
-        let labels = frames.chain((chain.id == EMPTY_STACK).then_some(Label::NoStack));
         let name =
             |label: Label| if whole { label.name(self.recording) } else { self.short_name(label) };
-        let names: Vec<_> = labels.map(name).collect();
+        let frames = self.recording.walk(chain.id).map(|entry| {
+            let name = name(Label::Frame(entry.frame));
+            let location = entry
+                .location
+                .filter(|_| with_lines)
+                .map(|id| self.recording.locations[id as usize]);
+            location
+                .map_or(name.to_string(), |location| format!("{name}  {}", self.place(location)))
+        });
+        let names: Vec<_> =
+            frames.chain((chain.id == EMPTY_STACK).then(|| name(Label::NoStack).into())).collect();
         text::frames(&names, if whole { usize::MAX } else { SHORT_STACK }, out)
     }
 
@@ -72,7 +80,7 @@ impl Report<'_> {
         for site in table.sites.iter().take(self.limit(5)) {
             let (share, name) = (share(weight(&site.amounts), total), printable(site.type_name));
             writeln!(out, "  {share}  {name}: {}", describe(&site.amounts))?;
-            self.print_chain(site.stack, out)?;
+            self.print_chain(site.stack, false, out)?;
         }
         text::more(table.sites.len(), self.limit(5), out)
     }
@@ -92,11 +100,23 @@ impl Report<'_> {
         }
 
         let (thrown, unhandled) = (count(table.count), count(table.unhandled));
-        text::heading(&format!("Exceptions: {thrown} thrown, {unhandled} unhandled"), note, out)?;
+        let rethrows =
+            unless_zero(table.rethrows, |times| format!(", {}", counted(times, "rethrow")));
+        text::heading(
+            &format!("Exceptions: {thrown} thrown, {unhandled} unhandled{rethrows}"),
+            note,
+            out,
+        )?;
         writeln!(out, "\nBy type")?;
-        let rows = (table.types.iter())
-            .map(|row| [count(row.count), unless_zero(row.unhandled, count), row.type_name.into()]);
-        text::table(["Thrown", "Unhandled", "<Type"], rows, self.limit(15), out)?;
+        let rows = (table.types.iter()).map(|row| {
+            [
+                count(row.count),
+                unless_zero(row.rethrows, count),
+                unless_zero(row.unhandled, count),
+                row.type_name.into(),
+            ]
+        });
+        text::table(["Thrown", "Rethrows", "Unhandled", "<Type"], rows, self.limit(15), out)?;
         writeln!(out, "\nBy stack")?;
         for site in table.sites.iter().take(self.limit(10)) {
             write!(out, "  {} × {}", count(site.count), printable(site.type_name))?;
@@ -119,8 +139,14 @@ impl Report<'_> {
                 [id] => format!("thread {id}"),
                 ids => counted(ids.len() as u64, "thread"),
             };
-            writeln!(out, "\n    {fate}; on {threads}, first at {}", text::moment(site.first_us))?;
-            self.print_chain(site.stack, out)?;
+            let rethrows =
+                unless_zero(site.rethrows, |times| format!(" after {}", counted(times, "rethrow")));
+            writeln!(
+                out,
+                "\n    {fate}{rethrows}; on {threads}, first at {}",
+                text::moment(site.first_us)
+            )?;
+            self.print_chain(site.stack, true, out)?;
         }
         text::more(table.sites.len(), self.limit(10), out)
     }
@@ -219,12 +245,12 @@ impl Report<'_> {
 
     pub(super) fn locks(&self, out: &mut impl Write) -> io::Result<()> {
         let mut table = self.selection.locks();
-        let note = self.note(Metric::Lock, table.locks.count == 0);
+        let note = self.note(Metric::Lock, table.locks.sites.is_empty());
         if self.options.json {
             table.locks.sites.truncate(self.limit(0));
             table.wait_handles.sites.truncate(self.limit(0));
             return write_noted(table, note, out);
-        } else if table.locks.count + table.wait_handles.count == 0 {
+        } else if table.locks.sites.len() + table.wait_handles.sites.len() == 0 {
             return text::nothing(note, out);
         }
         self.print_waits(Metric::Lock, &table.locks, self.limit(10), out)?;
@@ -240,15 +266,24 @@ impl Report<'_> {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let title = metric.title();
-        if let Some(why) = self.note(metric, waits.count == 0) {
-            return writeln!(out, "{title}: none; {why}.");
+        if let Some(why) = self.note(metric, waits.sites.is_empty()) {
+            let none = if metric.is_recorded(self.recording) { "none" } else { "unknown" };
+            return writeln!(out, "{title}: {none}; {why}.");
         }
-        writeln!(out, "{title}: {} in {}", time(waits.wait_us), counted(waits.count, "wait"))?;
+        let spun = |spin_us| {
+            unless_zero(spin_us, |spin_us| format!("; about {} of it spinning", time(spin_us)))
+        };
+        let (waited, spinning) = (time(waits.wait_us), spun(waits.spin_us));
+        writeln!(out, "{title}: {waited} in {}{spinning}", counted(waits.count, "wait"))?;
         for site in waits.sites.iter().take(limit) {
             let (share, waited) = (share(site.wait_us, waits.wait_us), time(site.wait_us));
             let (waits, longest) = (counted(site.count, "wait"), time(site.max_wait_us));
-            writeln!(out, "  {share}  {waited} in {waits}, the longest {longest}")?;
-            self.print_chain(site.stack, out)?;
+            writeln!(
+                out,
+                "  {share}  {waited} in {waits}, the longest {longest}{}",
+                spun(site.spin_us)
+            )?;
+            self.print_chain(site.stack, true, out)?;
         }
         text::more(waits.sites.len(), limit, out)
     }

@@ -16,13 +16,13 @@ mod text;
 pub mod top;
 mod tree;
 
-pub use args::{FilterArgs, StackArgs, percentage};
+pub use args::{FilterArgs, GroupArgs, StackArgs, percentage};
 pub use diff::Diff;
 pub use heap_diff::HeapDiff;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use flarewalk_formats::source;
-use flarewalk_query::{Filter, Label, Metric, Selection, Shape};
+use flarewalk_query::{Comparison, Filter, Grouping, Label, Metric, Selection, Shape, Unit};
 use flarewalk_recording::{Origin, Recording};
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -120,6 +120,34 @@ pub fn write(
     }
 }
 
+/// What any view shows of a file that holds two sides.
+pub fn write_comparison(
+    sides: [&Selection; 2],
+    options: &Options,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (metric, limit) = (options.stacks.metric, options.limit(15));
+    let comparison = Comparison::new(sides[0], sides[1], metric, &options.stacks.shape());
+    let diff = Diff { comparison, sides, metric, by_total: false, limit, heap: None };
+    if options.json { diff.write_json(out) } else { diff.write_text(out) }
+}
+
+impl Options {
+    pub fn grouping(&self, filter: &FilterArgs) -> Grouping {
+        self.stacks.group.grouping(filter)
+    }
+
+    /// How many rows to print of a table whose text has `screenful` by default.
+    fn limit(&self, screenful: usize) -> usize {
+        match self.limit {
+            Some(0) => usize::MAX,
+            Some(rows) => rows,
+            None if self.json => usize::MAX,
+            None => screenful,
+        }
+    }
+}
+
 /// The few lines, and the hottest methods, that `record` prints when it ends.
 pub fn brief(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
     let (selection, filter) = (&Selection::all(recording), &Filter::default());
@@ -131,18 +159,16 @@ impl<'a> Report<'a> {
         self.options.stacks.metric
     }
 
+    fn unit(&self) -> Unit {
+        self.metric().unit_in(self.recording)
+    }
+
     fn shape(&self) -> Shape {
         self.options.stacks.shape()
     }
 
-    /// How many rows to print of a table whose text has `screenful` by default.
     fn limit(&self, screenful: usize) -> usize {
-        match self.options.limit {
-            Some(0) => usize::MAX,
-            Some(rows) => rows,
-            None if self.options.json => usize::MAX,
-            None => screenful,
-        }
+        self.options.limit(screenful)
     }
 
     /// The runtime ships without symbols, and its many offsets tell a reader nothing. Where space is

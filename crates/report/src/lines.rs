@@ -122,7 +122,7 @@ impl Report<'_> {
             return text::nothing(note, out);
         }
 
-        let (total, located) = (metric.unit().show(lines.total), lines.located_value);
+        let (total, located) = (self.unit().show(lines.total), lines.located_value);
         let share = text::share(located, lines.total);
         text::heading(&format!("{}: {total}, {share} with source", metric.title()), note, out)?;
         writeln!(
@@ -131,7 +131,7 @@ impl Report<'_> {
         )?;
         let figures = |values: LineValues| {
             let share = |value| text::unless_zero(value, |value| text::share(value, lines.total));
-            let here = text::unless_zero(values.innermost_value, |v| metric.unit().show(v));
+            let here = text::unless_zero(values.innermost_value, |v| self.unit().show(v));
             [
                 share(values.innermost_value),
                 here,
@@ -169,11 +169,14 @@ impl Report<'_> {
     /// Such as `Cart.cs:12`. The path may be another OS's.
     pub(super) fn place(&self, location: Location) -> String {
         let name = self.path(location.file).rsplit(['/', '\\']).next().unwrap_or_default();
-        format!("{name}:{}", location.line)
+        match location.line {
+            0 => format!("{name}:?"),
+            line => format!("{name}:{line}"),
+        }
     }
 
     fn lines_json<'s>(&'s self, lines: &'s Lines, quotes: &'s Quotes) -> LinesJson<'s> {
-        let (metric, unit) = (self.metric(), self.metric().unit());
+        let (metric, unit) = (self.metric(), self.unit());
         let values = |values: LineValues| ValuesJson {
             self_value: Measure("self", unit, values.self_value),
             innermost_value: Measure("innermost", unit, values.innermost_value),

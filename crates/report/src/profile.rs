@@ -83,7 +83,7 @@ impl<'a> Report<'a> {
             pid: u32,
         }
 
-        let (metric, unit) = (self.metric(), self.metric().unit());
+        let (metric, unit) = (self.metric(), self.unit());
         let total = sections.iter().map(Tree::total).fold(0, u64::saturating_add);
         let note = self.note(metric, total == 0);
         let head = |section: &Tree| {
@@ -143,7 +143,7 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn function_json(&self, function: Function, total: u64) -> FunctionJson<'a> {
-        let unit = self.metric().unit();
+        let unit = self.unit();
         FunctionJson {
             named: Named::new(function.label, self.recording),
             self_value: Measure("self", unit, function.self_value),
@@ -165,9 +165,9 @@ impl<'a> Report<'a> {
         let rows = functions.iter().map(|function| {
             [
                 text::share(function.self_value, total),
-                metric.unit().show(function.self_value),
+                self.unit().show(function.self_value),
                 text::share(function.total_value, total),
-                metric.unit().show(function.total_value),
+                self.unit().show(function.total_value),
                 name(function.label),
             ]
         });
@@ -200,7 +200,7 @@ impl<'a> Report<'a> {
             total: Measure,
         }
 
-        let unit = self.metric().unit();
+        let unit = self.unit();
         let calls = |neighbours: Vec<Neighbour>| {
             let calls = neighbours.into_iter().map(|neighbour| Call {
                 named: Named::new(neighbour.label, self.recording),
@@ -242,7 +242,7 @@ impl<'a> Report<'a> {
     }
 
     fn print_callers(&self, tree: &Tree, out: &mut impl Write) -> io::Result<()> {
-        let unit = self.metric().unit();
+        let unit = self.unit();
         let subjects = self.subjects(tree);
         for (at, function) in subjects.iter().take(self.subject_limit()).enumerate() {
             let Function { label, self_value, total_value } = *function;
@@ -285,7 +285,7 @@ impl<'a> Report<'a> {
             stack: PathJson<'a>,
         }
 
-        let (unit, sections) = (self.metric().unit(), self.sections());
+        let (unit, sections) = (self.unit(), self.sections());
         let limit = self.limit(if self.options.stacks.threads { 3 } else { 10 });
         let rows = |tree| {
             let rows = Tree::stacks(tree).into_iter().take(limit).map(|at| Row {
@@ -308,7 +308,7 @@ impl<'a> Report<'a> {
         )?;
         for &at in ends.iter().take(limit) {
             let value = tree.nodes[at].self_value;
-            let shown = self.metric().unit().show(value);
+            let shown = self.unit().show(value);
             writeln!(out, "\n  {}  {shown}", text::share(value, tree.total()))?;
             let names: Vec<_> = tree.path(at).map(|label| label.name(self.recording)).collect();
             text::frames(&names, usize::MAX, out)?;

@@ -25,6 +25,11 @@ impl Report<'_> {
             }
             return write_json(&Json { findings: self.selection.findings(), summary }, out);
         }
+        if self.recording.run.sample_us > 0 {
+            field("Weight", &Metric::Cpu.unit_in(self.recording).show(summary.cpu_us), out)?;
+            self.hottest(self.limit(10), out)?;
+            return notes(&summary.notes, out);
+        }
         self.findings(self.limit(6), out)?;
         if !summary.command.is_empty() {
             field("Command", &summary.command.join(" "), out)?;

@@ -37,8 +37,8 @@ impl Report<'_> {
                     function: self.function_json(function, tree.total()),
                     depth: node.depth - 1,
                     parent: node.parent.checked_sub(1),
-                    inlined: Measure("inlined", self.metric().unit(), node.inlined_value),
-                    awaiting: Measure("awaiting", self.metric().unit(), node.awaiting_value),
+                    inlined: Measure("inlined", self.unit(), node.inlined_value),
+                    awaiting: Measure("awaiting", self.unit(), node.awaiting_value),
                 }
             });
             nodes.collect::<Vec<_>>()
@@ -84,7 +84,7 @@ impl Report<'_> {
                 out,
                 "  {:>6}  {:>9}  {:>6}  {guides}{}{}{}",
                 text::share(node.total_value, tree.total()),
-                self.metric().unit().show(node.total_value),
+                self.unit().show(node.total_value),
                 text::unless_zero(self_value, |value| text::share(value, tree.total())),
                 printable(&name),
                 text::repeats(run.len()),

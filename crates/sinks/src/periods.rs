@@ -93,7 +93,10 @@ impl Periods {
         self.add(Batch { end: Some(end), ..Batch::default() })?;
         let Period { file, error, merger, .. } = self.period.take().unwrap_or_default();
         self.save(file, error);
-        self.pusher.as_mut().map_or(Ok(()), |pusher| pusher.offer(&merger.finish()))
+        let Some(pusher) = &mut self.pusher else { return Ok(()) };
+        let mut period = merger.finish();
+        flarewalk_query::interpret(&mut period, &Default::default());
+        pusher.offer(&period)
     }
 
     fn is_long_enough(&self) -> bool {

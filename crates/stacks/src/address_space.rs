@@ -2,14 +2,15 @@
 
 use crate::access::{Access, Memory, file_reader};
 use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule};
+use crate::deed::Deed;
 use crate::image_cache::ImageCache;
 use crate::libraries::Mapped;
 use crate::managed::{Assemblies, complete};
-use crate::resolved::{Exit, ResolvedAddress, Site, is_program_code};
+use crate::resolved::{Exit, Handler, ResolvedAddress, Site, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
-use flarewalk_recording::{Builder, Carrier, FrameId, FrameKind, ModuleId, Table, TextId};
+use flarewalk_recording::{Builder, Carrier, Frame, FrameId, FrameKind, ModuleId, Table, TextId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -86,6 +87,7 @@ impl AddressSpace {
         }
         self.resolved.retain(|_, resolved| {
             let Some(resolved) = Rc::get_mut(resolved) else { return false };
+            resolved.culprits.take();
             for Site { frame, location } in &mut resolved.sites {
                 *frame = carrier.id(Table::Frame, *frame);
                 *location = location.map(|id| carrier.id(Table::Location, id));
@@ -185,12 +187,10 @@ impl AddressSpace {
         {
             self.free_code(start);
         }
-        let (name, module) = self.describe(&code.method);
-        let frame = out.frame(&name, module, FrameKind::Managed);
-        self.compiled.insert(
-            code.start,
-            Compiled { code, frame, program_code: is_program_code(&name), cached: Vec::new() },
-        );
+        let frame = self.describe(&code.method, code.edited.as_deref());
+        let (program_code, frame) = (is_program_code(&frame.name), out.add_frame(frame));
+        self.compiled
+            .insert(code.start, Compiled { code, frame, program_code, cached: Vec::new() });
         frame
     }
 
@@ -200,29 +200,40 @@ impl AddressSpace {
         }
     }
 
-    fn describe(&self, method: &Method) -> (String, Option<ModuleId>) {
-        match method {
-            Method::Defined(id) => {
-                let name = id.name(&self.assemblies).map_or_else(
-                    || format!("[method {:#010x}]", id.token),
-                    |name| name.to_string(),
-                );
-                (name, self.assemblies.record(id.module))
-            }
-            Method::Named { module, name } => (name.clone(), self.assemblies.record(*module)),
+    /// `told` serves if the metadata has no such method.
+    fn describe(&self, method: &Method, told: Option<&str>) -> Frame {
+        let (module, name) = match method {
+            Method::Defined(id) => match id.name(&self.assemblies) {
+                Some(name) => return self.assemblies.frame(id.module, id.token, name),
+                None => (
+                    id.module,
+                    told.map_or_else(|| format!("[method {:#010x}]", id.token), Into::into),
+                ),
+            },
+            Method::Named { module, name } => (*module, name.clone()),
+        };
+        Frame {
+            name,
+            module: self.assemblies.record(module),
+            kind: FrameKind::Managed.into(),
+            ..Frame::default()
         }
     }
 
     /// The frame under which a method's calls are counted. The steps of an async method or an
     /// iterator are no calls of it, so here they have a frame of their own.
     pub fn method_frame(&self, out: &mut Builder, method: &Method) -> FrameId {
-        let (mut name, module) = self.describe(method);
+        let mut frame = self.describe(method, None);
         if let Method::Defined(id) = method
             && let Some(part) = id.name(&self.assemblies).and_then(|name| name.part)
         {
-            name = format!("{name} [{part}]");
+            frame
+                .definition
+                .iter_mut()
+                .chain([&mut frame.name])
+                .for_each(|name| *name += &format!(" [{part}]"));
         }
-        out.frame(&name, module, FrameKind::Managed)
+        out.add_frame(frame)
     }
 
     /// Adds to what is known of code that was added before.
@@ -247,6 +258,27 @@ impl AddressSpace {
     /// The function at an address.
     pub fn frame_at(&mut self, out: &mut Builder, address: u64) -> Option<FrameId> {
         self.resolve(out, address)?.sites.first().map(|site| site.frame)
+    }
+
+    /// Whether the `catch` at an address is the compiler's, which puts the exception into a task.
+    pub fn catches_for_task(&mut self, out: &mut Builder, address: u64) -> bool {
+        self.resolve(out, address).is_some_and(|place| place.handler == Some(Handler::ForTask))
+    }
+
+    /// The sites of a place while it does this, if they are not its usual ones.
+    pub(crate) fn culprits(
+        &self,
+        out: &mut Builder,
+        place: &ResolvedAddress,
+        deed: Deed,
+    ) -> Option<Rc<[Site]>> {
+        let (start, mapping) = place.mapped.filter(|_| deed != Deed::Unknown)?;
+        let find = || {
+            let Compiled { code, frame, .. } = self.compiled.get(&start)?;
+            let mut sources = Sources { out, access: &self.access, images: &self.images };
+            self.assemblies.sites_doing(code, *frame, mapping, deed, &mut sources).map(Rc::from)
+        };
+        place.culprits.borrow_mut().entry(deed).or_insert_with(find).clone()
     }
 
     fn library_at(&self, address: u64) -> Option<&Mapped> {
@@ -317,8 +349,8 @@ impl AddressSpace {
             let compiled = self.compiled.get_mut(&start)?;
             compiled.cached.push(address);
             let map = &mut compiled.code.map;
-            if !map.instructions.is_empty() {
-                map.mappings = complete(&map.mappings, &std::mem::take(&mut map.instructions));
+            if !map.instructions.is_empty() && compiled.cached.len() == 1 {
+                map.mappings = complete(&map.mappings, &map.instructions);
             }
             let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
             let mut sources = Sources { out, access: &self.access, images: &self.images };

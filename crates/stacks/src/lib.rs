@@ -7,6 +7,7 @@ mod access;
 mod address_space;
 pub mod arch;
 mod binary;
+mod deed;
 mod demangle;
 pub mod elf;
 mod image;
@@ -22,6 +23,7 @@ mod walk;
 
 pub use access::Memory;
 pub use address_space::{AddressSpace, Locator};
+pub use deed::Deed;
 pub use image_cache::ImageCache;
 #[cfg(unix)]
 pub use os::{living_task, vdso};

@@ -2,6 +2,7 @@
 
 use crate::access::{Access, recorded_path};
 use crate::binary::{Binary, Function, Line, SharedBinary};
+use crate::deed::Deed;
 use crate::image_cache::ImageCache;
 use crate::resolved::{Exit, ResolvedAddress, Site, hex};
 use crate::sources::Sources;
@@ -96,6 +97,10 @@ impl Mapped {
                 .binary
                 .clone()
                 .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
+            reached_by: match origin(&self.name, false) {
+                Origin::Runtime => Deed::CallsRuntime,
+                _ => Deed::CallsUnnamed,
+            },
             ..ResolvedAddress::default()
         }
     }

@@ -2,11 +2,13 @@
 
 use crate::arch::unwind_codes::Rule;
 use crate::binary::SharedBinary;
-use flarewalk_clr::metadata::{Metadata, split_token, table};
+use crate::deed::Deed;
+use flarewalk_protocol::Mapping;
 use flarewalk_recording::{FrameId, LocationId};
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
@@ -41,6 +43,14 @@ impl Site {
     }
 }
 
+/// A `catch`, `finally` or filter, which runs in a frame of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Handler {
+    Written,
+    /// The `catch` that puts an async method's exception into its task.
+    ForTask,
+}
+
 #[derive(Default)]
 pub(crate) struct ResolvedAddress {
     /// The function, then those inlined into it.
@@ -48,19 +58,13 @@ pub(crate) struct ResolvedAddress {
     pub exit: Exit,
     /// It is managed code, and not part of how the runtime raises an event.
     pub program_code: bool,
-    /// Of a managed method.
-    pub short_name: Option<ShortName>,
-    /// The callees that not all of `sites` are callers of, each with how many are.
-    pub outer_calls: Vec<(ShortName, usize)>,
-}
-
-impl ResolvedAddress {
-    /// The sites that are on the stack while this place calls `callee`.
-    pub fn sites_above(&self, callee: Option<&ResolvedAddress>) -> &[Site] {
-        let name = callee.and_then(|callee| callee.short_name);
-        let outer = self.outer_calls.iter().find(|(called, _)| Some(*called) == name);
-        outer.and_then(|&(_, depth)| self.sites.get(..depth)).unwrap_or(&self.sites)
-    }
+    pub handler: Option<Handler>,
+    /// What its caller does.
+    pub reached_by: Deed,
+    /// In JIT code that has mappings, the start of the code, and the mapping with this very offset.
+    pub mapped: Option<(u64, Mapping)>,
+    /// For each deed that was seen here, the sites that do it, if they are not `sites`.
+    pub culprits: RefCell<FxHashMap<Deed, Option<Rc<[Site]>>>>,
 }
 
 /// Newer runtimes throw, allocate and raise events partly in managed code of their own.
@@ -74,17 +78,15 @@ pub(crate) fn is_program_code(name: &str) -> bool {
     !PLUMBING.iter().any(|prefix| name.contains(prefix))
 }
 
-/// A method's name without its type, or the interface of an explicit implementation.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct ShortName(u64);
-
-impl ShortName {
-    pub fn new(name: &str) -> Self {
-        Self(FxBuildHasher.hash_one(name.rsplit('.').next()))
-    }
-
-    pub fn of(metadata: &Metadata, token: u32) -> Option<Self> {
-        let (table::METHOD_DEF, row) = split_token(token) else { return None };
-        Some(Self::new(&metadata.text(table::METHOD_DEF, row, 3)?))
-    }
+/// The JIT calls these for instructions such as a cast, so their caller's IL does not name them.
+pub(crate) fn is_helper(name: &str) -> bool {
+    const HELPERS: [&str; 6] = [
+        "System.Runtime.CompilerServices.CastHelpers.",
+        "System.Runtime.CompilerServices.GenericsHelpers.",
+        "System.Runtime.CompilerServices.InitHelpers.",
+        "System.Runtime.CompilerServices.StaticsHelpers.",
+        "System.Runtime.CompilerServices.VirtualDispatchHelpers.",
+        "System.Runtime.EH.",
+    ];
+    HELPERS.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -4,6 +4,7 @@ use crate::address_space::AddressSpace;
 use crate::arch::frameless::{leave_by_frame_pointer, leave_stub};
 use crate::arch::unwind_codes::leave_epilogue;
 use crate::arch::{Registers, StackCopy, Step};
+use crate::deed::Deed;
 use crate::resolved::{Exit, ResolvedAddress, Site};
 use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
 use std::rc::Rc;
@@ -25,20 +26,26 @@ pub enum Leaf {
     /// The one that was running.
     Actual,
     /// The managed method that caused an event, without the frames that delivered it.
-    Cause,
+    Cause(Deed),
+}
+
+/// One physical frame.
+struct Walked {
+    place: Rc<ResolvedAddress>,
+    frame_pointer: Option<u64>,
 }
 
 impl AddressSpace {
     pub fn walk(&mut self, out: &mut Builder, start: Start, leaf: Leaf) -> StackId {
         let Start { mut registers, stack, mut code } = start;
-        let mut resolved: Vec<Rc<ResolvedAddress>> = Vec::new();
+        let mut resolved: Vec<Walked> = Vec::new();
         let mut exact = true;
         let broken = loop {
             let before = registers;
             // A return address can be the first byte of the next function.
             let address = registers.pc.wrapping_sub(u64::from(!exact));
             let after_managed =
-                resolved.last().is_some_and(|last| matches!(last.exit, Exit::Managed { .. }));
+                resolved.last().is_some_and(|last| matches!(last.place.exit, Exit::Managed { .. }));
             let hijacked = after_managed && self.starts_native_function(registers.pc);
             let place = if hijacked {
                 Some(remark(out, "[caller hidden by the GC]"))
@@ -82,11 +89,9 @@ impl AddressSpace {
                 None => break Some("[broken stack: unknown return address]"),
             };
             let unknown = place.is_none() && step != Step::Caller;
-            resolved.push(
-                place.unwrap_or_else(|| {
-                    remark(out, if unknown { "[unknown code]" } else { "[stub]" })
-                }),
-            );
+            let unnamed = || remark(out, if unknown { "[unknown code]" } else { "[stub]" });
+            let (place, frame_pointer) = (place.unwrap_or_else(unnamed), before.get(Registers::FP));
+            resolved.push(Walked { place, frame_pointer });
             match step {
                 Step::Root => break None,
                 Step::NoRule => break Some("[broken stack: no unwind data]"),
@@ -100,20 +105,62 @@ impl AddressSpace {
             }
             (exact, code) = (step == Step::Interrupted, &[]);
         };
-        let cause =
-            resolved.iter().position(|place| place.program_code).filter(|_| leaf == Leaf::Cause);
+        let (cause, deed) = match leaf {
+            Leaf::Cause(deed) => (resolved.iter().position(|it| it.place.program_code), deed),
+            Leaf::Actual => (None, Deed::Unknown),
+        };
         let root = broken.map(|reason| out.frame(reason, None, FrameKind::Broken));
-        intern(out, root, &resolved[cause.unwrap_or(0)..])
+        self.intern(out, root, &resolved[cause.unwrap_or(0)..], deed)
+    }
+
+    /// `walked` starts with the leaf, which does `deed`.
+    fn intern(
+        &self,
+        out: &mut Builder,
+        root: Option<FrameId>,
+        walked: &[Walked],
+        deed: Deed,
+    ) -> StackId {
+        let mut parent = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
+        // How many entries came before those of each frame, from the root.
+        let (mut depths, mut depth) = (vec![0; walked.len()], 0);
+        for (index, Walked { place, .. }) in walked.iter().enumerate().rev() {
+            let deed = index.checked_sub(1).map_or(deed, |callee| walked[callee].place.reached_by);
+            let culprits = self.culprits(out, place, deed);
+            if culprits.is_none() && matches!(deed, Deed::MayMake { .. }) {
+                return EMPTY_STACK;
+            }
+            let mut handler_of = owner(&walked[index..]).map_or(0, |up| depth - depths[index + up]);
+            depths[index] = depth;
+            for (level, &Site { frame, location }) in
+                culprits.as_deref().unwrap_or(&place.sites).iter().enumerate()
+            {
+                let (inlined, handler_of) = (level > 0, std::mem::take(&mut handler_of));
+                parent = out.stack(Stack {
+                    parent,
+                    frame,
+                    inlined,
+                    location,
+                    handler_of,
+                    awaiting: false,
+                });
+                depth += 1;
+            }
+        }
+        parent
     }
 
     /// The stack of a list of addresses, leaf first, such as the runtime's own walk gives.
     pub fn name_addresses(&mut self, out: &mut Builder, addresses: &[u64]) -> StackId {
         let place = |(index, &address): (usize, &u64)| {
             let place = self.resolve(out, address.wrapping_sub((index > 0).into()));
-            place.unwrap_or_else(|| remark(out, "[unknown code]"))
+            Walked {
+                place: place.unwrap_or_else(|| remark(out, "[unknown code]")),
+                frame_pointer: None,
+            }
         };
         let resolved: Vec<_> = addresses.iter().enumerate().map(place).collect();
-        intern(out, None, &resolved)
+        self.intern(out, None, &resolved, Deed::Unknown)
     }
 }
 
@@ -124,13 +171,18 @@ fn remark(out: &mut Builder, name: &str) -> Rc<ResolvedAddress> {
     })
 }
 
-fn intern(out: &mut Builder, root: Option<FrameId>, resolved: &[Rc<ResolvedAddress>]) -> StackId {
-    let callee = |index: usize| Some(&*resolved[index.checked_sub(1)?]);
-    let sites = (0..resolved.len())
-        .rev()
-        .flat_map(|index| resolved[index].sites_above(callee(index)).iter().enumerate());
-    let root = root.map_or(EMPTY_STACK, |root| out.stack_of([root]));
-    sites.fold(root, |parent, (depth, &Site { frame, location })| {
-        out.stack(Stack { parent, frame, inlined: depth > 0, location, ..Stack::default() })
-    })
+/// If the first frame is a handler, where its method's own frame is. The two share a frame pointer,
+/// which tells that frame from a recursive call's.
+fn owner(walked: &[Walked]) -> Option<usize> {
+    let handler = walked.first().filter(|first| first.place.handler.is_some())?;
+    let method = |frame: &Walked| frame.place.sites.first().map(|site| site.frame);
+    let mut candidates = (walked.iter().enumerate())
+        .filter(|(_, frame)| frame.place.handler.is_none() && method(frame) == method(handler));
+    let nearest = candidates.clone().next();
+    candidates
+        .find(|(_, frame)| {
+            frame.frame_pointer.is_some() && frame.frame_pointer == handler.frame_pointer
+        })
+        .or(nearest)
+        .map(|(up, _)| up)
 }

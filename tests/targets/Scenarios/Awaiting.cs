@@ -6,8 +6,25 @@ static class Awaiting
     {
         if (args is ["loop", var count]) Loop(int.Parse(count)).Wait();
         else if (args is ["indirect"]) Indirect().Wait();
+        else if (args is ["posted"]) new Posting().Run(Indirect).Wait();
         else if (args is ["service"]) Serve();
         else All().Wait();
+    }
+
+    /// <summary>Lets no method go on within the turn of the one that it awaited, as a user interface's does.</summary>
+    class Posting : SynchronizationContext
+    {
+        public Task Run(Func<Task> method)
+        {
+            SetSynchronizationContext(this);
+            return method();
+        }
+
+        public override void Post(SendOrPostCallback callback, object? state) => Work.Start("Posted", () =>
+        {
+            SetSynchronizationContext(new Posting());
+            callback(state);
+        });
     }
 
     static void Serve()
@@ -93,7 +110,7 @@ static class Awaiting
     {
         for (var i = 0; i < 3; i++)
         {
-            await Task.Delay(100);
+            await Task.Delay(100).ConfigureAwait(false);
             yield return i;
         }
     }

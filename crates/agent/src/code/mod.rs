@@ -12,12 +12,14 @@ use crate::output::send;
 use crate::{lock, os, runtime};
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::events::MethodCode;
+use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_clr::names::MethodId;
 use flarewalk_clr::profiling::{Class, Function, Info, Module};
 use flarewalk_clr::signature::{Generics, SignatureReader};
 use flarewalk_protocol::{Code, Funclet, Message, Method, SourceMap, encode};
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::ops::Range;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 /// The runtime announces an unload before it frees anything, and a lookup in between would get an
@@ -70,8 +72,9 @@ pub fn compiled(info: Info, event: &MethodCode) {
         !matches!(event.tier(), "unoptimized" | "tier 0" | "tier 0 instrumented");
     let body = source::Body { start: event.start, len: event.len, may_be_optimized };
     let map = source::of_new_code(info, function, &method, body);
+    let edited = edited(info, &method).map(|_| event.display_name());
     let code = describe(function, method, event.start, event.len);
-    send(&Message::Compiled(Code { tier: Some(event.tier().to_owned()), map, ..code }));
+    send(&Message::Compiled(Code { tier: Some(event.tier().to_owned()), edited, map, ..code }));
 }
 
 pub fn locate(address: u64) -> Option<Code> {
@@ -94,28 +97,53 @@ pub fn locate(address: u64) -> Option<Code> {
         );
         // An answer has to fit one message, and a name matters more than a line.
         let map = map.filter(|map| encode(map).len() <= MAX_ANSWERED_MAP_BYTES);
-        Some(Code { map: map.unwrap_or_default(), ..describe(function, method, start, len) })
+        let edited = edited(info, &method).and_then(|id| asked_name(info, id));
+        Some(Code {
+            edited,
+            map: map.unwrap_or_default(),
+            ..describe(function, method, start, len)
+        })
     })?
 }
 
-/// Without an event's text, the classes among a dynamic method's parameters read `?`.
+/// The method, if hot reload has given it IL that is not in its assembly.
+fn edited(info: Info, method: &Method) -> Option<&MethodId> {
+    static HOT_RELOAD: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("DOTNET_MODIFIABLE_ASSEMBLIES").is_some());
+    let (true, Method::Defined(id)) = (*HOT_RELOAD, method) else { return None };
+    // SAFETY: the id came with a function that is alive.
+    let module = unsafe { Module::new(id.module) };
+    let base = info.module_info(module)?.base;
+    let len = Headers::parse(&os::read_memory(base, HEADER_BYTES)?)?.loaded_len;
+    (info.il_address(module, id.token)?.wrapping_sub(base) >= len.into()).then_some(id)
+}
+
 pub fn method(info: Info, function: Function) -> Option<Method> {
-    let (module, (name, signature)) = match method_id(info, function) {
+    Some(match method_id(info, function) {
         Some(id) if is_emitted(info, id.module) => {
-            // SAFETY: the module lives as long as its function.
-            (id.module, info.emitted_name(unsafe { Module::new(id.module) }, id.token)?)
+            Method::Named { module: id.module, name: asked_name(info, &id)? }
         }
-        Some(id) => return Some(Method::Defined(id)),
-        None => info.dynamic_name(function)?,
-    };
+        Some(id) => Method::Defined(id),
+        None => {
+            let (module, name) = info.dynamic_name(function)?;
+            Method::Named { module, name: with_parameters(name) }
+        }
+    })
+}
+
+/// Asking makes the runtime convert a module's metadata, unless that is one that can change.
+fn asked_name(info: Info, id: &MethodId) -> Option<String> {
+    // SAFETY: the module lives as long as its function.
+    info.emitted_name(unsafe { Module::new(id.module) }, id.token).map(with_parameters)
+}
+
+/// Without an event's text, the classes among the parameters read `?`.
+fn with_parameters((name, signature): (String, Range<u64>)) -> String {
     let signature = os::read_memory(signature.start, (signature.end - signature.start) as usize)
         .unwrap_or_default();
     let parameters =
         SignatureReader::new(Bytes(&signature), None, &Generics::default()).parameters();
-    Some(Method::Named {
-        module,
-        name: name + &format!("({})", parameters.map_or("?".into(), |list| list.join(", "))),
-    })
+    name + &format!("({})", parameters.map_or("?".into(), |list| list.join(", ")))
 }
 
 /// The runtime does not tell the class of shared code, which would turn `Dictionary<int, TValue>`
@@ -148,6 +176,7 @@ fn describe(function: Function, method: Method, start: u64, len: u32) -> Code {
         start,
         len,
         method,
+        edited: None,
         funclets: funclets(function, start).unwrap_or_default(),
         tier: None,
         map: SourceMap::default(),

@@ -68,8 +68,12 @@ pub fn listen(on: bool) {
     LISTENING.store(on, Ordering::Relaxed);
 }
 
+pub fn is_listening() -> bool {
+    LISTENING.load(Ordering::Relaxed)
+}
+
 fn listening() -> Option<Info> {
-    runtime::in_callback().filter(|_| LISTENING.load(Ordering::Relaxed))
+    runtime::in_callback().filter(|_| is_listening())
 }
 
 fn told(event: Event) -> Message<'static> {
@@ -101,7 +105,7 @@ pub fn freeing(function: Function) {
 pub fn thrown(exception: Object) {
     let Some(info) = listening() else { return };
     os::fault_handled();
-    let event = Event::Thrown { type_name: "[unknown type]".into(), message: String::new() };
+    let event = Event::Thrown { type_name: "[unknown type]".into(), message: None, hresult: 0 };
     let type_id = info.class_of(exception).map(|class| info.type_id(class));
     send_with_stack(&Message::Callback { event, type_id, method: None }, IfFull::Wait);
 }

@@ -10,15 +10,17 @@ pub enum Known {
     Runtime,
     Private,
     Tasks,
+    Pool,
     /// Such as EventPipe itself, which ends every session with an event about the process.
     Other,
 }
 
 /// Asking for a name is too slow to do for each event. These providers last as long as the runtime.
-static KNOWN: [(Known, &str, AtomicU64); 3] = [
+static KNOWN: [(Known, &str, AtomicU64); 4] = [
     (Known::Runtime, PROVIDER, AtomicU64::new(0)),
     (Known::Private, PRIVATE_PROVIDER, AtomicU64::new(0)),
     (Known::Tasks, task_events::PROVIDER, AtomicU64::new(0)),
+    (Known::Pool, task_events::POOL_PROVIDER, AtomicU64::new(0)),
 ];
 
 pub fn identify(info: Info, provider: Provider) -> Known {

@@ -240,6 +240,7 @@ impl Session {
         }
         subscription::end(running.subscription);
         survivors::forget();
+        crate::events::exceptions::forget();
         counters::forget();
         code::forget();
     }

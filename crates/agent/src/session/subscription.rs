@@ -59,6 +59,9 @@ impl Subscription {
         if exact || picking {
             wanted |= mask::OBJECT_ALLOCATED | mask::ENABLE_OBJECT_ALLOCATED | mask::BASIC_GC;
         }
+        if settings.events {
+            wanted |= mask::EXCEPTIONS;
+        }
         if traced {
             wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
         }
@@ -122,6 +125,7 @@ fn providers(
     }
     if settings.awaits {
         providers.push((task_events::PROVIDER, task_events::KEYWORDS));
+        providers.push((task_events::POOL_PROVIDER, task_events::POOL_KEYWORDS));
     }
     providers
 }

@@ -1,4 +1,4 @@
-//! Gives the methods that the C# compiler makes the names of what their author wrote.
+//! Gives the methods that the C# and Visual Basic compilers make the names of what their author wrote.
 //!
 //! | The compiler's name | Reads |
 //! |---|---|
@@ -6,11 +6,14 @@
 //! | `Cart.<>c.<Total>b__2_0(int)` | `Cart.Total.lambda#1(int)` |
 //! | `Cart.<Total>g__Round\|2_1(double)` | `Cart.Total.Round(double)` |
 //! | `Program.<Main>$(string[])` | `Program.Main(string[])` |
+//! | `Cart.VB$StateMachine_4_Checkout.MoveNext()` | `Cart.Checkout(int)` |
+//!
+//! A Visual Basic lambda's name does not hold its method's. Only the IL tells that.
 //!
 //! The compiler's numbers change when any member is added to the type. These count only what
 //! would otherwise have the same name, so that two builds can be compared.
 
-use super::{MethodName, compiled_name, member_path, or_parameters};
+use super::{Lambda, MethodName, compiled_name, member_path, or_parameters};
 use crate::metadata::{Metadata, table, token};
 use crate::signature::Generics;
 use crate::spelling::angled;
@@ -23,7 +26,12 @@ fn split(name: &str) -> Option<(&str, &str)> {
 
 /// The name of the method that a state machine was made of, with `-` for any `.`.
 fn machine_origin(type_name: &str) -> Option<&str> {
-    split(type_name).filter(|(_, tail)| tail.starts_with('d')).map(|(origin, _)| origin)
+    match type_name.strip_prefix("VB$StateMachine_") {
+        Some(rest) => rest.split_once('_')?.1.split('`').next(),
+        None => {
+            split(type_name).filter(|(_, tail)| tail.starts_with('d')).map(|(origin, _)| origin)
+        }
+    }
 }
 
 /// What to call a lambda or a local function, and the compiler's numbers for it.
@@ -71,11 +79,11 @@ fn place<'a>(class: &'a str, numbers: &'a str) -> (&'a str, &'a str) {
     })
 }
 
-fn type_name(metadata: &Metadata, row: u32) -> Cow<'_, str> {
+pub(super) fn type_name(metadata: &Metadata, row: u32) -> Cow<'_, str> {
     metadata.text(table::TYPE_DEF, row, 1).unwrap_or_default()
 }
 
-fn name_of(metadata: &Metadata, method: u32) -> Cow<'_, str> {
+pub(super) fn name_of(metadata: &Metadata, method: u32) -> Cow<'_, str> {
     metadata.text(table::METHOD_DEF, method, 3).unwrap_or_default()
 }
 
@@ -106,14 +114,14 @@ pub(super) fn name(metadata: &Metadata, method: u32, generics: &Generics) -> Opt
 }
 
 /// The first of several needs no number.
-fn numbered(index: usize) -> String {
+pub(super) fn numbered(index: usize) -> String {
     if index == 0 { String::new() } else { format!("#{}", index + 1) }
 }
 
 /// The method that starts a state machine, and which of its overloads that is.
 fn origin_of(metadata: &Metadata, machine: u32) -> Option<(u32, usize)> {
     let name = type_name(metadata, machine);
-    let (origin, tail) = split(&name)?;
+    let origin = machine_origin(&name)?;
     let same = |method: &u32| {
         let dashed = |byte| if byte == b'.' { b'-' } else { byte };
         name_of(metadata, *method).bytes().map(dashed).eq(origin.bytes().map(dashed))
@@ -121,7 +129,7 @@ fn origin_of(metadata: &Metadata, machine: u32) -> Option<(u32, usize)> {
     let overloads: Vec<u32> =
         metadata.methods_of(metadata.enclosing_type(machine)?).filter(same).collect();
     // An attribute such as `AsyncStateMachine` ends with the type's name, and no named arguments.
-    let ending = format!(">{tail}\0\0");
+    let ending = format!("{}\0\0", &name[name.rfind('>').unwrap_or(0)..]);
     let index = overloads.iter().position(|&method| {
         overloads.len() == 1
             || metadata.attribute_values(method).any(|value| value.ends_with(ending.as_bytes()))
@@ -132,6 +140,10 @@ fn origin_of(metadata: &Metadata, machine: u32) -> Option<(u32, usize)> {
 /// The name of a lambda, a local function or an entry point.
 fn function(metadata: &Metadata, method: u32, generics: &Generics) -> Option<MethodName> {
     let name = name_of(metadata, method);
+    if name.starts_with("_Lambda$__") {
+        let compiled = compiled_name(metadata, token(table::METHOD_DEF, method), generics.clone())?;
+        return Some(MethodName { lambda: Some(lambda(metadata, method)), ..compiled });
+    }
     let (origin, tail) = split(&name)?;
     let mut compiled = compiled_name(metadata, token(table::METHOD_DEF, method), generics.clone())?;
     let owner = metadata.owner_of_method(method);
@@ -155,7 +167,19 @@ fn function(metadata: &Metadata, method: u32, generics: &Generics) -> Option<Met
     let own = or_parameters(metadata, token(table::METHOD_DEF, method), generics.of_method.clone());
     // A local function gets its captured variables as further parameters.
     compiled.parameters.retain(|parameter| !parameter.contains("<>c__DisplayClass"));
-    Some(MethodName { path: format!("{path}.{label}{number}{}", angled(&own)), ..compiled })
+    let lambda = tail.starts_with('b').then(|| lambda(metadata, method));
+    Some(MethodName { path: format!("{path}.{label}{number}{}", angled(&own)), lambda, ..compiled })
+}
+
+fn lambda(metadata: &Metadata, target: u32) -> Lambda {
+    let name = name_of(metadata, target);
+    let is_its_machine = |&row: &u32| machine_origin(&type_name(metadata, row)) == Some(&name);
+    let machine = metadata.nested_types(metadata.owner_of_method(target)).find(is_its_machine);
+    let mut members = machine.into_iter().flat_map(|row| metadata.methods_of(row));
+    Lambda {
+        target,
+        body: members.find(|&row| name_of(metadata, row) == "MoveNext").unwrap_or(target),
+    }
 }
 
 fn is_closure(metadata: &Metadata, row: u32) -> bool {

@@ -58,6 +58,13 @@ answer => answer,
         })
     }
 
+    /// Where a method's IL is.
+    pub fn il_address(self, module: Module, method: u32) -> Option<u64> {
+        let mut address = 0;
+        call!(self.0, 22, module => Module, method => u32, &mut address => *mut u64, null_mut() => *mut u32).ok()?;
+        Some(address)
+    }
+
     /// The module of a `DynamicMethod` or an IL stub, its name, and where its signature is.
     pub fn dynamic_name(self, function: Function) -> Option<(u64, (String, Range<u64>))> {
         let (mut module, mut signature, mut bytes) = (0, 0, 0);

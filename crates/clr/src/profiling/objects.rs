@@ -53,9 +53,29 @@ impl Info {
             .map(|_| handle)
     }
 
-    pub fn was_freed(self, handle: Handle) -> bool {
+    /// Where the object is now, or 0 if it was freed.
+    pub fn address_of(self, handle: Handle) -> Option<u64> {
         let mut object = 0;
-        call!(self.0, 110, handle => Handle, &mut object => *mut u64).is_ok() && object == 0
+        call!(self.0, 110, handle => Handle, &mut object => *mut u64).ok().map(|_| object)
+    }
+
+    pub fn was_freed(self, handle: Handle) -> bool {
+        self.address_of(handle) == Some(0)
+    }
+
+    /// The module of a class, and its base class.
+    pub fn module_and_base(self, class: Class) -> Option<(Module, Option<Class>)> {
+        let (mut module, mut base) = (Module(0), Class(0));
+        call!(self.0, 41, class => Class, &mut module => *mut Module, null_mut() => *mut u32, &mut base => *mut Class,
+            0 => u32, null_mut() => *mut u32, null_mut() => *mut Class).ok()?;
+        Some((module, (base.0 != 0).then_some(base)))
+    }
+
+    /// The token and the offset of each instance field that a class adds to those of its base.
+    pub fn own_fields(self, class: Class) -> Option<Vec<[u32; 2]>> {
+        list(
+            |capacity, len, fields| call!(self.0, 40, class => Class, fields => *mut [u32; 2], capacity => u32, len => *mut u32, null_mut() => *mut u32),
+        )
     }
 
     pub fn unwatch(self, handle: Handle) {

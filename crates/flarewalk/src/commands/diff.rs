@@ -1,9 +1,11 @@
 //! `flarewalk diff`.
 
+mod gate;
+
 use crate::input;
 use anyhow::{Context, bail};
 use flarewalk_formats::write_json;
-use flarewalk_query::{Change, Comparison, NO_SNAPSHOT, Selection};
+use flarewalk_query::{Comparison, NO_SNAPSHOT, Selection};
 use flarewalk_recording::Recording;
 use flarewalk_report::{self as report, Diff, FilterArgs, HeapDiff, StackArgs};
 use std::io::{self, BufWriter, Write};
@@ -26,8 +28,8 @@ enum View {
 pub struct Args {
     /// The earlier recording, .nettrace file or folded stacks
     before: PathBuf,
-    /// The later one
-    after: PathBuf,
+    /// The later one, unless the first is folded stacks with two weights on each line
+    after: Option<PathBuf>,
     /// What to compare
     #[arg(long, value_enum, default_value_t = View::Top)]
     view: View,
@@ -55,12 +57,15 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.stacks.threads {
         bail!("`diff` compares methods over all threads; choose one with `--thread NAME`");
-    } else if args.open {
-        return super::view::show_diff(&args.before, &args.after);
     }
-    let metric = args.stacks.metric;
-    let paths = [args.before.as_path(), &args.after];
-    let recordings = input::open_pair(paths)?;
+    let (metric, grouping) = (args.stacks.metric, args.stacks.group.grouping(&args.filter));
+    let paths = [args.before.as_path(), args.after.as_deref().unwrap_or(&args.before)];
+    let recordings = input::open_pair(&args.before, args.after.as_deref(), &grouping)?;
+    if args.open {
+        return super::view::show_diff(paths, recordings);
+    }
+    gate::check_patterns(args.filter.frames(), paths, &recordings)?;
+    gate::check_runs(args.fail_above.is_some(), paths, &recordings)?;
     let [before, after] = [0, 1].map(|side| {
         let selection = select(&args, &recordings[side]);
         selection.with_context(|| format!("cannot compare {}", paths[side].display()))
@@ -93,9 +98,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let printed = printed.and_then(|()| out.flush());
 
     // The verdict comes first, so that a pipe closed by `head` cannot hide it.
-    if let Some(limit) = args.fail_above.filter(|&limit| exceeds(total, limit)) {
-        let growth = total.percent().map_or("from nothing".to_owned(), |p| format!("by {p:.1}%"));
-        eprintln!("flarewalk: {what} grew {growth}, which is above {limit}%");
+    if args.fail_above.is_some_and(|limit| gate::fails(what, total, limit)) {
         return Ok(ExitCode::from(GREW_TOO_MUCH));
     }
     printed?;
@@ -115,8 +118,4 @@ fn select<'a>(args: &Args, recording: &'a Recording) -> anyhow::Result<Selection
         bail!(NO_SNAPSHOT);
     }
     Ok(selection)
-}
-
-fn exceeds(total: Change, limit_percent: f64) -> bool {
-    total.delta() > 0 && !total.is_noise() && total.percent().is_none_or(|p| p > limit_percent)
 }

@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if args.format == Format::Pprof && is_for_terminal {
         bail!("pprof is binary; name a file with `-o`, such as `-o profile.pb.gz`");
     }
-    let recording = input::open(&args.file)?;
+    let recording = input::open(&args.file, &args.stacks.group.grouping(&args.filter))?;
     let selection = Selection::new(&recording, &args.filter.resolve(&recording)?);
     match metric.missing(&recording) {
         _ if args.format == Format::Html => {}

@@ -232,7 +232,7 @@ fn fail(problem: &Problem, code: u8) -> ExitCode {
 fn summarize(path: &Path, out: &mut impl Write) -> anyhow::Result<()> {
     if path.is_file() {
         writeln!(out)?;
-        report::brief(&crate::input::open(path)?, out)?;
+        report::brief(&crate::input::open(path, &Default::default())?, out)?;
     }
     let name = flarewalk_formats::quoting::word(&path.to_string_lossy());
     writeln!(

@@ -1,6 +1,6 @@
 //! `flarewalk report`.
 
-use crate::input;
+use crate::input::{self, Content};
 use flarewalk_query::Selection;
 use flarewalk_report::{self as report, FilterArgs, Options};
 use std::io::{BufWriter, Write};
@@ -18,11 +18,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let recording = input::open(&args.file)?;
-    let filter = args.filter.resolve(&recording)?;
-    let selection = Selection::new(&recording, &filter);
     let mut out = BufWriter::new(std::io::stdout().lock());
-    report::write(&selection, &filter, &args.options, &mut out)?;
+    match input::open_any(&args.file, &args.options.grouping(&args.filter))? {
+        Content::One(recording) => {
+            let filter = args.filter.resolve(&recording)?;
+            report::write(&Selection::new(&recording, &filter), &filter, &args.options, &mut out)?;
+        }
+        Content::Two(sides) => {
+            let select =
+                |side| args.filter.resolve(side).map(|filter| Selection::new(side, &filter));
+            report::write_comparison(
+                [&select(&sides[0])?, &select(&sides[1])?],
+                &args.options,
+                &mut out,
+            )?;
+        }
+    }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@
 use super::record::watch;
 use flarewalk_collect::{Allocations, Progress, Sink};
 use flarewalk_formats::printable;
-use flarewalk_query::Metric;
+use flarewalk_query::{Grouping, Metric, interpret};
 use flarewalk_recording::{Batch, Recording, Window};
 use flarewalk_report::top::dashboard::{self, Choice};
 use flarewalk_report::top::screen::Screen;
@@ -64,7 +64,7 @@ impl Sink for Top {
             return Ok(());
         }
         self.window.push(&batch)?;
-        self.shown = Some(self.window.recording()?);
+        interpret(self.shown.insert(self.window.recording()?), &Grouping::default());
         self.draw()
     }
 

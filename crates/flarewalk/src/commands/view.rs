@@ -2,6 +2,9 @@
 
 use crate::input;
 use anyhow::Context;
+use flarewalk_query::Grouping;
+use flarewalk_recording::Recording;
+use flarewalk_report::{FilterArgs, GroupArgs};
 use flarewalk_viewer::{Content, Named, Server, open_browser};
 use std::env;
 use std::io::{self, Write};
@@ -18,6 +21,8 @@ pub struct Args {
     /// A checkout to look for source files in, if they are not where they were compiled
     #[arg(long, value_name = "FOLDER")]
     source: Vec<PathBuf>,
+    #[command(flatten)]
+    group: GroupArgs,
     /// The port to listen on, at 127.0.0.1 [default: any that is free]
     #[arg(long)]
     port: Option<u16>,
@@ -27,11 +32,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let grouping = args.group.grouping(&FilterArgs::default());
     let content = match (&args.file, &args.baseline) {
-        (Some(after), Some(before)) => pair(before, after)?,
-        (Some(path), None) => recording(path)?,
+        (Some(after), Some(before)) => {
+            pair([before, after], input::open_pair(before, Some(after), &grouping)?)
+        }
+        (Some(path), None) => recording(path, &grouping)?,
         (None, _) => Content::StartPage {
-            open: Box::new(|path| input::open(path).map_err(|error| format!("{error:#}"))),
+            open: Box::new(move |path| {
+                input::open(path, &grouping).map_err(|error| format!("{error:#}"))
+            }),
             flarewalk: env::current_exe().context("cannot find this program's own file")?,
         },
     };
@@ -40,12 +50,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Serves a recording until Ctrl-C. It writes only to stderr, since stdout was the target's.
 pub fn show(path: &Path) -> anyhow::Result<ExitCode> {
-    serve(recording(path)?, &Args::default(), io::stderr())
+    serve(recording(path, &Grouping::default())?, &Args::default(), io::stderr())
 }
 
 /// Like [`show`], and opens on the differential flame graph.
-pub fn show_diff(before: &Path, after: &Path) -> anyhow::Result<ExitCode> {
-    serve(pair(before, after)?, &Args::default(), io::stderr())
+pub fn show_diff(paths: [&Path; 2], sides: [Recording; 2]) -> anyhow::Result<ExitCode> {
+    serve(pair(paths, sides), &Args::default(), io::stderr())
 }
 
 #[cfg(windows)]
@@ -55,14 +65,18 @@ pub fn press_ctrl_c(pid: u32) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn recording(path: &Path) -> anyhow::Result<Content> {
-    Ok(Content::Recording { shown: Named::after_file(path, input::open(path)?), baseline: None })
+fn recording(path: &Path, grouping: &Grouping) -> anyhow::Result<Content> {
+    Ok(match input::open_any(path, grouping)? {
+        input::Content::One(shown) => {
+            Content::Recording { shown: Named::after_file(path, *shown), baseline: None }
+        }
+        input::Content::Two(sides) => pair([path; 2], *sides),
+    })
 }
 
-fn pair(before: &Path, after: &Path) -> anyhow::Result<Content> {
-    let [earlier, later] = input::open_pair([before, after])?;
+fn pair([before, after]: [&Path; 2], [earlier, later]: [Recording; 2]) -> Content {
     let baseline = Some(Named::after_file(before, earlier));
-    Ok(Content::Recording { shown: Named::after_file(after, later), baseline })
+    Content::Recording { shown: Named::after_file(after, later), baseline }
 }
 
 fn serve(content: Content, args: &Args, mut out: impl Write) -> anyhow::Result<ExitCode> {

@@ -20,18 +20,12 @@ fn sampling_tells_two_alternating_types_apart() {
             ["Scenarios.Small", "Scenarios.Big"].map(|t| total(&profile, alternate, t));
         let truth = ["small_bytes", "big_bytes"].map(|key| run.number(key));
         assert_near("both types", small.0 + big.0, truth[0] + truth[1], 0.05);
-        if profile.processes[0].allocation_mode() == AllocationMode::Rough {
-            assert!(dotnet.major < 10);
-            let report = sandbox.report("--view allocations").stdout;
-            assert_says(&report, "rough");
-            assert_says(&report, "--alloc exact");
-        } else {
-            // The smaller type gets 7,000 samples, for a standard error of 1.2%.
-            assert_near("small bytes", small.0, truth[0], 0.05);
-            assert_near("big bytes", big.0, truth[1], 0.05);
-            assert_near("small objects", small.1, run.number("pairs"), 0.05);
-            assert_near("big objects", big.1, run.number("pairs"), 0.05);
-        }
+        assert_eq!(profile.processes[0].allocation_mode(), AllocationMode::Sampled);
+        // The smaller type gets 7,000 samples, for a standard error of 1.2%.
+        assert_near("small bytes", small.0, truth[0], 0.05);
+        assert_near("big bytes", big.0, truth[1], 0.05);
+        assert_near("small objects", small.1, run.number("pairs"), 0.05);
+        assert_near("big objects", big.1, run.number("pairs"), 0.05);
 
         for (method, type_name, heap, key) in [
             ("Scenarios.Allocations.Large()", "byte[]", Heap::Large, "large_bytes"),

@@ -1,6 +1,7 @@
 //! `--async` puts the work after an `await` under its callers, and times the awaits.
 
 use crate::support::*;
+use flarewalk_recording::Awaits;
 
 const SPIN: &str = "Scenarios.Work.Spin(int)";
 
@@ -70,8 +71,17 @@ fn two_callers_of_one_helper_are_told_apart_and_awaits_are_timed() {
 
 #[test]
 fn a_wait_for_a_callee_counts_once_however_it_is_awaited() {
+    assert_counted_once("awaits indirect");
+}
+
+#[test]
+fn it_counts_once_through_a_synchronization_context_too() {
+    assert_counted_once("awaits posted");
+}
+
+fn assert_counted_once(scenario: &str) {
     each_runtime(|dotnet, sandbox| {
-        let profile = sandbox.record("--async", &dotnet.scenario("awaits indirect")).profile;
+        let profile = sandbox.record("--async", &dotnet.scenario(scenario)).profile;
         for name in ["Gathering()", "Streaming()", "Handing()"] {
             // Counted twice, its own time would be the 300 ms that its callee waits.
             let (own_us, total_us) = (own_awaits(&profile, name).1, total_await_us(&profile, name));
@@ -86,6 +96,15 @@ fn a_wait_for_a_callee_counts_once_however_it_is_awaited() {
             400_000,
             0.9,
         );
+        // A range has the part of an await that lies in it.
+        let is_long =
+            |it: &&Awaits| it.span_us > 390_000 && profile.has(it.stack, &method("Ignoring()"));
+        let from_us = profile.awaits.iter().find(is_long).unwrap().time_us + 100_000;
+        let range = format!(
+            "--metric await --exclude Slow --from {from_us}us --to {}us",
+            from_us + 200_000
+        );
+        assert_near("the range", sandbox.folded_weight(&range, "Ignoring"), 200_000, 0.01);
     });
 }
 

@@ -28,6 +28,8 @@ mod source;
 mod stacks;
 
 #[cfg(unix)]
+mod application;
+#[cfg(unix)]
 mod as_root;
 #[cfg(unix)]
 mod children;
@@ -37,6 +39,8 @@ mod faults;
 mod footprint;
 #[cfg(unix)]
 mod harmless;
+#[cfg(unix)]
+mod languages;
 #[cfg(unix)]
 mod layouts;
 

@@ -128,7 +128,15 @@ fn portable_pdbs_and_method_bodies() {
             );
             space.add_code(
                 &mut out,
-                Code { start, len: 16, method, funclets: Vec::new(), tier: None, map },
+                Code {
+                    edited: None,
+                    start,
+                    len: 16,
+                    method,
+                    funclets: Vec::new(),
+                    tier: None,
+                    map,
+                },
             );
             walk(&mut space, &mut out, start + 1, &[]);
         }

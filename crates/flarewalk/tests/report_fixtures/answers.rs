@@ -56,6 +56,7 @@ pub fn checkout(file: SourceFile) -> Builder {
     ];
     runs.into_iter().for_each(|(stack, ms)| run(b, thread, stack, ms));
     b.batch.awaits.push(Awaits {
+        span_us: 0,
         time_us: 0,
         thread,
         stack: paying,

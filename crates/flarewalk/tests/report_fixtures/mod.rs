@@ -157,6 +157,10 @@ pub fn shop() -> Builder {
     for (time_us, message) in [(10_000, "bad price"), (20_000, "bad price"), (30_000, "bad size")] {
         let message = Some(b.text(message));
         b.batch.exceptions.push(Exception {
+            object: 0,
+            is_rethrow: false,
+            passed_to_task: false,
+            rethrows: 0,
             time_us,
             thread: main,
             stack: add,
@@ -216,6 +220,7 @@ pub fn shop() -> Builder {
         [(0, 400_000, WaitKind::Lock), (500_000, 250_000, WaitKind::Handle)]
     {
         b.batch.waits.push(Wait {
+            spinning: false,
             time_us,
             thread: worker,
             stack: wait,

@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub use read::{Error, Stacks, could_start, read};
+pub use read::{Error, Stacks, could_start, read, read_pair};
 pub use write::write;

@@ -1,6 +1,6 @@
 use crate::printable;
 use flarewalk_recording::{
-    Builder, End, FrameKind, InvalidBatch, Process, Recording, Sample, StackId, Thread,
+    Builder, End, FrameKind, InvalidBatch, Process, Recording, Run, Sample, StackId, Thread,
 };
 
 /// Up to here a float counts exactly, and the samples of a recording stay few.
@@ -43,18 +43,47 @@ pub fn could_start(head: &[u8]) -> bool {
 /// Reads UTF-8, or UTF-16 with a byte order mark.
 pub fn read(bytes: &[u8]) -> Result<Stacks, Error> {
     let (text, _, garbled) = encoding_rs::UTF_8.decode(bytes);
+    parse(&text, garbled, weighed)
+}
+
+/// The two sides of a file in which every line has two weights, as `difffolded.pl` writes it.
+pub fn read_pair(bytes: &[u8]) -> Option<Result<[Stacks; 2], Error>> {
+    fn both(line: &str) -> Option<(&str, f64, f64)> {
+        let (rest, after) = weighed(line)?;
+        weighed(rest.trim_end()).map(|(stack, before)| (stack, before, after))
+    }
+    let (text, _, garbled) = encoding_rs::UTF_8.decode(bytes);
+    let mut stacks = lines(&text).filter(|(_, line)| !line.starts_with('#')).peekable();
+    (stacks.peek().is_some() && stacks.all(|(_, line)| both(line).is_some())).then(|| {
+        let before = parse(&text, garbled, |line| both(line).map(|it| (it.0, it.1)))?;
+        Ok([before, parse(&text, garbled, |line| both(line).map(|it| (it.0, it.2)))?])
+    })
+}
+
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    // Files that were joined have a mark at each start.
+    let lines = text
+        .lines()
+        .flat_map(|line| line.split('\r'))
+        .map(|it| it.trim_start_matches('\u{feff}').trim_end());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with("# "))
+}
+
+fn weighed(line: &str) -> Option<(&str, f64)> {
+    let (stack, word) = line.rsplit_once(char::is_whitespace)?;
+    Some((stack, word.parse::<f64>().ok().filter(|weight| weight.is_finite() && *weight >= 0.0)?))
+}
+
+fn parse(
+    text: &str,
+    garbled: bool,
+    split: fn(&str) -> Option<(&str, f64)>,
+) -> Result<Stacks, Error> {
     let (mut builder, mut weights) = (Builder::default(), Vec::new());
-    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-        // Files that were joined have a mark at each start.
-        let line = line.trim_start_matches('\u{feff}').trim_end();
-        if line.is_empty() || line.starts_with("# ") {
-            continue;
-        }
-        let (stack, word) = line.rsplit_once(char::is_whitespace).unwrap_or(("", line));
-        let weight =
-            word.parse::<f64>().ok().filter(|w| w.is_finite() && *w >= 0.0 && word != line);
-        match weight {
-            Some(weight) => {
+    for (number, line) in lines(text) {
+        let word = line.rsplit(char::is_whitespace).next().unwrap_or(line);
+        match split(line) {
+            Some((stack, weight)) => {
                 let names = stack.split(';').map(str::trim).filter(|name| !name.is_empty());
                 if stack.len() > Recording::MAX_NAME_BYTES {
                     check_limits(number, names.clone())?;
@@ -140,11 +169,11 @@ impl Stacks {
                 (time_us, left) = (time_us + u64::from(part), left - u64::from(part));
             }
         }
-        batch.notes.push(format!(
-            "Folded stacks have no unit and no timeline. A weight of 1 is shown as {} of time, and \
-             each line as one sample.",
-            flarewalk_query::Unit::Microseconds.show(scale.into())
-        ));
+        batch.run = Some(Run { sample_us: scale, ..Run::default() });
+        batch.notes.push(
+            "Folded stacks have no unit and no timeline. Their weights are shown as samples."
+                .into(),
+        );
         batch.end = Some(End { time_us, exit_code: None });
         Ok(self.builder.finish()?)
     }

@@ -39,7 +39,7 @@ pub fn write(profile: &Profile, invert: bool, out: &mut impl Write) -> io::Resul
     let rows = tree.nodes.iter().map(|node| node.depth + 1).max().unwrap_or(1);
     let height = HEADER + rows * ROW + FOOTER;
     let title = escape(&profile.title());
-    let unit = profile.metric.unit();
+    let unit = profile.metric.unit_in(profile.selection.recording());
     let top = if invert { "Leaves at the top" } else { "Callers above callees" };
     let caveat = profile.metric.caveat(recording).unwrap_or_default();
     write!(
@@ -104,7 +104,7 @@ fn write_frame(
     let plain_name = node.label.name(recording);
     let shade = plain_name.bytes().fold(0u8, |hash, byte| hash.wrapping_mul(31) ^ byte) % 3;
     let name = escape(&plain_name);
-    let unit = profile.metric.unit();
+    let unit = profile.metric.unit_in(profile.selection.recording());
     let mut details = format!("{} ({width:.2}%)", unit.show(node.total_value));
     if node.self_value > 0 {
         details += &format!(", self {}", unit.show(node.self_value));

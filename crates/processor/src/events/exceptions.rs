@@ -1,88 +1,151 @@
 //! Pairs each throw with its catch.
 //!
 //! A filter or a `finally` can throw while another exception is in flight, so each thread has a
-//! stack of them, and a catch belongs to the newest.
+//! stack of them. A catch belongs to the throw of its object or, where that is not told, to the newest.
 
 use super::Site;
-use flarewalk_recording::{Builder, Carrier, Exception, FrameId, TextId, ThreadId};
+use flarewalk_recording::{Builder, Carrier, Exception, FrameId, StackId, Table, TextId, ThreadId};
 use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 
 /// More exceptions than this in flight on a thread means that the oldest was replaced long ago.
 const MAX_IN_FLIGHT: usize = 32;
+/// How an `await`, and much else, throws what was caught elsewhere.
+const DISPATCH: &str = "System.Runtime.ExceptionServices.ExceptionDispatchInfo.Throw(";
+
+struct Throw {
+    record: Exception,
+    /// It may have been replaced or swallowed, so it is not what ends the program.
+    doubtful: bool,
+}
 
 #[derive(Default)]
 struct Flight {
-    thrown: Vec<Exception>,
+    thrown: Vec<Throw>,
     /// Catch blocks that have started. The end of each is not the end of an exception in flight.
     catches: usize,
+    /// The objects that were caught last, each with its catcher.
+    caught: VecDeque<(u64, FrameId)>,
+}
+
+/// Which object is thrown, and whether it was before.
+#[derive(Clone, Copy, Default)]
+pub struct Identity {
+    pub object: u64,
+    pub again: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Exceptions(FxHashMap<ThreadId, Flight>);
 
+fn is_in_handler(out: &Builder, stack: StackId) -> bool {
+    out.walk(stack).any(|entry| entry.handler_of > 0)
+}
+
+/// The frames of a throw stay on the stack for as long as it is in flight.
+fn is_within(out: &Builder, stack: StackId, throw: StackId) -> bool {
+    out.stack_at(throw).is_none_or(|thrower| {
+        out.walk(stack)
+            .skip(1)
+            .any(|entry| (entry.parent, entry.frame) == (thrower.parent, thrower.frame))
+    })
+}
+
 impl Exceptions {
-    pub fn thrown(
-        &mut self,
-        out: &mut Builder,
-        site: Site,
-        type_name: TextId,
-        message: Option<TextId>,
-    ) {
-        let Site { time_us, thread, stack } = site;
+    pub fn thrown(&mut self, out: &mut Builder, site: Site, type_name: TextId, identity: Identity) {
+        let (Site { time_us, thread, stack }, Identity { object, again }) = (site, identity);
         let flight = self.0.entry(thread).or_default();
+        let is_over = |throw: &mut Throw| object != 0 && !is_within(out, stack, throw.record.stack);
+        let mut over: Vec<_> = flight.thrown.extract_if(.., is_over).collect();
         if flight.thrown.len() == MAX_IN_FLIGHT {
-            out.batch.exceptions.push(flight.thrown.remove(0));
+            over.push(flight.thrown.remove(0));
         }
-        flight.catches = 0;
-        flight.thrown.push(Exception {
+        out.batch.exceptions.extend(over.iter().map(|throw| throw.record));
+        // One that the program keeps in order to throw it many times starts anew each time.
+        let is_dispatched = || {
+            out.walk(stack)
+                .take(2)
+                .any(|entry| out.frame_at(entry.frame).name.starts_with(DISPATCH))
+        };
+        let is_in_its_catch = || {
+            out.walk(stack)
+                .any(|entry| entry.handler_of > 0 && flight.caught.contains(&(object, entry.frame)))
+        };
+        let is_rethrow = again && (is_dispatched() || is_in_its_catch());
+        let record = Exception {
             time_us,
             thread,
             stack,
             type_name,
-            message,
-            catcher: None,
-            unhandled: false,
-        });
+            object,
+            is_rethrow,
+            ..Exception::default()
+        };
+        flight.catches = 0;
+        flight.thrown.push(Throw { record, doubtful: false });
     }
 
-    pub fn caught(&mut self, out: &mut Builder, thread: ThreadId, catcher: FrameId) {
+    /// The message of a thread's newest exception.
+    pub fn message(&mut self, thread: ThreadId) -> Option<&mut Option<TextId>> {
+        Some(&mut self.0.get_mut(&thread)?.thrown.last_mut()?.record.message)
+    }
+
+    pub fn caught(
+        &mut self,
+        out: &mut Builder,
+        thread: ThreadId,
+        object: Option<u64>,
+        catcher: FrameId,
+        passed_to_task: bool,
+    ) {
         let Some(flight) = self.0.get_mut(&thread) else { return };
         flight.catches += 1;
-        out.batch.exceptions.extend(
-            flight.thrown.pop().map(|thrown| Exception { catcher: Some(catcher), ..thrown }),
-        );
+        let is_it = |throw: &Throw| object.is_none_or(|object| object == throw.record.object);
+        let Some(at) = flight.thrown.iter().rposition(is_it) else { return };
+        let record =
+            Exception { catcher: Some(catcher), passed_to_task, ..flight.thrown[at].record };
+        flight.caught.truncate(MAX_IN_FLIGHT);
+        flight.caught.push_front((record.object, catcher));
+        // Those that came after it were swallowed, as a filter's are.
+        let swallowed = flight.thrown.drain(at..).skip(1).map(|throw| throw.record);
+        out.batch.exceptions.extend(swallowed.chain([record]));
+        if !flight.thrown.is_empty() && is_in_handler(out, record.stack) {
+            flight.thrown.iter_mut().for_each(|throw| throw.doubtful = true);
+        }
     }
 
     /// With no catch block before it, this means that the runtime's own code caught the exception.
     pub fn handled(&mut self, out: &mut Builder, thread: ThreadId) {
         let Some(flight) = self.0.get_mut(&thread) else { return };
-        match flight.catches.checked_sub(1) {
-            Some(catches) => flight.catches = catches,
-            None => out.batch.exceptions.extend(flight.thrown.pop()),
-        }
-        if flight.thrown.is_empty() {
-            self.0.remove(&thread);
+        match (flight.catches.checked_sub(1), flight.thrown.last_mut()) {
+            (Some(catches), _) => flight.catches = catches,
+            // Its catch would still find it.
+            (None, Some(newest)) if newest.record.object != 0 => newest.doubtful = true,
+            (None, _) => out.batch.exceptions.extend(flight.thrown.pop().map(|throw| throw.record)),
         }
     }
 
     /// Nothing can catch what is still in flight on a thread that has ended.
     pub fn end_thread(&mut self, out: &mut Builder, thread: ThreadId) {
-        out.batch
-            .exceptions
-            .extend(self.0.remove(&thread).into_iter().flat_map(|flight| flight.thrown));
+        let thrown = self.0.remove(&thread).into_iter().flat_map(|flight| flight.thrown);
+        out.batch.exceptions.extend(thrown.map(|throw| throw.record));
     }
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
-        self.0.values_mut().for_each(|flight| carrier.record(&mut flight.thrown));
+        for Flight { thrown, caught, .. } in self.0.values_mut() {
+            thrown.iter_mut().for_each(|throw| carrier.record(&mut throw.record));
+            caught.iter_mut().for_each(|(_, frame)| *frame = carrier.id(Table::Frame, *frame));
+        }
     }
 
     pub fn finish(&mut self, out: &mut Builder, crashed: bool) {
         let mut left: Vec<Exception> = Vec::new();
         for (_, mut flight) in self.0.drain() {
-            if let Some(newest) = flight.thrown.last_mut() {
-                newest.unhandled = crashed && flight.catches == 0;
+            if let Some(newest) = flight.thrown.iter_mut().rfind(|throw| !throw.doubtful) {
+                newest.record.unhandled =
+                    crashed && (flight.catches == 0 || newest.record.object != 0);
             }
-            left.extend(flight.thrown);
+            left.extend(flight.thrown.iter().map(|throw| throw.record));
         }
         left.sort_by_key(|exception| exception.time_us);
         out.batch.exceptions.extend(left);

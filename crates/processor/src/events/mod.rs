@@ -8,6 +8,7 @@ mod collections;
 mod exceptions;
 
 pub use allocations::Estimator;
+pub use exceptions::Identity;
 
 use allocations::heap;
 
@@ -40,6 +41,9 @@ pub struct Names {
     pub method: Option<FrameId>,
     /// The allocated or the thrown type.
     pub type_name: Option<TextId>,
+    /// The exception that is caught, and whether the catch only puts it into a task.
+    pub object: Option<u64>,
+    pub passed_to_task: bool,
 }
 
 #[derive(Default)]
@@ -72,17 +76,17 @@ impl EventCorrelator {
                 self.count_allocated(allocation.bytes);
                 out.batch.allocations.push(allocation);
             }
-            Event::Thrown { type_name, message } => {
+            Event::Thrown { type_name, message, .. } => {
                 let type_name =
                     names.type_name.unwrap_or_else(|| out.text(&spelling::type_name(type_name)));
-                let message = (!self.withhold_messages).then(|| out.text(message));
-                self.exceptions.thrown(out, site, type_name, message);
+                self.thrown(out, site, type_name, Identity::default());
+                self.describe_throw(out, thread, |_| message.clone());
             }
             Event::CatchStart { method, .. } => {
                 let named =
                     || out.frame(&spelling::qualified_method(method), None, FrameKind::Managed);
                 let catcher = names.method.unwrap_or_else(named);
-                self.exceptions.caught(out, thread, catcher);
+                self.exceptions.caught(out, thread, names.object, catcher, names.passed_to_task);
             }
             Event::Handled => self.exceptions.handled(out, thread),
             Event::ContentionStart => _ = self.waits.insert(thread, (site, WaitKind::Lock)),
@@ -110,6 +114,22 @@ impl EventCorrelator {
                 out.batch.compilations.push(compilation);
             }
             _ => self.collections.fold(out, site, event),
+        }
+    }
+
+    pub fn thrown(&mut self, out: &mut Builder, site: Site, type_name: TextId, identity: Identity) {
+        self.exceptions.thrown(out, site, type_name, identity);
+    }
+
+    /// Changes the message of a thread's newest exception.
+    pub fn describe_throw(
+        &mut self,
+        out: &mut Builder,
+        thread: ThreadId,
+        change: impl FnOnce(Option<&str>) -> Option<String>,
+    ) {
+        if let Some(message) = self.exceptions.message(thread).filter(|_| !self.withhold_messages) {
+            *message = change(message.map(|id| out.text_at(id))).map(|text| out.text(&text));
         }
     }
 
@@ -164,7 +184,14 @@ impl EventCorrelator {
         {
             self.waits.remove(&thread);
             let duration_us = now_us.saturating_sub(time_us);
-            out.batch.waits.push(Wait { time_us, thread, stack, duration_us, kind: kind.into() });
+            out.batch.waits.push(Wait {
+                time_us,
+                thread,
+                stack,
+                duration_us,
+                kind: kind.into(),
+                spinning: false,
+            });
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use super::Processor;
 use super::stacks::At;
-use crate::events::{Names, Site};
+use crate::events::Site;
 use crate::output::Output;
-use flarewalk_clr::events::Event;
-use flarewalk_protocol::{Libraries, Message};
+use flarewalk_protocol::{Counted, Libraries, Message};
 use flarewalk_recording::Reading;
+use flarewalk_stacks::Deed;
 
 impl Processor {
     pub(super) fn take_message(&mut self, output: &mut Output, at: At, message: Message) {
@@ -23,6 +23,7 @@ impl Processor {
                 self.compiled.remove(&thread);
                 if let Some(id) = self.state.thread_ended(out, thread, time_us, clocks) {
                     self.events.end_thread(out, id, time_us);
+                    self.census.end_thread(id);
                     self.tasks.iter_mut().for_each(|tasks| tasks.thread_ended(id));
                 }
             }
@@ -35,7 +36,7 @@ impl Processor {
                 self.counts.forget_ended();
             }
             Message::Reading { cpu_ns, resident_bytes } => {
-                self.tasks.iter_mut().for_each(|tasks| tasks.flush(out, time_us));
+                self.tasks.iter_mut().for_each(|tasks| tasks.flush(out));
                 let reading = self.state.reading(time_us, cpu_ns, resident_bytes);
                 out.batch
                     .readings
@@ -55,34 +56,13 @@ impl Processor {
             }
             Message::CodeMapped { start, map } => self.state.space.map_code(start, map),
             Message::CodeFreed(start) => self.state.space.free_code(start),
-            Message::Event { id, payload, type_id, tracked } => {
-                let Some(event) =
-                    Event::parse(id, payload).filter(|_| self.state.process.runtime_events)
-                else {
-                    return;
-                };
-                let mut site = self.site(out, at);
-                site.stack = self.stitch(out, thread, time_us, site.stack);
-                let method = match event {
-                    Event::CatchStart { address, .. } => self.state.space.frame_at(out, address),
-                    Event::MethodLoad(_) => self.compiled.remove(&thread),
-                    _ => None,
-                };
-                let type_name = type_id.and_then(|id| self.state.space.type_name(out, &id));
-                self.events.take(out, site, &event, Names { method, type_name });
-                if let Some((tracked, &allocation)) = tracked.zip(out.batch.allocations.last()) {
-                    self.counts.track(tracked, allocation);
-                }
-            }
-            Message::Callback { event, type_id, method } => {
-                let site = self.site(out, at);
-                let space = &mut self.state.space;
-                let method = method.map(|method| space.method_frame(out, &method));
-                let type_name = type_id.and_then(|id| space.type_name(out, &id));
-                self.events.take(out, site, &event, Names { method, type_name });
-            }
+            Message::Event { .. }
+            | Message::Callback { .. }
+            | Message::Thrown { .. }
+            | Message::Parameter(_)
+            | Message::Census(_) => self.take_event(out, at, message),
             Message::Task(event) => {
-                let Site { thread, stack, .. } = self.site(out, at);
+                let Site { thread, stack, .. } = self.site(out, at, Deed::Unknown);
                 self.tasks
                     .iter_mut()
                     .for_each(|tasks| tasks.take(out, time_us, thread, stack, event));
@@ -103,7 +83,14 @@ impl Processor {
             | Message::Counter { .. }
             | Message::Counts(_)
             | Message::Traced { .. }) => {
-                let mut site = self.site(out, at);
+                let deed = match &counted {
+                    Message::Picked { type_id, .. }
+                    | Message::Counter { counted: Counted::Objects { type_id, .. }, .. } => {
+                        self.making(out, Some(type_id)).1
+                    }
+                    _ => Deed::Unknown,
+                };
+                let mut site = self.site(out, at, deed);
                 // A counter serves every later turn with the same stack, whoever awaits it.
                 if matches!(counted, Message::Picked { .. }) {
                     site.stack = self.stitch(out, thread, time_us, site.stack);

@@ -8,7 +8,7 @@ use flarewalk_protocol::{Activity, Clocks};
 use flarewalk_recording::{Builder, EMPTY_STACK, Engine, StackId};
 use flarewalk_ring::Source;
 use flarewalk_stacks::arch::Registers;
-use flarewalk_stacks::{Leaf, Start};
+use flarewalk_stacks::{Deed, Leaf, Start};
 
 /// The kernel's slowest usual tick.
 const TICK_US: u64 = 4000;
@@ -48,8 +48,8 @@ impl Processor {
         tasks.stitch(out, thread, stack)
     }
 
-    pub(super) fn site(&mut self, out: &mut Builder, at: At) -> Site {
-        let stack = self.walk(out, at.stack, Leaf::Cause).unwrap_or(EMPTY_STACK);
+    pub(super) fn site(&mut self, out: &mut Builder, at: At, deed: Deed) -> Site {
+        let stack = self.walk(out, at.stack, Leaf::Cause(deed)).unwrap_or(EMPTY_STACK);
         Site { time_us: at.time_us, thread: self.state.thread(out, at.thread, at.time_us), stack }
     }
 

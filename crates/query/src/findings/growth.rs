@@ -15,7 +15,7 @@ const MIN_GROWTH_BYTES: u64 = 30_000_000;
 /// How much of the early and the late allocations must be alike, by type.
 const MIN_LIKENESS_PERCENT: f64 = 75.0;
 
-/// The heap after a full collection, without the new objects that it did not look at.
+/// What survived a full collection.
 #[derive(Clone, Copy)]
 struct Level {
     time_us: u64,
@@ -30,7 +30,12 @@ impl Inquiry<'_, '_> {
         let mut levels = BTreeMap::<ProcessId, Vec<Level>>::new();
         for c in self.selection.collections().filter(|c| c.generation == 2) {
             if let Some((_, older)) = c.generation_bytes.split_first() {
-                let level = Level { time_us: c.time_us, bytes: sum(older.iter().copied()) };
+                // The sizes include free space, and serve only for a runtime that tells nothing else.
+                let bytes = Some(c.promoted_bytes).filter(|&bytes| bytes > 0);
+                let level = Level {
+                    time_us: c.time_us,
+                    bytes: bytes.unwrap_or(sum(older.iter().copied())),
+                };
                 levels.entry(self.process_of(c.thread)).or_default().push(level);
             }
         }

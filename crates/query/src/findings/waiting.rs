@@ -110,8 +110,9 @@ impl Inquiry<'_, '_> {
 
     pub(super) fn contended_locks(&self) -> Vec<Case> {
         let selection = self.selection;
-        let waits = (self.recording.waits.iter())
-            .filter(|w| w.kind() == WaitKind::Lock && selection.has_site(w.thread, w.stack, None));
+        let waits = (self.recording.waits.iter()).filter(|w| {
+            w.kind() == WaitKind::Lock && !w.spinning && selection.has_site(w.thread, w.stack, None)
+        });
         let blames = self.blame(waits.filter_map(|w| {
             let span = selection.clip(w.time_us, w.duration_us)?;
             Some((w.thread, w.stack, None, span.end - span.start))

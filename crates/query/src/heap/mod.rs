@@ -2,6 +2,7 @@
 //!
 //! An object retains itself and all that would be freed with it: the objects that it dominates.
 
+mod by_type;
 mod compare;
 mod dominators;
 mod paths;
@@ -30,7 +31,7 @@ pub struct HeapType {
     pub type_name: TextId,
     pub objects: u64,
     pub bytes: u64,
-    /// An object that another of its type retains counts once.
+    /// What would be freed if all of them were.
     pub retained_bytes: u64,
 }
 
@@ -71,8 +72,9 @@ impl Retention {
     pub fn new(snapshot: &Snapshot) -> Self {
         let graph = Graph::new(snapshot);
         let roots: Vec<_> = paths::best_roots(snapshot).iter().map(|root| root.object).collect();
-        let (found, referrers) =
-            join(|| dominators::find(&graph, &roots), || paths::shortest(&graph, &roots));
+        let others =
+            || (paths::shortest(&graph, &roots), by_type::retained_bytes(snapshot, &graph, &roots));
+        let (found, (referrers, by_type)) = join(|| dominators::find(&graph, &roots), others);
         drop(graph);
 
         let nested = nested(snapshot, &found);
@@ -92,7 +94,7 @@ impl Retention {
             bytes: sum(snapshot.bytes.iter().copied()),
             unrooted_objects: unrooted().count() as u64,
             unrooted_bytes: sum(unrooted().map(|(bytes, _)| *bytes)),
-            types: types(snapshot, &retained_bytes, &nested),
+            types: types(snapshot, &retained_bytes, &nested, by_type.unwrap_or_default()),
             retained_bytes,
             dominators,
             nested,
@@ -204,7 +206,13 @@ fn nested(snapshot: &Snapshot, found: &Dominators) -> Vec<bool> {
     nested
 }
 
-fn types(snapshot: &Snapshot, retained_bytes: &[u64], nested: &[bool]) -> Vec<HeapType> {
+/// A type retains at least what its objects do one by one, which serves where `by_type` falls short.
+fn types(
+    snapshot: &Snapshot,
+    retained_bytes: &[u64],
+    nested: &[bool],
+    by_type: Vec<u64>,
+) -> Vec<HeapType> {
     let mut types = vec![HeapType::default(); type_count(snapshot)];
     for (object, &type_name) in snapshot.type_names.iter().enumerate() {
         let row = &mut types[type_name as usize];
@@ -214,6 +222,10 @@ fn types(snapshot: &Snapshot, retained_bytes: &[u64], nested: &[bool]) -> Vec<He
             add(&mut row.retained_bytes, retained_bytes[object]);
         }
     }
+    types
+        .iter_mut()
+        .zip(by_type)
+        .for_each(|(row, bytes)| row.retained_bytes = row.retained_bytes.max(bytes));
     types.retain(|row| row.objects > 0);
     types.sort_unstable_by_key(|row| (Reverse((row.retained_bytes, row.bytes)), row.type_name));
     types

@@ -22,8 +22,8 @@ pub struct Compared {
 
 impl Compared {
     pub fn new(baseline: &Recording, recording: &Recording, wanted: &wire::Selection) -> Self {
-        let before = select(baseline, &same_in(baseline, recording, &wanted.filter), None);
-        let after = select(recording, &wanted.filter, None);
+        let [before, after] = [baseline, recording]
+            .map(|side| select(side, &same_in(side, recording, &wanted.filter), None));
         let shape = trees::shape(wanted);
         let comparison = Comparison::new(&before, &after, wanted.metric.events(), &shape);
 
@@ -110,12 +110,13 @@ pub fn change(query::Change { before, after, noise, .. }: query::Change) -> Chan
     Change { before, after, noise }
 }
 
-/// The same times since the start, and the threads of the same names.
-fn same_in(baseline: &Recording, recording: &Recording, filter: &Filter) -> Filter {
+/// The same times since the start, and all threads of the same names. One of a pool's threads has no
+/// counterpart in another run.
+fn same_in(side: &Recording, recording: &Recording, filter: &Filter) -> Filter {
     let threads = filter.threads.as_ref().map(|ids| {
         let chosen = ids.iter().filter_map(|&id| recording.threads.get(id as usize));
         let names: FxHashSet<_> = chosen.map(|thread| &thread.name).collect();
-        baseline.threads.iter().filter(|t| names.contains(&t.name)).map(|t| t.id).collect()
+        side.threads.iter().filter(|t| names.contains(&t.name)).map(|t| t.id).collect()
     });
     Filter { threads, ..*filter }
 }

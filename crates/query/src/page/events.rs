@@ -3,7 +3,7 @@
 use super::activity::end_of;
 use super::labels::{self, label};
 use super::paging::{self, Key};
-use super::traces::{Tracer, commonest};
+use super::traces::Tracer;
 use crate::page::wire::*;
 use crate::{self as query, Selection, WaitSite};
 use flarewalk_recording::{Compilation, Recording};
@@ -39,6 +39,7 @@ pub fn exceptions(selection: &Selection, page: &Page) -> Exceptions {
     let rows = exceptions.types.iter().map(|row| ExceptionRow {
         name: row.type_name.to_owned(),
         count: row.count,
+        rethrows: row.rethrows,
         unhandled: row.unhandled,
     });
     let key = |row: &ExceptionRow, column: &str| match column {
@@ -72,13 +73,13 @@ pub fn throws(selection: &Selection, tracer: Tracer, buckets: u16) -> Throws {
     threads.sort_by_key(|&(_, count)| Reverse(count));
 
     let sites = selection.exceptions().sites;
-    let stacks = commonest(selection, selection.throws().map(|throw| throw.stack));
     let site = |site: &query::ExceptionSite| ThrowSite {
         count: site.count,
+        rethrows: site.rethrows,
         first_us: site.first_us,
         catcher: site.catcher.map(str::to_owned),
         unhandled: site.unhandled,
-        trace: tracer.trace(stacks.get(&site.stack.id).copied().unwrap_or(site.stack.id)),
+        trace: tracer.trace(site.stack.id),
     };
     let times = selection.series(query::Metric::Exceptions, buckets.into());
     Throws {
@@ -156,7 +157,7 @@ fn compilation_row(recording: &Recording, c: &Compilation) -> CompilationRow {
 }
 
 pub fn compilations(selection: &Selection, page: &Page) -> Compilations {
-    let rows = selection.compilations().map(|c| compilation_row(selection.recording(), c));
+    let rows = selection.compilations().map(|c| compilation_row(selection.recording(), &c));
     let text =
         |row: &CompilationRow| format!("{} {} {}", row.label.name, row.label.module, row.tier);
     let (rows, count) = paging::page(rows.collect(), page, text, |row, column| match column {
@@ -197,17 +198,13 @@ pub fn locks(selection: &Selection, tracer: Tracer, handles: bool, page: &Page) 
         "max_wait_us" => site.max_wait_us.into(),
         _ => Key::Absent,
     });
-    let mut waited = Vec::new();
-    let metric = if handles { query::Metric::Wait } else { query::Metric::Lock };
-    selection.weigh(metric, |wait| waited.push(wait.stack));
-    let stacks = commonest(selection, waited.into_iter());
     let rows = sites.iter().map(|site| LockRow {
         stack: site.stack.id,
         label: waiter(site),
         count: site.count,
         wait_us: site.wait_us,
         max_wait_us: site.max_wait_us,
-        trace: tracer.trace(stacks.get(&site.stack.id).copied().unwrap_or(site.stack.id)),
+        trace: tracer.trace(site.stack.id),
     });
     Locks { rows: rows.collect(), count, waits: waits.count, wait_us: waits.wait_us }
 }

@@ -32,7 +32,7 @@ pub fn lines(
     }
 
     let mut hottest = FxHashMap::default();
-    for line in &found.lines {
+    for line in found.lines.iter().filter(|line| line.line > 0).chain(&found.lines) {
         hottest.entry(line.file).or_insert(line.line);
     }
     let mut files: Vec<_> = (found.files.iter())

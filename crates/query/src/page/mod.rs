@@ -162,6 +162,7 @@ impl Profile {
 
 /// A recording that is still being made, at a glance. `None` before its first thread.
 pub fn preview(mut recording: Recording, buckets: u16, limit: usize) -> Option<Preview> {
+    query::interpret(&mut recording, &query::Grouping::default());
     gather_unnamed(&mut recording);
     let all = query::Selection::all(&recording);
     let page = Page { sort: "own".into(), descending: true, search: String::new(), limit };

@@ -44,6 +44,7 @@ pub fn overview(name: &str, recording: &Recording, tracer: Tracer) -> Overview {
         attached: run.attached,
         live: run.live,
         messages_withheld: run.messages_withheld,
+        sample_us: run.sample_us,
         call_patterns: run.call_patterns.clone(),
         started_unix_us: run.started_unix_us,
         duration_us: recording.duration_us,

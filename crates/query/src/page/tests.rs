@@ -190,7 +190,7 @@ fn a_comparison_matches_by_name_and_has_either_side_s_widths() {
 }
 
 #[test]
-fn the_source_opens_in_own_code_and_a_trace_has_its_commonest_line() {
+fn the_source_opens_in_own_code_and_each_line_that_waits_has_its_row() {
     let mut builder = builder(&[]);
     let file = builder.file(SourceFile::default());
     let mut at = |name: &str, line| {
@@ -212,7 +212,7 @@ fn the_source_opens_in_own_code_and_a_trace_has_its_commonest_line() {
     assert_eq!((&lines["rows"][0]["line"], &lines["hottest"]), (&json!(1), &json!([0, 2])));
     let locks =
         ask(&profile, json!({"kind": "locks", "filter": {}, "handles": false, "page": page}));
-    assert_eq!(locks["rows"][0]["count"], 3);
+    assert_eq!((&locks["rows"][0]["count"], &locks["rows"][1]["count"]), (&json!(2), &json!(1)));
     assert_eq!(locks["rows"][0]["trace"]["sites"][0]["place"], json!([0, 3]));
 }
 

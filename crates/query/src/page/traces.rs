@@ -1,11 +1,9 @@
 //! Single stacks, with the line of each frame.
 
 use super::labels::{label, mark};
+use crate::Label;
 use crate::page::wire::{Site, Trace};
-use crate::{Label, Selection};
 use flarewalk_recording::{EMPTY_STACK, Recording, Stack, StackId};
-use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
 
 const MAX_FRAMES: usize = 200;
 
@@ -41,17 +39,4 @@ impl Tracer<'_> {
         let (frames, sites) = frames.unzip();
         Trace { frames, sites, depth: recording.walk(stack).count() }
     }
-}
-
-/// A table's row gathers the stacks that have the same frames, whatever their lines. This gives
-/// for each row's stack the one that most of `events` had.
-pub fn commonest(
-    selection: &Selection,
-    events: impl Iterator<Item = StackId>,
-) -> FxHashMap<StackId, StackId> {
-    let mut counts = FxHashMap::<StackId, u64>::default();
-    events.for_each(|stack| *counts.entry(stack).or_default() += 1);
-    let mut counts: Vec<_> = counts.into_iter().collect();
-    counts.sort_unstable_by_key(|&(stack, count)| (count, Reverse(stack)));
-    counts.into_iter().map(|(stack, _)| (selection.chain(stack).id, stack)).collect()
 }

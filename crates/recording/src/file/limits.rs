@@ -131,7 +131,8 @@ pub fn is_too_deep(stacks: &[Stack]) -> bool {
 /// A program can give a thread any name at all, and its recording must still open. So a long name
 /// is cut, and not refused.
 pub fn cut_long_names(recording: &mut Recording) {
-    let names = (recording.frames.iter_mut().map(|frame| &mut frame.name))
+    let names = (recording.frames.iter_mut())
+        .flat_map(|frame| frame.definition.iter_mut().chain([&mut frame.name]))
         .chain(recording.threads.iter_mut().map(|thread| &mut thread.name))
         .chain(recording.modules.iter_mut().map(|module| &mut module.name))
         .chain(&mut recording.texts);

@@ -27,6 +27,13 @@ pub fn shift(batch: &mut Batch, by_us: i64) {
     for wait in &mut batch.waits {
         interval(&mut wait.time_us, &mut wait.duration_us, by_us);
     }
+    for awaits in &mut batch.awaits {
+        let whole_us = u128::from(awaits.span_us);
+        interval(&mut awaits.time_us, &mut awaits.span_us, by_us);
+        let part =
+            (u128::from(awaits.duration_us) * u128::from(awaits.span_us)).checked_div(whole_us);
+        awaits.duration_us = part.map_or(awaits.duration_us, |part| part as u64);
+    }
     for span in &mut batch.call_spans {
         interval(&mut span.time_ns, &mut span.duration_ns, by_us.saturating_mul(1000));
     }
@@ -34,7 +41,6 @@ pub fn shift(batch: &mut Batch, by_us: i64) {
         .chain(batch.exceptions.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.compilations.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.calls.iter_mut().map(|event| &mut event.time_us))
-        .chain(batch.awaits.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.readings.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.losses.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.snapshots.iter_mut().map(|event| &mut event.time_us))

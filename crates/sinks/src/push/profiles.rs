@@ -35,7 +35,9 @@ const KINDS: [Kind; 5] = [
 
 fn column((metric, name): (Metric, &'static str)) -> Column {
     match metric.unit() {
-        Unit::Microseconds => Column { metric, name, unit: "nanoseconds", scale: 1000 },
+        Unit::Microseconds | Unit::Samples(_) => {
+            Column { metric, name, unit: "nanoseconds", scale: 1000 }
+        }
         Unit::Bytes | Unit::Count => Column { name, ..metric.into() },
     }
 }

@@ -32,6 +32,37 @@ pub fn flow(code: &[u8], address: u64) -> impl Iterator<Item = Flow> {
     })
 }
 
+/// One call. Those that differ in neither `target` nor `constant` do the same.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub end: u64,
+    /// Where it goes, or where that is read from. 0 if a register tells.
+    pub target: u64,
+    /// Its first argument, if that is a constant, as the type of an allocation is.
+    pub constant: Option<u64>,
+}
+
+/// Those of the code at `address`.
+pub fn calls(code: &[u8], address: u64) -> impl Iterator<Item = Call> {
+    let first_argument = if cfg!(windows) { Register::RCX } else { Register::RDI };
+    let mut constant = None;
+    Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter().filter_map(move |it| {
+        if it.op0_register() == first_argument {
+            constant = (it.op1_kind() == OpKind::Immediate64).then(|| it.immediate64());
+        }
+        let target = if it.is_ip_rel_memory_operand() {
+            it.ip_rel_memory_address()
+        } else {
+            it.near_branch_target()
+        };
+        (it.mnemonic() == Mnemonic::Call).then(|| Call {
+            end: it.next_ip(),
+            target,
+            constant: constant.take(),
+        })
+    })
+}
+
 /// The target of each call that `code`, which ends at `address`, could end with. 0 is an indirect one.
 pub fn calls_ending_at(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
     (2..=code.len()).filter_map(move |length| {

@@ -1,9 +1,8 @@
 //! The frames and lines at one place in JIT code.
 
 use super::modules::Assemblies;
-use super::pdb::Line;
-use crate::resolved::ShortName;
-use crate::resolved::{ResolvedAddress, Site, is_program_code};
+use crate::deed::Deed;
+use crate::resolved::{ResolvedAddress, Site, is_helper, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::metadata::split_token;
 use flarewalk_clr::names::MethodId;
@@ -18,18 +17,25 @@ pub fn mapping_at(mappings: &[Mapping], start: u32, offset: u32) -> Option<Mappi
     before.last().filter(|last| last.offset >= start).or(after.first()).copied()
 }
 
-/// The mapping at an offset, and the methods inlined there, innermost first.
-fn inlined_at(code: &Code, offset: u32) -> Option<(Mapping, Vec<&Inlinee>)> {
-    let start = code.funclet_at(offset).map_or(0, |funclet| funclet.offset);
-    let mapping = mapping_at(&code.map.mappings, start, offset)?;
+/// The methods that are inlined at a mapping, with their numbers, innermost first.
+fn inlined_at(code: &Code, mapping: Mapping) -> Vec<(u32, &Inlinee)> {
     let (mut chain, mut number) = (Vec::new(), mapping.inlinee);
     while number != 0 {
         let inlinee = code.map.inlinees.get(number as usize - 1);
-        let inlinee = inlinee.filter(|inlinee| inlinee.parent < number)?;
-        chain.push(inlinee);
+        let Some(inlinee) = inlinee.filter(|inlinee| inlinee.parent < number) else {
+            return Vec::new();
+        };
+        chain.push((number, inlinee));
         number = inlinee.parent;
     }
-    Some((mapping, chain))
+    chain
+}
+
+fn defined(code: &Code) -> Option<&MethodId> {
+    match &code.method {
+        Method::Defined(id) => Some(id),
+        Method::Named { .. } => None,
+    }
 }
 
 impl Assemblies {
@@ -41,49 +47,71 @@ impl Assemblies {
         offset: u32,
         sources: &mut Sources,
     ) -> ResolvedAddress {
-        let method = match &code.method {
-            Method::Defined(id) => Some(id),
-            Method::Named { .. } => None,
+        let method = defined(code).map(|id| (id.module, id.token));
+        let start = code.funclet_at(offset).map_or(0, |funclet| funclet.offset);
+        // Handlers come after the body, from the innermost to the outermost.
+        let is_outermost = code.funclets.iter().all(|funclet| funclet.offset <= start);
+        let mapping = mapping_at(&code.map.mappings, start, offset);
+        let called = match method {
+            _ if is_helper(&sources.out.frame_at(frame).name) => None,
+            Some((module, token)) => self.deed_of_calling(module, token),
+            None => Some(Deed::CallsUnnamed),
         };
-        let short_name = method.and_then(|id| self.short_name(id));
-        let Some((mapping, chain)) = inlined_at(code, offset) else {
-            return ResolvedAddress {
-                sites: vec![Site::bare(frame)],
-                short_name,
-                ..ResolvedAddress::default()
-            };
-        };
-        let outer_calls = method.map_or(Vec::new(), |compiled| {
-            let inlined = chain.iter().rev().map(|inlinee| &inlinee.method);
-            self.outer_calls(&[compiled].into_iter().chain(inlined).collect::<Vec<_>>())
-        });
-        let sites = self.sites(code, (method, frame), mapping, chain, sources);
-        ResolvedAddress { sites, short_name, outer_calls, ..ResolvedAddress::default() }
+        let unmapped = Mapping { offset, il: None, inlinee: 0 };
+        ResolvedAddress {
+            sites: self.sites(code, frame, mapping.unwrap_or(unmapped), sources),
+            handler: (start > 0).then(|| self.handler(method, is_outermost)),
+            reached_by: called.unwrap_or_default(),
+            mapped: mapping
+                .filter(|_| code.edited.is_none())
+                .map(|mapping| (code.start, Mapping { offset, ..mapping })),
+            ..ResolvedAddress::default()
+        }
     }
 
-    /// The compiled method, and then those of `chain`.
-    fn sites<'a>(
+    /// The sites at a mapping that do this, if they are not those of the mapping itself.
+    pub fn sites_doing(
         &self,
         code: &Code,
-        (mut method, mut frame): (Option<&'a MethodId>, FrameId),
+        frame: FrameId,
+        at: Mapping,
+        deed: Deed,
+        sources: &mut Sources,
+    ) -> Option<Vec<Site>> {
+        if deed != Deed::CallsRuntime {
+            return Some(self.sites(code, frame, self.culprit(code, at, deed)?, sources));
+        }
+        self.enters_monitor(code, at).then(|| {
+            let name = "System.Threading.Monitor.Enter(object, ref bool)";
+            let enter = sources.out.frame(name, self.core_library(), FrameKind::Managed);
+            [self.sites(code, frame, at, sources), vec![Site::bare(enter)]].concat()
+        })
+    }
+
+    /// The compiled method, and then those inlined at a mapping.
+    fn sites(
+        &self,
+        code: &Code,
+        mut frame: FrameId,
         mapping: Mapping,
-        mut chain: Vec<&'a Inlinee>,
         sources: &mut Sources,
     ) -> Vec<Site> {
+        let mut method = defined(code).filter(|_| code.edited.is_none());
+        let mut chain = inlined_at(code, mapping);
         let mut sites = Vec::new();
         loop {
             let callee = chain.pop();
             let location = method.and_then(|method| {
                 let lines = self.lines(method.module, sources)?;
-                let line_of = |il| lines.pdb.line(split_token(method.token).1, il);
-                let line = match callee {
-                    Some(callee) => self.line_of_call(method, callee, line_of),
-                    None => line_of(mapping.il?),
-                };
+                let row = split_token(method.token).1;
+                let il = callee.map_or(mapping.il, |(number, _)| self.call_of(code, number));
+                let line = il
+                    .and_then(|il| lines.pdb.line(row, il))
+                    .or_else(|| lines.pdb.unknown_line(row));
                 lines.location(line?, code.tier.as_deref(), sources)
             });
             sites.push(Site { frame, location });
-            let Some(callee) = callee else { return sites };
+            let Some((_, callee)) = callee else { return sites };
             let Some(inlined) = self.inlined_frame(&callee.method, sources.out) else {
                 return sites;
             };
@@ -94,27 +122,8 @@ impl Assemblies {
     /// `None` for a method without a name, or of the runtime's plumbing.
     fn inlined_frame(&self, method: &MethodId, out: &mut Builder) -> Option<FrameId> {
         *self.known.inlined.borrow_mut().entry(method.clone()).or_insert_with(|| {
-            let name = Some(method.name(self)?.to_string()).filter(|name| is_program_code(name))?;
-            Some(out.frame(&name, self.record(method.module), FrameKind::Managed))
+            let frame = self.frame(method.module, method.token, method.name(self)?);
+            is_program_code(&frame.name).then(|| out.add_frame(frame))
         })
-    }
-
-    /// The runtime's word for where a call is counts only if there is such a call. Without it, the
-    /// line is known if no other line of the caller calls a method of that name.
-    fn line_of_call(
-        &self,
-        caller: &MethodId,
-        callee: &Inlinee,
-        line_of: impl Fn(u32) -> Option<Line>,
-    ) -> Option<Line> {
-        let (calls, name) = (self.calls(caller)?, Some(self.short_name(&callee.method)?));
-        let names = [name, Some(ShortName::new("Invoke"))];
-        if calls.iter().any(|call| call.offset == callee.call && names.contains(&call.name)) {
-            return line_of(callee.call);
-        }
-        let mut lines =
-            calls.iter().filter(|call| call.name == name).map(|call| line_of(call.offset));
-        let first = lines.next()?;
-        lines.all(|line| line == first).then_some(first)?
     }
 }

@@ -1,12 +1,13 @@
 //! Managed code: the modules that define it, its precompiled form, and its lines.
 
-mod arguments;
 mod bounds;
+mod culprit;
 mod flow;
 mod il;
 mod inlining;
 mod lines;
 mod modules;
+mod naming;
 mod native_format;
 mod pdb;
 mod ready_to_run;

@@ -1,13 +1,14 @@
 //! The managed modules that a process has loaded.
 
-use super::il::{self, Call};
+use super::il::{Body, Step};
 use super::lines::Lines;
-use super::ready_to_run::{Function, Owner, ReadyToRun};
+use super::pdb::Line;
+use super::ready_to_run::{Function, ReadyToRun};
 use crate::access::{Access, recorded_path};
 use crate::arch::unwind_codes::Rule;
+use crate::deed::Deed;
 use crate::image::Image;
-use crate::resolved::ShortName;
-use crate::resolved::{Exit, ResolvedAddress, Site, hex, is_program_code};
+use crate::resolved::{Exit, Handler, ResolvedAddress, Site, hex, is_helper, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use flarewalk_clr::names::{MethodId, Modules};
@@ -45,7 +46,8 @@ impl Assembly {
 struct Precompiled {
     frame: FrameId,
     program_code: bool,
-    short_name: Option<ShortName>,
+    handler: Option<Handler>,
+    reached_by: Deed,
     /// The module that defines the method, and its row there.
     definition: Option<(u64, u32)>,
     unwind_info: Option<Vec<u8>>,
@@ -57,7 +59,7 @@ type Memo<T> = RefCell<FxHashMap<(u64, u32), T>>;
 /// What was worked out for one address, and serves many. Any of it may rest on any module.
 #[derive(Default)]
 pub(super) struct Known {
-    calls: Memo<Option<Rc<[Call]>>>,
+    steps: Memo<Option<Rc<[Step]>>>,
     precompiled: Memo<Precompiled>,
     pub inlined: RefCell<FxHashMap<MethodId, Option<FrameId>>>,
 }
@@ -160,13 +162,40 @@ impl Assemblies {
         self.by_id.get(&module)?.lines(sources)
     }
 
-    pub(super) fn calls(&self, method: &MethodId) -> Option<Rc<[Call]>> {
-        let read = || {
-            let (assembly, row) = (self.by_id.get(&method.module)?, split_token(method.token).1);
-            il::calls(assembly.image.as_ref()?, assembly.metadata()?, row).map(Rc::from)
-        };
-        let mut known = self.known.calls.borrow_mut();
+    /// The line of an IL offset, if the method's PDB has been opened.
+    pub(super) fn known_line(&self, method: &MethodId, il: u32) -> Option<Line> {
+        self.by_id
+            .get(&method.module)?
+            .lines
+            .get()?
+            .as_ref()?
+            .pdb
+            .line(split_token(method.token).1, il)
+    }
+
+    pub(super) fn body(&self, module: u64, row: u32) -> Option<Body<'_>> {
+        let assembly = self.by_id.get(&module)?;
+        Body::read(assembly.image.as_ref()?, assembly.metadata()?, row)
+    }
+
+    pub(super) fn steps(&self, method: &MethodId) -> Option<Rc<[Step]>> {
+        let read = || Some(self.body(method.module, split_token(method.token).1)?.steps().into());
+        let mut known = self.known.steps.borrow_mut();
         known.entry((method.module, method.token)).or_insert_with(read).clone()
+    }
+
+    pub(super) fn core_library(&self) -> Option<ModuleId> {
+        Some(self.named("System.Private.CoreLib").or_else(|| self.named("mscorlib"))?.record)
+    }
+
+    /// `is_outermost` tells that no other handler of the method covers this one's `try`.
+    pub(super) fn handler(&self, method: Option<(u64, u32)>, is_outermost: bool) -> Handler {
+        match method {
+            Some((module, token)) if is_outermost && self.is_async_body(module, token) => {
+                Handler::ForTask
+            }
+            _ => Handler::Written,
+        }
     }
 
     fn named(&self, name: &str) -> Option<&Assembly> {
@@ -198,7 +227,9 @@ impl Assemblies {
             .or_insert_with(|| self.describe(assembly, tables, (index, function), sources.out));
         let location = method.definition.and_then(|(module, row)| {
             let lines = self.lines(module, sources)?;
-            let line = lines.pdb.line(row, tables.il_at(rva, |range| image.read(range))?)?;
+            let il = tables.il_at(rva, |range| image.read(range));
+            let line =
+                il.map_or_else(|| lines.pdb.unknown_line(row), |il| lines.pdb.line(row, il))?;
             lines.location(line, Some("precompiled"), sources)
         });
         let offset = rva - function.code.start;
@@ -209,7 +240,8 @@ impl Assemblies {
             sites: vec![Site { frame: method.frame, location }],
             exit: rule.map_or(Exit::Unknown, |rule| Exit::Managed { rule, function }),
             program_code: method.program_code,
-            short_name: method.short_name,
+            handler: method.handler,
+            reached_by: method.reached_by,
             ..ResolvedAddress::default()
         })
     }
@@ -228,17 +260,25 @@ impl Assemblies {
             let is_own = owner.assembly == assembly.name;
             Some((if is_own { assembly } else { self.named(&owner.assembly)? }, owner.token))
         });
-        let name = match owner {
-            Some(Owner { name, .. }) => name.to_string(),
-            None => format!("{}+{:#x}", assembly.name, function.code.start),
+        let method = defined.map(|(definer, token)| (definer.id, token));
+        let frame = match owner {
+            Some(owner) => {
+                let (module, token) = method.unwrap_or((assembly.id, 0));
+                out.add_frame(self.frame(module, token, owner.name))
+            }
+            None => {
+                let name = format!("{}+{:#x}", assembly.name, function.code.start);
+                out.frame(&name, Some(assembly.record), FrameKind::Managed)
+            }
         };
-        let record = defined.map_or(assembly, |(definer, _)| definer).record;
+        let name = &out.frame_at(frame).name;
+        let called = method.and_then(|(module, token)| self.deed_of_calling(module, token));
         let read = |len| assembly.image.as_ref()?.read_from(function.unwind_info, len);
         Precompiled {
-            frame: out.frame(&name, Some(record), FrameKind::Managed),
-            program_code: is_program_code(&name),
-            short_name: defined
-                .and_then(|(definer, token)| ShortName::of(definer.metadata()?, token)),
+            frame,
+            program_code: is_program_code(name),
+            handler: tables.handler(index).map(|is_outermost| self.handler(method, is_outermost)),
+            reached_by: called.filter(|_| !is_helper(name)).unwrap_or_default(),
             definition: defined.and_then(|(definer, token)| match split_token(token) {
                 (table::METHOD_DEF, row) => Some((definer.id, row)),
                 _ => None,

@@ -48,6 +48,11 @@ impl Pdb {
         line_at(self.0.blob(table::METHOD_DEBUG_INFO, method, 1)?, document, il)
     }
 
+    /// A method's file, without a line.
+    pub fn unknown_line(&self, method: u32) -> Option<Line> {
+        Some(Line { number: 0, ..self.line(method, 0)? })
+    }
+
     pub fn document(&self, row: u32) -> Option<SourceFile> {
         let mut name = self.0.blob(table::DOCUMENT, row, 0)?;
         let separator = Some(name.u8()?).filter(|&separator| separator != 0);

@@ -125,6 +125,14 @@ impl ReadyToRun {
             .copied()
     }
 
+    /// Whether a function is an exception handler, and if so whether it is its method's outermost.
+    pub fn handler(&self, function: u32) -> Option<bool> {
+        let first = |function| Some(self.entry_of(function)?.0);
+        let is_last =
+            function as usize + 1 == self.functions.len() || first(function + 1) != first(function);
+        (first(function)? != function).then_some(is_last)
+    }
+
     /// The IL offset for an RVA.
     pub fn il_at(&self, rva: u32, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<u32> {
         let (index, function) = self.function_at(rva)?;
@@ -239,5 +247,6 @@ fn referenced_name(
         )
         .parameters()?,
         part: None,
+        lambda: None,
     })
 }

@@ -88,6 +88,8 @@ wire! { Serialize:
         pub attached: bool,
         pub live: bool,
         pub messages_withheld: bool,
+        /// If the source had only counts of samples, how many microseconds stand for one.
+        pub sample_us: u32,
         pub call_patterns: Vec<String>,
         pub started_unix_us: u64,
         pub duration_us: u64,
@@ -212,6 +214,7 @@ wire! { Serialize:
     pub struct ExceptionRow {
         pub name: String,
         pub count: u64,
+        pub rethrows: u64,
         pub unhandled: u64,
     }
 
@@ -223,6 +226,7 @@ wire! { Serialize:
 
     pub struct ThrowSite {
         pub count: u64,
+        pub rethrows: u64,
         pub first_us: u64,
         pub catcher: Option<String>,
         pub unhandled: bool,
