@@ -7,8 +7,8 @@ import { Empty } from "./components/Empty";
 import { OverviewStrip, RangeChip } from "./components/OverviewStrip";
 import { Shortcuts } from "./components/Shortcuts";
 import { ThreadPicker } from "./components/ThreadPicker";
-import { baseName, commandLine } from "./format";
-import { ProfileContext, useApp, useProfile } from "./state/context";
+import { baseName, commandLine, formats } from "./format";
+import { AppContext, ProfileContext, useApp, useProfile } from "./state/context";
 import { filterOf, formatRoute, go, toTab } from "./state/route";
 import { Allocations } from "./tabs/Allocations";
 import { Compare } from "./tabs/Compare";
@@ -52,7 +52,8 @@ const TABS: Tab[] = [
 ];
 
 export function Workspace() {
-  const { route, backend } = useApp();
+  const app = useApp();
+  const { route, backend, settings } = app;
   const { data: overview, error } = useQuery({ kind: "overview" });
   const located = useMemo(() => new Set(overview?.located), [overview]);
   const profile = useMemo(() => {
@@ -60,6 +61,9 @@ export function Workspace() {
     const whole = { from: 0, to: Math.max(overview.duration_us, 1) };
     return { overview, filter: filterOf(route), whole, range: route.range ?? whole, located };
   }, [overview, route, located]);
+
+  const sampleUs = overview?.sample_us;
+  const format = useMemo(() => formats(settings, sampleUs), [settings, sampleUs]);
 
   if (!profile) {
     return (
@@ -75,11 +79,13 @@ export function Workspace() {
     );
   }
   return (
-    <ProfileContext.Provider value={profile}>
-      <Header />
-      <OverviewStrip />
-      <Tabs />
-    </ProfileContext.Provider>
+    <AppContext.Provider value={{ ...app, format }}>
+      <ProfileContext.Provider value={profile}>
+        <Header />
+        <OverviewStrip />
+        <Tabs />
+      </ProfileContext.Provider>
+    </AppContext.Provider>
   );
 }
 

@@ -38,12 +38,18 @@ function scaled(value: number, units: Units): string {
   return value === 0 && units.length > 1 ? "0" : `${text} ${name}`;
 }
 
-export function formats({ timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "sizeUnit">) {
+/** With `sampleUs`, times are only counts of samples, at so many µs for one. */
+export function formats(
+  { timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "sizeUnit">,
+  sampleUs = 0,
+) {
   const only = (units: Units, unit: string) =>
     unit === "auto" ? units : units.filter(([name]) => name === unit);
   const timeUnits = only(TIME, timeUnit === "us" ? "µs" : timeUnit);
   const sizeUnits = sizeUnit === "binary" ? BINARY : only(DECIMAL, sizeUnit);
-  const time = (us: number) => scaled(us, timeUnits);
+  const samples = (us: number) =>
+    `${(us / sampleUs).toLocaleString("en")} ${us === sampleUs ? "sample" : "samples"}`;
+  const time = sampleUs > 0 ? samples : (us: number) => scaled(us, timeUnits);
   const bytes = (value: number) => scaled(value, sizeUnits);
   const byUnit = { time, bytes, count, nanoseconds: (ns: number) => time(ns / 1000) };
   return {
@@ -52,6 +58,7 @@ export function formats({ timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "siz
     metric: (metric: Metric) => byUnit[METRICS[metric].unit],
     /** A time since the start, with the digits that tell it from one `step` µs away. */
     moment: (us: number, step = 1000): string => {
+      if (sampleUs > 0) return count(us / sampleUs);
       const [name, size] = timeUnits[timeUnits.length - 1];
       const digits = Math.ceil(-Math.log10(step / size) - 1e-9);
       return `${NUMBERS[Math.min(Math.max(digits, 0), 9)].format(us / size)} ${name}`;
@@ -74,6 +81,9 @@ export function commandLine(words: string[], windows = false): string {
 /** A recording may come from either system, so either slash ends a folder. */
 export const baseName = (path: string) =>
   path.slice(Math.max(path.lastIndexOf("/"), path.lastIndexOf("\\")) + 1);
+
+/** Such as `Cart.cs:12`. Line 0 stands for a line of that file which is not known. */
+export const placeName = (path: string, line: number) => `${baseName(path)}:${line || "?"}`;
 
 export const sentence = (text: string) =>
   text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");

@@ -70,7 +70,11 @@ export type Baseline = { name: string,
  */
 metrics: Array<Metric>, snapshots: Array<SnapshotInfo>, };
 
-export type Overview = { name: string, baseline: Baseline | null, command: Array<string>, recorder: string, platform: string, cores: number, attached: boolean, live: boolean, messages_withheld: boolean, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
+export type Overview = { name: string, baseline: Baseline | null, command: Array<string>, recorder: string, platform: string, cores: number, attached: boolean, live: boolean, messages_withheld: boolean,
+/**
+ * If the source had only counts of samples, how many microseconds stand for one.
+ */
+sample_us: number, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
 /**
  * Those that the recording has anything for.
  */
@@ -149,11 +153,11 @@ export type TypeRow = { name: string, bytes: number, objects: number, large_byte
 
 export type Types = { rows: Array<TypeRow>, count: number, bytes: number, };
 
-export type ExceptionRow = { name: string, count: number, unhandled: number, };
+export type ExceptionRow = { name: string, count: number, rethrows: number, unhandled: number, };
 
 export type Exceptions = { rows: Array<ExceptionRow>, count: number, throws: number, };
 
-export type ThrowSite = { count: number, first_us: number, catcher: string | null, unhandled: boolean, trace: Trace, };
+export type ThrowSite = { count: number, rethrows: number, first_us: number, catcher: string | null, unhandled: boolean, trace: Trace, };
 
 export type MessageRow = { text: string | null, count: number, first_us: number, last_us: number, };
 

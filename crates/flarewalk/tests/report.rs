@@ -3,7 +3,10 @@
 mod report_fixtures;
 mod support;
 
-use flarewalk_recording::{AllocationMode, Builder, Engine, Location, Process, SourceFile};
+use flarewalk_recording::{
+    AllocationMode, Builder, Collection, Compilation, Engine, Location, Pause, Process, Sample,
+    SourceFile,
+};
 use report_fixtures::*;
 use serde_json::{Value, json};
 use support::{Launch, Sandbox, assert_says};
@@ -290,7 +293,7 @@ fn lines_are_quoted_from_a_checkout_somewhere_else() {
 }
 
 #[test]
-fn folding_tasks_joins_a_stub_to_its_body_and_keeps_recursion() {
+fn a_stub_joins_its_body_a_continuation_is_cut_and_recursion_stays() {
     const START: &str =
         "System.Runtime.CompilerServices.AsyncMethodBuilderCore.Start<A.<A>d__1>(ref T)";
     const RUN: &str = "System.Threading.ExecutionContext.RunInternal(object)";
@@ -298,8 +301,8 @@ fn folding_tasks_joins_a_stub_to_its_body_and_keeps_recursion() {
     let cases = [
         (format!("One() > A() > {START} > A() > A() > {START} > A()"), "One();A();A()".to_owned()),
         ("Two() > A() > A() > B() > B()".to_owned(), "Two();A();B();B()".to_owned()),
-        (format!("Three() > {RUN} > {BOX} > A() > A()"), "Three();A();A()".to_owned()),
-        (format!("Four() > {BOX} > {RUN} > memcpy"), format!("Four();{RUN};memcpy")),
+        (format!("Three() > {RUN} > {BOX} > A() > A()"), "A();A()".to_owned()),
+        (format!("Four() > {BOX} > {RUN} > memcpy"), format!("{RUN};memcpy")),
     ];
     let mut builder = Builder::default();
     let process = managed_process(&mut builder, 1, "app").id;
@@ -308,7 +311,51 @@ fn folding_tasks_joins_a_stub_to_its_body_and_keeps_recursion() {
         let stack = stack(&mut builder, names);
         run(&mut builder, thread, stack, 0..4);
     }
-    assert_eq!(holding(builder).folded("--fold-tasks"), cases.map(|(_, folded)| (folded, 4000)));
+    let found = std::collections::BTreeMap::from_iter(holding(builder).folded("--fold-tasks"));
+    assert_eq!(found, cases.map(|(_, folded)| (folded, 4000)).into());
+}
+
+#[test]
+fn spinning_and_untold_waits_are_lock_time() {
+    let mut builder = Builder::default();
+    let process = managed_process(&mut builder, 1, "app").id;
+    let thread = thread(&mut builder, process, 1, "Main");
+    let stack = stack(&mut builder, "Pay() > System.Threading.Lock.TryEnterSlow(int) > futex");
+    run(&mut builder, thread, stack, 0..40);
+    let asleep = Sample { thread, stack, wall_us: 100_000, blocked: true, ..Sample::default() };
+    builder.batch.samples.extend([40_000, 140_000].map(|time_us| Sample { time_us, ..asleep }));
+    let sandbox = holding(builder);
+    let locks = &json_of(&sandbox, "--view locks")["locks"];
+    assert_eq!(
+        ["count", "wait_us", "spin_us"].map(|key| locks[key].as_u64().unwrap()),
+        [1, 240_000, 40_000]
+    );
+    assert_says(&sandbox.report("").stdout, "Lock` are estimated from samples");
+}
+
+#[test]
+fn compiling_is_the_programs_and_has_no_pause_in_it() {
+    let mut builder = Builder::default();
+    let process = managed_process(&mut builder, 1, "app").id;
+    let thread = thread(&mut builder, process, 1, "Main");
+    let listened_to = "System.Diagnostics.Tracing.EventSource.DoCommand(object)";
+    let compilations = ["Main()", listened_to].map(|names| Compilation {
+        thread,
+        stack: stack(&mut builder, names),
+        tier: builder.text("tier 0"),
+        duration_us: 5000,
+        ..Compilation::default()
+    });
+    builder.batch.compilations.extend(compilations);
+    let pauses = vec![Pause { time_us: 1000, duration_us: 3000 }];
+    builder.batch.collections.push(Collection {
+        thread,
+        duration_us: 4000,
+        pauses,
+        ..Collection::default()
+    });
+    let jit = json_of(&holding(builder), "--view jit");
+    assert_eq!((&jit["count"], &jit["duration_us"]), (&1.into(), &2000.into()));
 }
 
 #[test]

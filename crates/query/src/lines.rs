@@ -126,14 +126,16 @@ impl<'a> Selection<'a> {
         (0..).zip(&entries).for_each(|(id, entry)| order[entry.start as usize] = id);
 
         let mut files = FxHashMap::<FileId, Tally>::default();
-        let mut lines = FxHashMap::<(FileId, u32), LineTally>::default();
+        let mut lines = FxHashMap::<(FileId, u32, Option<FrameId>), LineTally>::default();
         for &id in &order[1..] {
             let (stack, entry) = (&recording.stacks[id as usize], &entries[id as usize]);
             let Some(location) = stack.location else { continue };
             if entry.values.total_value > 0 && wanted(stack.frame) {
                 let location = recording.locations[location as usize];
                 files.entry(location.file).or_default().count(entry);
-                let line = lines.entry((location.file, location.line)).or_default();
+                // Each method has an unknown line of its own.
+                let method = (location.line == 0).then_some(stack.frame);
+                let line = lines.entry((location.file, location.line, method)).or_default();
                 line.whole.count(entry);
                 line.frames.entry(stack.frame).or_default().count(entry);
                 if let Some(tier) = location.tier {
@@ -148,12 +150,12 @@ impl<'a> Selection<'a> {
             .collect();
         files.sort_unstable_by_key(|row| (row.values.rank(), row.file));
         let mut lines: Vec<_> = lines.into_iter().map(|(at, tally)| self.line(at, tally)).collect();
-        lines.sort_unstable_by_key(|row| (row.values.rank(), row.file, row.line));
+        lines.sort_unstable_by_key(|row| (row.values.rank(), row.file, row.line, row.frame));
         let LineValues { innermost_value: unlocated, total_value: total, .. } = entries[0].values;
         Lines { total, located_value: total.saturating_sub(unlocated), files, lines }
     }
 
-    fn line(&self, (file, line): (FileId, u32), tally: LineTally) -> Line<'a> {
+    fn line(&self, (file, line, _): (FileId, u32, Option<FrameId>), tally: LineTally) -> Line<'a> {
         let frames = tally.frames.iter().map(|(&frame, tally)| (tally.values.rank(), frame));
         let frame = frames.min().map_or(0, |(_, frame)| frame);
         let mut tiers: Vec<_> = (tally.tiers.into_iter())

@@ -124,7 +124,9 @@ pub(crate) fn role(frame: &Frame) -> Role {
     };
     if !PLUMBING.iter().any(|&(namespace, starts)| is_among(namespace, starts)) {
         Role::Work
-    } else if name.contains("MethodBuilder") && name.ends_with(".Start") {
+    } else if name.contains("MethodBuilder") && name.ends_with(".Start")
+        || name.ends_with("AsyncIteratorMethodBuilder.MoveNext")
+    {
         Role::Start
     } else if name
         .rsplit_once("StateMachineBox.")

@@ -72,11 +72,11 @@ proptest! {
     #[test]
     fn an_object_retains_what_would_be_freed_with_it(heap in heaps()) {
         let (retention, freed) = (Retention::new(&heap), freed_with(&heap));
-        for object in 0..freed.len() {
+        for (object, freed) in freed.iter().enumerate() {
             let held = retention.holders(&heap, Some(object as ObjectId), usize::MAX);
             let below: u64 = held.iter().map(|holder| holder.retained_bytes).sum();
-            prop_assert_eq!(heap.bytes[object] + below, bytes_where(&heap, |at| freed[object][at]));
-            prop_assert!(held.iter().all(|holder| freed[object][holder.object as usize]));
+            prop_assert_eq!(heap.bytes[object] + below, bytes_where(&heap, |at| freed[at]));
+            prop_assert!(held.iter().all(|holder| freed[holder.object as usize]));
         }
         for row in &retention.types {
             let is_it = |at: usize| heap.type_names[at] == row.type_name;
@@ -145,7 +145,7 @@ fn a_path_through_very_many_types_has_a_gap() {
 
 /// On this shape, climbing the dominator tree for each object would take hours.
 #[test]
-fn objects_held_by_an_array_and_by_the_end_of_a_list_belong_to_neither() {
+fn objects_held_by_an_array_and_by_the_end_of_a_list_belong_to_their_type_alone() {
     let items = || (MANY + 2..2 * MANY + 2).collect::<Vec<_>>();
     let list = (0..MANY).map(|object| (0, 8, vec![object + 1]));
     let arrays = [(1, 8, items()), (1, 8, items())];
@@ -153,5 +153,8 @@ fn objects_held_by_an_array_and_by_the_end_of_a_list_belong_to_neither() {
     let heap = snapshot(&[0, MANY + 1], list.chain(arrays).chain(leaves));
     let retention = Retention::new(&heap);
     let retained: Vec<_> = retention.types.iter().map(|row| row.retained_bytes).collect();
-    assert_eq!(retained, [100 * u64::from(MANY), 8 * u64::from(MANY + 1), 16]);
+    assert_eq!(
+        retained,
+        [100 * u64::from(MANY) + 16, 100 * u64::from(MANY), 8 * u64::from(MANY + 1)]
+    );
 }

@@ -9,21 +9,25 @@ pub enum Deed {
     #[default]
     Unknown,
     Calls(u64),
-    /// Through a delegate or a pointer, or into native code.
-    CallsUnnamed,
+    /// Or a pointer to a managed method.
+    CallsDelegate,
+    CallsNative,
     /// The runtime, which no instruction names.
     CallsRuntime,
     /// It allocates an object of this type, to throw or not.
-    Makes {
-        name: u64,
-        array: bool,
-    },
+    Makes(Type),
     /// Not here, but perhaps on another of its lines.
-    MayMake {
-        name: u64,
-        array: bool,
-    },
+    MayMake(Type),
     Locks,
+    Throws,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Type {
+    whole: u64,
+    /// Without type arguments, which the IL of generic code does not have.
+    bare: u64,
+    is_array: bool,
 }
 
 impl Deed {
@@ -32,7 +36,6 @@ impl Deed {
         Self::Calls(FxBuildHasher.hash_one(name.rsplit('.').next()))
     }
 
-    /// Type arguments are left out, as the IL of generic code does not have them.
     pub fn makes(type_name: &str) -> Self {
         let mut depth = 0u32;
         let outside = type_name.chars().filter(|&letter| {
@@ -41,16 +44,29 @@ impl Deed {
             depth = depth.saturating_sub((letter == '>').into());
             is_outside
         });
-        let name = FxBuildHasher.hash_one(outside.collect::<String>());
-        Self::Makes { name, array: type_name.ends_with(']') }
+        let (whole, bare) = (
+            FxBuildHasher.hash_one(type_name),
+            FxBuildHasher.hash_one(outside.collect::<String>()),
+        );
+        Self::Makes(Type { whole, bare, is_array: type_name.ends_with(']') })
+    }
+
+    /// Whether an instruction that does this may be what does the other.
+    pub(crate) fn may_be(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Makes(ours), Self::Makes(theirs)) => {
+                ours.bare == theirs.bare || theirs.is_array && self == Self::makes("T[]")
+            }
+            _ => self == other,
+        }
     }
 
     /// The same at any line of the method. If no line does it, a walk gives the empty stack.
     pub fn somewhere(self) -> Self {
-        if let Self::Makes { name, array } = self { Self::MayMake { name, array } } else { self }
+        if let Self::Makes(it) = self { Self::MayMake(it) } else { self }
     }
 
     pub(crate) fn is_call(self) -> bool {
-        matches!(self, Self::Calls(_) | Self::CallsUnnamed | Self::Locks)
+        matches!(self, Self::Calls(_) | Self::CallsDelegate | Self::CallsNative | Self::Locks)
     }
 }

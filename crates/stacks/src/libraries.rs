@@ -99,7 +99,7 @@ impl Mapped {
                 .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
             reached_by: match origin(&self.name, false) {
                 Origin::Runtime => Deed::CallsRuntime,
-                _ => Deed::CallsUnnamed,
+                _ => Deed::CallsNative,
             },
             ..ResolvedAddress::default()
         }

@@ -127,7 +127,7 @@ impl AddressSpace {
         for (index, Walked { place, .. }) in walked.iter().enumerate().rev() {
             let deed = index.checked_sub(1).map_or(deed, |callee| walked[callee].place.reached_by);
             let culprits = self.culprits(out, place, deed);
-            if culprits.is_none() && matches!(deed, Deed::MayMake { .. }) {
+            if culprits.is_none() && matches!(deed, Deed::MayMake(_)) {
                 return EMPTY_STACK;
             }
             let mut handler_of = owner(&walked[index..]).map_or(0, |up| depth - depths[index + up]);

@@ -59,6 +59,8 @@ class Billing
             Filter();
             Replace();
             Validate(round);
+            try { typeof(Billing).GetMethod(nameof(Reflected))!.Invoke(null, null); }
+            catch (System.Reflection.TargetInvocationException) { }
             try { Throw(cached); }
             catch (Cached) { }
             if (round == 32) await Task.Delay(300);
@@ -137,9 +139,12 @@ class Billing
         catch (ArgumentException) { }
     }
 
+    public static void Reflected() => Throw(new Silent());
+
     public void Crash()
     {
         Replace();
-        Log();
+        try { Log(); }
+        finally { Validate(0); }
     }
 }

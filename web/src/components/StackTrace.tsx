@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { baseName, plural } from "../format";
+import { placeName, plural } from "../format";
 import { toSource, type Place } from "../source/link";
 import { useApp, useProfile } from "../state/context";
 import { formatRoute, type Route } from "../state/route";
@@ -51,7 +51,7 @@ export function PlaceLink(props: { method: number; place: Place } & Linking) {
   const change = { ...toSource(props.method, props.metric, props.place), ...props.also };
   return (
     <a class="place" title={path} href={formatRoute({ ...route, ...change })}>
-      {baseName(path)}:{props.place[1]}
+      {placeName(path, props.place[1])}
     </a>
   );
 }

@@ -60,6 +60,11 @@ export function Exceptions() {
                   <Share text={count(row.count)} part={row.count} whole={data.throws} />
                 ),
               },
+              {
+                title: "Rethrows",
+                width: 80,
+                cell: (row) => (row.rethrows > 0 ? count(row.rethrows) : ""),
+              },
             ]}
           />
         </Panel>
@@ -159,6 +164,7 @@ function Site({ site, open }: { site: ThrowSite; open: boolean }) {
         {thrower && <Name label={thrower} />}
         {site.unhandled && <b class="badge">unhandled</b>}
         {site.catcher && <small title={site.catcher}>caught in {splitName(site.catcher)[1]}</small>}
+        {site.rethrows > 0 && <small>after {plural(site.rethrows, "rethrow")}</small>}
       </summary>
       <StackTrace trace={site.trace} metric="exceptions" />
     </details>

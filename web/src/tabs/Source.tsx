@@ -6,7 +6,7 @@ import { Caveat, Prose } from "../components/Caveat";
 import { MetricPicker, Search, useSelection } from "../components/controls";
 import { Empty, MetricAbsent, NothingSelected } from "../components/Empty";
 import { Table, topRows, usePaging, type Column } from "../components/Table";
-import { baseName, percent, sentence, splitName } from "../format";
+import { baseName, percent, placeName, sentence, splitName } from "../format";
 import { METRICS } from "../metrics";
 import { parsePlace, placeKey, type Place } from "../source/link";
 import { FIGURES, Listing } from "../source/Listing";
@@ -110,7 +110,7 @@ export function Source() {
                   text: true,
                   cell: ({ file, line, label }) => (
                     <span title={`${overview.files[file]}:${line}\n${label.name}`}>
-                      {baseName(overview.files[file])}:{line}{" "}
+                      {placeName(overview.files[file], line)}{" "}
                       <small>{splitName(label.name)[1]}</small>
                     </span>
                   ),

@@ -106,6 +106,9 @@ pub(super) fn name(metadata: &Metadata, method: u32, generics: &Generics) -> Opt
     if member == "MoveNext" {
         return Some(MethodName { part: Some("step"), ..whole });
     }
+    if member.ends_with(".MoveNextAsync") {
+        return Some(MethodName { part: Some("next"), ..whole });
+    }
     let member = member.replace("<>m__Finally", "finally#");
     Some(MethodName {
         path: format!("{}{}.{member}", whole.path, numbered(overload)),

@@ -64,13 +64,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.open {
         return super::view::show_diff(paths, recordings);
     }
-    gate::check_patterns(args.filter.frames(), paths, &recordings)?;
-    gate::check_runs(args.fail_above.is_some(), paths, &recordings)?;
     let [before, after] = [0, 1].map(|side| {
         let selection = select(&args, &recordings[side]);
         selection.with_context(|| format!("cannot compare {}", paths[side].display()))
     });
     let sides = [&before?, &after?];
+    let patterns = args.filter.frames().iter().map(String::as_str).chain(args.filter.type_name());
+    gate::check_patterns(patterns, paths, &recordings)?;
+    gate::check_runs(args.fail_above.is_some(), paths, &recordings)?;
     let limit = match args.limit {
         None if !args.json => 15,
         None | Some(0) => usize::MAX,

@@ -134,6 +134,14 @@ fn an_exception_counts_once_from_its_thrower_to_the_handler_that_was_written() {
             let sums = found.entry(what).or_default();
             *sums = [sums[0] + counts[0], sums[1] + counts[1]];
         }
+        // Which frames of reflection catch and rethrow depends on the runtime.
+        let is_reflected = |what: &String, _: &mut _| {
+            what.starts_with("Orders.Silent") || what.starts_with("System.Reflection")
+        };
+        assert_eq!(
+            found.extract_if(.., is_reflected).map(|(_, counts)| counts[0]).sum::<u64>(),
+            80
+        );
         let truth = [
             ("Orders.Banks.Declined, bank declined, Transfer()", [40, 40]),
             ("Orders.Cached, , FailAsync()", [40, 0]),

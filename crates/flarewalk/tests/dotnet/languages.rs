@@ -101,6 +101,6 @@ fn a_lock_is_seen_where_event_sources_are_off() {
         );
         let summary = sandbox.report("--json").json();
         assert_near("the wait", summary["lock_us"].as_u64().unwrap(), 600_000, 0.25);
-        assert_says(&summary["notes"].to_string(), "estimated from samples");
+        assert!(summary["wait_us"].as_u64().unwrap() < 300_000, "{summary:#}");
     });
 }

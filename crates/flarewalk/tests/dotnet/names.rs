@@ -39,7 +39,7 @@ fn assert_named(profile: &Profile) {
 fn methods_read_as_in_csharp() {
     each_runtime(|dotnet, sandbox| {
         assert_named(&sandbox.record("", &dotnet.scenario("names")).profile);
-        let folded = sandbox.folded("");
+        let folded = sandbox.folded("--group-by instantiation");
         for method in METHODS {
             let path = format!(";{method};{BURN};");
             assert!(folded.iter().any(|(stack, _)| stack.contains(&path)), "no {path}");
@@ -88,7 +88,7 @@ fn a_glob_matches_either_name_and_steps_are_not_counted_as_calls() {
             folded.iter().filter(|(stack, _)| stack.ends_with(name)).map(|line| line.1).sum()
         };
         let names =
-            [".Pay(int)", ".Pay(int) [step]", ".Total.lambda#2(int)", ".Fold.Round<double>(long)"];
+            [".Pay(int)", ".Pay(int) [step]", ".Total.lambda#2(int)", ".Fold.Round<U>(long)"];
         assert_eq!(names.map(calls), [1, 2, 1, 1], "{folded:#?}");
     });
 }

@@ -38,8 +38,10 @@ pub struct Identity {
 #[derive(Default)]
 pub(crate) struct Exceptions(FxHashMap<ThreadId, Flight>);
 
-fn is_in_handler(out: &Builder, stack: StackId) -> bool {
-    out.walk(stack).any(|entry| entry.handler_of > 0)
+/// Whether an exception has left a handler on its way to its catcher, or may have.
+fn escapes_handler(out: &Builder, stack: StackId, catcher: FrameId) -> bool {
+    let first = out.walk(stack).find(|entry| entry.handler_of > 0 || entry.frame == catcher);
+    first.is_some_and(|entry| entry.handler_of > 0)
 }
 
 /// The frames of a throw stay on the stack for as long as it is in flight.
@@ -55,6 +57,8 @@ impl Exceptions {
     pub fn thrown(&mut self, out: &mut Builder, site: Site, type_name: TextId, identity: Identity) {
         let (Site { time_us, thread, stack }, Identity { object, again }) = (site, identity);
         let flight = self.0.entry(thread).or_default();
+        // The runtime's own code catches and throws again, as it does for a call by reflection.
+        let is_relayed = flight.thrown.iter().any(|throw| throw.record.object == object);
         let is_over = |throw: &mut Throw| object != 0 && !is_within(out, stack, throw.record.stack);
         let mut over: Vec<_> = flight.thrown.extract_if(.., is_over).collect();
         if flight.thrown.len() == MAX_IN_FLIGHT {
@@ -71,7 +75,7 @@ impl Exceptions {
             out.walk(stack)
                 .any(|entry| entry.handler_of > 0 && flight.caught.contains(&(object, entry.frame)))
         };
-        let is_rethrow = again && (is_dispatched() || is_in_its_catch());
+        let is_rethrow = again && (is_relayed || is_dispatched() || is_in_its_catch());
         let record = Exception {
             time_us,
             thread,
@@ -109,7 +113,7 @@ impl Exceptions {
         // Those that came after it were swallowed, as a filter's are.
         let swallowed = flight.thrown.drain(at..).skip(1).map(|throw| throw.record);
         out.batch.exceptions.extend(swallowed.chain([record]));
-        if !flight.thrown.is_empty() && is_in_handler(out, record.stack) {
+        if !flight.thrown.is_empty() && escapes_handler(out, record.stack, catcher) {
             flight.thrown.iter_mut().for_each(|throw| throw.doubtful = true);
         }
     }

@@ -53,11 +53,12 @@ pub fn add(recording: &mut Recording) {
     if entries.iter().all(|&entry| entry == EMPTY_STACK) {
         return;
     }
+    let in_lock = super::stacks_with(recording, |name| name.starts_with(LOCK));
+    // The handle that it waits on inside may still be told of.
+    let inside = recording.waits.iter_mut().filter(|wait| in_lock[wait.stack as usize]);
+    inside.for_each(|wait| wait.set_kind(WaitKind::Lock));
     let Recording { waits, threads, samples, .. } = &*recording;
-    let (process, in_lock) = (
-        |thread: u32| threads[thread as usize].process,
-        super::stacks_with(recording, |name| name.starts_with(LOCK)),
-    );
+    let process = |thread: u32| threads[thread as usize].process;
     let told = || waits.iter().filter(|wait| wait.kind() == WaitKind::Lock);
     let with_events: FxHashSet<_> = told()
         .filter(|wait| in_lock[wait.stack as usize])

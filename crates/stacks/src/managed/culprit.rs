@@ -35,13 +35,26 @@ impl Scope<'_> {
     }
 }
 
-fn first(steps: &[Step], deed: Deed) -> Option<u32> {
-    steps.iter().find(|step| step.does(deed)).map(|step| step.offset)
+/// The offsets of the steps that do exactly this or, if there are none, that may.
+fn doing(steps: &[Step], deed: Deed) -> Vec<u32> {
+    let is_exact = steps.iter().any(|step| step.deed == deed);
+    let does = |step: &&Step| if is_exact { step.deed == deed } else { step.deed.may_be(deed) };
+    steps.iter().filter(does).map(|step| step.offset).collect()
 }
 
-/// Of the calls between two mappings that do the same as the one at `offset`: which it is, and how
-/// many there are.
-fn among_its_like(code: &Code, offset: u32, deed: Deed) -> Option<(usize, usize)> {
+fn first(steps: &[Step], deed: Deed) -> Option<u32> {
+    doing(steps, deed).first().copied()
+}
+
+/// One of the calls between two mappings that do the same.
+#[derive(Clone, Copy)]
+struct Ranked {
+    index: usize,
+    count: usize,
+    is_direct: bool,
+}
+
+fn among_its_like(code: &Code, offset: u32, deed: Deed) -> Option<Ranked> {
     let SourceMap { mappings, instructions, .. } = &code.map;
     let (before, after) = mappings.split_at(mappings.partition_point(|it| it.offset <= offset));
     let start = before.last().map_or(0, |it| it.offset as usize);
@@ -52,7 +65,8 @@ fn among_its_like(code: &Code, offset: u32, deed: Deed) -> Option<(usize, usize)
         if deed.is_call() { call.target == own.target } else { call.constant == own.constant }
     };
     let alike = || calls.iter().filter(is_alike);
-    Some((alike().position(|call| call.end == own.end)?, alike().count()))
+    let index = alike().position(|call| call.end == own.end)?;
+    Some(Ranked { index, count: alike().count(), is_direct: own.target != 0 })
 }
 
 impl Assemblies {
@@ -75,18 +89,13 @@ impl Assemblies {
 
     /// Where the code at a mapping came from, given that it does this. `None` if the mapping stands.
     pub(super) fn culprit(&self, code: &Code, at: Mapping, deed: Deed) -> Option<Mapping> {
-        if let Deed::MayMake { name, array } = deed {
-            return [at.inlinee, 0]
-                .into_iter()
-                .filter_map(|number| self.scope(code, number))
-                .find_map(|scope| {
-                    let makes =
-                        scope.steps.iter().filter(|step| step.deed == Deed::Makes { name, array });
-                    makes
-                        .clone()
-                        .next()
-                        .map(|_| self.one_line(&scope, makes.map(|step| step.offset)))
-                });
+        if let Deed::MayMake(made) = deed {
+            let mut scopes =
+                [at.inlinee, 0].into_iter().filter_map(|number| self.scope(code, number));
+            return scopes.find_map(|scope| {
+                let makes = doing(&scope.steps, Deed::Makes(made));
+                (!makes.is_empty()).then(|| self.one_line(&scope, makes))
+            });
         }
         // The first statements may have no mapping either, and then pass for the prologue.
         let is_early = code.map.mappings.first().is_some_and(|first| at.offset < first.offset);
@@ -97,29 +106,43 @@ impl Assemblies {
             None => (self.scope(code, at.inlinee)?, at.il),
         };
         let stretch = il.map_or(&[][..], |il| scope.stretch(il));
-        let here: Vec<_> =
-            stretch.iter().filter(|step| step.does(deed)).map(|step| step.offset).collect();
+        let call = among_its_like(code, at.offset, deed);
+        let here = doing(stretch, deed);
         if !here.is_empty() {
-            return Some(match among_its_like(code, at.offset, deed) {
-                Some((index, count)) if count == here.len() => scope.at(Some(here[index])),
-                // The others of the stretch may have been inlined, with mappings of their own.
-                _ if deed.is_call() => scope.at(Some(here[0])),
+            return Some(match call {
+                // Later ones may have been inlined, with mappings of their own.
+                Some(Ranked { index, count, is_direct })
+                    if count == here.len() || count < here.len() && is_direct && deed.is_call() =>
+                {
+                    scope.at(Some(here[index]))
+                }
                 _ => self.one_line(&scope, here),
             });
         }
-        let elsewhere: Vec<_> = scope.steps.iter().filter(|step| step.does(deed)).collect();
-        if elsewhere.is_empty() {
-            return self.taker(scope, deed);
+        let elsewhere = doing(&scope.steps, deed);
+        if let Some(taker) = elsewhere.is_empty().then(|| self.taker(&scope, deed)).flatten() {
+            return Some(taker);
         }
-        // A callee may be inlined without a trace, or may have ended in a jump.
-        let is_explained = stretch.iter().any(|step| step.deed.is_call());
-        (!is_explained).then(|| self.one_line(&scope, elsewhere.iter().map(|step| step.offset)))
+        // A callee may be a delegate's, be inlined without a trace, or have ended in a jump.
+        let delegates = doing(stretch, Deed::CallsDelegate);
+        let is_indirect =
+            matches!(deed, Deed::Calls(_)) && call.is_some_and(|call| !call.is_direct);
+        let others = stretch.iter().filter(|step| step.deed.is_call() || step.deed == Deed::Throws);
+        let suspects = match Vec::from_iter(others.map(|step| step.offset)) {
+            _ if is_indirect && !delegates.is_empty() => delegates,
+            others if others.is_empty() => elsewhere,
+            // The runtime throws, and allocates, at instructions that are no steps.
+            _ if !deed.is_call() => return None,
+            others => others,
+        };
+        (!suspects.is_empty()).then(|| self.one_line(&scope, suspects))
     }
 
     /// The step of a caller that takes the result of an inlined method.
-    fn taker(&self, mut inner: Scope, deed: Deed) -> Option<Mapping> {
+    fn taker(&self, inner: &Scope, deed: Deed) -> Option<Mapping> {
+        let mut number = inner.number;
         loop {
-            let (outer, sites) = self.call_sites(inner.code, inner.number)?;
+            let (outer, sites) = self.call_sites(inner.code, number)?;
             let after = |wanted| {
                 let found = sites.iter().filter_map(|&site| {
                     let stretch = outer.stretch(site);
@@ -128,13 +151,13 @@ impl Assemblies {
                 Some(found.collect::<Vec<_>>()).filter(|found| !found.is_empty())
             };
             // A delegate can lead to any method.
-            let unnamed = || after(Deed::CallsUnnamed).filter(|_| matches!(deed, Deed::Calls(_)));
+            let unnamed = || after(Deed::CallsDelegate).filter(|_| matches!(deed, Deed::Calls(_)));
             if let Some(offsets) = after(deed).or_else(unnamed) {
                 return Some(self.one_line(&outer, offsets));
             } else if first(&outer.steps, deed).is_some() {
                 return None;
             }
-            inner = outer;
+            number = outer.number;
         }
     }
 
@@ -153,7 +176,7 @@ impl Assemblies {
         let call = self.deed_of_calling(callee.method.module, callee.method.token)?;
         let is_call = |deed| deed == call || deed == Deed::Locks && call == Deed::calls("Enter");
         let is_told = |step: &Step| {
-            step.offset == callee.call && (is_call(step.deed) || step.deed == Deed::CallsUnnamed)
+            step.offset == callee.call && (is_call(step.deed) || step.deed == Deed::CallsDelegate)
         };
         if caller.steps.iter().any(is_told) {
             return Some((caller, vec![callee.call]));

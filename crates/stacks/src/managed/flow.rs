@@ -7,58 +7,73 @@
 use crate::arch::instructions::{Flow, flow};
 use flarewalk_protocol::Mapping;
 
-/// How many jumps lead at most from a statement to a block that is counted as its own.
-const MAX_HOPS: usize = 4;
+/// What is known of a block's statement.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Unreached,
+    /// Its IL offset and its inlinee.
+    Statement(u32, u32),
+    /// Several statements lead to it, as they do to a throw, so it is none's.
+    Shared,
+}
 
 struct Block {
     mapping: Mapping,
-    known: bool,
-    /// The other blocks that jump into it.
-    sources: Vec<usize>,
+    origin: Origin,
+    /// The blocks that it jumps or runs into.
+    targets: Vec<usize>,
 }
 
-/// Adds a mapping for each block that the code before it cannot run into.
+impl Block {
+    fn new(mapping: Mapping) -> Self {
+        let origin =
+            mapping.il.map_or(Origin::Unreached, |il| Origin::Statement(il, mapping.inlinee));
+        Self { mapping, origin, targets: Vec::new() }
+    }
+}
+
+/// Adds a mapping for each block that the code before it cannot run into, and gives an IL offset to
+/// each that only one statement leads to.
 pub fn complete(mappings: &[Mapping], code: &[u8]) -> Vec<Mapping> {
     if !mappings.is_sorted_by_key(|mapping| mapping.offset) {
         return Vec::new();
     }
     let (mut blocks, mut jumps) = (Vec::new(), Vec::new());
     for (index, &mapping) in mappings.iter().enumerate() {
-        blocks.push(Block { mapping, known: true, sources: Vec::new() });
+        blocks.push(Block::new(mapping));
         let end = mappings.get(index + 1).map_or(code.len(), |next| next.offset as usize);
 
         let stretch = code.get(mapping.offset as usize..end).unwrap_or_default();
         for Flow { jumps_to, falls_through, next } in flow(stretch, mapping.offset.into()) {
-            jumps.extend(jumps_to.map(|target| (blocks.len() - 1, target)));
+            let runs_on = Some(next).filter(|_| falls_through && next == end as u64);
+            jumps.extend(
+                jumps_to.into_iter().chain(runs_on).map(|target| (blocks.len() - 1, target)),
+            );
             if !falls_through && next < end as u64 {
-                let mapping = Mapping { offset: next as u32, il: None, inlinee: 0 };
-                blocks.push(Block { mapping, known: false, sources: Vec::new() });
+                blocks.push(Block::new(Mapping { offset: next as u32, il: None, inlinee: 0 }));
             }
         }
     }
     for (source, target) in jumps.into_iter().filter(|&(_, target)| target < code.len() as u64) {
         let after = blocks.partition_point(|block| u64::from(block.mapping.offset) <= target);
-        if let Some(index) = after.checked_sub(1).filter(|&index| index != source) {
-            blocks[index].sources.push(source);
+        let unmapped = after.checked_sub(1).filter(|&index| blocks[index].mapping.il.is_none());
+        blocks[source].targets.extend(unmapped);
+    }
+    let mut changed: Vec<_> =
+        (0..blocks.len()).filter(|&at| blocks[at].mapping.il.is_some()).collect();
+    while let Some(source) = changed.pop() {
+        for target in blocks[source].targets.clone() {
+            let (offered, old) = (blocks[source].origin, blocks[target].origin);
+            blocks[target].origin =
+                if old == Origin::Unreached || old == offered { offered } else { Origin::Shared };
+            changed.extend((blocks[target].origin != old).then_some(target));
         }
     }
-    let count = blocks.len();
-    for index in (0..MAX_HOPS).flat_map(|_| 0..count) {
-        let origin = |&source: &usize| {
-            let Block { mapping, known, .. } = blocks[source];
-            known.then_some((mapping.il, mapping.inlinee))
-        };
-        let mut origins = blocks[index].sources.iter().map(origin);
-        // A block that several statements share, as they do a throw, is none's.
-        if !blocks[index].known
-            && let Some(Some((il, inlinee))) = origins.next()
-            && origins.all(|other| other == Some((il, inlinee)))
-        {
-            let block = &mut blocks[index];
-            (block.mapping.il, block.mapping.inlinee, block.known) = (il, inlinee, true);
-        }
-    }
-    blocks.into_iter().map(|block| block.mapping).collect()
+    let completed = blocks.into_iter().map(|block| match block.origin {
+        Origin::Statement(il, inlinee) => Mapping { il: Some(il), inlinee, ..block.mapping },
+        Origin::Unreached | Origin::Shared => block.mapping,
+    });
+    completed.collect()
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ mod opcode {
     pub const CALLI: u16 = 0x29;
     pub const CALLVIRT: u16 = 0x6F;
     pub const NEWOBJ: u16 = 0x73;
+    pub const THROW: u16 = 0x7A;
     pub const BOX: u16 = 0x8C;
     pub const NEWARR: u16 = 0x8D;
     pub const LDFTN: u16 = 0xFE06;
@@ -27,15 +28,6 @@ mod opcode {
 pub struct Step {
     pub offset: u32,
     pub deed: Deed,
-}
-
-impl Step {
-    pub fn does(self, deed: Deed) -> bool {
-        match deed {
-            Deed::Makes { array: true, .. } if self.deed == Deed::makes("T[]") => true,
-            _ => self.deed == deed,
-        }
-    }
 }
 
 struct Instruction<'a> {
@@ -80,7 +72,7 @@ impl<'a> Body<'a> {
                 self.metadata.text(table::MEMBER_REF, row, 1)
                     == self.metadata.text(table::METHOD_DEF, method, 3)
                     && same_owner
-                        .is_some_and(|(one, other)| Deed::makes(&one) == Deed::makes(&other))
+                        .is_some_and(|(one, other)| Deed::makes(&one).may_be(Deed::makes(&other)))
             }
             (_, row) => row == method,
         };
@@ -100,11 +92,14 @@ impl<'a> Body<'a> {
     }
 
     fn deeds(&self, instruction: &Instruction) -> Option<[Option<Deed>; 2]> {
+        if instruction.opcode == opcode::THROW {
+            return Some([Some(Deed::Throws), None]);
+        }
         let token = instruction.token?;
         let made = |name: Option<String>| name.map(|name| Deed::makes(&name));
         Some(match instruction.opcode {
             opcode::CALL | opcode::CALLVIRT => [self.call(token), None],
-            opcode::CALLI => [Some(Deed::CallsUnnamed), None],
+            opcode::CALLI => [Some(Deed::CallsDelegate), Some(Deed::CallsNative)],
             opcode::NEWOBJ => [made(self.owner(token)), self.call(token)],
             opcode::BOX => [made(self.type_name(token)), None],
             opcode::NEWARR => [made(self.type_name(token).map(|element| element + "[]")), None],
@@ -118,8 +113,8 @@ impl<'a> Body<'a> {
         let is_native = matches!(self.method(token), (table::METHOD_DEF, row)
             if self.metadata.cell(table::METHOD_DEF, row, 2)? & PINVOKE != 0);
         Some(match &*name {
-            _ if is_native => Deed::CallsUnnamed,
-            "Invoke" => Deed::CallsUnnamed,
+            _ if is_native => Deed::CallsNative,
+            "Invoke" => Deed::CallsDelegate,
             "Enter" if self.owner(token)? == "System.Threading.Monitor" => Deed::Locks,
             name => Deed::calls(name),
         })

@@ -55,7 +55,10 @@ impl Assemblies {
         let called = match method {
             _ if is_helper(&sources.out.frame_at(frame).name) => None,
             Some((module, token)) => self.deed_of_calling(module, token),
-            None => Some(Deed::CallsUnnamed),
+            None if sources.out.frame_at(frame).name.contains("IL_STUB_PInvoke") => {
+                Some(Deed::CallsNative)
+            }
+            None => Some(Deed::CallsDelegate),
         };
         let unmapped = Mapping { offset, il: None, inlinee: 0 };
         ResolvedAddress {

@@ -68,7 +68,7 @@ impl Assemblies {
     pub fn deed_of_calling(&self, module: u64, method: u32) -> Option<Deed> {
         let (table::METHOD_DEF, row) = split_token(method) else { return None };
         Some(match &*self.metadata(module)?.text(table::METHOD_DEF, row, 3)? {
-            "Invoke" => Deed::CallsUnnamed,
+            "Invoke" => Deed::CallsDelegate,
             name => Deed::calls(name),
         })
     }

@@ -12,8 +12,8 @@ const FATAL_SIGNALS: [i32; 8] = [132, 133, 134, 135, 136, 137, 139, 159];
 const GOOD_ENDS: [i32; 4] = [0, 130, 143, 0xC000_013A_u32.cast_signed()];
 
 /// A mistyped name would compare nothing with nothing.
-pub fn check_patterns(
-    patterns: &[String],
+pub fn check_patterns<'a>(
+    patterns: impl Iterator<Item = &'a str>,
     paths: [&Path; 2],
     sides: &[Recording; 2],
 ) -> anyhow::Result<()> {
@@ -26,7 +26,7 @@ pub fn check_patterns(
         let text = printable(text);
         ensure!(
             found != [false; 2],
-            "no frame in either file matches `{text}`; `report --view top -n 0` lists them"
+            "no frame or type in either file matches `{text}`; `report --view top -n 0` lists them"
         );
         if let Some(side) = found.iter().position(|found| !found) {
             eprintln!("flarewalk: warning: no frame in {} matches `{text}`", paths[side].display());
