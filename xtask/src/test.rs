@@ -40,6 +40,7 @@ const BY_VERSION: &[&str] = &[
     "sampling::sleepers_have_wall_time",
     "source::",
     "stacks::",
+    "storms::",
 ];
 
 pub fn run(args: &Args) -> Result<()> {

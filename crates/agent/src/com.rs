@@ -4,7 +4,7 @@
 //! counted from `corprof.idl`.
 
 use crate::code::modules;
-use crate::events::callbacks;
+use crate::events::{callbacks, exceptions, sites};
 use crate::modes::{allocations, calls, patterns};
 use crate::runtime::{self, Slot};
 use crate::session::{self, lifecycle};
@@ -140,6 +140,7 @@ callback_table! {
     15 module_unloading(module: Module) {
         modules::unloading(module);
         allocations::module_unloading();
+        sites::forget();
         patterns::module_unloading(module)
     }
     23 compiling(function: Function) {
@@ -162,14 +163,19 @@ callback_table! {
     44 suspension_abandoned() { callbacks::resumed() }
     46 resumed() { callbacks::resumed() }
     50 object_allocated(object: Object, class: Class) { allocations::allocated(object, class) }
-    54 thrown(exception: Object) { events::thrown(exception) }
+    54 thrown(exception: Object) { exceptions::thrown(exception) }
+    55 search_entered() { exceptions::searching() }
+    56 search_left() { exceptions::searching() }
+    57 filter_entered() { exceptions::filtering() }
+    58 filter_left() { exceptions::filtering() }
+    59 catch_found() { exceptions::catch_found() }
     62 unwinding(function: Function) { calls::unwinding(function) }
     63 unwound() { calls::unwound() }
     66 catching(function: Function, exception: Object) {
         calls::catching(function);
-        events::catching(function, exception)
+        exceptions::catching(function, exception)
     }
-    67 caught() { callbacks::caught() }
+    67 caught() { exceptions::caught() }
     72 thread_named(thread: Thread, len: u32, name: *const u16) {
         // SAFETY: the runtime passes the name with its length.
         threads::named(thread, String::from_utf16_lossy(unsafe { items(name, len) }))
@@ -187,6 +193,7 @@ callback_table! {
     93 dynamic_method_compiled(function: Function) { code::dynamic_method_compiled(function) }
     94 dynamic_method_unloaded(function: Function) {
         callbacks::freeing(function);
+        sites::forget();
         code::dynamic_method_unloaded(function)
     }
     95 event_delivered(provider: Provider, id: u32, _version: u32, _metadata_len: u32, _metadata: This, len: u32, payload: *const u8) {

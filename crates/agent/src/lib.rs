@@ -19,6 +19,7 @@ mod events;
 mod modes;
 mod os;
 mod output;
+mod random;
 mod runtime;
 mod session;
 mod threads;

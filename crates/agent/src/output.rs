@@ -9,8 +9,8 @@ use flarewalk_ring::{Capture, Loss, Ring, Slot};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-/// A burst of exact events waits here, which bounds the memory that it adds to the target.
-const EXACT_BACKLOG: usize = 12 << 20;
+/// A burst of events stops here, which bounds the memory that it adds to the target.
+const EVENT_BACKLOG: usize = 12 << 20;
 /// A collector that reads nothing for this long is taken for stopped or dead.
 const STALL: Duration = Duration::from_secs(2);
 
@@ -24,10 +24,19 @@ pub enum IfFull {
     Wait,
 }
 
-/// Sends a message with the stack of the calling thread.
+fn event_backlog(ring: &Ring) -> usize {
+    EVENT_BACKLOG.min(ring.capacity() / 2)
+}
+
+/// Whether the collector keeps up.
+pub fn has_room() -> bool {
+    os::ring().is_some_and(|ring| ring.unread() <= event_backlog(&ring))
+}
+
+/// Sends a message with the stack of the calling thread. Returns whether there was room.
 #[inline(never)]
-pub fn send_with_stack(message: &Message, if_full: IfFull) {
-    let Some(ring) = os::ring() else { return };
+pub fn send_with_stack(message: &Message, if_full: IfFull) -> bool {
+    let Some(ring) = os::ring() else { return false };
     let time_ns = now_ns();
     let bytes = encode(message);
     let capture = arch::capture_here();
@@ -37,17 +46,21 @@ pub fn send_with_stack(message: &Message, if_full: IfFull) {
         IfFull::Drop => ring.claim(len, ring.sample_backlog()),
         IfFull::Wait => claim_patiently(&ring, len),
     };
-    let Some(mut slot) = slot else { return ring.count_loss(Loss::Event) };
+    let Some(mut slot) = slot else {
+        ring.count_loss(Loss::Event);
+        return false;
+    };
     let (head, rest) = slot.bytes()[..len].split_at_mut(bytes.len());
     head.copy_from_slice(&bytes);
     let written = stack.write(&capture, rest);
     slot.commit(stack.thread, time_ns, bytes.len(), written);
+    true
 }
 
 fn claim_patiently(ring: &Ring, len: usize) -> Option<Slot<'_>> {
     let mut progress = (ring.read_position(), Instant::now());
     loop {
-        if let Some(slot) = ring.claim(len, EXACT_BACKLOG.min(ring.capacity() / 2)) {
+        if let Some(slot) = ring.claim(len, event_backlog(ring)) {
             return Some(slot);
         }
         let position = ring.read_position();

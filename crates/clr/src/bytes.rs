@@ -44,11 +44,17 @@ impl<'a> Bytes<'a> {
         Some(self.take(more)?.iter().fold(high, |value, &byte| value << 8 | u32::from(byte)))
     }
 
+    /// The code units up to a zero.
+    pub fn utf16_units(&mut self) -> Option<&'a [[u8; 2]]> {
+        let len = self.0.as_chunks().0.iter().position(|&unit| unit == [0, 0])?;
+        Some(&self.take(len * 2 + 2)?.as_chunks().0[..len])
+    }
+
     /// UTF-16 text up to a zero.
     pub fn utf16(&mut self) -> Option<String> {
-        let units = self.0.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit));
-        let units: Vec<u16> = units.take_while(|&unit| unit != 0).collect();
-        self.take(units.len() * 2 + 2)?;
-        Some(String::from_utf16_lossy(&units))
+        let units = self.utf16_units()?.iter().map(|&unit| u16::from_le_bytes(unit));
+        Some(
+            char::decode_utf16(units).map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER)).collect(),
+        )
     }
 }

@@ -48,7 +48,7 @@ pub mod id {
 /// The mean number of bytes between two sampled allocations.
 pub const SAMPLING_DISTANCE: f64 = 102_400.0;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
     /// 0 for the small object heap, 1 for the large and 2 for the pinned.
     pub heap: u32,
@@ -151,7 +151,6 @@ pub enum Event {
     Thrown {
         type_name: String,
         message: Option<String>,
-        hresult: u32,
     },
     /// `method` is the catching method in the runtime's own spelling.
     CatchStart {
@@ -195,13 +194,12 @@ impl Event {
             id::HEAP_STATS => heap_stats(bytes)?,
             id::RESTART_END => Self::RestartEnd,
             id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED => {
-                Self::Allocation(allocation(event_id, bytes)?)
+                Self::Allocation(allocation(event_id, bytes, Bytes::utf16)?)
             }
             id::EXCEPTION_THROWN => Self::Thrown {
                 type_name: bytes.utf16()?,
                 // That is how the runtime spells a missing one.
                 message: Some(bytes.utf16()?).filter(|message| message != "NULL"),
-                hresult: bytes.u64().and_then(|_address| bytes.u32()).unwrap_or(0),
             },
             id::CATCH_START => Self::CatchStart {
                 address: bytes.u64()?,
@@ -234,12 +232,35 @@ fn heap_stats(mut bytes: Bytes) -> Option<Event> {
     })
 }
 
-fn allocation(event_id: u32, mut bytes: Bytes) -> Option<Allocation> {
+impl Allocation {
+    /// Without the type's name, which takes most of the time.
+    pub fn parse_unnamed(event_id: u32, payload: &[u8]) -> Option<Self> {
+        allocation(event_id, Bytes(payload), |bytes| bytes.utf16_units().map(|_| String::new()))
+    }
+
+    /// The object's room in the heap.
+    pub fn size(&self) -> f64 {
+        self.object_bytes.clamp(1, 1 << 48).next_multiple_of(8) as f64
+    }
+
+    /// A tick stands for the bytes since the last. A random sample stands for its own size divided
+    /// by the chance that an object of that size is picked.
+    pub fn weight(&self) -> f64 {
+        let by_chance = || self.size() / -(-self.size() / SAMPLING_DISTANCE).exp_m1();
+        self.tick_bytes.map_or_else(by_chance, |bytes| bytes as f64)
+    }
+}
+
+fn allocation<'a>(
+    event_id: u32,
+    mut bytes: Bytes<'a>,
+    name: impl FnOnce(&mut Bytes<'a>) -> Option<String>,
+) -> Option<Allocation> {
     let tick = event_id == id::ALLOCATION_TICK;
     bytes.take(if tick { 4 } else { 0 })?;
     let (heap, _runtime) = (bytes.u32()?, bytes.u16()?);
     let tick_bytes = if tick { Some(bytes.u64()?) } else { None };
-    let (type_id, type_name) = (bytes.u64()?, bytes.utf16()?);
+    let (type_id, type_name) = (bytes.u64()?, name(&mut bytes)?);
     bytes.take(if tick { 4 } else { 0 })?;
     let (address, object_bytes) = (bytes.u64().unwrap_or(0), bytes.u64().unwrap_or(0));
     Some(Allocation { heap, type_id, type_name, address, object_bytes, tick_bytes })

@@ -20,7 +20,7 @@ mod runtime;
 mod sink;
 
 pub use engines::eventpipe;
-pub use flarewalk_protocol::{Allocations, DEFAULT_RATE_HZ, Settings};
+pub use flarewalk_protocol::{Allocations, DEFAULT_RATE_HZ, Exceptions, Settings};
 pub use launch::Launched;
 pub use options::{Options, Target};
 pub use os::{DotnetProcess, command_of, dotnet_processes, release_signals, unpack};

@@ -4,7 +4,7 @@ use crate::engine::{Context, Engine};
 use crate::launch::Launched;
 use crate::os::{self, Signals};
 use crate::{Options, Problem, Progress, Sink, Target, attach, launch, profilers};
-use flarewalk_recording::{End, Run, Segmenter, Snapshot};
+use flarewalk_recording::{Cost, End, Run, Segmenter, Snapshot};
 use flarewalk_stacks::ImageCache;
 use std::collections::VecDeque;
 use std::io;
@@ -36,6 +36,7 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
     if launching && !options.settings.call_patterns.is_empty() && profilers::has_other_profiler() {
         return Err(Problem::CallsBesideProfiler);
     }
+    let started_cpu_ns = os::own_cpu_ns();
     let context = Context {
         images: ImageCache::new(options.embed_source),
         origin_ns: os::now_ns(),
@@ -71,6 +72,7 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
         joined: None,
         processes: 0,
         samples: 0,
+        own_cpu_ns: started_cpu_ns,
         snapshots: 0,
         told: VecDeque::new(),
         segmenter: Segmenter::default(),
@@ -118,6 +120,8 @@ struct Recorder<'a> {
     processes: usize,
     /// In the batches written so far.
     samples: u64,
+    /// The collector's, as far as it is in those batches.
+    own_cpu_ns: u64,
     snapshots: u32,
     told: VecDeque<String>,
     segmenter: Segmenter,
@@ -273,6 +277,13 @@ impl Recorder<'_> {
             self.segmenter.cut();
         }
         self.samples += builder.batch.samples.len() as u64;
+        let before_ns = std::mem::replace(&mut self.own_cpu_ns, os::own_cpu_ns());
+        builder.batch.costs.push(Cost {
+            time_us: age_us,
+            collector_us: self.own_cpu_ns.saturating_sub(before_ns) / 1000,
+            agent_us: std::mem::take(&mut self.context.output.agent_ns) / 1000,
+            targets_us: builder.batch.samples.iter().map(|it| u64::from(it.cpu_us)).sum(),
+        });
         self.write_error = self.sink.write(self.segmenter.take(builder)).err();
     }
 

@@ -1,7 +1,9 @@
 //! What `record -p` does when another profiler holds the slot.
 
 use anyhow::{Context, bail};
-use flarewalk_collect::{Allocations, DEFAULT_RATE_HZ, Options, Outcome, Sink, eventpipe};
+use flarewalk_collect::{
+    Allocations, DEFAULT_RATE_HZ, Exceptions, Options, Outcome, Sink, eventpipe,
+};
 use flarewalk_formats::nettrace;
 use flarewalk_recording::{AllocationMode, Opened};
 
@@ -50,6 +52,10 @@ pub fn record(
     if settings.allocations == Allocations::Off {
         recording.allocations.clear();
         recording.processes.iter_mut().for_each(|p| p.set_allocation_mode(AllocationMode::Off));
+    }
+    if settings.exceptions == Exceptions::Off {
+        recording.exceptions.clear();
+        recording.processes.iter_mut().for_each(|process| process.exceptions_off = true);
     }
     let write_error = recording.each_batch(|batch| sink.write(batch)).err();
     Ok(Outcome { problem: None, write_error, launched: None })

@@ -61,7 +61,12 @@ impl Mark<'_> {
             Event::Exception(e) => text(e.type_name).clone(),
             Event::Lock => "Waiting for a lock".to_owned(),
         };
-        printable(&words).into_owned()
+        match self.event {
+            Event::Exception(e) if e.count() > 1 => {
+                format!("{} × {}", e.count(), printable(&words))
+            }
+            _ => printable(&words).into_owned(),
+        }
     }
 }
 

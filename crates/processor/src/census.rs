@@ -33,6 +33,7 @@ pub struct Found {
 }
 
 /// What a tick is taken for, in place of its own object.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moved {
     pub type_name: TextId,
     pub object_bytes: u64,
@@ -73,6 +74,8 @@ pub(crate) struct Census {
     /// The count that waits for its tick, by thread.
     pending: FxHashMap<ThreadId, Vec<Found>>,
     ticks: u32,
+    /// For a tick's stack and a type without a witness, the stack that was found for the type.
+    pub makers: FxHashMap<(StackId, TextId), StackId>,
 }
 
 impl Census {
@@ -159,6 +162,7 @@ impl Census {
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
         self.pending.clear();
+        self.makers.clear();
         for account in &mut self.accounts {
             account.kind.0 = carrier.id(Table::Text, account.kind.0);
             for (thread, stack) in &mut account.sites {

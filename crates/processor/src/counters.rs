@@ -81,8 +81,10 @@ impl Counts {
                     site,
                     type_name(out, space, &type_id),
                     heap(large, pinned),
-                    bytes,
-                    None,
+                    &flarewalk_clr::events::Allocation {
+                        object_bytes: bytes,
+                        ..Default::default()
+                    },
                 );
                 out.batch.allocations.extend((!self.exact).then_some(allocation));
                 self.track(tracked, allocation);

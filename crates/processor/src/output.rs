@@ -13,5 +13,7 @@ pub struct Output {
     pub snapshots: Vec<(ProcessId, Pieces)>,
     /// Part of a snapshot has come since this was last cleared.
     pub taking_snapshot: bool,
+    /// The CPU time that agents have taken since this was last cleared.
+    pub agent_ns: u64,
     pub(crate) ledger: Ledger,
 }

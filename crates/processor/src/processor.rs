@@ -1,5 +1,6 @@
 //! Takes one process's entries in order, and turns them into records.
 
+mod allocations;
 mod messages;
 mod runtime_events;
 mod stacks;
@@ -12,6 +13,7 @@ use crate::events::{EventCorrelator, Names};
 use crate::heap::HeapDump;
 use crate::output::Output;
 use crate::process_state::ProcessState;
+use crate::sites::Sites;
 use flarewalk_protocol::Library;
 use flarewalk_recording::{
     AllocationMode, Builder, Carrier, FrameId, Loss, Process, Sample, Table,
@@ -52,6 +54,7 @@ pub struct Processor {
     live: bool,
     events: EventCorrelator,
     census: Census,
+    sites: Sites,
     counts: Counts,
     /// Only with `--async`.
     tasks: Option<Tasks>,
@@ -63,6 +66,8 @@ pub struct Processor {
     own_thread: Option<u32>,
     latest_us: u64,
     kernel_us: u64,
+    /// The CPU time that the agent has taken since the last reading.
+    agent_ns: u64,
     finished: bool,
 }
 
@@ -79,6 +84,7 @@ impl Processor {
             live,
             events,
             census: Census::default(),
+            sites: Sites::default(),
             counts: Counts::new(process.allocation_mode() == AllocationMode::Exact),
             tasks: awaits.then(Tasks::default),
             heap: heap.then(HeapDump::default),
@@ -87,6 +93,7 @@ impl Processor {
             own_thread: None,
             latest_us: process.start_us,
             kernel_us: 0,
+            agent_ns: 0,
             finished: false,
             state: ProcessState::new(output, process, space, from_start),
         }
@@ -172,6 +179,7 @@ impl Processor {
         self.state.carry_over(carrier);
         self.events.carry_over(carrier);
         self.census.carry_over(carrier);
+        self.sites.carry_over(carrier);
         self.counts.carry_over(carrier);
         self.tasks.iter_mut().for_each(|tasks| tasks.carry_over(carrier));
         self.compiled.values_mut().for_each(|frame| *frame = carrier.id(Table::Frame, *frame));

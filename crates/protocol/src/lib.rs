@@ -36,6 +36,8 @@ pub const RESIDENT_VARIABLE: &str = "FLAREWALK_RESIDENT";
 
 /// Samples per CPU-second. Up to this rate, the agent needs no perf events.
 pub const DEFAULT_RATE_HZ: u32 = 250;
+/// Up to this rate in a process, every exception, sampled allocation and wait is sent with its stack.
+pub const EVENT_STACKS_PER_SECOND: u64 = 500;
 /// `--calls` keeps the start and end of this many calls in a process.
 pub const MAX_CALL_SPANS: u64 = 500_000;
 
@@ -52,12 +54,22 @@ pub enum Allocations {
     Exact,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exceptions {
+    Off,
+    /// All are counted, and within a budget they have their stacks.
+    Auto,
+    /// All have their stacks, and the program waits for the collector if need be.
+    Exact,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub rate_hz: u32,
     pub safepoint: bool,
-    /// Whether to record the runtime's exceptions, collections and waits.
+    /// Whether to record the runtime's collections, compilations and waits.
     pub events: bool,
+    pub exceptions: Exceptions,
     pub allocations: Allocations,
     pub live: bool,
     pub call_patterns: Vec<String>,
@@ -124,6 +136,11 @@ pub enum Request {
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).unwrap_or_default()
+}
+
+/// `None` if it does not fit.
+pub fn encode_into<'a>(value: &impl Serialize, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    postcard::to_slice(value, buffer).ok().map(|used| &*used)
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {

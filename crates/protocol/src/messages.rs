@@ -68,6 +68,50 @@ pub struct Span {
     pub duration_ns: u64,
 }
 
+/// Puts an event that is beyond its budget at one of its thread's sites. If it comes with a stack,
+/// it stands for the events that are skipped there from now on. If not, it has the site's last stack.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SiteMark {
+    pub site: u32,
+    /// Any earlier site of this number is gone.
+    pub is_new: bool,
+    /// All events at the site have the very same stack.
+    pub is_proven: bool,
+    /// The site's total so far.
+    pub skipped: u64,
+}
+
+/// The throws, or the allocated bytes, that were only counted at a site since it was new.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Skipped {
+    pub thread: u32,
+    pub site: u32,
+    pub total: u64,
+    /// Of the latest.
+    pub age_us: u64,
+}
+
+/// Whether an object was thrown before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Again {
+    #[default]
+    No,
+    /// Under the same number.
+    Known,
+    /// This is a rethrow, of an exception that was only counted.
+    AfterSkipped,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Throw {
+    /// 0 if it is not followed.
+    pub object: u64,
+    pub again: Again,
+    pub type_id: TypeId,
+    pub message: Option<String>,
+    pub site: Option<SiteMark>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message<'a> {
     /// `earlier` is set for a thread that is older than the session; `own` for the agent's.
@@ -94,6 +138,8 @@ pub enum Message<'a> {
     Reading {
         cpu_ns: u64,
         resident_bytes: u64,
+        /// Spent in the sampling signal's handler since the last reading.
+        sampling_ns: u64,
     },
 
     /// All native libraries, sent when the set has changed since the last round.
@@ -111,30 +157,27 @@ pub enum Message<'a> {
     /// The code that starts here was freed.
     CodeFreed(u64),
 
-    /// An event of the runtime's provider. `tracked` numbers an allocation whose fate is followed,
-    /// or the exception that is caught.
+    /// An event of the runtime's provider. `tracked` numbers an allocation whose fate is followed.
     Event {
         id: u32,
         payload: &'a [u8],
         type_id: Option<TypeId>,
         tracked: Option<u64>,
+        site: Option<SiteMark>,
     },
-    /// An exception is thrown, or thrown `again`. The runtime's event follows with its message, unless
-    /// this is a `throw;`.
-    Thrown {
-        object: u64,
-        again: bool,
-        type_id: Option<TypeId>,
+    Thrown(Throw),
+    /// The `catch` at an address has an object or, if that is not told, the thread's newest exception.
+    Caught {
+        address: u64,
+        object: Option<u64>,
+        method: Option<Method>,
     },
-    /// The parameter that the thread's last exception is about.
-    Parameter(String),
+    Skipped(Vec<Skipped>),
     /// What was truly allocated before the allocation tick that follows on this thread.
     Census(Vec<Headcount>),
-    /// An event that the agent made of a callback, with the thrown type, or the method that was
-    /// compiled or that catches.
+    /// An event that the agent made of a callback, with the method that was compiled.
     Callback {
         event: Event,
-        type_id: Option<TypeId>,
         method: Option<Method>,
     },
     /// An object picked by the agent's own sampling, to follow its fate.
@@ -166,7 +209,7 @@ pub enum Message<'a> {
         function: u64,
         method: Method,
     },
-    Task(TaskEvent),
+    Task(TaskEvent, Option<SiteMark>),
     /// Parts are numbered from 0, so that a lost one shows.
     Heap {
         number: u64,

@@ -50,8 +50,8 @@ impl<'a> Selection<'a> {
             duration_us,
             thread,
             stack,
-            type_name: None,
             value,
+            ..Weight::EMPTY
         };
         let self_ns = self.clip(whole.time_us, duration_us).map(|span| whole.within(span).value);
         let count = self.has_time(end_us).then_some(calls.count);

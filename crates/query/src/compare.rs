@@ -3,6 +3,7 @@
 //! A sampled figure is a sum of weights that arrive at random, so its variance is about the sum of
 //! their squares. That sum is carried through the same trees as the weights themselves.
 
+use crate::metric::SAMPLING_DISTANCE_BYTES;
 use crate::tree_builder::Draft;
 use crate::{Label, Metric, Selection, Shape, Tree, Weight, add};
 use flarewalk_recording::{AllocationMode, Engine, Module, Recording};
@@ -15,8 +16,6 @@ use std::cmp::Reverse;
 const DEVIATIONS: f64 = 3.0;
 /// How exactly the ends of a blocked stretch are known, however long it is.
 const BLOCKED_RESOLUTION_US: u64 = 10_000;
-/// The mean distance between sampled allocations. Larger objects are seen nearly for certain.
-const SAMPLING_DISTANCE_BYTES: u64 = 102_400;
 
 /// One figure in both recordings, in the metric's unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -135,6 +134,16 @@ impl<'a> Comparison<'a> {
             |side: &&Selection| side.has_every_stack && side.recording.run.sample_us == 0;
         if metric.is_sampled() && [before, after].iter().all(is_clocked) {
             total.noise = 0;
+        } else if [before, after].iter().all(is_clocked) && metric != Metric::Lock {
+            // Nor does a total depend on which stack an event was given.
+            let mut variances = [0; 2];
+            for (sum, side) in variances.iter_mut().zip([before, after]) {
+                side.weigh(metric, |weight| {
+                    let weight = Weight { borrowed_stack: false, ..weight };
+                    add(sum, variance(side.recording, metric, &weight))
+                });
+            }
+            total = Change::of([total.before, total.after, variances[0], variances[1]]);
         }
         Self { total, functions: functions(&trees, &names), nodes: nodes(&trees, &names) }
     }
@@ -190,8 +199,10 @@ fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
     let process = &recording.processes[recording.threads[weight.thread as usize].process as usize];
     let period_us = 1_000_000 / u64::from(process.rate_hz.max(1));
     let value = weight.value;
-    let square = |most: u64| value.min(most).saturating_pow(2);
+    let summed = u64::from(weight.summed);
+    let square = |most: u64| (value / summed).min(most).saturating_pow(2).saturating_mul(summed);
     match metric {
+        _ if weight.borrowed_stack => value.saturating_pow(2),
         // Imported stacks come as sums, of samples that are taken to weigh one each.
         Metric::Cpu | Metric::Wall if process.engine() == Engine::Unknown => {
             value.saturating_mul(recording.run.sample_us.max(1).into())

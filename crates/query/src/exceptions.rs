@@ -45,7 +45,7 @@ pub struct Exceptions<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// The selected throws, one by one.
+    /// The selected records, of which each stands for its `count` of throws.
     pub fn throws(&self) -> impl Iterator<Item = &'a Exception> {
         (self.recording.exceptions.iter())
             .filter(|e| self.has_time(e.time_us))
@@ -63,7 +63,7 @@ impl<'a> Selection<'a> {
         let mut types: Vec<_> = (throws.chunk_by(|a, b| a.type_name == b.type_name))
             .map(|throws| ExceptionType {
                 type_name: self.text(throws[0].type_name),
-                count: throws.len() as u64,
+                count: count(throws),
                 rethrows: rethrows(throws),
                 unhandled: unhandled(throws),
             })
@@ -73,7 +73,7 @@ impl<'a> Selection<'a> {
         let mut sites: Vec<_> = groups.map(|throws| self.exception_site(throws)).collect();
         sites.sort_by_key(|row| Reverse((row.unhandled, row.count)));
         Exceptions {
-            count: throws.len() as u64,
+            count: count(&throws),
             rethrows: rethrows(&throws),
             unhandled: unhandled(&throws),
             types,
@@ -85,7 +85,7 @@ impl<'a> Selection<'a> {
         let (recording, first) = (self.recording, throws[0]);
         ExceptionSite {
             type_name: self.text(first.type_name),
-            count: throws.len() as u64,
+            count: count(throws),
             rethrows: rethrows(throws),
             message: first.message.map(|id| self.text(id)),
             distinct_messages: distinct(throws.iter().filter_map(|e| e.message)).len(),
@@ -99,8 +99,12 @@ impl<'a> Selection<'a> {
     }
 }
 
+fn count(throws: &[&Exception]) -> u64 {
+    sum(throws.iter().map(|throw| throw.count()))
+}
+
 fn rethrows(throws: &[&Exception]) -> u64 {
-    sum(throws.iter().map(|throw| throw.rethrows.into()))
+    sum(throws.iter().map(|throw| throw.rethrows))
 }
 
 fn distinct(ids: impl Iterator<Item = u32>) -> Vec<u32> {

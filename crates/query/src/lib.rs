@@ -10,6 +10,7 @@
 mod allocations;
 mod calls;
 mod compare;
+mod cost;
 mod exceptions;
 mod filter;
 mod findings;
@@ -37,6 +38,7 @@ mod tree_builder;
 pub use allocations::{AllocationSite, Allocations, Amounts, TypeAllocations};
 pub use calls::{CallPath, CalledMethod, Calls};
 pub use compare::{Change, Compared, ComparedNode, Comparison};
+pub use cost::ProfilingCost;
 pub use exceptions::{ExceptionSite, ExceptionType, Exceptions};
 pub use filter::{Filter, Pattern, Selection};
 pub use findings::{Finding, FindingKind};

@@ -2,7 +2,7 @@
 
 use crate::{Selection, sum};
 use flarewalk_recording::{
-    Allocation, AllocationMode, Block, Frame, Recording, Sample, StackId, TextId, ThreadId,
+    Allocation, AllocationMode, Block, Frame, Recording, Sample, StackId, TextId, ThreadId, Wait,
     WaitKind,
 };
 use serde::{Deserialize, Serialize};
@@ -186,6 +186,9 @@ impl Metric {
                 "waits on wait handles were not recorded; .NET reports them from version 9, with `EventSource` support on"
             }
             Self::Wait => "no wait on a wait handle was seen",
+            Self::Exceptions if !tells_of_exceptions(recording) => {
+                "exceptions were not recorded; record without `--exceptions off`"
+            }
             Self::Exceptions => "no exception was thrown",
             Self::Alloc | Self::Objects => {
                 if processes.any(|p| p.allocation_mode() != AllocationMode::Off) {
@@ -214,7 +217,7 @@ impl Metric {
                 Self::Cpu | Self::Wall => true,
                 Self::Lock => tells_of_waits(recording, 8),
                 Self::Wait => tells_of_wait_handles(recording),
-                Self::Exceptions => processes.any(|p| p.runtime_events),
+                Self::Exceptions => tells_of_exceptions(recording),
                 Self::Alloc | Self::Objects => {
                     processes.any(|p| p.allocation_mode() != AllocationMode::Off)
                 }
@@ -244,10 +247,24 @@ impl Metric {
             Self::Alloc | Self::Objects if any_mode(AllocationMode::Sampled) => {
                 Some("Allocations are estimated from samples; `record --alloc exact` counts them.")
             }
+            Self::Exceptions if recording.exceptions.iter().any(|throw| throw.counted > 0) => Some(
+                "Exceptions came so fast that their stacks were sampled. Counts by type are exact; \
+                 stacks, messages, catchers and rethrows are estimated. `record --exceptions exact` keeps each.",
+            ),
+            Self::Lock | Self::Wait if recording.waits.iter().any(|wait| wait.borrowed_stack) => {
+                Some(
+                    "Waits came so fast that the stacks of short ones were sampled. Their number and \
+                 their time are exact.",
+                )
+            }
             Self::Live => Some("Live bytes are estimated from samples."),
             _ => None,
         }
     }
+}
+
+fn tells_of_exceptions(recording: &Recording) -> bool {
+    recording.processes.iter().any(|process| process.runtime_events && !process.exceptions_off)
 }
 
 /// Whether events were recorded from a runtime that is no older than this.
@@ -273,6 +290,9 @@ impl fmt::Display for Metric {
     }
 }
 
+/// The mean distance between sampled allocations. Larger objects are seen nearly for certain.
+pub(crate) const SAMPLING_DISTANCE_BYTES: u64 = 102_400;
+
 /// One event's part in a metric, clipped to the range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Weight {
@@ -283,9 +303,24 @@ pub struct Weight {
     pub stack: StackId,
     pub type_name: Option<TextId>,
     pub value: u64,
+    /// About how many sampled allocations it is the sum of, or else 1.
+    pub summed: u32,
+    /// It stands for events whose stacks may have been others.
+    pub borrowed_stack: bool,
 }
 
 impl Weight {
+    pub(crate) const EMPTY: Self = Self {
+        time_us: 0,
+        duration_us: 0,
+        thread: 0,
+        stack: 0,
+        type_name: None,
+        value: 0,
+        summed: 1,
+        borrowed_stack: false,
+    };
+
     #[inline(always)]
     pub(crate) fn within(self, span: Range<u64>) -> Self {
         let duration_us = span.end - span.start;
@@ -310,14 +345,21 @@ impl Selection<'_> {
         let recording = self.recording;
         let point = |time_us, thread, stack, type_name, value| Weight {
             time_us,
-            duration_us: 0,
             thread,
             stack,
             type_name,
             value,
+            ..Weight::EMPTY
         };
-        let object =
-            |a: &Allocation, value| point(a.time_us, a.thread, a.stack, Some(a.type_name), value);
+        let object = |a: &Allocation, value| Weight {
+            summed: if a.summed {
+                (a.bytes / SAMPLING_DISTANCE_BYTES).clamp(1, u32::MAX.into()) as u32
+            } else {
+                1
+            },
+            borrowed_stack: a.borrowed_stack,
+            ..point(a.time_us, a.thread, a.stack, Some(a.type_name), value)
+        };
         let mut offer = |weight: Weight| {
             if let Some(weight) = self.clipped(weight) {
                 visit(weight);
@@ -333,7 +375,8 @@ impl Selection<'_> {
                 for wait in recording.waits.iter().filter(|wait| wait.kind() == kind) {
                     let start =
                         point(wait.time_us, wait.thread, wait.stack, None, wait.duration_us);
-                    offer(Weight { duration_us: wait.duration_us, ..start });
+                    let Wait { duration_us, borrowed_stack, .. } = *wait;
+                    offer(Weight { duration_us, borrowed_stack, ..start });
                 }
             }
             Metric::Alloc => recording.allocations.iter().for_each(|a| offer(object(a, a.bytes))),
@@ -341,8 +384,10 @@ impl Selection<'_> {
                 recording.allocations.iter().for_each(|a| offer(object(a, a.objects)));
             }
             Metric::Live => self.alive().for_each(|a| visit(object(a, a.bytes))),
-            Metric::Exceptions => (recording.exceptions.iter())
-                .for_each(|e| offer(point(e.time_us, e.thread, e.stack, Some(e.type_name), 1))),
+            Metric::Exceptions => (recording.exceptions.iter()).for_each(|e| {
+                let throws = point(e.time_us, e.thread, e.stack, Some(e.type_name), e.count());
+                offer(Weight { borrowed_stack: e.borrowed_stack, ..throws })
+            }),
             Metric::Calls => (recording.calls.iter())
                 .for_each(|c| offer(point(c.time_us, c.thread, c.stack, None, c.count))),
             Metric::Await => recording.awaits.iter().for_each(|a| {
@@ -380,7 +425,7 @@ impl Selection<'_> {
             let value = u64::from(if metric == Metric::Cpu { cpu_us } else { wall_us });
             if value > 0 {
                 let duration_us = wall_us.into();
-                visit(Weight { time_us, duration_us, thread, stack, type_name: None, value });
+                visit(Weight { time_us, duration_us, thread, stack, value, ..Weight::EMPTY });
             }
         }
     }
@@ -398,8 +443,8 @@ impl Selection<'_> {
                 duration_us,
                 thread,
                 stack,
-                type_name: None,
                 value: value.into(),
+                ..Weight::EMPTY
             };
             whole.within(span.clone())
         };

@@ -1,7 +1,7 @@
 //! The recording at a glance.
 
 use crate::metric::NO_RUNTIME_EVENTS;
-use crate::{Metric, Selection, add, percent, process_name, sum};
+use crate::{Metric, ProfilingCost, Selection, add, percent, process_name, sum};
 use flarewalk_recording::{AllocationMode, Engine, Process, ProcessId};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -54,6 +54,7 @@ pub struct Summary<'a> {
     /// Records of any kind that were dropped, in the whole recording.
     pub lost: u64,
     pub losses: Vec<LossTotal<'a>>,
+    pub profiling: Option<ProfilingCost>,
     pub cpu_us: u64,
     pub wall_us: u64,
     pub alloc_bytes: u64,
@@ -115,6 +116,7 @@ impl<'a> Selection<'a> {
             broken_percent: percent(broken_samples, samples),
             lost: sum(losses.values().copied()),
             losses: losses.into_iter().map(|(what, count)| LossTotal { what, count }).collect(),
+            profiling: ProfilingCost::of(recording),
             cpu_us: sum(threads.iter().map(|thread| thread.cpu_us)),
             wall_us: sum(threads.iter().map(|thread| thread.wall_us)),
             alloc_bytes: self.total(Metric::Alloc),

@@ -105,7 +105,7 @@ impl Timeline<'_> {
             self.metric,
             |thread| places[thread as usize].is_some(),
             |weight, cpu_us| {
-                let Weight { time_us, duration_us, value, thread, stack, type_name } = weight;
+                let Weight { time_us, duration_us, value, thread, stack, type_name, .. } = weight;
                 let stretch = Stretch {
                     time_us,
                     duration_us,

@@ -64,6 +64,7 @@ fn recordings() -> impl Strategy<Value = Recording> {
                 bytes: cpu_us.into(),
                 objects: 1,
                 heap: 0,
+                ..Allocation::default()
             };
             let survivor = builder.survivor(allocation);
             let freed_us = (wall_us % 2 == 0).then_some(time_us + u64::from(wall_us));
@@ -105,11 +106,13 @@ fn recordings() -> impl Strategy<Value = Recording> {
                 thread,
                 stack,
                 type_name,
+                counted: u64::from(cpu_us % 4),
                 ..Exception::default()
             });
             batch.samples.push(Sample { time_us, thread, stack, cpu_us, wall_us, blocked: false });
             batch.waits.push(Wait {
                 spinning: cpu_us % 5 == 0,
+                borrowed_stack: false,
                 time_us,
                 thread,
                 stack,

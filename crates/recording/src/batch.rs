@@ -64,6 +64,8 @@ pub struct Batch {
     /// Set in the first batch of a segment.
     #[prost(message, optional, tag = "25")]
     pub segment: Option<Segment>,
+    #[prost(message, repeated, tag = "26")]
+    pub costs: Vec<Cost>,
 }
 
 /// A stretch of time whose batches refer to nothing before them.

@@ -99,6 +99,10 @@ impl Builder {
         }
     }
 
+    pub fn module_at(&self, id: ModuleId) -> &Module {
+        &self.tables.modules[id as usize]
+    }
+
     pub fn frame_at(&self, id: FrameId) -> &Frame {
         &self.tables.frames[id as usize]
     }

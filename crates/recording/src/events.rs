@@ -49,6 +49,12 @@ pub struct Allocation {
     pub objects: u64,
     #[prost(enumeration = "Heap", tag = "7")]
     pub heap: i32,
+    /// It is the sum of many samples, with the stack of an earlier one that was picked from their like.
+    #[prost(bool, tag = "8")]
+    pub summed: bool,
+    /// Their own stacks may have differed from that one.
+    #[prost(bool, tag = "9")]
+    pub borrowed_stack: bool,
 }
 
 /// A sampled allocation that outlived a collection. It is alive from its allocation until `freed_us`.
@@ -64,7 +70,7 @@ pub struct Survivor {
     pub freed_us: Option<u64>,
 }
 
-/// One throw.
+/// One throw, or some that were only counted.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Exception {
     #[prost(uint64, tag = "1")]
@@ -86,14 +92,29 @@ pub struct Exception {
     #[prost(uint64, tag = "8")]
     pub object: u64,
     /// It goes on from the object's last throw, as `throw;` and an `await` of a failed task do.
+    /// With no `object`, it goes on from a throw that is among those that were only counted.
     #[prost(bool, tag = "9")]
     pub is_rethrow: bool,
     /// The catch is the one that the compiler puts round an async method.
     #[prost(bool, tag = "10")]
     pub passed_to_task: bool,
     /// How many rethrows have been merged into this record, which then tells how the last one ended.
-    #[prost(uint32, tag = "11")]
-    pub rethrows: u32,
+    #[prost(uint64, tag = "11")]
+    pub rethrows: u64,
+    /// If not 0, so many throws of this type were counted on this thread shortly before `time_us`.
+    /// All else is that of an earlier throw that was picked from their like.
+    #[prost(uint64, tag = "12")]
+    pub counted: u64,
+    /// Their own stacks may have differed from that one's.
+    #[prost(bool, tag = "13")]
+    pub borrowed_stack: bool,
+}
+
+impl Exception {
+    /// How many throws it stands for.
+    pub fn count(&self) -> u64 {
+        self.counted.max(1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
@@ -191,6 +212,9 @@ pub struct Wait {
     /// It is no wait of its own, but a sample of the spinning before one, or in place of one.
     #[prost(bool, tag = "6")]
     pub spinning: bool,
+    /// The stack is that of an earlier wait, which was picked from those that end alike.
+    #[prost(bool, tag = "7")]
+    pub borrowed_stack: bool,
 }
 
 /// Awaits that began and ended at about the same times, in the async method at the leaf of `stack`.
@@ -273,4 +297,19 @@ pub struct Loss {
     pub what: String,
     #[prost(uint64, tag = "3")]
     pub count: u64,
+}
+
+/// The CPU time that recording took since the last such record, as far as it can be measured.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Cost {
+    #[prost(uint64, tag = "1")]
+    pub time_us: u64,
+    #[prost(uint64, tag = "2")]
+    pub collector_us: u64,
+    /// Inside the recorded processes.
+    #[prost(uint64, tag = "3")]
+    pub agent_us: u64,
+    /// All that those used in the same time, the agent's part included.
+    #[prost(uint64, tag = "4")]
+    pub targets_us: u64,
 }

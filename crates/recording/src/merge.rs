@@ -248,6 +248,7 @@ impl Merger {
         all.call_spans.extend(batch.call_spans);
         all.awaits.extend(batch.awaits);
         all.losses.extend(batch.losses);
+        all.costs.extend(batch.costs);
         all.notes.extend(batch.notes);
     }
 

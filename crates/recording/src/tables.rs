@@ -118,6 +118,9 @@ pub struct Process {
     /// Sentences that hold for as long as it runs, and so belong in each of its segments.
     #[prost(string, repeated, tag = "13")]
     pub notes: Vec<String>,
+    /// Exceptions were left out of the runtime's events.
+    #[prost(bool, tag = "14")]
+    pub exceptions_off: bool,
 }
 
 /// A later record with the same id replaces the earlier one.

@@ -17,8 +17,17 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         builder.process(Process { pid: small, modules: vec![module], ..Process::default() }).id;
     let first = builder.thread(Thread { process, os_id: small, ..Thread::default() });
     let (thread, time_us) = (first.id, n);
-    let allocation =
-        Allocation { time_us, thread, stack, type_name: text, bytes: n, objects: n / 3, heap: 1 };
+    let allocation = Allocation {
+        time_us,
+        thread,
+        stack,
+        type_name: text,
+        bytes: n,
+        objects: n / 3,
+        heap: 1,
+        summed: true,
+        borrowed_stack: true,
+    };
     let survivor = builder.survivor(allocation);
 
     let file = builder.file(SourceFile {
@@ -76,7 +85,9 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         object: n,
         is_rethrow: true,
         passed_to_task: true,
-        rethrows: small,
+        rethrows: n,
+        counted: n,
+        borrowed_stack: true,
     });
     let pauses = vec![Pause { time_us, duration_us: n }];
     batch.collections.push(Collection {
@@ -96,7 +107,16 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         duration_us: n,
         code_bytes: small,
     });
-    batch.waits.push(Wait { time_us, thread, stack, duration_us: n, kind: 1, spinning: true });
+    batch.waits.push(Wait {
+        time_us,
+        thread,
+        stack,
+        duration_us: n,
+        kind: 1,
+        spinning: true,
+        borrowed_stack: true,
+    });
+    batch.costs.push(Cost { time_us, collector_us: n, agent_us: 1, targets_us: 2 });
     batch.calls.push(Calls { time_us, thread, stack, count: n, self_ns: n });
     batch.call_spans.push(CallSpan { time_ns: n, thread, stack, duration_ns: n });
     batch.readings.push(Reading { time_us, process, heap_bytes: Some(0), ..Reading::default() });

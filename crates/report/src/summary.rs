@@ -41,6 +41,7 @@ impl Report<'_> {
         text::more(summary.processes.len(), self.limit(20), out)?;
         field("Samples", &samples(&summary), out)?;
         field("Lost", &losses(&summary), out)?;
+        summary.profiling.iter().try_for_each(|cost| field("Profiling", &cost.words(), out))?;
         writeln!(out)?;
         for (_, name, words) in self.kinds(&summary) {
             field(name, &words, out)?;
@@ -67,6 +68,7 @@ impl Report<'_> {
         for (_, name, words) in self.kinds(&summary).into_iter().filter(|line| line.0) {
             field(name, &words, out)?;
         }
+        summary.profiling.iter().try_for_each(|cost| field("Profiling", &cost.words(), out))?;
         self.hottest(8, out)?;
         // The lines above already label the estimates.
         let recorded = self.recording.notes.iter().map(String::as_str);
@@ -116,8 +118,13 @@ impl Report<'_> {
             s.gc_pause_percent
         );
         let jit = format!("{} in {}", counted(s.compilations, "compilation"), time(s.jit_us));
-        // Collections and compilations are recorded whenever exceptions are.
-        let events = Metric::Exceptions;
+        let sampled = Metric::Exceptions.caveat(self.recording).map_or("", |_| " (stacks sampled)");
+        let event = |name, value: u64, words| match (value, self.selection.missing_runtime_events())
+        {
+            (0, Some(_)) => (false, name, "not recorded".to_owned()),
+            (0, None) => (false, name, "none seen".to_owned()),
+            _ => (true, name, words),
+        };
         let mut lines = vec![
             line("CPU", Metric::Cpu, s.cpu_us, cpu),
             line("Allocated", Metric::Alloc, s.alloc_bytes, allocated),
@@ -129,12 +136,12 @@ impl Report<'_> {
             ),
             line(
                 "Exceptions",
-                events,
+                Metric::Exceptions,
                 s.exceptions,
-                format!("{thrown} thrown, {unhandled} unhandled"),
+                format!("{thrown} thrown, {unhandled} unhandled{sampled}"),
             ),
-            line("GC", events, s.collections, gc),
-            line("JIT", events, s.compilations, jit),
+            event("GC", s.collections, gc),
+            event("JIT", s.compilations, jit),
             line("Locks", Metric::Lock, s.lock_us, time(s.lock_us) + " waited"),
             (
                 false,

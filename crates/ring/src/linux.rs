@@ -15,11 +15,17 @@ use crate::arch::{FIRST_ARGUMENT, Interrupted};
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 /// The ring's page-aligned address, plus the logarithm of its capacity.
 static RING: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
 const LOGARITHM: usize = 0x3F;
+static HANDLER_NS: AtomicU64 = AtomicU64::new(0);
+
+/// The time that the handler has taken since the last call.
+pub fn take_handler_ns() -> u64 {
+    HANDLER_NS.swap(0, Ordering::Relaxed)
+}
 
 /// Sets the ring that this process writes to, or takes it away.
 ///
@@ -117,6 +123,7 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
 
 fn sample(source: Source, saved: &Interrupted) {
     let Some(ring) = ring() else { return };
+    let start_ns = now_ns();
     let mut capture = Capture {
         pc: saved.place().pc,
         registers: saved.registers(),
@@ -131,7 +138,12 @@ fn sample(source: Source, saved: &Interrupted) {
     match ring.claim(len, ring.sample_backlog()) {
         Some(mut slot) => {
             let len = write_capture(&capture, slot.bytes());
-            slot.commit(thread, now_ns(), 0, len);
+            let end_ns = now_ns();
+            slot.commit(thread, end_ns, 0, len);
+            // Any more than this, and the thread has lost its core in between.
+            const LONGEST_NS: u64 = 200_000;
+            HANDLER_NS
+                .fetch_add(end_ns.saturating_sub(start_ns).min(LONGEST_NS), Ordering::Relaxed);
         }
         None => ring.count_loss(Loss::Sample),
     }

@@ -163,6 +163,13 @@ impl Ring {
         }
     }
 
+    /// How many bytes the reader is behind.
+    pub fn unread(&self) -> usize {
+        let tail = self.control().tail.0.load(Ordering::Acquire);
+        let head = self.control().head.0.load(Ordering::Acquire);
+        head.wrapping_sub(tail).min(head % EPOCH) as usize
+    }
+
     /// Changes whenever the reader makes progress.
     pub fn read_position(&self) -> u64 {
         self.control().tail.0.load(Ordering::Relaxed)

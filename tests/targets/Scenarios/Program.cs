@@ -50,6 +50,7 @@ static class Program
             case "signals": Signals.Run(); break;
             case "source": Source.Run(args[1..]); break;
             case "split": Split.Run(Number(1)); break;
+            case "storm": Storm.Run(args[1], Number(2)); break;
             case "stress": Stress.Run(Number(1)); break;
             case "threads": Threads.Run(); break;
             case "tiers": Tiers.Run(); break;

@@ -197,6 +197,7 @@ function facts(overview: Overview): [string, string][] {
         broken_samples > 0 && `${percent(broken_samples, samples)} of stacks incomplete`,
       ),
     ],
+    ["Profiling", overview.profiling ?? ""],
     ["Recorder", overview.recorder],
   ];
   return all.filter(([, value]) => value);

@@ -103,7 +103,7 @@ pub fn endless(rig: &Rig, minutes: u32) -> Result<Table> {
     sessions.iter_mut().try_for_each(|session| session.finish()).map(|()| table)
 }
 
-fn core_percent(pid: u32, during: impl FnOnce() -> Result<()>) -> Result<f64> {
+pub fn core_percent(pid: u32, during: impl FnOnce() -> Result<()>) -> Result<f64> {
     let (start, before) = (Instant::now(), cpu_seconds(pid)?);
     during()?;
     Ok(100.0 * (cpu_seconds(pid)? - before) / start.elapsed().as_secs_f64())
@@ -148,11 +148,16 @@ pub fn megabytes(pid: u32, field: &str) -> Result<f64> {
     Ok(value.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
-/// That of the threads that are alive, which `schedstat` gives in nanoseconds.
 fn cpu_seconds(pid: u32) -> Result<f64> {
+    threads_cpu_seconds(pid, |_| true)
+}
+
+/// That of the living threads with a wanted name, which `schedstat` gives in nanoseconds.
+pub fn threads_cpu_seconds(pid: u32, is_wanted: impl Fn(&str) -> bool) -> Result<f64> {
     let read = |task: fs::DirEntry| {
-        let text = fs::read_to_string(task.path().join("schedstat")).ok()?;
-        text.split(' ').next()?.parse::<f64>().ok()
+        let text = |name| fs::read_to_string(task.path().join(name)).ok();
+        is_wanted(text("comm")?.trim_end()).then_some(())?;
+        text("schedstat")?.split(' ').next()?.parse::<f64>().ok()
     };
     Ok(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(read).sum::<f64>() / 1e9)
 }

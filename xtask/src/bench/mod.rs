@@ -1,5 +1,7 @@
 //! `cargo xtask bench`. Each group of measurements is a file, and prints one table.
 
+mod latency;
+mod quota;
 mod rig;
 mod table;
 
@@ -13,6 +15,7 @@ mod kestrel;
 mod modes;
 mod native;
 mod scale;
+mod share;
 mod startup;
 
 use crate::dotnet::Choice;
@@ -44,10 +47,12 @@ pub struct Args {
 enum Group {
     /// One busy thread, alone and beside idle ones
     Cpu,
-    /// Kestrel under wrk, on loopback
+    /// Kestrel on loopback: under wrk, at a fixed rate, and on half a core
     Kestrel,
     /// The C# compiler on a large input
     Compiler,
+    /// The profiler's CPU time as a share of the target's, with confidence intervals
+    Share,
     /// Hello world, and thousands of threads that end together
     Startup,
     /// The collector's CPU and memory, the target's memory, and the file's size
@@ -98,6 +103,7 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Cpu => cpu::measure(&rig),
             Group::Kestrel => kestrel::measure(&rig),
             Group::Compiler => compiler::measure(&rig),
+            Group::Share => share::measure(&rig),
             Group::Startup => startup::measure(&rig),
             Group::Footprint => footprint::measure(&rig),
             Group::Events => events::measure(&rig),

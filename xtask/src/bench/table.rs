@@ -21,6 +21,20 @@ impl Series {
         let median = (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0;
         format!("{median:.decimals$}{unit} ({least:.decimals$} to {most:.decimals$})")
     }
+
+    /// Such as `1.2% ± 0.1`: the mean, and half of its 95% confidence interval.
+    pub fn interval(&self, decimals: usize, unit: &str) -> String {
+        /// Student's t for one to ten degrees of freedom. It stays within a tenth of the last.
+        const T: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
+        let count = self.0.len() as f64;
+        let mean = self.0.iter().sum::<f64>() / count;
+        let Some(freedom) = self.0.len().checked_sub(2) else {
+            return format!("{mean:.decimals$}{unit}");
+        };
+        let variance = self.0.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let half = T[freedom.min(T.len() - 1)] * (variance / count).sqrt();
+        format!("{mean:.decimals$}{unit} ± {half:.decimals$}")
+    }
 }
 
 pub struct Table {
@@ -63,6 +77,11 @@ impl fmt::Display for Table {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_interval_is_students() {
+        assert_eq!(Series(vec![1.0, 2.0, 3.0, 4.0, 5.0]).interval(2, "%"), "3.00% ± 1.97");
+    }
 
     #[test]
     fn ratios_are_taken_within_each_round() {

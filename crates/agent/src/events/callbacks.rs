@@ -5,14 +5,14 @@
 //! and code is described only when the collector asks for it, as after an attach.
 
 use crate::output::{IfFull, send, send_with_stack};
-use crate::{code, lock, os, runtime};
+use crate::{code, lock, runtime};
 use flarewalk_clr::events::{Event, MethodCode};
-use flarewalk_clr::profiling::{Function, Info, Object, mask};
+use flarewalk_clr::profiling::{Function, Info, mask};
 use flarewalk_protocol::{Allocations, Message, Settings};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub const MASK: u64 = mask::EXCEPTIONS | mask::SUSPENDS | mask::BASIC_GC;
+pub const MASK: u64 = mask::SUSPENDS | mask::BASIC_GC;
 pub const NOTE: &str = "The runtime is older than .NET 8, and tells less: there are no lock waits, \
     exception messages, sampled allocations, inlined frames, JIT tiers, code sizes or promoted bytes.";
 
@@ -68,16 +68,12 @@ pub fn listen(on: bool) {
     LISTENING.store(on, Ordering::Relaxed);
 }
 
-pub fn is_listening() -> bool {
-    LISTENING.load(Ordering::Relaxed)
-}
-
 fn listening() -> Option<Info> {
-    runtime::in_callback().filter(|_| is_listening())
+    runtime::in_callback().filter(|_| LISTENING.load(Ordering::Relaxed))
 }
 
 fn told(event: Event) -> Message<'static> {
-    Message::Callback { event, type_id: None, method: None }
+    Message::Callback { event, method: None }
 }
 
 pub fn compiling(function: Function) {
@@ -89,37 +85,13 @@ pub fn compiling(function: Function) {
 pub fn compiled(function: Function) {
     if let Some(method) = listening().and_then(|info| code::method(info, function)) {
         let event = Event::MethodLoad(MethodCode::untold(function.get()));
-        send_with_stack(
-            &Message::Callback { event, type_id: None, method: Some(method) },
-            IfFull::Drop,
-        );
+        send_with_stack(&Message::Callback { event, method: Some(method) }, IfFull::Drop);
     }
 }
 
 pub fn freeing(function: Function) {
     for body in listening().into_iter().flat_map(|info| info.bodies(function, 0)) {
         send(&Message::CodeFreed(body.start));
-    }
-}
-
-pub fn thrown(exception: Object) {
-    let Some(info) = listening() else { return };
-    os::fault_handled();
-    let event = Event::Thrown { type_name: "[unknown type]".into(), message: None, hresult: 0 };
-    let type_id = info.class_of(exception).map(|class| info.type_id(class));
-    send_with_stack(&Message::Callback { event, type_id, method: None }, IfFull::Wait);
-}
-
-pub fn catching(function: Function) {
-    if let Some(method) = listening().and_then(|info| code::method(info, function)) {
-        let event = Event::CatchStart { address: 0, method: String::new() };
-        send(&Message::Callback { event, type_id: None, method: Some(method) });
-    }
-}
-
-pub fn caught() {
-    if listening().is_some() {
-        send(&told(Event::Handled));
     }
 }
 

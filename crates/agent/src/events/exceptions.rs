@@ -1,136 +1,262 @@
-//! Tells of each throw and catch, and of which object.
+//! Tells of throws and catches, by the profiler's callbacks.
 //!
-//! The runtime's events do not say which object, spell a nested type without those around it, and
-//! from .NET 9 on leave out `throw;`. The profiler's callbacks, which come just before, have all that.
+//! The runtime's events cost several times what a throw does. They also do not say which object,
+//! spell a nested type without those around it, and from .NET 9 on leave out `throw;`.
+//!
+//! In a storm most throws are only counted. One that is sent is followed through its rethrows. One that
+//! is not is sent after all if the search for its catch goes further than any before at its site,
+//! as that of an unhandled exception must. The throw's stack is still there during that search.
 
+mod fields;
+mod identity;
+
+pub use identity::{forget, objects_may_move};
+
+use super::sites::{self, THROWS, Visit};
 use crate::output::{IfFull, send, send_with_stack};
-use crate::{lock, os};
-use flarewalk_clr::events::Event;
-use flarewalk_clr::profiling::{Class, Handle, Info, Object};
-use flarewalk_protocol::Message;
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::cell::Cell;
-use std::collections::VecDeque;
-use std::sync::Mutex;
+use crate::{arch, code, os, runtime};
+use fields::Fields;
+use flarewalk_clr::profiling::{Class, Function, Info, Object};
+use flarewalk_protocol::{Again, Exceptions, Message, Throw};
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// An exception that is thrown again after this many others counts as a new one.
-const MOST_WATCHED: usize = 8192;
-const MAX_PARAMETER_CHARS: u32 = 256;
+/// Further throws of one object are left to the budget.
+const MOST_FOLLOWED: u32 = 64;
+/// How much of its message a throw keeps while it is only counted.
+const KEPT_CHARS: usize = 1024;
 
-struct Watched {
-    last_number: u64,
-    /// Each object's weak handle and its last known address, oldest first.
-    handles: VecDeque<(Handle, u64)>,
-    numbers: FxHashMap<u64, (u64, Handle)>,
-}
-
-/// A thread that has this lock holds up any collection, so it calls nothing that could wait for one.
-static WATCHED: Mutex<Watched> = Mutex::new(Watched {
-    last_number: 0,
-    handles: VecDeque::new(),
-    numbers: FxHashMap::with_hasher(FxBuildHasher),
-});
-static MOVED: AtomicBool = AtomicBool::new(false);
+static RECORDING: AtomicBool = AtomicBool::new(false);
+static BUDGETED: AtomicBool = AtomicBool::new(false);
+static FIELDS_KNOWN: AtomicBool = AtomicBool::new(false);
+static ANY_SKIPPED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    static THROWING: Cell<Option<(Handle, Class)>> = const { Cell::new(None) };
-    static CATCHING: Cell<Option<u64>> = const { Cell::new(None) };
+    static FLIGHT: RefCell<Flight> = RefCell::default();
+    /// How many more times the search may enter or leave a frame before its throw is sent.
+    static STEPS_LEFT: Cell<i64> = const { Cell::new(UNLIMITED) };
 }
 
-pub fn objects_may_move() {
-    MOVED.store(true, Ordering::Relaxed);
+const UNLIMITED: i64 = 1 << 40;
+
+/// A throw at a site, until its catch is found.
+#[derive(Default)]
+struct Search {
+    visit: Option<Visit>,
+    /// What `STEPS_LEFT` began with.
+    steps: i64,
+    /// Set while the throw is only counted.
+    skipped: Option<(Class, Again)>,
+    message: Vec<u16>,
 }
 
-fn find(info: Info, object: Object) -> Option<(u64, Handle)> {
-    let mut freed = Vec::new();
-    let mut watched = lock(&WATCHED);
-    if MOVED.swap(false, Ordering::Relaxed) {
-        let Watched { handles, numbers, .. } = &mut *watched;
-        let before = std::mem::take(numbers);
-        handles.retain_mut(|(handle, address)| {
-            let now = info.address_of(*handle).filter(|&now| now != 0).zip(before.get(address));
-            match now {
-                Some((now, &known)) => (*address, _) = (now, numbers.insert(now, known)),
-                None => freed.push(*handle),
+#[derive(Default)]
+struct Flight {
+    search: Search,
+    /// A filter runs in the middle of a search, and may throw.
+    interrupted: (Search, i64),
+    /// The stack pointer and the number of the outermost throw that was sent, until it is caught.
+    outermost_sent: Option<(u64, u64)>,
+    /// The newest throw was sent, and no catch has begun since.
+    awaits_catch: bool,
+    /// The code of the last catch that was told of.
+    told_catch: u64,
+    /// The object of the catch block that runs, and the collections up to its start.
+    caught: Option<(Object, u64)>,
+    /// Whether the last throw in a catch block was of the caught object.
+    threw_caught: bool,
+}
+
+pub fn configure(mode: Exceptions, fields_known: bool) {
+    RECORDING.store(mode != Exceptions::Off, Ordering::Relaxed);
+    BUDGETED.store(mode == Exceptions::Auto, Ordering::Relaxed);
+    FIELDS_KNOWN.store(fields_known, Ordering::Relaxed);
+    ANY_SKIPPED.store(false, Ordering::Relaxed);
+}
+
+#[inline(always)]
+fn in_flight(work: impl FnOnce(&mut Flight, Info)) {
+    let recording = RECORDING.load(Ordering::Relaxed) && os::is_recording();
+    if let Some(info) = runtime::in_callback().filter(|_| recording) {
+        let _ = FLIGHT.try_with(|flight| flight.try_borrow_mut().map(|mut it| work(&mut it, info)));
+    }
+}
+
+pub fn thrown(exception: Object) {
+    if RECORDING.load(Ordering::Relaxed) {
+        in_flight(|flight, info| flight.thrown(info, exception));
+    } else {
+        os::fault_handled();
+    }
+}
+
+/// The search for a catch enters or leaves a frame.
+#[inline]
+pub fn searching() {
+    if STEPS_LEFT.replace(STEPS_LEFT.get() - 1) == 0 {
+        in_flight(Flight::send_late);
+    }
+}
+
+pub fn catch_found() {
+    in_flight(|flight, _| flight.search.end());
+}
+
+/// A filter begins or ends.
+pub fn filtering() {
+    in_flight(|Flight { search, interrupted: (other, steps_left), .. }, _| {
+        std::mem::swap(search, other);
+        *steps_left = STEPS_LEFT.replace(*steps_left);
+    });
+}
+
+pub fn catching(function: Function, exception: Object) {
+    in_flight(|flight, info| {
+        flight.caught = Some((exception, identity::moves()));
+        let Some((_, outermost)) = flight.outermost_sent else { return };
+        let object = identity::find(info, exception, 0).map(|known| known.number);
+        if std::mem::take(&mut flight.awaits_catch) || object.is_some() {
+            flight.told_catch = info.handler_address().unwrap_or(0);
+            let method = code::method(info, function);
+            send(&Message::Caught { address: flight.told_catch, object, method });
+            flight.outermost_sent.take_if(|_| object.unwrap_or(0) == outermost);
+        }
+    });
+}
+
+/// A catch block ends. That is all that is told of one in a dynamic method.
+pub fn caught() {
+    in_flight(|flight, info| {
+        flight.caught = None;
+        if std::mem::take(&mut flight.awaits_catch)
+            && let Some(address) = info.handler_address().filter(|&it| it != flight.told_catch)
+        {
+            send(&Message::Caught { address, object: None, method: None });
+        }
+    });
+}
+
+impl Search {
+    /// The program lives, so a search that goes this far is nothing new at its site.
+    fn end(&mut self) {
+        let steps = self.steps - STEPS_LEFT.replace(UNLIMITED);
+        if let Some(Visit { site, frames, .. }) = self.visit.take() {
+            site.closest_search.update(|closest| closest.min(2 * frames as i64 - steps));
+        }
+        self.skipped = None;
+    }
+
+    fn begin(&mut self, visit: Visit, skipped: Option<(Class, Again)>) {
+        let usual = (2 * visit.frames as i64 - visit.site.closest_search.get()).max(0);
+        self.steps = if skipped.is_some() { usual } else { UNLIMITED };
+        STEPS_LEFT.set(self.steps);
+        (self.visit, self.skipped) = (Some(visit), skipped);
+    }
+}
+
+impl Flight {
+    fn thrown(&mut self, info: Info, exception: Object) {
+        self.search.end();
+        self.awaits_catch = false;
+        let sp = arch::capture_here().sp();
+        self.outermost_sent.take_if(|&mut (outer_sp, _)| outer_sp <= sp);
+        let class = info.class_of(exception).unwrap_or_default();
+        // SAFETY: the runtime is new enough, and this is the callback.
+        let fields = FIELDS_KNOWN.load(Ordering::Relaxed).then(|| unsafe { Fields::of(exception) });
+
+        let goes_on = fields.is_some_and(|it| it.has_stack_trace() || self.is_caught(exception));
+        let known = goes_on.then(|| identity::find(info, exception, 1));
+        let again = match known {
+            Some(Some(_)) => Again::Known,
+            Some(None) if ANY_SKIPPED.load(Ordering::Relaxed) => Again::AfterSkipped,
+            _ => Again::No,
+        };
+        let is_budgeted = BUDGETED.load(Ordering::Relaxed);
+        let is_followed = known.flatten().is_some_and(|known| known.throws <= MOST_FOLLOWED);
+        let visit = match again {
+            _ if !is_budgeted || is_followed => None,
+            // Its exception is counted already, so it is of use only if it goes unhandled.
+            Again::AfterSkipped => THROWS.visit_quietly(info, class.get() + again as u64),
+            _ => THROWS.visit(info, class.get() + again as u64),
+        };
+
+        let mut number = None;
+        if visit.as_ref().is_none_or(|visit| visit.is_picked) {
+            if os::fault_handled() {
+                visit.iter().for_each(|visit| visit.site.faults.set(true));
             }
-            now.is_some()
-        });
+            let known = known.unwrap_or_else(|| identity::find(info, exception, 1));
+            let (object, again) = match known {
+                Some(known) => (known.number, Again::Known),
+                None if again == Again::AfterSkipped => (0, again),
+                None => (identity::watch(info, exception).unwrap_or(0), again),
+            };
+            let message = fields.and_then(|fields| fields.full_message(info, class));
+            let (type_id, site) = (info.type_id(class), visit.as_ref().map(Visit::mark));
+            let throw = Message::Thrown(Throw { object, again, type_id, message, site });
+            let is_sent = match &visit {
+                Some(visit) => visit.send(&throw),
+                None if is_budgeted => send_with_stack(&throw, IfFull::Drop),
+                None => send_with_stack(&throw, IfFull::Wait),
+            };
+            number = is_sent.then_some(object);
+            if site.is_some_and(|mark| mark.is_new) {
+                sites::report_early();
+            }
+        }
+        match (number, visit) {
+            (Some(number), visit) => {
+                self.outermost_sent.get_or_insert((sp, number));
+                self.awaits_catch = true;
+                visit.into_iter().for_each(|visit| self.search.begin(visit, None));
+            }
+            (None, Some(visit)) => self.skip(visit, class, again, fields),
+            (None, None) => {}
+        }
     }
-    let found = watched.numbers.get(&object.get()).copied();
-    drop(watched);
-    freed.into_iter().for_each(|handle| info.unwatch(handle));
-    found
-}
 
-fn watch(info: Info, object: Object) -> Option<(u64, Handle)> {
-    let handle = info.watch(object)?;
-    let mut watched = lock(&WATCHED);
-    watched.last_number += 1;
-    let known = (watched.last_number, handle);
-    watched.numbers.insert(object.get(), known);
-    watched.handles.push_back((handle, object.get()));
-    if watched.handles.len() > MOST_WATCHED {
-        let (oldest, address) = watched.handles.pop_front()?;
-        watched.numbers.remove(&address);
-        drop(watched);
-        info.unwatch(oldest);
+    /// Whether this is `throw caught;`. After a collection, the last such throw is the best evidence.
+    fn is_caught(&mut self, exception: Object) -> bool {
+        let Some((caught, moves)) = self.caught.take() else { return false };
+        if moves == identity::moves() {
+            self.threw_caught = caught == exception;
+        }
+        self.threw_caught
     }
-    Some(known)
-}
 
-pub fn thrown(info: Info, exception: Object) {
-    let (class, earlier) = (info.class_of(exception), find(info, exception));
-    let known = earlier.or_else(|| watch(info, exception));
-    THROWING.set(known.map(|(_, handle)| handle).zip(class));
-    CATCHING.take();
-    let (object, type_id) =
-        (known.map_or(0, |known| known.0), class.map(|class| info.type_id(class)));
-    send_with_stack(&Message::Thrown { object, again: earlier.is_some(), type_id }, IfFull::Wait);
-}
-
-/// Follows the event of a throw. An `ArgumentException` keeps its parameter apart from its message.
-pub fn described(info: Info, event: Option<Event>) {
-    const ABOUT_ARGUMENTS: [u32; 3] = [0x8007_0057, 0x8000_4003, 0x8013_1502];
-    if let (Some(Event::Thrown { hresult, .. }), Some((handle, class))) = (event, THROWING.take())
-        && ABOUT_ARGUMENTS.contains(&hresult)
-        && let Some(name) = parameter(info, handle, class)
-    {
-        send(&Message::Parameter(name));
+    fn skip(&mut self, visit: Visit, class: Class, again: Again, fields: Option<Fields>) {
+        if visit.site.faults.get() {
+            os::fault_handled();
+        }
+        if !ANY_SKIPPED.load(Ordering::Relaxed) {
+            ANY_SKIPPED.store(true, Ordering::Relaxed);
+        }
+        if again != Again::AfterSkipped {
+            visit.skip(1);
+        }
+        let message = fields.as_ref().and_then(Fields::message).unwrap_or_default();
+        self.search.message.clear();
+        self.search.message.extend_from_slice(&message[..message.len().min(KEPT_CHARS)]);
+        self.search.begin(visit, Some((class, again)));
     }
-}
 
-/// Of the classes just below `SystemException` that use those codes, only `ArgumentException` has a field.
-fn parameter(info: Info, exception: Handle, class: Class) -> Option<String> {
-    let base = |class: &Class| info.module_and_base(*class)?.1;
-    let classes: Vec<_> = std::iter::successors(Some(class), base).collect();
-    let [.., owner, _system_exception, _exception, object] = classes[..] else { return None };
-    (info.module_and_base(owner)?.0.get() == info.module_and_base(object)?.0.get()).then_some(())?;
-    let [[_, offset]] = info.own_fields(owner)?[..] else { return None };
-    let word =
-        |address: u64| Some(u64::from_le_bytes(os::read_memory(address, 8)?.try_into().ok()?));
-    let string = word(info.address_of(exception)? + u64::from(offset))?;
-    let has_chars = word(word(string)?)? as u32 & 0x8000_FFFF == 0x8000_0002;
-    let len = Some(word(string + 8)? as u32)
-        .filter(|len| has_chars && (1..MAX_PARAMETER_CHARS).contains(len))?;
-    let bytes = os::read_memory(string + 12, 2 * len as usize)?;
-    let units: Vec<_> = bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect();
-    Some(String::from_utf16_lossy(&units))
-}
-
-pub fn catching(info: Info, exception: Object) {
-    CATCHING.set(find(info, exception).map(|(number, _)| number));
-}
-
-/// The exception that this thread is about to catch. No callback tells of a dynamic method's catch.
-pub fn caught() -> Option<u64> {
-    CATCHING.take()
-}
-
-pub fn forget() {
-    let mut watched = lock(&WATCHED);
-    watched.numbers = FxHashMap::default();
-    let handles = std::mem::take(&mut watched.handles);
-    drop(watched);
-    crate::runtime::with(|info| handles.into_iter().for_each(|(handle, _)| info.unwatch(handle)));
+    /// The object may have moved by now, so the throw has no number.
+    #[cold]
+    fn send_late(&mut self, info: Info) {
+        let Search { visit: Some(visit), skipped, message, .. } = &mut self.search else { return };
+        let Some((class, again)) = skipped.take() else { return };
+        let message = Some(String::from_utf16_lossy(message)).filter(|text| !text.is_empty());
+        let type_id = info.type_id(class);
+        let again = if again == Again::No { again } else { Again::AfterSkipped };
+        let throw = Message::Thrown(Throw { object: 0, again, type_id, message, site: None });
+        if send_with_stack(&throw, IfFull::Drop) {
+            if again == Again::No {
+                visit.unskip();
+            }
+            self.outermost_sent.get_or_insert((arch::capture_here().sp(), 0));
+            self.awaits_catch = true;
+        }
+        // The program may be about to end.
+        sites::report();
+    }
 }

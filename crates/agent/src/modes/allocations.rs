@@ -9,6 +9,7 @@ use crate::modes::counters::{self, Counter};
 use crate::modes::survivors;
 use crate::os::{OwnStack, Returns};
 use crate::output::{IfFull, send_with_stack};
+use crate::random::Random;
 use crate::runtime;
 use flarewalk_clr::events::SAMPLING_DISTANCE;
 use flarewalk_clr::profiling::{Class, Info, Object};
@@ -77,7 +78,7 @@ struct Allocator {
     /// The last site for a class and a depth, which is tried before any walk.
     recent: Box<[Option<Rc<Site>>; RECENT]>,
     remembered: usize,
-    random: u64,
+    random: Random,
     until_pick: i64,
 }
 
@@ -91,7 +92,7 @@ impl Allocator {
             sites: FxHashMap::default(),
             recent: Box::new([const { None }; RECENT]),
             remembered: 0,
-            random: flarewalk_ring::os::now_ns().wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1,
+            random: Random::new(flarewalk_ring::os::now_ns()),
             until_pick: 0,
         };
         allocator.draw_distance();
@@ -133,8 +134,6 @@ impl Allocator {
         (self.generation, self.remembered) = (GENERATION.load(Ordering::Relaxed), 0);
     }
 
-    /// The runtime's walk finds every managed method but dynamic ones. The system's walk
-    /// adds those, and the runtime's own frames.
     #[cold]
     #[inline(never)]
     fn learn(
@@ -146,15 +145,11 @@ impl Allocator {
         sp: u64,
         hash: u64,
     ) -> Rc<Site> {
-        let frames = info.snapshot(None).unwrap_or_default();
-        let mut places: Vec<_> =
-            frames.iter().map(|frame| (frame.sp.wrapping_sub(8), frame.pc)).collect();
-        self.stack.walk(|place, address| places.push((place, address)));
-        let returns = self.stack.returns(sp, places);
+        let returns = self.stack.returns(info, sp);
         self.remembered += returns.len() + 8;
         let pinned = info.is_on_pinned_heap(object);
         let counted = Counted::Objects { type_id: info.type_id(class), large, pinned };
-        let announce = |id| send_with_stack(&Message::Counter { id, counted }, IfFull::Wait);
+        let announce = |id| _ = send_with_stack(&Message::Counter { id, counted }, IfFull::Wait);
         let counter = counters::create(|counter| counter.amount.get(), announce);
         self.sites
             .entry(hash)
@@ -178,10 +173,7 @@ impl Allocator {
 
     /// Exponential distances give every byte the same chance, whatever the program's rhythm.
     fn draw_distance(&mut self) {
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 7;
-        self.random ^= self.random << 17;
-        let uniform = ((self.random >> 11) + 1) as f64 / (1u64 << 53) as f64;
+        let uniform = ((self.random.next() >> 11) + 1) as f64 / (1u64 << 53) as f64;
         self.until_pick = (-uniform.ln() * SAMPLING_DISTANCE) as i64;
     }
 }

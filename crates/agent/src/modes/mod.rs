@@ -1,7 +1,6 @@
 //! What a recording can ask for besides samples and events.
 
 pub mod allocations;
-pub mod awaits;
 pub mod calls;
 pub mod counters;
 pub mod heap;

@@ -2,6 +2,7 @@
 
 use super::system;
 use crate::arch::{self, capture_here};
+use flarewalk_clr::profiling::Info;
 use flarewalk_ring::{Capture, os};
 use std::ffi::c_void;
 
@@ -65,21 +66,21 @@ impl OwnStack {
         unsafe { arch::glance_at_frames(self.live(), visit) }
     }
 
-    /// Visits the place and the value of each return address that the system's convention leads to.
-    #[inline(always)]
-    pub fn walk(&self, visit: impl FnMut(u64, u64)) {
+    /// The return addresses from `sp` up, by two real walks. The runtime's finds every managed method
+    /// but dynamic ones. The system's adds those, and the runtime's own frames.
+    #[cold]
+    pub fn returns(&self, info: Info, sp: u64) -> Returns {
+        let frames = info.snapshot(None).unwrap_or_default();
+        let mut places: Vec<_> =
+            frames.iter().map(|frame| (frame.sp.wrapping_sub(8), frame.pc)).collect();
         // SAFETY: the range is the one that it asks for.
-        unsafe { arch::walk_frames(self.live(), visit) }
-    }
-
-    /// Those of `places` that are in the live stack from `sp` up, and hold their value.
-    pub fn returns(&self, sp: u64, places: impl IntoIterator<Item = (u64, u64)>) -> Returns {
+        unsafe { arch::walk_frames(self.live(), |place, address| places.push((place, address))) };
         let live = self.live();
         let holds = |&(place, value): &(u64, u64)| {
             // SAFETY: the word is within the live stack.
             live.contains(&place) && place >= sp && unsafe { word(place) } == value
         };
-        let mut places: Vec<_> = places.into_iter().filter(holds).collect();
+        places.retain(holds);
         places.sort_unstable();
         places.dedup();
         Returns { sp, places: places.into(), _same_thread: PhantomData }

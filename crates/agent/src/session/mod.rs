@@ -3,6 +3,7 @@
 pub mod lifecycle;
 mod subscription;
 
+use crate::events::{exceptions, sites};
 use crate::modes::{calls, counters, heap, survivors};
 use crate::os::{self, Libraries, OTHER_VERSION};
 use crate::output::send;
@@ -184,6 +185,7 @@ impl Session {
         self.watcher.poll(reading, last);
         survivors::sweep();
         if reading {
+            sites::report();
             counters::report();
             calls::report_spans();
             send(&os::reading());
@@ -240,7 +242,7 @@ impl Session {
         }
         subscription::end(running.subscription);
         survivors::forget();
-        crate::events::exceptions::forget();
+        exceptions::forget();
         counters::forget();
         code::forget();
     }

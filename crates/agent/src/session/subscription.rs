@@ -1,7 +1,7 @@
 //! What a session asks the runtime to tell, which depends on its settings and on the runtime's age.
 
 use crate::code::modules;
-use crate::events::callbacks;
+use crate::events::{callbacks, exceptions, sites};
 use crate::modes::{allocations, calls, patterns};
 use crate::output::send;
 use crate::threads::Watcher;
@@ -10,7 +10,7 @@ use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{Info, Session, mask};
 use flarewalk_clr::{heap_walk, task_events};
-use flarewalk_protocol::{Allocations, Message, Settings};
+use flarewalk_protocol::{Allocations, Exceptions, Message, Settings};
 
 /// Between sessions the agent follows only threads, whose full names cannot be asked for later.
 pub const IDLE_MASK: u64 = mask::THREADS;
@@ -50,7 +50,8 @@ impl Subscription {
         let sampled = allocations == Allocations::Sampled && !picking;
 
         let mut wanted = IDLE_MASK | mask::MODULE_LOADS | mask::STACK_SNAPSHOT;
-        wanted |= mask::DYNAMIC_UNLOADS;
+        // The sampler needs to hear of faults that became exceptions, even when they are not recorded.
+        wanted |= mask::DYNAMIC_UNLOADS | mask::EXCEPTIONS;
         // These callbacks turn Multicore JIT off, so they are only for what events cannot do.
         if old || traced {
             wanted |= mask::JIT_COMPILATION;
@@ -59,13 +60,12 @@ impl Subscription {
         if exact || picking {
             wanted |= mask::OBJECT_ALLOCATED | mask::ENABLE_OBJECT_ALLOCATED | mask::BASIC_GC;
         }
-        if settings.events {
-            wanted |= mask::EXCEPTIONS;
-        }
         if traced {
-            wanted |= mask::EXCEPTIONS | mask::CACHE_SEARCHES;
+            wanted |= mask::CACHE_SEARCHES;
         }
-        events::configure(sampled.then_some(unbiased), settings.live && sampled, settings.events);
+        sites::start_afresh();
+        events::configure(sampled.then_some(unbiased), settings.live && sampled);
+        exceptions::configure(settings.exceptions, !old);
         allocations::configure(exact, picking);
         callbacks::listen(old);
         runtime::with(|info| {
@@ -108,8 +108,7 @@ fn providers(
     from_start: bool,
     random_allocations: bool,
 ) -> Vec<(&'static str, u64)> {
-    // The sampler needs to hear of faults that became exceptions, even when they are not recorded.
-    let mut keywords = keyword::JIT | keyword::EXCEPTION;
+    let mut keywords = keyword::JIT;
     if settings.events {
         keywords |= keyword::GC | keyword::CONTENTION | keyword::WAIT_HANDLE;
     }
@@ -132,7 +131,8 @@ fn providers(
 
 /// Stops counting at once. It does not call the runtime, which may be shutting down.
 pub fn mute() {
-    events::configure(None, false, false);
+    events::configure(None, false);
+    exceptions::configure(Exceptions::Off, false);
     allocations::configure(false, false);
     callbacks::listen(false);
     calls::stop();

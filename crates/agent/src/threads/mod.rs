@@ -1,24 +1,22 @@
 //! Follows every thread of the process: starts its sampler, and looks at it while it is blocked.
 
 mod names;
+mod pace;
 
+use crate::events::sites;
 use crate::os::{self, MAX_ROUND_HZ, Sampling, Task, Tasks, ThreadSampler};
 use crate::output::{send, send_about};
 use crate::{lock, runtime};
 use flarewalk_clr::profiling::{Info, Thread};
 use flarewalk_protocol::{Activity, Clocks, Message, Sampler, Settings, Terms};
 use flarewalk_ring::os::{current_thread, now_ns};
+use pace::Pace;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-const ROUND_INTERVAL: Duration = Duration::from_millis(10);
-/// A poll of a thread that has run takes a dozen system calls. So rounds slow down to leave this
-/// long for each such thread, up to `MAX_ROUND_INTERVAL`.
-const INTERVAL_PER_POLL: Duration = Duration::from_millis(4);
-const MAX_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// A thread often names itself just after it starts, and seldom later.
 const EARLY_POLLS: u32 = 3;
 /// Each poll of a sleeper is a system call. Where there are more threads than this, those that have
@@ -125,8 +123,7 @@ pub struct Watcher {
     rounds: AtomicUsize,
     /// How many of the program's threads had run, in this round so far.
     restless: AtomicU32,
-    /// The mean of the last few rounds' intervals.
-    pace: Mutex<Duration>,
+    pace: Mutex<Pace>,
     stopped: AtomicBool,
 }
 
@@ -145,7 +142,7 @@ impl Watcher {
             own_thread: AtomicU32::new(if from_start { 0 } else { current_thread() }),
             rounds: AtomicUsize::new(0),
             restless: AtomicU32::new(0),
-            pace: Mutex::new(ROUND_INTERVAL),
+            pace: Mutex::default(),
             stopped: AtomicBool::new(false),
         })
     }
@@ -176,10 +173,7 @@ impl Watcher {
     /// Jittered, so that the polls cannot keep step with a periodic program.
     pub fn next_interval(&self) -> Duration {
         let mean = if self.sampling.is_some() && !os::ROUNDS_SAMPLE {
-            let wanted = INTERVAL_PER_POLL * self.restless.swap(0, Ordering::Relaxed);
-            let mut pace = lock(&self.pace);
-            *pace = (*pace * 7 + wanted.clamp(ROUND_INTERVAL, MAX_ROUND_INTERVAL)) / 8;
-            *pace
+            lock(&self.pace).next(self.restless.swap(0, Ordering::Relaxed))
         } else {
             Duration::from_secs(1) / self.rate_hz
         };
@@ -213,6 +207,7 @@ impl Watcher {
         thread.sampler = None;
         self.send_os_name(&mut thread);
         thread.left = true;
+        sites::report();
         send(&Message::ThreadEnded(thread.task.clocks(&self.tasks)));
     }
 
@@ -284,6 +279,7 @@ impl Watcher {
         let id = thread.id;
         let Some(cpu_ns) = thread.task.cpu_ns() else {
             if !thread.left {
+                sites::report();
                 send_about(id, &Message::ThreadEnded(None));
             }
             return false;

@@ -93,6 +93,12 @@ answer => answer,
         Some((format!("{}.{}", owner?, name?), signature..signature + u64::from(bytes)))
     }
 
+    /// Where the `catch` starts that this thread's callback is about.
+    pub fn handler_address(self) -> Option<u64> {
+        let mut clause = [0u64; 4];
+        (call!(self.0, 56, &mut clause => *mut [u64; 4]) == Ok(hresult::OK)).then_some(clause[1])
+    }
+
     /// Runs `work` while every managed thread is held.
     pub fn suspended<T>(self, work: impl FnOnce() -> T) -> Option<T> {
         struct Resume(Info);

@@ -4,7 +4,7 @@ use super::continuous;
 use crate::{embedded, fallback};
 use anyhow::bail;
 use flarewalk_collect::{
-    Allocations, DEFAULT_RATE_HZ, Options, Outcome, Problem, Settings, Sink, Target,
+    Allocations, DEFAULT_RATE_HZ, Exceptions, Options, Outcome, Problem, Settings, Sink, Target,
 };
 use flarewalk_report as report;
 use flarewalk_sinks::{Delivered, FileSink, Reserved, Status};
@@ -32,6 +32,9 @@ pub struct Args {
     /// How to record allocations
     #[arg(long, value_enum, default_value_t = Alloc::Sampled)]
     alloc: Alloc,
+    /// How to record exceptions
+    #[arg(long, value_enum, default_value_t = Throws::Auto)]
+    exceptions: Throws,
     /// Track which allocations stay alive. This ends with one full collection
     #[arg(long)]
     live: bool,
@@ -88,6 +91,15 @@ enum Alloc {
     Off,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Throws {
+    /// Count all, and sample their stacks above 500 a second
+    Auto,
+    /// Keep every stack and message, even if the program must wait for that
+    Exact,
+    Off,
+}
+
 impl Args {
     fn target(&self) -> anyhow::Result<Target> {
         Ok(match self.pid {
@@ -109,6 +121,7 @@ impl Args {
             (self.awaits, "--async"),
             (!self.calls.is_empty(), "--calls"),
             (self.alloc == Alloc::Exact, "--alloc exact"),
+            (self.exceptions == Throws::Exact, "--exceptions exact"),
             (self.wait, "--wait"),
         ];
         if let Some((_, flag)) =
@@ -138,6 +151,11 @@ impl Args {
             rate_hz: self.rate,
             safepoint: self.engine == Engine::Safepoint,
             events: true,
+            exceptions: match self.exceptions {
+                Throws::Auto => Exceptions::Auto,
+                Throws::Exact => Exceptions::Exact,
+                Throws::Off => Exceptions::Off,
+            },
             allocations: match self.alloc {
                 Alloc::Sampled => Allocations::Sampled,
                 Alloc::Exact => Allocations::Exact,
@@ -253,6 +271,7 @@ pub fn watch(
         rate_hz: DEFAULT_RATE_HZ,
         safepoint: false,
         events,
+        exceptions: if events { Exceptions::Auto } else { Exceptions::Off },
         allocations,
         live: false,
         call_patterns: Vec::new(),

@@ -79,6 +79,7 @@ fn an_agent_refuses_another_version_and_then_serves_its_own() {
         rate_hz: 250,
         safepoint: false,
         events: true,
+        exceptions: flarewalk_protocol::Exceptions::Auto,
         allocations: Allocations::Off,
         live: false,
         call_patterns: Vec::new(),

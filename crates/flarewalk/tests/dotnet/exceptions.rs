@@ -1,4 +1,4 @@
-//! Every throw is recorded, with where it came from and where it went.
+//! Throws are recorded with where it came from and where it went.
 
 use crate::support::*;
 use flarewalk_recording::Exception;
@@ -20,9 +20,10 @@ fn assert_route(profile: &Profile, exception: &Exception, catcher: &str, thrower
 }
 
 #[test]
-fn a_hundred_thousand_throws_from_eight_threads_are_all_there() {
+fn exact_mode_keeps_a_hundred_thousand_throws_from_eight_threads() {
     each_runtime(|dotnet, sandbox| {
-        let Recorded { profile, .. } = sandbox.record("", &dotnet.scenario("exceptions 100000"));
+        let Recorded { profile, .. } =
+            sandbox.record("--exceptions exact", &dotnet.scenario("exceptions 100000"));
         let thrown = of_type(&profile, "Scenarios.OutOfStockException");
         assert_eq!(thrown.len(), 100_000);
         for number in 0..8 {
@@ -78,5 +79,17 @@ fn messages_can_be_kept_out_of_the_file() {
         assert!(profile.run.messages_withheld);
         assert!(profile.exceptions.iter().all(|exception| exception.message.is_none()));
         assert!(!format!("{:?}", *profile).contains("4111-secret"));
+    });
+}
+
+#[test]
+fn they_can_be_left_out() {
+    with_one_runtime(|dotnet, sandbox| {
+        let Recorded { profile, run } =
+            sandbox.record("--exceptions off", &dotnet.scenario("exceptions 80"));
+        assert!(profile.exceptions.is_empty() && !profile.compilations.is_empty());
+        assert!(!run.stderr.contains("Exceptions"), "{}", run.stderr);
+        assert_says(&sandbox.report("").stdout, "Exceptions    not recorded");
+        assert_says(&sandbox.report("--view exceptions").stdout, "--exceptions off");
     });
 }

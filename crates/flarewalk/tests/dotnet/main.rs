@@ -26,6 +26,7 @@ mod outputs;
 mod sampling;
 mod source;
 mod stacks;
+mod storms;
 
 #[cfg(unix)]
 mod application;

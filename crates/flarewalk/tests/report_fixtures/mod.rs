@@ -142,6 +142,7 @@ pub fn shop() -> Builder {
             bytes,
             objects,
             heap: heap.into(),
+            ..Allocation::default()
         };
         b.batch.allocations.push(allocation);
         allocation
@@ -157,17 +158,13 @@ pub fn shop() -> Builder {
     for (time_us, message) in [(10_000, "bad price"), (20_000, "bad price"), (30_000, "bad size")] {
         let message = Some(b.text(message));
         b.batch.exceptions.push(Exception {
-            object: 0,
-            is_rethrow: false,
-            passed_to_task: false,
-            rethrows: 0,
             time_us,
             thread: main,
             stack: add,
             type_name,
             message,
             catcher,
-            unhandled: false,
+            ..Exception::default()
         });
     }
     let type_name = b.text("System.NullReferenceException");
@@ -221,6 +218,7 @@ pub fn shop() -> Builder {
     {
         b.batch.waits.push(Wait {
             spinning: false,
+            borrowed_stack: false,
             time_us,
             thread: worker,
             stack: wait,

@@ -1,7 +1,7 @@
 //! How much one sampled object stands for.
 
 use super::Site;
-use flarewalk_clr::events::SAMPLING_DISTANCE;
+use flarewalk_clr::events;
 use flarewalk_recording::{Allocation, Heap, TextId};
 use rustc_hash::FxHashMap;
 
@@ -21,21 +21,17 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    /// A tick stands for the bytes since the last. A random sample stands for its own size divided
-    /// by the chance that an object of that size is picked.
     pub fn estimate(
         &mut self,
         site: Site,
         type_name: TextId,
         heap: Heap,
-        object_bytes: u64,
-        tick_bytes: Option<u64>,
+        sample: &events::Allocation,
     ) -> Allocation {
-        let size = object_bytes.clamp(1, 1 << 48).next_multiple_of(8) as f64;
-        let bytes = tick_bytes
-            .map_or_else(|| size / -(-size / SAMPLING_DISTANCE).exp_m1(), |bytes| bytes as f64);
+        let (size, bytes) = (sample.size(), sample.weight());
         let fraction = self.fractions.entry(type_name).or_insert(0.5);
-        let objects = *fraction + if object_bytes == 0 { 1.0 } else { (bytes / size).max(1.0) };
+        let objects =
+            *fraction + if sample.object_bytes == 0 { 1.0 } else { (bytes / size).max(1.0) };
         *fraction = objects.fract();
         let Site { time_us, thread, stack } = site;
         Allocation {
@@ -46,6 +42,7 @@ impl Estimator {
             bytes: bytes.round() as u64,
             objects: objects as u64,
             heap: heap.into(),
+            ..Allocation::default()
         }
     }
 }

@@ -4,6 +4,7 @@
 //! stack of them. A catch belongs to the throw of its object or, where that is not told, to the newest.
 
 use super::Site;
+use flarewalk_protocol::Again;
 use flarewalk_recording::{Builder, Carrier, Exception, FrameId, StackId, Table, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -17,6 +18,7 @@ struct Throw {
     record: Exception,
     /// It may have been replaced or swallowed, so it is not what ends the program.
     doubtful: bool,
+    site: Option<u32>,
 }
 
 #[derive(Default)]
@@ -32,7 +34,9 @@ struct Flight {
 #[derive(Clone, Copy, Default)]
 pub struct Identity {
     pub object: u64,
-    pub again: bool,
+    pub again: Again,
+    /// The agent's site, if the throw was picked to stand for others.
+    pub site: Option<u32>,
 }
 
 #[derive(Default)]
@@ -54,12 +58,21 @@ fn is_within(out: &Builder, stack: StackId, throw: StackId) -> bool {
 }
 
 impl Exceptions {
-    pub fn thrown(&mut self, out: &mut Builder, site: Site, type_name: TextId, identity: Identity) {
-        let (Site { time_us, thread, stack }, Identity { object, again }) = (site, identity);
+    pub fn thrown(
+        &mut self,
+        out: &mut Builder,
+        Site { time_us, thread, stack }: Site,
+        type_name: TextId,
+        message: Option<TextId>,
+        Identity { object, again, site }: Identity,
+    ) -> Exception {
         let flight = self.0.entry(thread).or_default();
         // The runtime's own code catches and throws again, as it does for a call by reflection.
         let is_relayed = flight.thrown.iter().any(|throw| throw.record.object == object);
-        let is_over = |throw: &mut Throw| object != 0 && !is_within(out, stack, throw.record.stack);
+        let is_over = |throw: &mut Throw| {
+            (object != 0 || site.is_some() || throw.record.object != 0)
+                && !is_within(out, stack, throw.record.stack)
+        };
         let mut over: Vec<_> = flight.thrown.extract_if(.., is_over).collect();
         if flight.thrown.len() == MAX_IN_FLIGHT {
             over.push(flight.thrown.remove(0));
@@ -75,25 +88,27 @@ impl Exceptions {
             out.walk(stack)
                 .any(|entry| entry.handler_of > 0 && flight.caught.contains(&(object, entry.frame)))
         };
-        let is_rethrow = again && (is_relayed || is_dispatched() || is_in_its_catch());
+        let is_rethrow = match again {
+            Again::No => false,
+            Again::Known => is_relayed || is_dispatched() || is_in_its_catch(),
+            Again::AfterSkipped => true,
+        };
         let record = Exception {
             time_us,
             thread,
             stack,
             type_name,
+            message,
             object,
             is_rethrow,
             ..Exception::default()
         };
         flight.catches = 0;
-        flight.thrown.push(Throw { record, doubtful: false });
+        flight.thrown.push(Throw { record, doubtful: false, site });
+        record
     }
 
-    /// The message of a thread's newest exception.
-    pub fn message(&mut self, thread: ThreadId) -> Option<&mut Option<TextId>> {
-        Some(&mut self.0.get_mut(&thread)?.thrown.last_mut()?.record.message)
-    }
-
+    /// Returns the site and the record of a throw that stands for others.
     pub fn caught(
         &mut self,
         out: &mut Builder,
@@ -101,11 +116,12 @@ impl Exceptions {
         object: Option<u64>,
         catcher: FrameId,
         passed_to_task: bool,
-    ) {
-        let Some(flight) = self.0.get_mut(&thread) else { return };
+    ) -> Option<(u32, Exception)> {
+        let flight = self.0.get_mut(&thread)?;
         flight.catches += 1;
         let is_it = |throw: &Throw| object.is_none_or(|object| object == throw.record.object);
-        let Some(at) = flight.thrown.iter().rposition(is_it) else { return };
+        let at = flight.thrown.iter().rposition(is_it)?;
+        let site = flight.thrown[at].site;
         let record =
             Exception { catcher: Some(catcher), passed_to_task, ..flight.thrown[at].record };
         flight.caught.truncate(MAX_IN_FLIGHT);
@@ -116,6 +132,7 @@ impl Exceptions {
         if !flight.thrown.is_empty() && escapes_handler(out, record.stack, catcher) {
             flight.thrown.iter_mut().for_each(|throw| throw.doubtful = true);
         }
+        Some((site?, record))
     }
 
     /// With no catch block before it, this means that the runtime's own code caught the exception.

@@ -15,7 +15,8 @@ use allocations::heap;
 use flarewalk_clr::events::Event;
 use flarewalk_clr::spelling;
 use flarewalk_recording::{
-    Builder, Carrier, Compilation, FrameId, FrameKind, StackId, TextId, ThreadId, Wait, WaitKind,
+    Builder, Carrier, Compilation, EMPTY_STACK, Exception, FrameId, FrameKind, StackId, TextId,
+    ThreadId, Wait, WaitKind,
 };
 use rustc_hash::FxHashMap;
 
@@ -41,9 +42,8 @@ pub struct Names {
     pub method: Option<FrameId>,
     /// The allocated or the thrown type.
     pub type_name: Option<TextId>,
-    /// The exception that is caught, and whether the catch only puts it into a task.
-    pub object: Option<u64>,
-    pub passed_to_task: bool,
+    /// The stack is that of a like event.
+    pub borrowed_stack: bool,
 }
 
 #[derive(Default)]
@@ -52,48 +52,49 @@ pub struct EventCorrelator {
     pub withhold_messages: bool,
     estimator: Estimator,
     collections: collections::Collections,
-    exceptions: exceptions::Exceptions,
-    waits: FxHashMap<ThreadId, (Site, WaitKind)>,
+    pub(crate) exceptions: exceptions::Exceptions,
+    waits: FxHashMap<ThreadId, Wait>,
     /// When the JIT started on a method, by thread. One compilation can set off another.
     compiling: FxHashMap<(ThreadId, u64), u64>,
 }
 
 impl EventCorrelator {
     pub fn take(&mut self, out: &mut Builder, site: Site, event: &Event, names: Names) {
-        let Site { time_us, thread, stack } = site;
+        let (Site { time_us, thread, stack }, borrowed_stack) = (site, names.borrowed_stack);
+        let wait = |kind: WaitKind| Wait {
+            time_us,
+            thread,
+            stack,
+            kind: kind.into(),
+            borrowed_stack,
+            ..Wait::default()
+        };
         match event {
             Event::Allocation(sample) => {
                 let name = names
                     .type_name
                     .unwrap_or_else(|| out.text(&spelling::type_name(&sample.type_name)));
-                let allocation = self.estimator.estimate(
-                    site,
-                    name,
-                    heap(sample.heap),
-                    sample.object_bytes,
-                    sample.tick_bytes,
-                );
+                let allocation = self.estimator.estimate(site, name, heap(sample.heap), sample);
                 self.count_allocated(allocation.bytes);
                 out.batch.allocations.push(allocation);
             }
             Event::Thrown { type_name, message, .. } => {
                 let type_name =
                     names.type_name.unwrap_or_else(|| out.text(&spelling::type_name(type_name)));
-                self.thrown(out, site, type_name, Identity::default());
-                self.describe_throw(out, thread, |_| message.clone());
+                self.thrown(out, site, type_name, message.as_deref(), Identity::default());
             }
             Event::CatchStart { method, .. } => {
                 let named =
                     || out.frame(&spelling::qualified_method(method), None, FrameKind::Managed);
                 let catcher = names.method.unwrap_or_else(named);
-                self.exceptions.caught(out, thread, names.object, catcher, names.passed_to_task);
+                self.exceptions.caught(out, thread, None, catcher, false);
             }
             Event::Handled => self.exceptions.handled(out, thread),
-            Event::ContentionStart => _ = self.waits.insert(thread, (site, WaitKind::Lock)),
+            Event::ContentionStart => _ = self.waits.insert(thread, wait(WaitKind::Lock)),
             // A contended lock waits on a handle inside. That is one wait, not two.
-            Event::WaitStart => _ = self.waits.entry(thread).or_insert((site, WaitKind::Handle)),
-            Event::ContentionStop => self.end_wait(out, thread, Some(WaitKind::Lock), time_us),
-            Event::WaitStop => self.end_wait(out, thread, Some(WaitKind::Handle), time_us),
+            Event::WaitStart => _ = self.waits.entry(thread).or_insert(wait(WaitKind::Handle)),
+            Event::ContentionStop => self.stop_wait(out, site, WaitKind::Lock),
+            Event::WaitStop => self.stop_wait(out, site, WaitKind::Handle),
             Event::JitStarted { method_id } => {
                 _ = self.compiling.insert((thread, *method_id), time_us)
             }
@@ -117,27 +118,23 @@ impl EventCorrelator {
         }
     }
 
-    pub fn thrown(&mut self, out: &mut Builder, site: Site, type_name: TextId, identity: Identity) {
-        self.exceptions.thrown(out, site, type_name, identity);
-    }
-
-    /// Changes the message of a thread's newest exception.
-    pub fn describe_throw(
+    pub fn thrown(
         &mut self,
         out: &mut Builder,
-        thread: ThreadId,
-        change: impl FnOnce(Option<&str>) -> Option<String>,
-    ) {
-        if let Some(message) = self.exceptions.message(thread).filter(|_| !self.withhold_messages) {
-            *message = change(message.map(|id| out.text_at(id))).map(|text| out.text(&text));
-        }
+        site: Site,
+        type_name: TextId,
+        message: Option<&str>,
+        identity: Identity,
+    ) -> Exception {
+        let message = message.filter(|_| !self.withhold_messages).map(|text| out.text(text));
+        self.exceptions.thrown(out, site, type_name, message, identity)
     }
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
         self.estimator = Estimator::default();
         self.collections.carry_over(carrier);
         self.exceptions.carry_over(carrier);
-        self.waits.values_mut().for_each(|(site, _)| site.carry_over(carrier));
+        self.waits.values_mut().for_each(|wait| carrier.record(wait));
     }
 
     /// Adds to [`EventCorrelator::heap_bytes`] what was allocated without an event.
@@ -158,7 +155,7 @@ impl EventCorrelator {
 
     /// Writes out what is still open on a thread that has ended.
     pub fn end_thread(&mut self, out: &mut Builder, thread: ThreadId, time_us: u64) {
-        self.end_wait(out, thread, None, time_us);
+        self.end_wait(out, thread, time_us);
         self.exceptions.end_thread(out, thread);
         self.compiling.retain(|&(owner, _), _| owner != thread);
     }
@@ -167,31 +164,23 @@ impl EventCorrelator {
     pub fn finish(&mut self, out: &mut Builder, time_us: u64, crashed: bool) {
         let mut waiting: Vec<ThreadId> = self.waits.keys().copied().collect();
         waiting.sort_unstable();
-        waiting.into_iter().for_each(|thread| self.end_wait(out, thread, None, time_us));
+        waiting.into_iter().for_each(|thread| self.end_wait(out, thread, time_us));
         self.exceptions.finish(out, crashed);
         self.collections.finish(out, time_us);
     }
 
-    fn end_wait(
-        &mut self,
-        out: &mut Builder,
-        thread: ThreadId,
-        only: Option<WaitKind>,
-        now_us: u64,
-    ) {
-        if let Some(&(Site { time_us, stack, .. }, kind)) = self.waits.get(&thread)
-            && only.is_none_or(|only| only == kind)
-        {
-            self.waits.remove(&thread);
-            let duration_us = now_us.saturating_sub(time_us);
-            out.batch.waits.push(Wait {
-                time_us,
-                thread,
-                stack,
-                duration_us,
-                kind: kind.into(),
-                spinning: false,
-            });
+    /// A long wait that began without a stack of its own ends with one.
+    fn stop_wait(&mut self, out: &mut Builder, site: Site, kind: WaitKind) {
+        if let Some(wait) = self.waits.get_mut(&site.thread).filter(|wait| wait.kind() == kind) {
+            if wait.borrowed_stack && site.stack != EMPTY_STACK {
+                (wait.stack, wait.borrowed_stack) = (site.stack, false);
+            }
+            self.end_wait(out, site.thread, site.time_us);
         }
+    }
+
+    fn end_wait(&mut self, out: &mut Builder, thread: ThreadId, now_us: u64) {
+        let ended = |wait: Wait| Wait { duration_us: now_us.saturating_sub(wait.time_us), ..wait };
+        out.batch.waits.extend(self.waits.remove(&thread).map(ended));
     }
 }

@@ -21,6 +21,7 @@ impl Processor {
             }
             Message::ThreadEnded(clocks) => {
                 self.compiled.remove(&thread);
+                self.sites.end_thread(thread);
                 if let Some(id) = self.state.thread_ended(out, thread, time_us, clocks) {
                     self.events.end_thread(out, id, time_us);
                     self.census.end_thread(id);
@@ -35,7 +36,9 @@ impl Processor {
                 self.state.round(time_us);
                 self.counts.forget_ended();
             }
-            Message::Reading { cpu_ns, resident_bytes } => {
+            Message::Reading { cpu_ns, resident_bytes, sampling_ns } => {
+                let agent_ns = std::mem::take(&mut self.agent_ns).saturating_add(sampling_ns);
+                output.agent_ns = output.agent_ns.saturating_add(agent_ns);
                 self.tasks.iter_mut().for_each(|tasks| tasks.flush(out));
                 let reading = self.state.reading(time_us, cpu_ns, resident_bytes);
                 out.batch
@@ -58,11 +61,12 @@ impl Processor {
             Message::CodeFreed(start) => self.state.space.free_code(start),
             Message::Event { .. }
             | Message::Callback { .. }
-            | Message::Thrown { .. }
-            | Message::Parameter(_)
+            | Message::Thrown(_)
+            | Message::Caught { .. }
+            | Message::Skipped(_)
             | Message::Census(_) => self.take_event(out, at, message),
-            Message::Task(event) => {
-                let Site { thread, stack, .. } = self.site(out, at, Deed::Unknown);
+            Message::Task(event, mark) => {
+                let Site { thread, stack, .. } = self.marked_site(out, at, Deed::Unknown, mark);
                 self.tasks
                     .iter_mut()
                     .for_each(|tasks| tasks.take(out, time_us, thread, stack, event));

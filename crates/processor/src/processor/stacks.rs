@@ -4,8 +4,9 @@ use super::Processor;
 use crate::attribution::{BLOCKED_UNSEEN, IN_KERNEL, Look};
 use crate::entry::RawStack;
 use crate::events::Site;
-use flarewalk_protocol::{Activity, Clocks};
-use flarewalk_recording::{Builder, EMPTY_STACK, Engine, StackId};
+use crate::sites::Picked;
+use flarewalk_protocol::{Activity, Clocks, SiteMark};
+use flarewalk_recording::{Builder, EMPTY_STACK, Engine, FrameKind, StackId};
 use flarewalk_ring::Source;
 use flarewalk_stacks::arch::Registers;
 use flarewalk_stacks::{Deed, Leaf, Start};
@@ -53,6 +54,27 @@ impl Processor {
         Site { time_us: at.time_us, thread: self.state.thread(out, at.thread, at.time_us), stack }
     }
 
+    /// The same for an event that may leave out its stack, because its mark tells it.
+    pub(super) fn marked_site(
+        &mut self,
+        out: &mut Builder,
+        at: At,
+        deed: Deed,
+        mark: Option<SiteMark>,
+    ) -> Site {
+        let mut site = self.site(out, at, deed);
+        match (mark, at.stack) {
+            (None, _) => {}
+            (Some(mark), RawStack::None) => {
+                site.stack = self.sites.stack(at.thread, mark).unwrap_or(EMPTY_STACK)
+            }
+            (Some(mark), _) => {
+                self.sites.pick(at.thread, at.time_us, mark, Picked::Stack(site.stack));
+            }
+        }
+        site
+    }
+
     fn sampled_stack(&mut self, out: &mut Builder, at: At) -> Option<StackId> {
         let stack = self.walk(out, at.stack, Leaf::Actual)?;
         Some(self.stitch(out, at.thread, at.time_us, stack))
@@ -86,7 +108,11 @@ impl Processor {
             if matches!(at.stack, RawStack::Remark(IN_KERNEL)) {
                 self.kernel_us += account.unpaid_cpu_us(cpu_ns);
             }
+            let cpu_us = account.unpaid_cpu_us(cpu_ns).min(limit_us);
             account.ran(out, at.time_us, cpu_ns, stack, limit_us);
+            if runs_agent(out, stack) {
+                self.agent_ns = self.agent_ns.saturating_add(cpu_us * 1000);
+            }
         }
     }
 
@@ -111,6 +137,10 @@ impl Processor {
         };
         if let Some((stack, account)) = stack.filter(|_| sampled).zip(self.state.account(at.thread))
         {
+            if own {
+                let own_ns = account.unpaid_cpu_us(clocks.cpu_ns) * 1000;
+                self.agent_ns = self.agent_ns.saturating_add(own_ns);
+            }
             account.ran(out, at.time_us, clocks.cpu_ns, stack, u64::MAX);
         }
         let look = match stack.filter(|_| blocked || own) {
@@ -120,4 +150,12 @@ impl Processor {
         };
         self.state.polled(out, at.thread, at.time_us, clocks, look);
     }
+}
+
+/// Whether a thread of the program is in one of the agent's callbacks.
+fn runs_agent(out: &Builder, stack: StackId) -> bool {
+    let frames = out.walk(stack).map(|entry| out.frame_at(entry.frame));
+    (frames.take_while(|frame| frame.kind() != FrameKind::Managed)).any(|frame| {
+        frame.module.is_some_and(|id| out.module_at(id).name.contains("flarewalk-agent"))
+    })
 }

@@ -23,15 +23,15 @@ const MIN_COMPILATIONS: u64 = 200;
 impl Inquiry<'_, '_> {
     pub(super) fn exception_flow(&self) -> Vec<Case> {
         let caught = self.selection.throws().filter(|throw| !throw.unhandled);
-        let blames = self.blame(caught.map(|e| (e.thread, e.stack, Some(e.type_name), 1)));
+        let blames = self.blame(caught.map(|e| (e.thread, e.stack, Some(e.type_name), e.count())));
         let cases = blames.into_iter().filter_map(|(process, blame)| {
-            let (throws, cpu_us) = (blame.suspect.events, self.cpu_us[process as usize]);
+            let (throws, cpu_us) = (blame.suspect.value, self.cpu_us[process as usize]);
             let rate = self.per_second(process, throws);
             let is_flow = throws >= MIN_THROWS.max(cpu_us / MAX_CPU_PER_THROW_US);
             (is_flow && rate >= MIN_THROWS_PER_SECOND).then(|| Case {
                 kind: FindingKind::ExceptionFlow,
                 process,
-                cost_us: throws * THROW_US,
+                cost_us: throws.saturating_mul(THROW_US),
                 evidence: format!(
                     "{} was thrown here and caught {} times, {} a second.",
                     self.type_of(blame.suspect),

@@ -1,17 +1,29 @@
 //! Makes one record of an exception, from its first throw to the last handler that had it.
+//!
+//! Throws that were only counted meet the same end as the one that was picked from their like.
 
+use crate::add;
 use crate::plumbing::is_plumbing;
 use flarewalk_recording::{Exception, Recording};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The latest original throw of an object.
+struct First {
+    at: usize,
+    /// The program throws the object anew, so all of its rethrows are in the recording.
+    is_reused: bool,
+}
 
 /// A rethrow of what was first thrown before the recording stands for that.
 pub fn merge(recording: &mut Recording) {
     let mut throws = std::mem::take(&mut recording.exceptions);
     throws.sort_by_key(|throw| throw.time_us);
     let mut merged: Vec<Exception> = Vec::with_capacity(throws.len());
-    let is_rethrown: rustc_hash::FxHashSet<_> =
-        throws.iter().filter(|it| it.is_rethrow).map(|it| it.object).collect();
-    let (mut firsts, mut stores) = (FxHashMap::default(), FxHashMap::default());
+    let rethrown: FxHashSet<_> =
+        throws.iter().filter(|it| it.is_rethrow && it.object != 0).map(|it| it.object).collect();
+    let (mut firsts, mut stores) = (FxHashMap::<_, First>::default(), FxHashMap::default());
+    // Each record of counted throws with its first, and the rethrows that were seen one by one.
+    let (mut likes, mut followed) = (Vec::new(), FxHashMap::<usize, u64>::default());
     for mut throw in throws {
         // A task only keeps it, for whoever awaits that.
         let mut is_stored = |frame: u32| {
@@ -19,19 +31,45 @@ pub fn merge(recording: &mut Recording) {
         };
         throw.catcher = throw.catcher.filter(|&frame| !throw.passed_to_task && !is_stored(frame));
         let object = (recording.threads[throw.thread as usize].process, throw.object);
-        match firsts.get(&object).filter(|_| throw.is_rethrow) {
-            Some(&at) => {
-                let first: &mut Exception = &mut merged[at];
-                first.rethrows = first.rethrows.saturating_add(1);
+        match (firsts.get(&object), throw.is_rethrow) {
+            (_, true) if throw.object == 0 => {
+                if throw.unhandled {
+                    take_one_counted(&mut merged, &throw);
+                    merged.push(Exception { is_rethrow: false, rethrows: 1, ..throw });
+                }
+            }
+            (Some(&First { at, is_reused }), true) => {
+                let first = &mut merged[at];
+                add(&mut first.rethrows, throw.count());
                 first.unhandled |= throw.unhandled;
                 first.catcher = throw.catcher.filter(|_| !first.unhandled);
+                *followed.entry(at).or_default() += u64::from(throw.counted == 0 && !is_reused);
             }
-            None => {
-                firsts
-                    .extend(is_rethrown.contains(&throw.object).then_some((object, merged.len())));
+            (Some(first), false) if throw.counted > 0 => {
+                likes.push((merged.len(), first.at));
+                merged.push(throw);
+            }
+            (first, is_rethrow) => {
+                if rethrown.contains(&throw.object) && (is_rethrow || throw.counted == 0) {
+                    firsts.insert(object, First { at: merged.len(), is_reused: first.is_some() });
+                }
+                if is_rethrow {
+                    (throw.rethrows, throw.counted) = (throw.count() - 1, 0);
+                }
                 merged.push(Exception { is_rethrow: false, ..throw });
             }
         }
     }
+    for (like, first) in likes {
+        let rethrows = followed.get(&first).copied().unwrap_or(0);
+        merged[like].rethrows = rethrows.saturating_mul(merged[like].counted);
+        merged[like].catcher = merged[first].catcher;
+    }
     recording.exceptions = merged;
+}
+
+/// An exception that was only counted has gone unhandled, and is now shown at its last rethrow.
+fn take_one_counted(merged: &mut [Exception], unhandled: &Exception) {
+    let is_its = |it: &&mut Exception| it.counted > 1 && it.type_name == unhandled.type_name;
+    merged.iter_mut().rfind(is_its).into_iter().for_each(|counted| counted.counted -= 1);
 }

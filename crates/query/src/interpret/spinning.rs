@@ -97,7 +97,15 @@ pub fn add(recording: &mut Recording) {
                 latest.insert(sample.thread, found.len());
                 let (time_us, thread, kind) =
                     (sample.time_us, sample.thread, WaitKind::Lock.into());
-                found.push(Wait { time_us, thread, stack, duration_us, kind, spinning });
+                found.push(Wait {
+                    time_us,
+                    thread,
+                    stack,
+                    duration_us,
+                    kind,
+                    spinning,
+                    ..Wait::default()
+                });
             }
         }
     }

@@ -62,7 +62,7 @@ pub fn throws(selection: &Selection, tracer: Tracer, buckets: u16) -> Throws {
             first_us: throw.time_us,
             last_us: throw.time_us,
         });
-        row.count += 1;
+        crate::add(&mut row.count, throw.count());
         row.first_us = row.first_us.min(throw.time_us);
         row.last_us = row.last_us.max(throw.time_us);
     }

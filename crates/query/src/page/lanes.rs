@@ -103,7 +103,8 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
     }
     for throw in selection.throws() {
         if let Some(draft) = &mut drafts[throw.thread as usize] {
-            draft.exceptions[(grid.place(throw.time_us) as usize).min(len - 1)] += 1;
+            let count = &mut draft.exceptions[(grid.place(throw.time_us) as usize).min(len - 1)];
+            *count = count.saturating_add(throw.count().try_into().unwrap_or(u32::MAX));
         }
     }
     // A pause holds the whole process, whichever thread set it off.

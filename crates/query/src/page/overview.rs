@@ -58,6 +58,7 @@ pub fn overview(name: &str, recording: &Recording, tracer: Tracer) -> Overview {
         collections: summary.collections,
         compilations: summary.compilations,
         losses: summary.losses.iter().map(|loss| (loss.what.to_owned(), loss.count)).collect(),
+        profiling: summary.profiling.map(|cost| cost.words()),
         notes: summary.notes.iter().map(|&note| note.to_owned()).collect(),
         files: recording.files.iter().map(|file| file.path.clone()).collect(),
         located: lines::located(recording),

@@ -86,6 +86,7 @@ fn batch_field(tag: u32) -> Field {
             9 => Field::Numbers(size_of::<u64>()),
             _ => Field::Numbers(size_of::<u32>()),
         }),
+        26 => item::<Cost>(),
         // Enough for a kind of record that is newer than this list.
         _ => Field::Item(128),
     }

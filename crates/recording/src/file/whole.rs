@@ -36,6 +36,7 @@ impl Recording {
         list(&self.call_spans, |batch| &mut batch.call_spans, take)?;
         list(&self.awaits, |batch| &mut batch.awaits, take)?;
         list(&self.readings, |batch| &mut batch.readings, take)?;
+        list(&self.costs, |batch| &mut batch.costs, take)?;
         list(&self.losses, |batch| &mut batch.losses, take)?;
         records(self.snapshots.iter().flat_map(pieces), |batch| &mut batch.snapshots, take)?;
         let exit_code = self.end.and_then(|end| end.exit_code);

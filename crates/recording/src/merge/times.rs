@@ -43,6 +43,7 @@ pub fn shift(batch: &mut Batch, by_us: i64) {
         .chain(batch.calls.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.readings.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.losses.iter_mut().map(|event| &mut event.time_us))
+        .chain(batch.costs.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.snapshots.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.end.iter_mut().map(|end| &mut end.time_us))
         .for_each(point);

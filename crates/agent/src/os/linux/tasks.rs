@@ -29,6 +29,7 @@ pub fn reading() -> Message<'static> {
     Message::Reading {
         cpu_ns: clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0),
         resident_bytes: pages.unwrap_or(0) * 4096,
+        sampling_ns: linux::take_handler_ns(),
     }
 }
 

@@ -63,6 +63,7 @@ pub fn reading() -> Message<'static> {
         GetCurrentProcess()
     };
     Message::Reading {
+        sampling_ns: 0,
         cpu_ns: cpu_ns(QueryProcessCycleTime, GetProcessTimes, process).unwrap_or(0),
         resident_bytes: memory.WorkingSetSize as u64,
     }

@@ -28,4 +28,6 @@ impl Sampling {
     pub fn stop(&self) {}
 }
 
-pub fn fault_handled() {}
+pub fn fault_handled() -> bool {
+    false
+}

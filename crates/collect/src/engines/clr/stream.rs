@@ -8,7 +8,9 @@ use super::connection::{Entries, Joined};
 use crate::Problem;
 use crate::engine::Context;
 use flarewalk_processor::{Body, Entry, Output, Processor, RawStack, Setup};
-use flarewalk_protocol::{Allocations, Channel, Code, Message, Request, Sampler, Settings, decode};
+use flarewalk_protocol::{
+    Allocations, Channel, Code, Exceptions, Message, Request, Sampler, Settings, decode,
+};
 use flarewalk_recording::{AllocationMode, Engine, Process};
 use flarewalk_ring::{Capture, Loss};
 use flarewalk_stacks::Locator;
@@ -65,6 +67,7 @@ impl Stream {
             rate_hz: hello.rate_hz,
             allocation_mode: allocation_mode.into(),
             runtime_events: settings.events,
+            exceptions_off: settings.exceptions == Exceptions::Off,
             ..Process::default()
         };
         let space = crate::os::space(
@@ -76,7 +79,7 @@ impl Stream {
         let setup = Setup {
             process,
             from_start: hello.from_start,
-            withhold_messages: withhold_messages || hello.callbacks,
+            withhold_messages,
             live: settings.live,
             awaits: settings.awaits,
             heap: settings.heap,

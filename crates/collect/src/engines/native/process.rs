@@ -417,8 +417,10 @@ impl Process {
 
     fn send_reading(&mut self) {
         if let Some(cpu_ns) = self.cpu_ns() {
-            self.journal
-                .send(self.pid, Message::Reading { cpu_ns, resident_bytes: self.resident_bytes });
+            self.journal.send(
+                self.pid,
+                Message::Reading { cpu_ns, resident_bytes: self.resident_bytes, sampling_ns: 0 },
+            );
         }
     }
 

@@ -38,6 +38,11 @@ pub(crate) fn raise_file_limit() {
     }
 }
 
+/// The CPU time of this process.
+pub(crate) fn own_cpu_ns() -> u64 {
+    flarewalk_ring::linux::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
+}
+
 /// The folder for what must outlast a reboot.
 pub(crate) fn data_folder() -> Option<PathBuf> {
     let data =

@@ -56,6 +56,17 @@ pub(crate) fn space(
     AddressSpace::with_memory(pid, read, images, locator)
 }
 
+/// The CPU time of this process.
+pub(crate) fn own_cpu_ns() -> u64 {
+    use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessTimes};
+    let mut times = [windows_sys::Win32::Foundation::FILETIME::default(); 4];
+    let [created, ended, kernel, user] = &mut times;
+    // SAFETY: the handle stands for this process, and each time is written to a local.
+    unsafe { GetProcessTimes(GetCurrentProcess(), created, ended, kernel, user) };
+    let ticks = times.map(|it| u64::from(it.dwHighDateTime) << 32 | u64::from(it.dwLowDateTime));
+    (ticks[2] + ticks[3]) * 100
+}
+
 pub(crate) fn optional_checks() -> Vec<Check> {
     Vec::new()
 }

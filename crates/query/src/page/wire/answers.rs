@@ -104,6 +104,8 @@ wire! { Serialize:
         pub collections: u64,
         pub compilations: u64,
         pub losses: Vec<(String, u64)>,
+        /// What recording cost, in words.
+        pub profiling: Option<String>,
         pub notes: Vec<String>,
         /// The paths of the source files, as they were compiled.
         pub files: Vec<String>,

@@ -55,17 +55,20 @@ pub fn lower() {
 }
 
 /// The handler of a fault that became an exception never returns, so its mask is lifted here.
-pub fn fault_handled() {
+/// Returns whether it had to be.
+pub fn fault_handled() -> bool {
     let sampling = KEPT_OUT.load(Ordering::Relaxed);
     // SAFETY: all zeros is an empty set, and the calls touch only those and this thread's mask.
     unsafe {
         let (mut blocked, mut lifted): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
         libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
         // A thread that blocks the usual profiling signal as well means to block them all.
-        if holds(&blocked, sampling) && !holds(&blocked, libc::SIGPROF) {
+        let is_masked = holds(&blocked, sampling) && !holds(&blocked, libc::SIGPROF);
+        if is_masked {
             libc::sigaddset(&mut lifted, sampling);
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &lifted, std::ptr::null_mut());
         }
+        is_masked
     }
 }
 

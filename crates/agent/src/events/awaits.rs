@@ -1,6 +1,8 @@
 //! Passes on what the class library tells of tasks, for `--async`.
 
+use super::sites::TASKS;
 use crate::output::{IfFull, send, send_with_stack};
+use flarewalk_clr::profiling::Info;
 use flarewalk_clr::task_events::TaskEvent;
 use flarewalk_protocol::Message;
 use std::cell::Cell;
@@ -9,7 +11,7 @@ thread_local! {
     static LAST: Cell<Option<TaskEvent>> = const { Cell::new(None) };
 }
 
-pub fn delivered(event: Option<TaskEvent>) {
+pub fn delivered(info: Info, event: Option<TaskEvent>) {
     let Some(event) = event else { return };
     // The event before may have sent this very stack.
     let with_stack = match (LAST.replace(Some(event)), event) {
@@ -18,10 +20,15 @@ pub fn delivered(event: Option<TaskEvent>) {
         (_, TaskEvent::Suspended(_) | TaskEvent::Awaits { .. } | TaskEvent::Scheduled(_)) => true,
         (_, event) => matches!(event, TaskEvent::Queued(_) | TaskEvent::TimerSet(_)),
     };
+    if !with_stack {
+        return send(&Message::Task(event, None));
+    }
     // Waiting here keeps room in the ring for the events without a stack, none of which may be lost.
-    if with_stack {
-        send_with_stack(&Message::Task(event), IfFull::Wait);
-    } else {
-        send(&Message::Task(event));
+    match TASKS.visit(info, 0).map(|visit| (visit.mark(), visit)).filter(|it| it.0.is_proven) {
+        Some((mark, _)) if !mark.is_new => send(&Message::Task(event, Some(mark))),
+        Some((mark, visit)) => {
+            _ = visit.send_with_stack(&Message::Task(event, Some(mark)), IfFull::Wait)
+        }
+        None => _ = send_with_stack(&Message::Task(event, None), IfFull::Wait),
     }
 }
