@@ -13,6 +13,9 @@ use std::time::{Duration, Instant, SystemTime};
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Once a recording is under way, fewer and longer turns find the tables still in the processor's cache.
 const SETTLED_POLL_INTERVAL: Duration = Duration::from_millis(60);
+/// The same where the last turn took less than `LIGHT_TURN`.
+const CALM_POLL_INTERVAL: Duration = Duration::from_millis(125);
+const LIGHT_TURN: Duration = Duration::from_millis(4);
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// A warning is not repeated while it is among this many latest ones.
 const REMEMBERED_WARNINGS: usize = 256;
@@ -132,15 +135,19 @@ impl Recorder<'_> {
     fn run(&mut self, signals: &Signals, duration: Option<Duration>) {
         let mut flushed = Instant::now();
         loop {
+            let began = Instant::now();
             let busy = self.poll();
+            let is_calm = began.elapsed() < LIGHT_TURN;
             self.write_snapshots();
             let elapsed = self.joined.map_or(Duration::ZERO, |joined| joined.elapsed());
             let samples = self.samples + self.context.output.builder.batch.samples.len() as u64;
             let mut go_on =
                 self.sink.progress(&Progress { elapsed, processes: self.processes, samples });
-            let ending = duration.is_some_and(|limit| elapsed + SETTLED_POLL_INTERVAL >= limit);
+            let ending = duration.is_some_and(|limit| elapsed + CALM_POLL_INTERVAL >= limit);
             let pause = if elapsed < SETTLING_TIME || ending {
                 POLL_INTERVAL
+            } else if is_calm {
+                CALM_POLL_INTERVAL
             } else {
                 SETTLED_POLL_INTERVAL
             };

@@ -4,7 +4,7 @@ use flarewalk_recording::Batch;
 use std::io;
 use std::time::Duration;
 
-pub const FLUSH_INTERVAL: Duration = Duration::from_millis(900);
+pub const FLUSH_INTERVAL: Duration = Duration::from_millis(600);
 
 /// Where a recording goes.
 pub trait Sink {

@@ -56,8 +56,12 @@ pub struct Kind {
 pub static THROWS: Kind = Kind::new(10, 14);
 pub static WAITS: Kind = Kind::new(1, 16);
 pub static TASKS: Kind = Kind::new(1, 0);
-/// These are samples to begin with, so no site is worth much.
-pub static ALLOCATIONS: Kind = Kind { novelties: Budget::new(100, BURST / 2), ..Kind::new(1, 0) };
+/// These are samples to begin with, and nearly every program has them at a steady rate.
+pub static ALLOCATIONS: Kind = Kind {
+    stacks: Budget::new(100, BURST),
+    novelties: Budget::new(50, BURST / 2),
+    ..Kind::new(1, 0)
+};
 
 struct Tallies {
     thread: u32,

@@ -8,12 +8,12 @@ use crate::os::{self, MAX_ROUND_HZ, Sampling, Task, Tasks, ThreadSampler};
 use crate::output::{send, send_about};
 use crate::{lock, runtime};
 use flarewalk_clr::profiling::{Info, Thread};
-use flarewalk_protocol::{Activity, Clocks, Message, Sampler, Settings, Terms};
+use flarewalk_protocol::{Activity, Clocks, DEFAULT_RATE_HZ, Message, Sampler, Settings, Terms};
 use flarewalk_ring::os::{current_thread, now_ns};
 use pace::Pace;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ const EARLY_POLLS: u32 = 3;
 const THREADS_PER_STRIDE: usize = 256;
 const DORMANT_POLLS: u32 = 10;
 const MAX_STRIDE: usize = 8;
+/// So often, a round looks at every thread even if none seems to have run, and reads their names.
+const SWEEP_NS: u64 = 500_000_000;
 
 /// The OS id and name of each managed thread. Either can come first.
 type Identity = (Option<u32>, Option<String>);
@@ -123,7 +125,9 @@ pub struct Watcher {
     rounds: AtomicUsize,
     /// How many of the program's threads had run, in this round so far.
     restless: AtomicU32,
+    was_restless: AtomicBool,
     pace: Mutex<Pace>,
+    sweep_due_ns: AtomicU64,
     stopped: AtomicBool,
 }
 
@@ -142,7 +146,9 @@ impl Watcher {
             own_thread: AtomicU32::new(if from_start { 0 } else { current_thread() }),
             rounds: AtomicUsize::new(0),
             restless: AtomicU32::new(0),
-            pace: Mutex::default(),
+            pace: Mutex::new(Pace::new(settings.rate_hz <= DEFAULT_RATE_HZ)),
+            sweep_due_ns: AtomicU64::new(0),
+            was_restless: AtomicBool::new(true),
             stopped: AtomicBool::new(false),
         })
     }
@@ -173,7 +179,9 @@ impl Watcher {
     /// Jittered, so that the polls cannot keep step with a periodic program.
     pub fn next_interval(&self) -> Duration {
         let mean = if self.sampling.is_some() && !os::ROUNDS_SAMPLE {
-            lock(&self.pace).next(self.restless.swap(0, Ordering::Relaxed))
+            let restless = self.restless.swap(0, Ordering::Relaxed);
+            self.was_restless.store(restless > 0, Ordering::Relaxed);
+            lock(&self.pace).next(restless)
         } else {
             Duration::from_secs(1) / self.rate_hz
         };
@@ -223,6 +231,13 @@ impl Watcher {
 
     /// One round. A `thorough` one also checks what seldom changes.
     pub fn poll(&self, thorough: bool, last: bool) {
+        let sweeps = last || thorough && now_ns() >= self.sweep_due_ns.load(Ordering::Relaxed);
+        if sweeps {
+            self.sweep_due_ns.store(now_ns() + SWEEP_NS, Ordering::Relaxed);
+        }
+        if !self.was_restless.load(Ordering::Relaxed) && !self.tasks.have_run(sweeps) {
+            return;
+        }
         let round = self.rounds.fetch_add(1, Ordering::Relaxed);
         let first = round == 0;
         let known = lock(&self.watched).len();
@@ -250,7 +265,7 @@ impl Watcher {
             if thread.quiet_polls >= DORMANT_POLLS && !thread.left && !its_turn {
                 continue;
             }
-            if !self.poll_thread(&mut thread, thorough, last, &mut unwalked) {
+            if !self.poll_thread(&mut thread, sweeps, last, &mut unwalked) {
                 lock(&self.watched).remove(&thread.id);
             }
         }
@@ -272,7 +287,7 @@ impl Watcher {
     fn poll_thread(
         &self,
         thread: &mut Watched,
-        thorough: bool,
+        sweeps: bool,
         last: bool,
         unwalked: &mut FxHashMap<u32, (Clocks, Activity)>,
     ) -> bool {
@@ -285,13 +300,13 @@ impl Watcher {
             return false;
         };
         let own = id == self.own_thread.load(Ordering::Relaxed);
-        if thread.left || own && !thorough || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
+        if thread.left || own && !sweeps || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
             thread.quiet_polls = thread.quiet_polls.saturating_add((!own).into());
             return true;
         }
         thread.quiet_polls = 0;
         thread.polls = thread.polls.saturating_add(1);
-        if thorough || thread.polls <= EARLY_POLLS {
+        if sweeps || thread.polls <= EARLY_POLLS {
             self.send_os_name(thread);
         }
         if !own && self.sampling.is_some() {

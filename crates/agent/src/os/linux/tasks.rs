@@ -9,6 +9,7 @@ use nix::sys::stat::Mode;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 const FOLDER: &str = "/proc/self/task";
 
@@ -34,18 +35,37 @@ pub fn reading() -> Message<'static> {
 }
 
 /// Files are opened for each read, because descriptors that stay open would count against the program.
-pub struct Tasks(File);
+pub struct Tasks {
+    folder: File,
+    /// The most CPU time that the other threads can have used, when they were last found to have run.
+    others_ns: AtomicU64,
+}
 
 impl Tasks {
     pub fn open() -> Result<Self, String> {
         File::open(FOLDER)
-            .map(Self)
+            .map(|folder| Self { folder, others_ns: AtomicU64::new(0) })
             .map_err(|error| format!("it cannot read {FOLDER} ({error}); mount /proc"))
+    }
+
+    /// Whether any other thread has run since this last returned true, which `assumed` makes it do.
+    /// It misses a run that is shorter than its three readings of clocks.
+    pub fn have_run(&self, assumed: bool) -> bool {
+        let (own, all) = (libc::CLOCK_THREAD_CPUTIME_ID, libc::CLOCK_PROCESS_CPUTIME_ID);
+        let [Some(before), Some(all), Some(after)] = [own, all, own].map(clock_ns) else {
+            return true;
+        };
+        let have_run =
+            assumed || all.saturating_sub(after) > self.others_ns.load(Ordering::Relaxed);
+        if have_run {
+            self.others_ns.store(all.saturating_sub(before), Ordering::Relaxed);
+        }
+        have_run
     }
 
     /// Far cheaper than a listing: the folder has a link for each thread.
     pub fn may_have_new(&self, known: usize, _thorough: bool) -> bool {
-        !self.0.metadata().is_ok_and(|folder| folder.nlink() as usize == known + 2)
+        !self.folder.metadata().is_ok_and(|folder| folder.nlink() as usize == known + 2)
     }
 
     /// `None` once the thread has gone.
@@ -61,7 +81,7 @@ impl Tasks {
     fn read(&self, thread: u32, name: &str) -> Option<String> {
         let path = format!("{thread}/{name}");
         let file =
-            openat(&self.0, path.as_str(), OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())
+            openat(&self.folder, path.as_str(), OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())
                 .ok()?;
         let mut bytes = [0; 4096];
         let len = nix::unistd::read(&file, &mut bytes).ok()?;

@@ -55,6 +55,11 @@ impl Tasks {
         Ok(tasks)
     }
 
+    /// The rounds are the samples here, so none is left out.
+    pub fn have_run(&self, _assumed: bool) -> bool {
+        true
+    }
+
     /// The loader tells of nearly every new thread, and a thorough round finds the rest.
     pub fn may_have_new(&self, _known: usize, thorough: bool) -> bool {
         STARTED.swap(false, Ordering::Relaxed) || thorough

@@ -18,6 +18,8 @@ use std::time::Duration;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(30);
 const COPY_INTERVAL: Duration = Duration::from_millis(15);
+/// While less than half a chunk comes in this time, since each wake costs more than the copy.
+const CALM_COPY_INTERVAL: Duration = Duration::from_millis(60);
 const CHUNK_BYTES: usize = 1 << 20;
 /// An agent that knows no stamps hangs up on one.
 const HUNG_UP: &str = "it ended as the recording began, or it holds the agent of an older Flarewalk; if it still runs, restart it";
@@ -205,11 +207,11 @@ fn copy(
 ) {
     let reader = ring.reader();
     let small = reader.ring().capacity() < 16 * CHUNK_BYTES;
-    let interval = if small { COPY_INTERVAL / 4 } else { COPY_INTERVAL };
     let (mut gone, mut pause) = (false, Duration::ZERO);
     loop {
         gone = gone || channel.closes_within(pause);
         let mut entries = Entries::default();
+        entries.bytes.reserve(reader.ring().unread().min(CHUNK_BYTES));
         while entries.bytes.len() < CHUNK_BYTES && reader.read(gone, |entry| entries.push(entry)) {}
         let losses = [Loss::Sample, Loss::Event, Loss::Description]
             .map(|loss| (loss, reader.ring().take_losses(loss)));
@@ -217,7 +219,14 @@ fn copy(
         let heard = entries.index.iter().map(|entry| entry.0);
         pacer.pace(reader.ring().wants_signals().then_some(heard));
         let more = entries.bytes.len() >= CHUNK_BYTES;
-        pause = if more { Duration::ZERO } else { interval };
+        let calm_bytes = CHUNK_BYTES as f64 / 2.0 * pause.div_duration_f64(CALM_COPY_INTERVAL);
+        let is_calm = (entries.bytes.len() as f64) < calm_bytes && !reader.ring().wants_signals();
+        pause = match () {
+            () if more => Duration::ZERO,
+            () if small => COPY_INTERVAL / 4,
+            () if is_calm => CALM_COPY_INTERVAL,
+            () => COPY_INTERVAL,
+        };
         if inputs.send(Input::Entries(id, entries)).is_err() || gone && !more {
             return;
         }

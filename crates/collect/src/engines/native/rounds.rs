@@ -27,8 +27,9 @@ const LEAST_PERIOD_WITH_PERF: Duration = Duration::from_millis(2);
 const LAST_CALLS_WAIT: Duration = Duration::from_secs(5);
 /// A thread that is deep in the kernel may not stop for long. It is let go when the profiler exits.
 const LAST_STOPS_WAIT: Duration = Duration::from_secs(1);
-/// How often the processes that were left to the agent are checked for another program.
-const EXEC_INTERVAL: Duration = Duration::from_millis(20);
+/// How often the processes that were left to the agent are checked for another program. One that
+/// only starts another does that soon, so the checks grow rarer.
+const EXEC_INTERVALS: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
 
 #[derive(Clone, Copy)]
 pub struct Scope {
@@ -67,6 +68,7 @@ pub struct Rounds {
     processes: BTreeMap<u32, Process>,
     ignored: HashMap<u32, Ignored>,
     next_exec_check: Instant,
+    last_hand_over: Instant,
     means: Means,
     stoppers: Stoppers<Input>,
     stops_in_progress: usize,
@@ -90,6 +92,7 @@ impl Rounds {
             processes,
             ignored,
             next_exec_check,
+            last_hand_over: Instant::now(),
             means,
             stoppers,
             stops_in_progress,
@@ -100,6 +103,9 @@ impl Rounds {
     }
 
     fn ignore(&mut self, pid: u32, image: Option<(u64, u64)>) {
+        if image.is_some() {
+            self.last_hand_over = Instant::now();
+        }
         self.ignored.retain(|_, ignored| ignored.lives());
         let folder = File::open(format!("/proc/{pid}/task"));
         self.ignored.extend(folder.map(|folder| (pid, Ignored { folder, image })));
@@ -143,10 +149,14 @@ impl Rounds {
     fn period(&self) -> Duration {
         let period = Duration::from_secs(1) / self.means.rate_hz;
         match self.means.opened() {
-            _ if self.processes.is_empty() => EXEC_INTERVAL,
+            _ if self.processes.is_empty() => self.exec_interval(),
             Some(_) => period.max(LEAST_PERIOD_WITH_PERF),
             None => period,
         }
+    }
+
+    fn exec_interval(&self) -> Duration {
+        (self.last_hand_over.elapsed() / 20).clamp(EXEC_INTERVALS[0], EXEC_INTERVALS[1])
     }
 
     fn await_stops(&mut self, inputs: &Receiver<Input>, patience: Duration) {
@@ -208,7 +218,7 @@ impl Rounds {
         if Instant::now() < self.next_exec_check {
             return;
         }
-        self.next_exec_check = Instant::now() + EXEC_INTERVAL;
+        self.next_exec_check = Instant::now() + self.exec_interval() / 2;
         self.ignored.retain(|_, ignored| ignored.image.is_none() || ignored.lives());
         let has_changed = |&pid: &u32, ignored: &mut Ignored| {
             let image = || Task::new(pid, pid).status()?.image();
