@@ -220,8 +220,10 @@ impl Metadata {
         let Table { start, rows, offsets } = self.tables.get(table)?;
         let row = row.checked_sub(1).filter(|row| row < rows)? as usize;
         let row = &self.bytes[start + row * offsets.last()?..];
-        let cell = &row[offsets[column]..offsets[column + 1]];
-        Some(cell.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte)))
+        match row[offsets[column]..offsets[column + 1]] {
+            [low, high] => Some(u16::from_le_bytes([low, high]).into()),
+            ref cell => cell.try_into().ok().map(u32::from_le_bytes),
+        }
     }
 
     pub fn text(&self, table: usize, row: u32, column: usize) -> Option<Cow<'_, str>> {
@@ -261,8 +263,12 @@ impl Metadata {
 
     /// The rows whose cell in a sorted column is `value`.
     pub fn rows_with(&self, table: usize, column: usize, value: u32) -> Range<u32> {
-        self.lower_bound(table, column, value)
-            ..self.lower_bound(table, column, value.saturating_add(1))
+        let first = self.lower_bound(table, column, value);
+        if self.cell(table, first, column) == Some(value) {
+            first..self.lower_bound(table, column, value.saturating_add(1))
+        } else {
+            first..first
+        }
     }
 
     pub fn assembly_name(&self) -> Option<Cow<'_, str>> {

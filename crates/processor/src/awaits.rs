@@ -11,7 +11,7 @@ mod places;
 use flarewalk_clr::task_events::{TaskEvent, TaskId, WorkId};
 use flarewalk_recording::{Builder, Carrier, Stack, StackId, ThreadId};
 use ledger::Ledger;
-use places::{Anchor, Place, Places, is_under, queued_by, without_leaves};
+use places::{Anchor, Place, Places, is_under};
 use rustc_hash::FxHashMap;
 
 /// Tasks that never complete are never heard of again.
@@ -186,13 +186,13 @@ impl Tasks {
         id: WorkId,
         anchor: Anchor,
     ) {
-        if queued_by(out, stack).is_none() {
+        if self.places.queued_by(out, stack).is_none() {
             return;
         } else if self.items.len() >= MAX_ITEMS {
             self.items.clear();
         }
         let (stack, chain) = self.stitch_counting(out, thread, stack);
-        let callers = queued_by(out, stack).unwrap_or(stack);
+        let callers = self.places.queued_by(out, stack).unwrap_or(stack);
         self.items.insert(id, self.places.under(out, callers, chain, anchor));
     }
 
@@ -208,7 +208,7 @@ impl Tasks {
         self.overflowed |= self.tasks.len() >= MAX_TASKS;
         (self.tasks.len() < MAX_TASKS).then_some(())?;
         let (stack, chain) = self.stitch_counting(out, thread, stack);
-        let stack = without_leaves(out, stack, !is_async);
+        let stack = self.places.without_leaves(out, stack, !is_async);
         let leaf = if is_async { Some(out.stack_at(stack)?) } else { None };
         let (callers, anchor) =
             leaf.map_or((stack, Anchor::Task), |leaf| (leaf.parent, Anchor::Method(leaf.frame)));
@@ -282,7 +282,7 @@ impl Tasks {
         let (since_us, stack) = begun.map_or_else(
             || {
                 let leaf = out
-                    .stack_at(without_leaves(out, stack, false))
+                    .stack_at(self.places.without_leaves(out, stack, false))
                     .filter(|leaf| leaf.frame == frame);
                 let leaf = leaf.unwrap_or(Stack { frame, ..Stack::default() });
                 (time_us, out.stack(Stack { parent: place.callers, ..leaf }))

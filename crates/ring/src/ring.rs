@@ -113,9 +113,13 @@ impl Ring {
         unsafe { self.memory.cast().as_ref() }
     }
 
+    fn offset(&self, position: u64) -> u64 {
+        position & (self.capacity - 1)
+    }
+
     fn at(&self, position: u64) -> *mut u8 {
         // SAFETY: the offset is within the capacity.
-        unsafe { self.memory.as_ptr().add(CONTROL_BYTES + (position % self.capacity) as usize) }
+        unsafe { self.memory.as_ptr().add(CONTROL_BYTES + self.offset(position) as usize) }
     }
 
     fn stamp(&self, position: u64) -> (&AtomicU64, u64) {
@@ -131,7 +135,7 @@ impl Ring {
         loop {
             let tail = control.tail.0.load(Ordering::Acquire);
             let head = control.head.0.load(Ordering::Acquire);
-            let to_end = self.capacity - head % self.capacity;
+            let to_end = self.capacity - self.offset(head);
             let padding = if claimed > to_end { to_end } else { 0 };
             // A head in a newer epoch than the tail means that all before the epoch has been read.
             let unread = head.wrapping_sub(tail).min(head % EPOCH);

@@ -11,11 +11,16 @@ use crate::sources::Sources;
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
 use flarewalk_recording::{Builder, Carrier, Frame, FrameId, FrameKind, ModuleId, Table, TextId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// Stubs are met again and again, and each question wakes the agent. But code can come later.
+const MISSES_HOLD: Duration = Duration::from_secs(1);
 
 /// Asks a live process for JIT code that is older than the recording.
 pub type Locator = Box<dyn Fn(u64) -> Option<Code>>;
@@ -32,6 +37,8 @@ pub struct AddressSpace {
     access: Access,
     images: ImageCache,
     locator: Option<Locator>,
+    /// The addresses at which it has found nothing, since the time beside them.
+    missed: RefCell<(FxHashSet<u64>, Instant)>,
     libraries: BTreeMap<u64, Mapped>,
     assemblies: Assemblies,
     compiled: BTreeMap<u64, Compiled>,
@@ -65,6 +72,7 @@ impl AddressSpace {
             access,
             images,
             locator,
+            missed: RefCell::new((FxHashSet::default(), Instant::now())),
             libraries,
             assemblies,
             compiled,
@@ -300,7 +308,14 @@ impl AddressSpace {
     fn locate(&self, address: u64) -> Option<Code> {
         const USER_ADDRESSES: Range<u64> = 0x1_0000..1 << 47;
         let locator = self.locator.as_ref().filter(|_| USER_ADDRESSES.contains(&address))?;
-        locator(address).filter(|code| (code.start..end(code)).contains(&address))
+        let (missed, since) = &mut *self.missed.borrow_mut();
+        if since.elapsed() > MISSES_HOLD {
+            (*missed, *since) = (FxHashSet::default(), Instant::now());
+        }
+        let ask = || locator(address).filter(|code| (code.start..end(code)).contains(&address));
+        let code = (!missed.contains(&address)).then(ask).flatten();
+        missed.extend(code.is_none().then_some(address));
+        code
     }
 
     pub(crate) fn starts_native_function(&self, address: u64) -> bool {
@@ -324,6 +339,11 @@ impl AddressSpace {
             || self.assemblies.holds(address)
             || self.library_at(address).is_some()
             || self.locate(address).is_some()
+    }
+
+    /// What `resolve` has found there before, if that is managed code.
+    pub(crate) fn known_managed(&self, address: u64) -> Option<Rc<ResolvedAddress>> {
+        self.resolved.get(&address).filter(|it| matches!(it.exit, Exit::Managed { .. })).cloned()
     }
 
     /// `None` for a stub, and for an address that is not code at all.

@@ -38,7 +38,7 @@ struct Walked {
 impl AddressSpace {
     pub fn walk(&mut self, out: &mut Builder, start: Start, leaf: Leaf) -> StackId {
         let Start { mut registers, stack, mut code } = start;
-        let mut resolved: Vec<Walked> = Vec::new();
+        let mut resolved: Vec<Walked> = Vec::with_capacity(128);
         let mut exact = true;
         let broken = loop {
             let before = registers;
@@ -46,11 +46,13 @@ impl AddressSpace {
             let address = registers.pc.wrapping_sub(u64::from(!exact));
             let after_managed =
                 resolved.last().is_some_and(|last| matches!(last.place.exit, Exit::Managed { .. }));
-            let hijacked = after_managed && self.starts_native_function(registers.pc);
+            let known = after_managed.then(|| self.known_managed(address)).flatten();
+            let hijacked =
+                after_managed && known.is_none() && self.starts_native_function(registers.pc);
             let place = if hijacked {
                 Some(remark(out, "[caller hidden by the GC]"))
             } else {
-                self.resolve(out, address)
+                known.or_else(|| self.resolve(out, address))
             };
             let is_code = |address| self.is_code(address);
             let step = match place.as_ref().map(|place| &place.exit) {

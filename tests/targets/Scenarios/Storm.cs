@@ -21,6 +21,7 @@ static class Storm
             case "tangled": Tangle(count); break;
             case "on-demand": OnDemand(count); break;
             case "bytes": for (var i = 0; i < count; i++) Allocate(i, i == count / 2); break;
+            case "small": for (var i = 0; i < count; i++) Allocations.Kept = new byte[96 - 24]; break;
             case "waits": PingPong(count); break;
         }
         Truth.Say("elapsed_us", Truth.WallUs - start);

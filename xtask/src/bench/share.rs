@@ -26,7 +26,7 @@ pub fn measure(rig: &Rig) -> Result<Table> {
     };
     let whole = |line: &[String]| rig.seconds(DEFAULT, line).and_then(|_| shares(rig));
     for (name, scenario) in
-        [("One busy thread", "busy 500 0"), events::THROWING, events::ALLOCATING]
+        [("One busy thread", "busy 4000 0"), events::THROWING, events::ALLOCATING]
     {
         row(name, "%", &|| whole(&rig.scenario(scenario)))?;
     }

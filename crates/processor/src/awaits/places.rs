@@ -67,6 +67,8 @@ impl Place {
 pub(super) struct Places {
     grafted: FxHashMap<(Place, StackId), Option<StackId>>,
     marked: FxHashMap<StackId, StackId>,
+    raisers: FxHashMap<(StackId, bool), StackId>,
+    queuers: FxHashMap<StackId, Option<StackId>>,
 }
 
 impl Places {
@@ -88,6 +90,15 @@ impl Places {
             extend(out, EMPTY_STACK, &entries)
         });
         Place { callers, anchor, chain: chain + 1 }
+    }
+
+    pub fn without_leaves(&mut self, out: &Builder, stack: StackId, starts_task: bool) -> StackId {
+        let find = || without_leaves(out, stack, starts_task);
+        *self.raisers.entry((stack, starts_task)).or_insert_with(find)
+    }
+
+    pub fn queued_by(&mut self, out: &Builder, stack: StackId) -> Option<StackId> {
+        *self.queuers.entry(stack).or_insert_with(|| queued_by(out, stack))
     }
 
     /// Moves the part of `stack` that belongs to a place under its callers.
@@ -152,7 +163,7 @@ fn up_to(out: &Builder, mut stack: StackId, is_skipped: impl Fn(Stack) -> bool) 
 
 /// The stack of the method that raises an event, or that starts a task. The plumbing inlines all
 /// sorts, and an async method is never inlined.
-pub(super) fn without_leaves(out: &Builder, stack: StackId, starts_task: bool) -> StackId {
+fn without_leaves(out: &Builder, stack: StackId, starts_task: bool) -> StackId {
     up_to(out, stack, |leaf| {
         let is_callers = starts_task && out.origin_of(leaf.frame) == Some(Origin::Own);
         leaf.inlined && !is_callers
@@ -163,7 +174,7 @@ pub(super) fn without_leaves(out: &Builder, stack: StackId, starts_task: bool) -
 
 /// The stack of the method that queues a work item or sets a timer, if that is the program's wish.
 /// The framework's own items, such as a socket's, serve others than the one that set them off.
-pub(super) fn queued_by(out: &Builder, stack: StackId) -> Option<StackId> {
+fn queued_by(out: &Builder, stack: StackId) -> Option<StackId> {
     let is_tracing = |leaf| {
         is_any(out, leaf, &RAISING) && !is_any(out, leaf, &["System.Runtime.CompilerServices."])
     };
