@@ -78,7 +78,11 @@ sample_us: number, call_patterns: Array<string>, started_unix_us: number, durati
 /**
  * Those that the recording has anything for.
  */
-metrics: Array<Metric>, caveats: Array<[Metric, string]>, samples: number, broken_samples: number, collections: number, compilations: number, losses: Array<[string, number]>, notes: Array<string>,
+metrics: Array<Metric>, caveats: Array<[Metric, string]>, samples: number, broken_samples: number, collections: number, compilations: number, losses: Array<[string, number]>,
+/**
+ * What recording cost, in words.
+ */
+profiling: string | null, notes: Array<string>,
 /**
  * The paths of the source files, as they were compiled.
  */

@@ -34,13 +34,29 @@ pub fn has_room() -> bool {
 }
 
 /// Sends a message with the stack of the calling thread. Returns whether there was room.
-#[inline(never)]
+#[inline(always)]
 pub fn send_with_stack(message: &Message, if_full: IfFull) -> bool {
+    send_with_at_most(message, if_full, usize::MAX)
+}
+
+/// Sends a message with all that its nearest callers keep, in their frames or in registers.
+pub fn send_with_locals(message: &Message) {
+    const BYTES: usize = 4096;
+    let registers = arch::callee_saved();
+    std::hint::black_box(&registers);
+    if !send_with_at_most(message, IfFull::Drop, BYTES) {
+        send(message);
+    }
+    std::hint::black_box(&registers);
+}
+
+#[inline(never)]
+fn send_with_at_most(message: &Message, if_full: IfFull, stack_bytes: usize) -> bool {
     let Some(ring) = os::ring() else { return false };
     let time_ns = now_ns();
     let bytes = encode(message);
     let capture = arch::capture_here();
-    let stack = os::OwnStack::above(&capture).within(ring.capacity() / 4);
+    let stack = os::OwnStack::above(&capture).within(stack_bytes.min(ring.capacity() / 4));
     let len = bytes.len() + Capture::BYTES + stack.len();
     let slot = match if_full {
         IfFull::Drop => ring.claim(len, ring.sample_backlog()),

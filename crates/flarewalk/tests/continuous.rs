@@ -143,7 +143,7 @@ fn what_one_run_left_alive_does_not_add_to_the_next() {
 #[test]
 fn each_file_has_its_own_messages_and_methods_and_no_others() {
     with_one_runtime(|dotnet, sandbox| {
-        let mut recorder = sandbox.flarewalk("record --rotate 500ms -o out");
+        let mut recorder = sandbox.flarewalk("record --rotate 500ms --exceptions exact -o out");
         let mut program =
             recorder.arg("--").args(dotnet.scenario("endless messages methods")).start();
         (0..4).for_each(|_| _ = program.expect("made="));

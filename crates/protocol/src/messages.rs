@@ -167,8 +167,9 @@ pub enum Message<'a> {
     },
     Thrown(Throw),
     /// The `catch` at an address has an object or, if that is not told, the thread's newest exception.
+    /// An attached profiler is not told the address, and sends the top of the stack, where it lies.
     Caught {
-        address: u64,
+        address: Option<u64>,
         object: Option<u64>,
         method: Option<Method>,
     },

@@ -1,6 +1,7 @@
 //! The code of one process as it is now, and what is known of each address in it.
 
 use crate::access::{Access, Memory, file_reader};
+use crate::arch::StackCopy;
 use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule};
 use crate::deed::Deed;
 use crate::image_cache::ImageCache;
@@ -228,6 +229,11 @@ impl AddressSpace {
         }
     }
 
+    /// The frame that a method's code has.
+    pub fn code_frame(&self, out: &mut Builder, method: &Method) -> FrameId {
+        out.add_frame(self.describe(method, None))
+    }
+
     /// The frame under which a method's calls are counted. The steps of an async method or an
     /// iterator are no calls of it, so here they have a frame of their own.
     pub fn method_frame(&self, out: &mut Builder, method: &Method) -> FrameId {
@@ -271,6 +277,39 @@ impl AddressSpace {
     /// Whether the `catch` at an address is the compiler's, which puts the exception into a task.
     pub fn catches_for_task(&mut self, out: &mut Builder, address: u64) -> bool {
         self.resolve(out, address).is_some_and(|place| place.handler == Some(Handler::ForTask))
+    }
+
+    /// The handler that the runtime is about to call, from the frames that keep its address. They may
+    /// still hold that of a `finally`, so with no `method` it must be in a dynamic one, as those go untold.
+    pub fn handler_among(
+        &mut self,
+        out: &mut Builder,
+        locals: StackCopy,
+        method: Option<&Method>,
+    ) -> Option<u64> {
+        let words = locals.bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let mut handlers: Vec<_> =
+            words.filter(|&word| self.starts_handler_of(word, method)).collect();
+        handlers.sort_by_cached_key(|&address| !self.catches_for_task(out, address));
+        handlers.first().copied()
+    }
+
+    fn starts_handler_of(&self, address: u64, method: Option<&Method>) -> bool {
+        let wanted = match method {
+            Some(Method::Defined(id)) => Some((id.module, id.token)),
+            _ => None,
+        };
+        let Some(start) = self.compiled_at(address) else {
+            return wanted.is_some() && self.assemblies.handler_starting_at(address) == wanted;
+        };
+        let (code, offset) = (&self.compiled[&start].code, (address - start) as u32);
+        let found = match &code.method {
+            Method::Defined(id) => Some((id.module, id.token)),
+            Method::Named { .. } => None,
+        };
+        offset > 0
+            && found == wanted
+            && code.funclet_at(offset).is_some_and(|it| it.offset == offset)
     }
 
     /// The sites of a place while it does this, if they are not its usual ones.

@@ -55,6 +55,7 @@ class Billing
         for (var round = 0; round < 40; round++)
         {
             await CheckoutAsync();
+            await Task.WhenAny(NotifyAsync(round));
             Transfer();
             Filter();
             Replace();
@@ -71,6 +72,18 @@ class Billing
     {
         try { await PayAsync(); }
         catch (Cards.Declined) { }
+    }
+
+    /// <summary>It catches every other one itself. The rest stay in its task, which nobody asks.</summary>
+    static async Task NotifyAsync(int round)
+    {
+        await Task.Yield();
+        try
+        {
+            using var connection = new MemoryStream();
+            Throw(round % 2 == 0 ? new TimeoutException("late") : new IOException("gone"));
+        }
+        catch (TimeoutException) { }
     }
 
     static async ValueTask PayAsync()

@@ -26,6 +26,22 @@ pub fn capture_here() -> Capture {
     capture
 }
 
+/// The registers that a caller may keep a value in, on either system, but for the frame pointer.
+#[inline(always)]
+pub fn callee_saved() -> [u64; 7] {
+    let mut values = [0; 7];
+    // SAFETY: this only reads registers.
+    unsafe {
+        asm!(
+            "mov rax, rbx",
+            out("rax") values[0], out("rsi") values[1], out("rdi") values[2], out("r12") values[3],
+            out("r13") values[4], out("r14") values[5], out("r15") values[6],
+            options(nomem, nostack, preserves_flags)
+        )
+    };
+    values
+}
+
 #[inline(always)]
 pub fn ticks() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.

@@ -13,11 +13,11 @@ mod identity;
 pub use identity::{forget, objects_may_move};
 
 use super::sites::{self, THROWS, Visit};
-use crate::output::{IfFull, send, send_with_stack};
+use crate::output::{IfFull, send, send_with_locals, send_with_stack};
 use crate::{arch, code, os, runtime};
 use fields::Fields;
 use flarewalk_clr::profiling::{Class, Function, Info, Object};
-use flarewalk_protocol::{Again, Exceptions, Message, Throw};
+use flarewalk_protocol::{Again, Exceptions, Message, Method, Throw};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -60,7 +60,7 @@ struct Flight {
     /// The newest throw was sent, and no catch has begun since.
     awaits_catch: bool,
     /// The code of the last catch that was told of.
-    told_catch: u64,
+    told_catch: Option<u64>,
     /// The object of the catch block that runs, and the collections up to its start.
     caught: Option<(Object, u64)>,
     /// Whether the last throw in a catch block was of the caught object.
@@ -116,9 +116,8 @@ pub fn catching(function: Function, exception: Object) {
         let Some((_, outermost)) = flight.outermost_sent else { return };
         let object = identity::find(info, exception, 0).map(|known| known.number);
         if std::mem::take(&mut flight.awaits_catch) || object.is_some() {
-            flight.told_catch = info.handler_address().unwrap_or(0);
-            let method = code::method(info, function);
-            send(&Message::Caught { address: flight.told_catch, object, method });
+            flight.told_catch = info.handler_address();
+            send_catch(flight.told_catch, object, code::method(info, function));
             flight.outermost_sent.take_if(|_| object.unwrap_or(0) == outermost);
         }
     });
@@ -128,12 +127,18 @@ pub fn catching(function: Function, exception: Object) {
 pub fn caught() {
     in_flight(|flight, info| {
         flight.caught = None;
-        if std::mem::take(&mut flight.awaits_catch)
-            && let Some(address) = info.handler_address().filter(|&it| it != flight.told_catch)
-        {
-            send(&Message::Caught { address, object: None, method: None });
+        if std::mem::take(&mut flight.awaits_catch) {
+            let address = info.handler_address();
+            if address.is_none() || address != flight.told_catch {
+                send_catch(address, None, None);
+            }
         }
     });
+}
+
+fn send_catch(address: Option<u64>, object: Option<u64>, method: Option<Method>) {
+    let message = Message::Caught { address, object, method };
+    if address.is_some() { send(&message) } else { send_with_locals(&message) }
 }
 
 impl Search {

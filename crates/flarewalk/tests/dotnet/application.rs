@@ -152,6 +152,8 @@ fn an_exception_counts_once_from_its_thrower_to_the_handler_that_was_written() {
             ("Orders.Replacing, , Replace()", [40, 0]),
             ("System.ArgumentException, It is due. (Parameter 'round'), Validate(int)", [10, 0]),
             ("System.ArgumentException, It is not due., Validate(int)", [30, 0]),
+            ("System.IO.IOException, gone, none", [20, 0]),
+            ("System.TimeoutException, late, NotifyAsync(int)", [20, 0]),
         ];
         assert_eq!(
             Vec::from_iter(found.iter().map(|(what, counts)| (what.as_str(), *counts))),

@@ -18,7 +18,7 @@ fn the_agent_loads_beside_it() {
         let Recorded { run, profile } =
             sandbox.recorded(&mut with_apm(sandbox.recorder("", &line)));
         assert!(run.number("apm_modules") >= alone.number("apm_modules"));
-        assert_eq!(profile.exceptions.len(), 8100);
+        assert_eq!(profile.exceptions.iter().map(|it| it.count()).sum::<u64>(), 8100);
         profile.assert_ran(&["Scenarios.Exceptions.CatchOrdinary()"], 4);
     });
 }

@@ -7,8 +7,8 @@ use crate::events::{Identity, Names, Site};
 use crate::sites::Picked;
 use flarewalk_clr::events::Event;
 use flarewalk_clr::names::TypeId;
-use flarewalk_protocol::{Again, Message, SiteMark, Skipped, Throw};
-use flarewalk_recording::{Builder, FrameKind, TextId};
+use flarewalk_protocol::{Again, Message, Method, SiteMark, Skipped, Throw};
+use flarewalk_recording::{Builder, TextId};
 use flarewalk_stacks::Deed;
 
 impl Processor {
@@ -30,13 +30,7 @@ impl Processor {
             }
             Message::Thrown(throw) => self.take_throw(out, at, throw),
             Message::Caught { address, object, method } => {
-                let space = &mut self.state.space;
-                let catcher = (space.frame_at(out, address))
-                    .or_else(|| Some(space.method_frame(out, &method?)))
-                    .unwrap_or_else(|| out.frame("[unknown code]", None, FrameKind::Remark));
-                let for_task = space.catches_for_task(out, address);
-                let picked = self.events.exceptions.caught(out, thread, object, catcher, for_task);
-                picked.into_iter().for_each(|(site, it)| self.sites.caught(at.thread, site, it));
+                self.take_catch(out, at, address, object, method.as_ref())
             }
             Message::Skipped(rows) => {
                 for Skipped { thread, site, total, age_us } in rows {
@@ -81,6 +75,27 @@ impl Processor {
         let identity = Identity { object, again, site: mark.map(|mark| mark.site) };
         let record = self.events.thrown(out, site, type_name, message.as_deref(), identity);
         self.pick(out, at, mark.map(|mark| (mark, Picked::Throw(record))));
+    }
+
+    fn take_catch(
+        &mut self,
+        out: &mut Builder,
+        at: At,
+        address: Option<u64>,
+        object: Option<u64>,
+        method: Option<&Method>,
+    ) {
+        let (thread, space) =
+            (self.state.thread(out, at.thread, at.time_us), &mut self.state.space);
+        let address = address.or_else(|| match at.stack {
+            RawStack::Copied(_, locals) => space.handler_among(out, locals, method),
+            _ => None,
+        });
+        let placed = address.and_then(|address| space.frame_at(out, address));
+        let Some(catcher) = placed.or_else(|| Some(space.code_frame(out, method?))) else { return };
+        let for_task = address.is_some_and(|address| space.catches_for_task(out, address));
+        let picked = self.events.exceptions.caught(out, thread, object, catcher, for_task);
+        picked.into_iter().for_each(|(site, it)| self.sites.caught(at.thread, site, it));
     }
 
     fn take_other(&mut self, out: &mut Builder, at: At, event: &Event, mark: Option<SiteMark>) {

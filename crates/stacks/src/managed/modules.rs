@@ -213,6 +213,21 @@ impl Assemblies {
         self.image_at(address).is_some()
     }
 
+    /// The module and the token of the precompiled method that has a handler start at an address.
+    pub fn handler_starting_at(&self, address: u64) -> Option<(u64, u32)> {
+        let (assembly, rva) = self.image_at(address)?;
+        let tables = assembly.ready_to_run.get()?.as_ref()?;
+        let (index, _) = tables.function_at(rva).filter(|(_, it)| it.code.start == rva)?;
+        tables.handler(index)?;
+        let owner =
+            tables.owner(index, assembly.metadata()?, &|name| self.named(name)?.metadata())?;
+        Some((self.definer(assembly, &owner.assembly)?.id, owner.token))
+    }
+
+    fn definer<'a>(&'a self, user: &'a Assembly, name: &str) -> Option<&'a Assembly> {
+        if name == user.name { Some(user) } else { self.named(name) }
+    }
+
     /// The precompiled method at an address.
     pub fn precompiled(&self, address: u64, sources: &mut Sources) -> Option<ResolvedAddress> {
         let (assembly, rva) = self.image_at(address)?;
@@ -256,10 +271,8 @@ impl Assemblies {
         let owner = assembly
             .metadata()
             .and_then(|own| tables.owner(index, own, &|name| self.named(name)?.metadata()));
-        let defined = owner.as_ref().and_then(|owner| {
-            let is_own = owner.assembly == assembly.name;
-            Some((if is_own { assembly } else { self.named(&owner.assembly)? }, owner.token))
-        });
+        let defined = (owner.as_ref())
+            .and_then(|owner| Some((self.definer(assembly, &owner.assembly)?, owner.token)));
         let method = defined.map(|(definer, token)| (definer.id, token));
         let frame = match owner {
             Some(owner) => {
