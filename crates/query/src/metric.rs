@@ -248,8 +248,9 @@ impl Metric {
                 Some("Allocations are estimated from samples; `record --alloc exact` counts them.")
             }
             Self::Exceptions if recording.exceptions.iter().any(|throw| throw.counted > 0) => Some(
-                "Exceptions came so fast that their stacks were sampled. Counts by type are exact; \
-                 stacks, messages, catchers and rethrows are estimated. `record --exceptions exact` keeps each.",
+                "Exceptions came so fast that their stacks were sampled. The total of each type is exact. \
+                 Its split by stack, message and catcher is estimated, as are its rethrows. \
+                 `record --exceptions exact` keeps each.",
             ),
             Self::Lock | Self::Wait if recording.waits.iter().any(|wait| wait.borrowed_stack) => {
                 Some(

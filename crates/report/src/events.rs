@@ -266,7 +266,8 @@ impl Report<'_> {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let title = metric.title();
-        if let Some(why) = self.note(metric, waits.sites.is_empty()) {
+        let note = self.note(metric, waits.sites.is_empty());
+        if let Some(why) = note.filter(|_| waits.sites.is_empty()) {
             let none = if metric.is_recorded(self.recording) { "none" } else { "unknown" };
             return writeln!(out, "{title}: {none}; {why}.");
         }
@@ -275,14 +276,16 @@ impl Report<'_> {
         };
         let (waited, spinning) = (time(waits.wait_us), spun(waits.spin_us));
         writeln!(out, "{title}: {waited} in {}{spinning}", counted(waits.count, "wait"))?;
+        note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
         for site in waits.sites.iter().take(limit) {
             let (share, waited) = (share(site.wait_us, waits.wait_us), time(site.wait_us));
             let (waits, longest) = (counted(site.count, "wait"), time(site.max_wait_us));
-            writeln!(
-                out,
-                "  {share}  {waited} in {waits}, the longest {longest}{}",
-                spun(site.spin_us)
-            )?;
+            if site.count == 0 {
+                writeln!(out, "  {share}  about {waited} of spinning")?;
+            } else {
+                let spinning = spun(site.spin_us);
+                writeln!(out, "  {share}  {waited} in {waits}, the longest {longest}{spinning}")?;
+            }
             self.print_chain(site.stack, true, out)?;
         }
         text::more(waits.sites.len(), limit, out)

@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 pub mod arch;
+mod board;
 mod capture;
 #[cfg(target_os = "linux")]
 pub mod linux;

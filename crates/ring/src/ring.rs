@@ -9,10 +9,11 @@
 //! the ring empty, it sends the writers back to the start by opening a new *epoch*, the top bits of
 //! a position. The large rest of the ring is touched only by a burst.
 
+use crate::board::Board;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicU64, Ordering};
 
-const CONTROL_BYTES: usize = 4096;
+const CONTROL_BYTES: usize = size_of::<Control>().next_multiple_of(4096);
 const HEADER_BYTES: usize = size_of::<Header>();
 const EPOCH: u64 = 1 << 44;
 const REWIND_AFTER: u64 = 256 << 10;
@@ -35,6 +36,7 @@ struct Control {
     key: Line,
     lost: [AtomicU64; 3],
     wants_signals: AtomicU64,
+    board: Board,
 }
 
 #[repr(C)]
@@ -97,6 +99,10 @@ impl Ring {
         self.control().wants_signals.load(Ordering::Relaxed) != 0
     }
 
+    pub fn board(&self) -> &Board {
+        &self.control().board
+    }
+
     pub const fn memory_bytes(capacity: usize) -> usize {
         CONTROL_BYTES + capacity
     }
@@ -109,7 +115,7 @@ impl Ring {
     }
 
     fn control(&self) -> &Control {
-        // SAFETY: the first page holds only atomics, for which any bits are valid.
+        // SAFETY: the first pages hold only atomics, for which any bits are valid.
         unsafe { self.memory.cast().as_ref() }
     }
 

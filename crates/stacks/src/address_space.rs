@@ -279,6 +279,12 @@ impl AddressSpace {
         self.resolve(out, address).is_some_and(|place| place.handler == Some(Handler::ForTask))
     }
 
+    /// The same for a `catch` whose address is unknown.
+    pub fn may_catch_for_task(&self, method: &Method) -> bool {
+        let Method::Defined(id) = method else { return false };
+        self.assemblies.handler(Some((id.module, id.token)), true) == Handler::ForTask
+    }
+
     /// The handler that the runtime is about to call, from the frames that keep its address. They may
     /// still hold that of a `finally`, so with no `method` it must be in a dynamic one, as those go untold.
     pub fn handler_among(

@@ -18,6 +18,10 @@ static class Storm
             case "rethrows": for (var i = 0; i < count; i++) Rethrow(i); break;
             case "unhandled": for (var i = 0; ; i++) Tolerate(i, count);
             case "unhandled-await": for (var i = 0; ; i++) TolerateTask(i, count);
+            case "killed":
+                for (var i = 0; i < count; i++) Serve(i, isRare: false);
+                System.Diagnostics.Process.GetCurrentProcess().Kill();
+                break;
             case "tangled": Tangle(count); break;
             case "on-demand": OnDemand(count); break;
             case "bytes": for (var i = 0; i < count; i++) Allocate(i, i == count / 2); break;
@@ -67,7 +71,7 @@ static class Storm
         Expression.Throw(Expression.New(typeof(FormatException))),
         Expression.Catch(typeof(FormatException), Expression.Empty())), "Guard", []).Compile();
 
-    /// <summary>One each of five types, which are rethrown in as many ways.</summary>
+    /// <summary>One each of seven types, which are rethrown, caught or swallowed in as many ways.</summary>
     [MethodImpl(NoInlining)]
     static void Rethrow(int i)
     {
@@ -76,7 +80,13 @@ static class Storm
         try { ThrowCaught(); } catch (ArgumentNullException) { }
         try { Reflected.Invoke(null, BindingFlags.DoNotWrapExceptions, null, [0], null); } catch (DivideByZeroException) { }
         Compiled();
+        try { throw new TimeoutException(); }
+        catch (TimeoutException) when (Fails()) { }
+        catch (TimeoutException) { }
     }
+
+    [MethodImpl(NoInlining)]
+    static bool Fails() => throw new NotSupportedException("in a filter");
 
     static async Task Outer() => await Inner();
 
@@ -120,7 +130,7 @@ static class Storm
         catch (Refused) when (i < count) { }
     }
 
-    /// <summary>No two stacks are the same. A quarter start in Seldom, and one ends in a throw of its own.</summary>
+    /// <summary>No two stacks are the same. A quarter start in Seldom, one in Once, and one ends in a throw of its own.</summary>
     static void Tangle(int count)
     {
         for (var i = 0; i < count; i++)
@@ -128,7 +138,8 @@ static class Storm
             Action end = i == count - 10 ? () => throw new Refused("rare end") : () => throw new Refused("tangled");
             try
             {
-                if (i % 4 == 0) Seldom(i, end);
+                if (i == count - 21) Once(i, end);
+                else if (i % 4 == 0) Seldom(i, end);
                 else Left(i, 18, end);
             }
             catch (Refused) { }
@@ -149,6 +160,13 @@ static class Storm
     }
 
     static int depth;
+
+    [MethodImpl(NoInlining)]
+    static void Once(int path, Action end)
+    {
+        Left(path, 18, end);
+        depth--;
+    }
 
     [MethodImpl(NoInlining)]
     static void Seldom(int path, Action end)

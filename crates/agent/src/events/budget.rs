@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Beyond the burst, the chance of an event halves with each so many that were picked.
-const PICKS_PER_HALVING: u64 = 32;
+const PICKS_PER_HALVING: u64 = 128;
 
 pub struct Budget {
     interval_ns: u64,
@@ -66,7 +66,7 @@ mod tests {
     fn a_modest_rate_is_taken_whole_and_a_storm_is_thinned_without_rhythm() {
         assert_eq!(taken(500).len(), 5000);
         let storm = taken(200_000);
-        assert!(matches!(storm.len(), 6000..6400), "{}", storm.len());
+        assert!(matches!(storm.len(), 6800..7400), "{}", storm.len());
         for period in [2, 3, 10, 400] {
             let hits = storm.iter().filter(|&number| number % period == 0).count() as f64;
             let expected = storm.len() as f64 / period as f64;

@@ -12,7 +12,7 @@ mod identity;
 
 pub use identity::{forget, objects_may_move};
 
-use super::sites::{self, THROWS, Visit};
+use super::sites::{THROWS, Visit};
 use crate::output::{IfFull, send, send_with_locals, send_with_stack};
 use crate::{arch, code, os, runtime};
 use fields::Fields;
@@ -54,7 +54,8 @@ struct Search {
 struct Flight {
     search: Search,
     /// A filter runs in the middle of a search, and may throw.
-    interrupted: (Search, i64),
+    /// This is that search, with its `STEPS_LEFT` and its `awaits_catch`.
+    interrupted: (Search, i64, bool),
     /// The stack pointer and the number of the outermost throw that was sent, until it is caught.
     outermost_sent: Option<(u64, u64)>,
     /// The newest throw was sent, and no catch has begun since.
@@ -104,8 +105,10 @@ pub fn catch_found() {
 
 /// A filter begins or ends.
 pub fn filtering() {
-    in_flight(|Flight { search, interrupted: (other, steps_left), .. }, _| {
-        std::mem::swap(search, other);
+    in_flight(|flight, _| {
+        let (search, steps_left, awaits_catch) = &mut flight.interrupted;
+        std::mem::swap(&mut flight.search, search);
+        std::mem::swap(&mut flight.awaits_catch, awaits_catch);
         *steps_left = STEPS_LEFT.replace(*steps_left);
     });
 }
@@ -205,9 +208,6 @@ impl Flight {
                 None => send_with_stack(&throw, IfFull::Wait),
             };
             number = is_sent.then_some(object);
-            if site.is_some_and(|mark| mark.is_new) {
-                sites::report_early();
-            }
         }
         match (number, visit) {
             (Some(number), visit) => {
@@ -238,6 +238,7 @@ impl Flight {
         }
         if again != Again::AfterSkipped {
             visit.skip(1);
+            visit.post();
         }
         let message = fields.as_ref().and_then(Fields::message).unwrap_or_default();
         self.search.message.clear();
@@ -261,7 +262,5 @@ impl Flight {
             self.outermost_sent.get_or_insert((arch::capture_here().sp(), 0));
             self.awaits_catch = true;
         }
-        // The program may be about to end.
-        sites::report();
     }
 }

@@ -30,10 +30,13 @@ const MAX_ALIKE: usize = 8;
 /// A site that has sent nothing for this long is rare again.
 const QUIET_NS: u64 = 1_000_000_000;
 const BURST: u64 = 1000;
+const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// Goes up when the sites may no longer mean what they did.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 static BYTES: AtomicUsize = AtomicUsize::new(0);
+/// A Bloom filter of the return addresses that events have had.
+static CALLS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
 /// The tallies that have grown since the last report.
 static GROWN: Mutex<Vec<Arc<Tallies>>> = Mutex::new(Vec::new());
 /// Apart from `GROWN`, so that a long report holds up no event.
@@ -51,9 +54,11 @@ pub struct Kind {
     first_events: u32,
     /// How many return addresses, the runtime's among them, make stacks end alike.
     inner_frames: usize,
+    /// A stack with a call that is new to this kind is a site, whatever the budget.
+    keeps_new_calls: bool,
 }
 
-pub static THROWS: Kind = Kind::new(10, 14);
+pub static THROWS: Kind = Kind { keeps_new_calls: true, ..Kind::new(10, 14) };
 pub static WAITS: Kind = Kind::new(1, 16);
 pub static TASKS: Kind = Kind::new(1, 0);
 /// These are samples to begin with, and nearly every program has them at a steady rate.
@@ -106,7 +111,7 @@ impl Kind {
             Budget::new(EVENT_STACKS_PER_SECOND, BURST),
             Budget::new(EVENT_STACKS_PER_SECOND / 2, BURST),
         );
-        Self { stacks, novelties, first_events, inner_frames }
+        Self { stacks, novelties, first_events, inner_frames, keeps_new_calls: false }
     }
 
     /// `None` for an event within the budget. Events that differ in `what` never share a site.
@@ -146,8 +151,11 @@ impl Kind {
 impl Sites {
     #[cold]
     fn new() -> Self {
+        let stack = OwnStack::above(&arch::capture_here());
+        // An earlier thread may have had this id.
+        os::ring().inspect(|ring| ring.board().erase(stack.thread));
         Self {
-            stack: OwnStack::above(&arch::capture_here()),
+            stack,
             generation: GENERATION.load(Ordering::Relaxed),
             by_hash: FxHashMap::default(),
             count: 0,
@@ -167,9 +175,10 @@ impl Sites {
         if std::mem::replace(&mut self.generation, generation) != generation {
             // The sites' numbers are about to be used again.
             report();
+            os::ring().inspect(|ring| ring.board().erase(self.stack.thread));
             (self.by_hash, self.count) = Default::default();
         }
-        let seed = what.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ &raw const *kind as u64;
+        let seed = what.wrapping_mul(SCATTER) ^ &raw const *kind as u64;
         let (sp, mut whole, mut inner, mut frames) = (arch::capture_here().sp(), seed, !seed, 0);
         self.stack.glance(|place, address| {
             whole = whole.rotate_left(7) ^ address.wrapping_add(place << 20);
@@ -182,7 +191,10 @@ impl Sites {
         let known = alike.iter().find(|site| site.returns.as_ref().is_some_and(|it| it.hold(sp)));
         let site = match known {
             Some(site) => site.clone(),
-            None if alike.len() < MAX_ALIKE && kind.novelties.take(now_ns) => {
+            None if alike.len() < MAX_ALIKE
+                && (kind.keeps_new_calls && self.has_new_call(seed)
+                    || kind.novelties.take(now_ns)) =>
+            {
                 self.add(whole, Some(self.stack.returns(info, sp)))
             }
             None => match self.by_hash.get(&inner).and_then(|sites| sites.first()) {
@@ -191,6 +203,20 @@ impl Sites {
             },
         };
         (site, frames)
+    }
+
+    /// Whether some call in the stack has never yet led to such an event.
+    fn has_new_call(&self, seed: u64) -> bool {
+        let mut is_new = false;
+        self.stack.glance(|_, address| {
+            let hash = (address ^ seed).wrapping_mul(SCATTER) >> 40;
+            let (word, bit) = (&CALLS[(hash >> 6) as usize % CALLS.len()], 1 << (hash % 64));
+            if word.load(Ordering::Relaxed) & bit == 0 {
+                word.fetch_or(bit, Ordering::Relaxed);
+                is_new = true;
+            }
+        });
+        is_new
     }
 
     #[cold]
@@ -257,6 +283,14 @@ impl Visit {
     /// Takes back the count of one event, which is sent after all.
     pub fn unskip(&self) {
         self.site.tallies.skipped.add(u64::MAX);
+        self.post();
+    }
+
+    /// Puts the count where the collector finds it after a crash.
+    #[inline]
+    pub fn post(&self) {
+        let Tallies { thread, site, skipped, .. } = &*self.site.tallies;
+        os::ring().inspect(|ring| ring.board().post(*thread, *site, skipped.get()));
     }
 }
 
@@ -279,14 +313,6 @@ pub fn report() {
     }
 }
 
-/// For an event after which the program may not live to the next report.
-pub fn report_early() {
-    static EARLY: Budget = Budget::new(20, 100);
-    if EARLY.take(now_ns()) {
-        report();
-    }
-}
-
 /// For when code or classes are freed, since others may get their addresses.
 pub fn forget() {
     BYTES.store(0, Ordering::Relaxed);
@@ -297,6 +323,8 @@ pub fn forget() {
 pub fn start_afresh() {
     forget();
     lock(&GROWN).clear();
+    let used = CALLS.iter().filter(|word| word.load(Ordering::Relaxed) != 0);
+    used.for_each(|word| word.store(0, Ordering::Relaxed));
     for kind in [&THROWS, &WAITS, &TASKS, &ALLOCATIONS] {
         kind.stacks.reset();
         kind.novelties.reset();

@@ -73,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None if selection.total(metric) == 0 => {
             eprintln!("flarewalk: warning: nothing passes the filters");
         }
-        None => {}
+        None => metric.caveat(&recording).iter().for_each(|note| eprintln!("flarewalk: {note}")),
     }
 
     let profile = Profile { selection: &selection, metric, shape: args.stacks.shape() };

@@ -42,11 +42,11 @@ fn a_regular_pattern_is_counted_and_one_in_a_million_survives() {
         let count = if dotnet.major >= 10 { 1_000_000 } else { THROWS };
         let Recorded { profile, run } =
             sandbox.record("", &dotnet.scenario(&format!("storm pattern {count}")));
-        let most = 3000 + run.number("elapsed_us") as usize / 1000;
+        let most = 4500 + run.number("elapsed_us") as usize / 1000;
         assert!(picks(&profile) < most, "{} for {most}", picks(&profile));
         assert_says(&run.stderr, "(stacks sampled)");
         let table = exceptions(sandbox);
-        assert_says(table["note"].as_str().unwrap(), "Counts by type are exact");
+        assert_says(table["note"].as_str().unwrap(), "The total of each type is exact");
         assert_eq!(of_type(&table, "Refused"), [count / 10 * 9 + 1, 0]);
         assert_eq!(of_type(&table, "Expired"), [count / 10, 0]);
         assert_eq!(thrown(&table, &["Storm.Parse("]), count / 10 * 7 + 1);
@@ -71,8 +71,9 @@ fn rethrows_do_not_count_as_exceptions_in_a_storm() {
         assert_eq!(of_type(&table, "Expired"), [count, count]);
         assert_eq!(of_type(&table, "ArgumentNullException"), [count, count]);
         assert_eq!(of_type(&table, "DivideByZeroException")[0], count);
+        assert_eq!(thrown(&table, &["in a filter", r#""catcher":null"#]), count);
         let in_rethrow = r#""catcher":"Scenarios.Storm.Rethrow("#;
-        assert_eq!(thrown(&table, &[in_rethrow]), 4 * count, "{table:#}");
+        assert_eq!(thrown(&table, &[in_rethrow]), 5 * count, "{table:#}");
         assert_eq!(thrown(&table, &["(Parameter 'order')"]), count);
         assert_eq!(thrown(&table, &["FormatException", r#""catcher":"Guard("#]), count);
     });
@@ -92,16 +93,26 @@ fn the_unhandled_one_is_told_even_from_the_commonest_stack() {
 }
 
 #[test]
+fn a_sudden_death_loses_no_count() {
+    with_one_runtime(|dotnet, sandbox| {
+        sandbox.recorder("", &dotnet.scenario("storm killed 30000")).run();
+        let table = exceptions(sandbox);
+        assert_eq!([of_type(&table, "Refused")[0], of_type(&table, "Expired")[0]], [27_000, 3000]);
+    });
+}
+
+#[test]
 fn stacks_that_never_repeat_are_sampled_without_bias() {
     each_runtime(|dotnet, sandbox| {
         let count = if dotnet.major >= 9 { THROWS } else { THROWS / 5 };
         let Recorded { profile, run } =
             sandbox.record("", &dotnet.scenario(&format!("storm tangled {count}")));
-        assert!(picks(&profile) < 4000 + run.number("elapsed_us") as usize / 1000);
+        assert!(picks(&profile) < 5500 + run.number("elapsed_us") as usize / 1000);
         let table = exceptions(sandbox);
         assert_eq!(of_type(&table, "Refused"), [count, 0]);
         assert_eq!(thrown(&table, &["rare end"]), 1);
-        // Some 300 picks or more, weighed by their gaps, deviate by 3.5 points.
+        assert_eq!(thrown(&table, &["Storm.Once("]), 1);
+        // Some 500 picks or more, weighed by their gaps, deviate by under 3.5 points.
         let share = thrown(&table, &["Storm.Seldom("]) as f64 / count as f64;
         assert!((share - 0.25).abs() < 0.14, "{share}");
     });
@@ -112,7 +123,7 @@ fn allocations_keep_their_bytes() {
     each_runtime(|dotnet, sandbox| {
         let Recorded { profile, run } = sandbox.record("", &dotnet.scenario("storm bytes 8000000"));
         let picks = profile.allocations.iter().filter(|made| !made.summed).count();
-        assert!(picks < 3000 + run.number("elapsed_us") as usize / 1000, "{picks}");
+        assert!(picks < 4500 + run.number("elapsed_us") as usize / 1000, "{picks}");
         let bytes = |method| sandbox.folded_weight("--metric alloc", method);
         // Of 80,000 samples. Before .NET 10 they keep step with the loop, but not with the type.
         assert_near("all", bytes("Storm.Allocate("), 8_020_000_000, 0.02);
@@ -134,15 +145,16 @@ fn every_wait_is_timed_and_a_long_one_has_its_own_stack() {
                 sandbox.record("", &dotnet.scenario("storm waits 20000"));
             let partner = profile.thread("Partner").id;
             let waits = || profile.waits.iter().filter(|wait| wait.kind() == WaitKind::Handle);
-            let own =
-                || waits().filter(|wait| profile.has(wait.stack, "Scenarios.Storm.PingPong(int)"));
+            let left = "Scenarios.Storm.Left(int, int, System.Action)";
+            let own = || waits().filter(|wait| profile.has(wait.stack, left));
             assert_eq!(waits().filter(|wait| wait.thread == partner).count(), 19_999);
             assert_eq!(own().count(), 20_000);
             assert!(own().any(|wait| wait.borrowed_stack));
             let seldom = "Scenarios.Storm.Seldom(int, System.Action)";
             let long = own().find(|wait| profile.has(wait.stack, seldom) && !wait.borrowed_stack);
             assert!(long.is_some_and(|wait| wait.duration_us >= 150_000), "{long:?}");
-            assert_says(&sandbox.report("--view top --metric wait").stdout, "were sampled");
+            let report = sandbox.report("--view locks").stdout;
+            ["were sampled", "Storm.Left("].iter().for_each(|words| assert_says(&report, words));
         }
     });
 }

@@ -8,9 +8,7 @@ use crate::sites::Picked;
 use flarewalk_clr::events::{self, Event};
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::Headcount;
-use flarewalk_recording::{
-    Allocation, AllocationMode, Builder, EMPTY_STACK, StackId, TextId, ThreadId,
-};
+use flarewalk_recording::{Allocation, AllocationMode, Builder, EMPTY_STACK, StackId, TextId};
 use flarewalk_stacks::Deed;
 use std::collections::BTreeMap;
 
@@ -19,12 +17,8 @@ const TICK_BYTES: u64 = 100 << 10;
 const MOST_TICKS: u64 = 1 << 14;
 
 impl Processor {
-    pub(super) fn take_census(
-        &mut self,
-        out: &mut Builder,
-        thread: ThreadId,
-        counts: Vec<Headcount>,
-    ) {
+    pub(super) fn take_census(&mut self, out: &mut Builder, at: At, counts: Vec<Headcount>) {
+        let thread = self.state.thread(out, at.thread, at.time_us);
         let found = counts.into_iter().filter_map(|Headcount { type_id, big, objects, bytes }| {
             Some(Found { kind: (self.state.space.type_name(out, &type_id)?, big), objects, bytes })
         });

@@ -16,7 +16,6 @@ impl Processor {
         if !self.state.process.runtime_events {
             return;
         }
-        let thread = self.state.thread(out, at.thread, at.time_us);
         match message {
             Message::Event { id, payload, type_id, tracked, site } => {
                 match Event::parse(id, payload) {
@@ -39,7 +38,7 @@ impl Processor {
                     self.fill_in(out, skipped);
                 }
             }
-            Message::Census(counts) => self.take_census(out, thread, counts),
+            Message::Census(counts) => self.take_census(out, at, counts),
             Message::Callback { event, method } => {
                 let site = self.site(out, at, Deed::Unknown);
                 let method = method.map(|method| self.state.space.method_frame(out, &method));
@@ -93,7 +92,10 @@ impl Processor {
         });
         let placed = address.and_then(|address| space.frame_at(out, address));
         let Some(catcher) = placed.or_else(|| Some(space.code_frame(out, method?))) else { return };
-        let for_task = address.is_some_and(|address| space.catches_for_task(out, address));
+        let for_task = match address {
+            Some(address) => space.catches_for_task(out, address),
+            None => method.is_some_and(|method| space.may_catch_for_task(method)),
+        };
         let picked = self.events.exceptions.caught(out, thread, object, catcher, for_task);
         picked.into_iter().for_each(|(site, it)| self.sites.caught(at.thread, site, it));
     }

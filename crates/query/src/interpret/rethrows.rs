@@ -24,6 +24,10 @@ pub fn merge(recording: &mut Recording) {
     let (mut firsts, mut stores) = (FxHashMap::<_, First>::default(), FxHashMap::default());
     // Each record of counted throws with its first, and the rethrows that were seen one by one.
     let (mut likes, mut followed) = (Vec::new(), FxHashMap::<usize, u64>::default());
+    // Where the pick is in an earlier file, the next one with that stack and type serves.
+    let picked: FxHashSet<_> =
+        throws.iter().filter(|it| it.counted == 0).map(|it| it.object).collect();
+    let (mut orphans, mut stand_ins) = (Vec::new(), FxHashMap::default());
     for mut throw in throws {
         // A task only keeps it, for whoever awaits that.
         let mut is_stored = |frame: u32| {
@@ -52,6 +56,9 @@ pub fn merge(recording: &mut Recording) {
             (first, is_rethrow) => {
                 if rethrown.contains(&throw.object) && (is_rethrow || throw.counted == 0) {
                     firsts.insert(object, First { at: merged.len(), is_reused: first.is_some() });
+                    stand_ins.entry((throw.stack, throw.type_name)).or_insert(merged.len());
+                } else if !is_rethrow && !picked.contains(&throw.object) {
+                    orphans.push((merged.len(), (throw.stack, throw.type_name)));
                 }
                 if is_rethrow {
                     (throw.rethrows, throw.counted) = (throw.count() - 1, 0);
@@ -60,6 +67,7 @@ pub fn merge(recording: &mut Recording) {
             }
         }
     }
+    likes.extend(orphans.iter().filter_map(|(at, kind)| Some((*at, *stand_ins.get(kind)?))));
     for (like, first) in likes {
         let rethrows = followed.get(&first).copied().unwrap_or(0);
         merged[like].rethrows = rethrows.saturating_mul(merged[like].counted);
@@ -72,4 +80,31 @@ pub fn merge(recording: &mut Recording) {
 fn take_one_counted(merged: &mut [Exception], unhandled: &Exception) {
     let is_its = |it: &&mut Exception| it.counted > 1 && it.type_name == unhandled.type_name;
     merged.iter_mut().rfind(is_its).into_iter().for_each(|counted| counted.counted -= 1);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn throws_that_were_counted_with_a_pick_in_an_earlier_file_end_as_the_next_pick() {
+        let throw = |time_us, object, counted| Exception {
+            time_us,
+            object,
+            counted,
+            catcher: Some(0),
+            passed_to_task: true,
+            ..Exception::default()
+        };
+        let rethrow = Exception { is_rethrow: true, passed_to_task: false, ..throw(3, 8, 0) };
+        let mut recording = Recording {
+            threads: vec![Default::default()],
+            frames: vec![Default::default()],
+            exceptions: vec![throw(1, 7, 100), throw(2, 8, 0), rethrow],
+            ..Recording::default()
+        };
+        merge(&mut recording);
+        let ends = recording.exceptions.iter().map(|it| (it.count(), it.rethrows, it.catcher));
+        assert_eq!(Vec::from_iter(ends), [(100, 100, Some(0)), (1, 1, Some(0))]);
+    }
 }

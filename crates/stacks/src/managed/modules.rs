@@ -189,7 +189,7 @@ impl Assemblies {
     }
 
     /// `is_outermost` tells that no other handler of the method covers this one's `try`.
-    pub(super) fn handler(&self, method: Option<(u64, u32)>, is_outermost: bool) -> Handler {
+    pub(crate) fn handler(&self, method: Option<(u64, u32)>, is_outermost: bool) -> Handler {
         match method {
             Some((module, token)) if is_outermost && self.is_async_body(module, token) => {
                 Handler::ForTask

@@ -4,7 +4,9 @@
 //! symbols are read, and so that nothing is parsed that the target can still change.
 
 use crate::os::{self, Pacer, SharedRing};
-use flarewalk_protocol::{Channel, Greeting, Hello, Listener, Request, STAMP, Settings, Terms};
+use flarewalk_protocol::{
+    Channel, Greeting, Hello, Listener, Request, STAMP, Settings, Skipped, Terms,
+};
 use flarewalk_ring::{Entry, Loss};
 use std::fs::File;
 use std::io;
@@ -26,9 +28,13 @@ const HUNG_UP: &str = "it ended as the recording began, or it holds the agent of
 
 pub(super) enum Input {
     Joined(u64, Box<Joined>),
-    Refused { pid: u32, reason: String },
+    Refused {
+        pid: u32,
+        reason: String,
+    },
     Entries(u64, Entries),
-    Left(u64),
+    /// With the tallies that it may not have lived to report.
+    Left(u64, Vec<Skipped>),
 }
 
 pub(super) struct Joined {
@@ -163,7 +169,7 @@ pub(super) fn serve(
             Ok(Some((ring, sent_ns, channel.receive::<Greeting>(GREETING_PATIENCE)?)))
         });
         let last = match greeted {
-            Ok(Some((ring, sent_ns, (Ok(hello), memory)))) => {
+            Ok(Some((mut ring, sent_ns, (Ok(hello), memory)))) => {
                 let same_clock = (sent_ns..=os::now_ns()).contains(&hello.time_ns);
                 let clock_offset_ns =
                     if same_clock { 0 } else { sent_ns.wrapping_sub(hello.time_ns) };
@@ -177,8 +183,9 @@ pub(super) fn serve(
                     channel: channel.clone(),
                 };
                 let _ = inputs.send(Input::Joined(id, Box::new(joined)));
-                copy(id, ring, Pacer::new(pid, settings.rate_hz), &channel, &inputs);
-                Input::Left(id)
+                copy(id, &mut ring, Pacer::new(pid, settings.rate_hz), &channel, &inputs);
+                let tally = |(thread, site, total)| Skipped { thread, site, total, age_us: 0 };
+                Input::Left(id, ring.reader().ring().board().read().map(tally).collect())
             }
             Ok(Some((_, _, (Err(reason), _)))) => Input::Refused { pid, reason },
             Ok(None) => return,
@@ -200,7 +207,7 @@ pub(super) fn serve(
 /// What a killed process wrote is still in the ring, so the last pass comes after the hang-up.
 fn copy(
     id: u64,
-    mut ring: SharedRing,
+    ring: &mut SharedRing,
     mut pacer: Pacer,
     channel: &Channel,
     inputs: &SyncSender<Input>,

@@ -6,8 +6,8 @@ mod stream;
 use crate::engine::{Context, Engine, POLL_BUDGET};
 use crate::{Options, Problem};
 use connection::{Connections, Input};
-use flarewalk_processor::{Processor, Totals};
-use flarewalk_protocol::{Channel, Listener, Settings};
+use flarewalk_processor::{Body, Processor, Totals};
+use flarewalk_protocol::{Channel, Listener, Message, Settings};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -91,9 +91,10 @@ impl Agents {
                     stream.take(&mut context.output, entries);
                 }
             }
-            Input::Left(id) => {
+            Input::Left(id, tallies) => {
                 let Some(mut stream) = self.streams.remove(&id) else { return };
                 stream.drain(&mut context.output);
+                stream.emit(&mut context.output, Body::Message(Message::Skipped(tallies)));
                 if !stream.processor.is_finished() && Some(stream.processor.pid()) == self.launched
                 {
                     self.dead = Some(stream);

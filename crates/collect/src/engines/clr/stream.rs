@@ -148,7 +148,7 @@ impl Stream {
     }
 
     /// For what concerns no thread.
-    fn emit(&mut self, output: &mut Output, body: Body) {
+    pub fn emit(&mut self, output: &mut Output, body: Body) {
         let time_us = self.processor.latest_us();
         self.processor.take(output, Entry { thread: 0, time_us, body, stack: RawStack::None });
     }
