@@ -19,7 +19,7 @@ use std::ops::RangeInclusive;
 /// Blocked time that no poll has explained goes to the running samples once it is this many rounds'
 /// worth, as the next blocked stack may have nothing to do with it.
 const UNEXPLAINED_ROUNDS: u64 = 5;
-const ROUND_US: RangeInclusive<u64> = 10_000..=40_000;
+const ROUND_US: RangeInclusive<u64> = 10_000..=100_000;
 /// CPU time without a sample for this long means that the thread blocks the signal.
 const MAX_UNSAMPLED_US: u64 = 500_000;
 
@@ -336,7 +336,7 @@ mod tests {
 
     #[test]
     fn short_blocks_that_few_looks_see_get_all_their_time() {
-        for round_ms in [10, 40] {
+        for round_ms in [10, 40, 100] {
             let mut out = Builder::default();
             let [work, sleep] = ["work", "sleep"].map(|name| out.remark(name));
             let mut account = Account::open(0, 0, clocks(0, 0), 4000);
