@@ -4,7 +4,7 @@ import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useQuery } from "./backend/useQuery";
 import { Brand } from "./components/Brand";
 import { Empty } from "./components/Empty";
-import { OverviewStrip, RangeChip } from "./components/OverviewStrip";
+import { LabelChips, OverviewStrip, RangeChip } from "./components/OverviewStrip";
 import { Shortcuts } from "./components/Shortcuts";
 import { ThreadPicker } from "./components/ThreadPicker";
 import { baseName, commandLine, formats } from "./format";
@@ -19,6 +19,7 @@ import { Heap } from "./tabs/Heap";
 import { Jit } from "./tabs/Jit";
 import { Locks } from "./tabs/Locks";
 import { Methods } from "./tabs/Methods";
+import { Requests } from "./tabs/Requests";
 import { SettingsTab } from "./tabs/SettingsTab";
 import { Source } from "./tabs/Source";
 import { Summary } from "./tabs/Summary";
@@ -42,6 +43,7 @@ const TABS: Tab[] = [
   { id: "methods", title: "Methods", key: "3", Body: Methods },
   { id: "source", title: "Source", key: "s", Body: Source, filled: (o) => o.no_lines === null },
   { id: "timeline", title: "Timeline", key: "4", Body: Timeline },
+  { id: "requests", title: "Requests", key: "r", Body: Requests, filled: (o) => o.no_requests === null },
   { id: "allocations", title: "Allocations", key: "5", Body: Allocations, filled: (o) => o.metrics.includes("alloc") },
   { id: "heap", title: "Heap", key: "h", Body: Heap, filled: (o) => o.snapshots.length > 0 },
   { id: "exceptions", title: "Exceptions", key: "6", Body: Exceptions, filled: (o) => o.metrics.includes("exceptions") },
@@ -106,6 +108,7 @@ function Header() {
         {overview.name && <strong>{overview.name}</strong>}
         <code>{command}</code>
       </h1>
+      <LabelChips />
       <RangeChip />
       <ThreadPicker />
       <Shortcuts />

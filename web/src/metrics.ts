@@ -26,6 +26,12 @@ export const METRICS: Record<Metric, MetricInfo> = {
     absent: "Contended locks of a .NET program are recorded with no flag.",
     command: RECORD,
   },
+  blocking: {
+    title: "Holding others up",
+    unit: "time",
+    absent: "The holders of contended locks are recorded with no flag, from .NET 8 on.",
+    command: RECORD,
+  },
   wait: {
     title: "Wait-handle waits",
     unit: "time",

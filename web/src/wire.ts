@@ -1,8 +1,8 @@
 // Generated from crates/query/src/page/wire; do not edit.
 
-export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time" | "await";
+export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time" | "await" | "blocking";
 
-export type Filter = { from_us: number | null, to_us: number | null, threads: Array<number> | null, };
+export type Filter = { from_us: number | null, to_us: number | null, threads: Array<number> | null, endpoint: string | null, request: number | null, };
 
 export type Selection = { filter: Filter, metric: Metric, own_code: boolean, fold_tasks: boolean, type_name: string | null, };
 
@@ -18,13 +18,13 @@ export type TreeView = { inverted: boolean,
  */
 zooms: Array<Array<number>>, min_share: number, search: string, };
 
-export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, fold_tasks: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "findings" };
+export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, fold_tasks: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "findings" } | { "kind": "endpoints", filter: Filter, page: Page, } | { "kind": "requests", filter: Filter, } | { "kind": "request", id: number, } | { "kind": "holders", filter: Filter, };
 
 export type AllocationMode = "off" | "sampled" | "exact";
 
 export type Target = { "command": { line: string, folder: string, } } | { "pid": number };
 
-export type Launch = { target: Target, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
+export type Launch = { target: Target, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, requests: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
 
 export type Category = "own" | "framework" | "runtime" | "native" | "type" | "remark";
 
@@ -98,7 +98,11 @@ no_lines: string | null,
 /**
  * Whether there is task plumbing to fold.
  */
-plumbing: boolean, snapshots: Array<SnapshotInfo>, };
+plumbing: boolean, snapshots: Array<SnapshotInfo>,
+/**
+ * Why there are no requests.
+ */
+no_requests: string | null, };
 
 export type Activity = { from_us: number,
 /**
@@ -195,7 +199,11 @@ export type Lane = { thread: number, cpu_us: number, on_cpu: Array<number>,
 /**
  * On a core, or waiting for one.
  */
-running: Array<number>, blocked: Array<number>, lock: Array<number>, paused: Array<number>, jit: Array<number>, exceptions: Array<number>, };
+running: Array<number>, blocked: Array<number>, lock: Array<number>,
+/**
+ * Blocked where the program's own code waits for a semaphore, a mutex or the like.
+ */
+waiting: Array<number>, paused: Array<number>, jit: Array<number>, exceptions: Array<number>, };
 
 export type Lanes = { from_us: number, to_us: number, lanes: Array<Lane>, };
 
@@ -208,6 +216,42 @@ merged: Array<boolean>,
  * What holds all through the box.
  */
 mark: Array<Mark | null>, too_deep: boolean, };
+
+export type EndpointRow = { name: string, count: number, errors: number, p50_us: number, p99_us: number, max_us: number, cpu_us: number, alloc_bytes: number, exceptions: number, };
+
+export type Endpoints = { rows: Array<EndpointRow>, count: number, cpu_us: number, };
+
+export type RequestDot = { id: number, trace_id: string | null, endpoint: string, status: number | null, failed: boolean, unfinished: boolean, start_us: number, duration_us: number, };
+
+export type PartRow = { kind: string, what: string, duration_us: number, place: string | null, trace: Trace | null, };
+
+export type Requests = {
+/**
+ * Slowest first.
+ */
+dots: Array<RequestDot>, count: number,
+/**
+ * For a single endpoint, where its slow requests spend more, and what a typical one spends there.
+ */
+differences: Array<[PartRow, number]>, };
+
+export type PieceRow = { from_us: number, to_us: number, part: number, thread: number | null, };
+
+export type RequestDetail = { request: RequestDot, parts: Array<PartRow>, pieces: Array<PieceRow>, };
+
+export type PartyRow = { name: string, wait_us: number,
+/**
+ * That of its longest stretch.
+ */
+thread: number, trace: Trace, };
+
+export type HeldLock = { name: string, count: number, wait_us: number, max_wait_us: number, longest_at_us: number,
+/**
+ * The thread of that wait.
+ */
+waiter: number, holders: Array<PartyRow>, };
+
+export type Holders = { locks: Array<HeldLock>, count: number, deadlocks: Array<string>, };
 
 export type LineRow = { file: number, line: number,
 /**

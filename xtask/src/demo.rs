@@ -28,6 +28,12 @@ pub fn run(args: &Args) -> Result<()> {
 
     flarewalk("record -o shop.flare --", &[&dotnet.host, &targets::assembly("Shop")])?;
     flarewalk("report shop.flare", &[])?;
+    targets::build_project(dotnet, "Service")?;
+    flarewalk(
+        "record --requests -o service.flare --",
+        &[&dotnet.host, &targets::assembly("Service")],
+    )?;
+    flarewalk("report service.flare", &[])?;
     flarewalk("export shop.flare --format svg -o flame.svg", &[])?;
     flarewalk("export shop.flare --format html -o shop.html", &[])?;
     println!("\nFlame graph: {}", folder.join("flame.svg").display());

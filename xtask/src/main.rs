@@ -10,6 +10,7 @@ mod demo;
 mod dist;
 mod dotnet;
 mod fuzz;
+mod hook;
 mod programs;
 #[cfg(unix)]
 mod release;
@@ -53,6 +54,8 @@ enum Task {
     CheckRelease(release::Args),
     /// Build the query engine of exported pages into the viewer's assets
     Wasm,
+    /// Compile the managed hook of `record --requests`
+    Hook,
     /// Build the release archives and the .NET tool package in target/dist
     Dist(dist::Args),
     /// Install the archive, the tool package and a Git clone, and record a program with each
@@ -75,6 +78,7 @@ fn main() -> ExitCode {
         #[cfg(unix)]
         Task::CheckRelease(args) => release::run(&args),
         Task::Wasm => wasm::run(),
+        Task::Hook => hook::run(),
         Task::Dist(args) => dist::run(&args),
         Task::CheckInstall(args) => dist::check_install(&args),
     };

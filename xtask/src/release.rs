@@ -51,7 +51,7 @@ fn check(part: Part) -> Result<()> {
     std::fs::copy("/proc/self/exe", &xtask)?;
     let task = |words: &str| Command::new(&xtask).args(words.split(' ')).run();
     match part {
-        Part::Wasm => wasm::check(),
+        Part::Wasm => wasm::check().and_then(|()| crate::hook::check()),
         Part::Matrix => task("test --all-runtimes --matrix"),
         Part::Windows => windows::lint().and_then(|()| task("test-windows")),
         Part::Packaging => {

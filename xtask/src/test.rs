@@ -37,6 +37,7 @@ const BY_VERSION: &[&str] = &[
     "heap::",
     "locks::",
     "names::",
+    "requests::",
     "sampling::sleepers_have_wall_time",
     "source::",
     "stacks::",

@@ -52,6 +52,11 @@ pub fn attach_profiler(
     Ok(command(stream, [3, 1], &payload)?.map_or_else(|error| error, |answer| status(&answer)))
 }
 
+/// Has the runtime run a start-up hook: now, or before `Main` if it is still starting.
+pub fn apply_startup_hook(stream: &mut (impl Read + Write), path: &str) -> io::Result<HResult> {
+    Ok(command(stream, [4, 7], &text(path))?.map_or_else(|error| error, |answer| status(&answer)))
+}
+
 /// Such as `10.0.0`. Runtimes before .NET 6 do not answer.
 pub fn runtime_version(stream: &mut (impl Read + Write)) -> Option<String> {
     let answer = command(stream, [4, 4], &[]).ok()?.ok()?;

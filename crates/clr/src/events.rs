@@ -159,7 +159,11 @@ pub enum Event {
     },
     /// The exception's handling is over, whoever handled it.
     Handled,
-    ContentionStart,
+    /// From .NET 8 on it tells the lock, and the OS's id of the thread that has it. Either is else 0.
+    ContentionStart {
+        lock: u64,
+        owner: u32,
+    },
     ContentionStop,
     WaitStart,
     WaitStop,
@@ -206,7 +210,10 @@ impl Event {
                 method: bytes.u64().and_then(|_method_id| bytes.utf16())?,
             },
             id::EXCEPTION_HANDLED => Self::Handled,
-            id::CONTENTION_START => Self::ContentionStart,
+            id::CONTENTION_START => {
+                let word = |at| Bytes::at(payload, at).and_then(|mut it| it.u64()).unwrap_or(0);
+                Self::ContentionStart { lock: word(3), owner: word(19) as u32 }
+            }
             id::CONTENTION_STOP => Self::ContentionStop,
             id::WAIT_START => Self::WaitStart,
             id::WAIT_STOP => Self::WaitStop,

@@ -173,16 +173,25 @@ impl Info {
     }
 
     /// Starts to deliver the providers' events with these keywords, at the verbose level, to
-    /// `EventPipeEventDelivered`.
-    pub fn start_events(self, providers: &[(&str, u64)]) -> Result<Session, HResult> {
+    /// `EventPipeEventDelivered`. `told` is one more provider, with arguments such as `key=value`.
+    pub fn start_events(
+        self,
+        providers: &[(&str, u64)],
+        told: Option<[&str; 2]>,
+    ) -> Result<Session, HResult> {
         #[repr(C)]
         struct Config(*const u16, u64, u32, *const u16);
         let wide = |name: &str| name.encode_utf16().chain([0]).collect::<Vec<u16>>();
         let named: Vec<_> =
             providers.iter().map(|&(name, keywords)| (wide(name), keywords)).collect();
+        let told = told.map(|texts| texts.map(wide));
         let configs: Vec<_> = named
             .iter()
             .map(|(name, keywords)| Config(name.as_ptr(), *keywords, 5, null()))
+            .chain(
+                told.iter()
+                    .map(|[name, arguments]| Config(name.as_ptr(), 0, 5, arguments.as_ptr())),
+            )
             .collect();
         let mut session = Session(0);
         call!(self.0, 101, configs.len() as u32 => u32, configs.as_ptr() => *const Config, 0 => i32,

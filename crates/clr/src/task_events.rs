@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 
 pub const PROVIDER: &str = "System.Threading.Tasks.TplEventSource";
 /// Transfers, operations and synchronous work. Activity ids would change what the program logs.
-pub const KEYWORDS: u64 = 0x1 | 0x8 | 0x20;
+const KEYWORDS: u64 = 0x1 | 0x8 | 0x20;
 
 pub const POOL_PROVIDER: &str = "System.Diagnostics.Eventing.FrameworkEventSource";
 /// The thread pool's queue, and timers.
-pub const POOL_KEYWORDS: u64 = 0x2 | 0x10;
+const POOL_KEYWORDS: u64 = 0x2 | 0x10;
+
+pub const PROVIDERS: [(&str, u64); 2] = [(PROVIDER, KEYWORDS), (POOL_PROVIDER, POOL_KEYWORDS)];
 
 /// The hash code of a work item or a timer.
 pub type WorkId = u32;

@@ -65,7 +65,7 @@ fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel
             (Problem::AlreadyRecorded(pid), BUSY_PATIENCE)
         } else {
             let attempt = runtime::diagnostics_socket(&now).and_then(|mut socket| {
-                let library = now.share_library(agent)?;
+                let library = now.share_library("agent", agent)?;
                 diagnostics::attach_profiler(&mut socket, PROFILER_ID, &library).map_err(|error| {
                     refused(format!("its runtime did not answer ({error}); try again"))
                 })

@@ -62,7 +62,7 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
         checks.push(check("diagnostics", answer));
         checks.push(check(
             "its temp folder",
-            process.share_library(agent).map(|path| format!("the agent is at {path}")),
+            process.share_library("agent", agent).map(|path| format!("the agent is at {path}")),
         ));
         checks.push(check(
             "profiler slot",

@@ -106,6 +106,7 @@ fn describe(target: &Target, options: &Options) -> Run {
         messages_withheld: options.withhold_messages,
         sample_us: 0,
         awaits: options.settings.awaits,
+        requests: options.settings.requests,
     }
 }
 
@@ -241,6 +242,7 @@ impl Recorder<'_> {
             + batch.allocations.len()
             + batch.call_spans.len()
             + batch.waits.len()
+            + batch.requests.len()
             > MANY
     }
 

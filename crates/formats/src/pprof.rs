@@ -1,4 +1,4 @@
-//! pprof: gzipped protobuf with a value for every recorded metric, and labels for the thread.
+//! pprof: gzipped protobuf with a value for every recorded metric, and labels for the thread and the endpoint.
 //!
 //! Protobuf lets the fields of a message come in any order. So each string, function and location is
 //! written when a sample first needs it, and nothing of the output is kept.
@@ -59,7 +59,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     write_columns(&profile, &metrics.map(Column::from).collect::<Vec<_>>(), Metric::Cpu.into(), out)
 }
 
-/// Samples have labels only if the shape is by thread. `period` is that of the samples, if it is CPU time.
+/// Samples have the thread's labels only if the shape is by thread. `period` is that of the samples, if it is CPU time.
 pub fn write_columns(
     profile: &Profile,
     columns: &[Column],
@@ -86,7 +86,7 @@ pub fn write_columns(
         const LOCATIONS: u32 = 1;
         const VALUES: u32 = 2;
         encoder.stack(&tree, at_node[0].node, &mut stack)?;
-        for on_thread in at_node.chunk_by(|a, b| a.thread == b.thread) {
+        for on_thread in at_node.chunk_by(|a, b| (a.thread, a.endpoint) == (b.thread, b.endpoint)) {
             values.fill(0);
             for &Share { column, value, .. } in on_thread {
                 let (sum, scale) = (&mut values[column as usize], columns[column as usize].scale);
@@ -100,6 +100,9 @@ pub fn write_columns(
                 sample.extend_from_slice(
                     labels.entry(thread).or_insert_with(|| encoder.labels(profile, thread)),
                 );
+            }
+            if let Some(endpoint) = on_thread[0].endpoint {
+                encoder.label("endpoint", &encoder.recording.texts[endpoint as usize], &mut sample);
             }
             encoder.put(field::SAMPLE, &sample)?;
         }
@@ -260,7 +263,6 @@ impl<W: Write> Encoder<'_, W> {
 
     /// The fields of a sample that tell its thread.
     fn labels(&mut self, profile: &Profile, id: ThreadId) -> Vec<u8> {
-        const LABEL: u32 = 3;
         let thread = &self.recording.threads[id as usize];
         let process = &self.recording.processes[thread.process as usize];
         let mut bytes = Vec::new();
@@ -270,12 +272,13 @@ impl<W: Write> Encoder<'_, W> {
             ("process", process_name(process).to_owned()),
             ("pid", process.pid.to_string()),
         ] {
-            put_bytes(
-                LABEL,
-                &numbers(&[(1, self.string(key)), (2, self.string(&text))]),
-                &mut bytes,
-            );
+            self.label(key, &text, &mut bytes);
         }
         bytes
+    }
+
+    fn label(&mut self, key: &str, text: &str, sample: &mut Vec<u8>) {
+        const LABEL: u32 = 3;
+        put_bytes(LABEL, &numbers(&[(1, self.string(key)), (2, self.string(text))]), sample);
     }
 }

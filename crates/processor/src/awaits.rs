@@ -9,15 +9,38 @@ mod ledger;
 mod places;
 
 use flarewalk_clr::task_events::{TaskEvent, TaskId, WorkId};
+use flarewalk_protocol::Context;
 use flarewalk_recording::{Builder, Carrier, Stack, StackId, ThreadId};
-use ledger::Ledger;
+pub(crate) use ledger::Ledger;
 use places::{Anchor, Place, Places, is_under};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// Tasks that never complete are never heard of again.
 const MAX_TASKS: usize = 1_000_000;
 /// Nor are timers. Work items and timers go by hash codes of 26 bits, which must seldom clash.
 const MAX_ITEMS: usize = 100_000;
+
+/// A shorter time in the pool's queue is part of the await.
+const LEAST_QUEUEING_US: u64 = 200;
+
+/// When and where a task event came.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    pub time_us: u64,
+    pub thread: ThreadId,
+    pub context: Context,
+}
+
+/// An await that is over.
+pub(crate) struct Ended {
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub span_us: Range<u64>,
+    /// The part that no callee's await explains.
+    pub own_us: u64,
+    pub context: Context,
+}
 
 /// What ends a wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +78,8 @@ struct Turn {
 
 struct Task {
     place: Place,
+    /// As it was when the task last told of an await. At the end of a turn it has been restored.
+    context: Context,
     thread: ThreadId,
     /// The next turn can begin before another thread has left the last one.
     turns: u32,
@@ -89,6 +114,8 @@ struct Thread {
     turns: Vec<Turn>,
     /// The work item or timer that it took last.
     item: Option<Place>,
+    /// When that was queued, until a turn begins.
+    queued_us: Option<u64>,
     /// The async method that last had to wait here, within the current turn.
     last_waiter: Option<TaskId>,
 }
@@ -102,7 +129,13 @@ pub(crate) struct Tasks {
     items: FxHashMap<WorkId, Place>,
     threads: FxHashMap<ThreadId, Thread>,
     places: Places,
-    ledger: Ledger,
+    /// When each work item was queued.
+    queued_us: FxHashMap<WorkId, u64>,
+    /// These three are for the caller to take.
+    pub ended: Vec<Ended>,
+    /// The time for which a turn has waited for a thread of the pool.
+    pub queueing: Option<(Context, Range<u64>)>,
+    pub pool_delay_us: u64,
     pub overflowed: bool,
 }
 
@@ -127,23 +160,19 @@ impl Tasks {
     }
 
     /// `stack` is the thread's own, and empty for an event that comes without one.
-    pub fn take(
-        &mut self,
-        out: &mut Builder,
-        time_us: u64,
-        thread: ThreadId,
-        stack: StackId,
-        event: TaskEvent,
-    ) {
+    pub fn take(&mut self, out: &mut Builder, at: Moment, stack: StackId, event: TaskEvent) {
+        let Moment { time_us, thread, context } = at;
         match event {
-            TaskEvent::Suspended(id) => _ = self.start(out, time_us, thread, stack, id, true),
-            TaskEvent::Scheduled(id) => _ = self.start(out, time_us, thread, stack, id, false),
+            TaskEvent::Suspended(id) => _ = self.start(out, at, stack, id, true),
+            TaskEvent::Scheduled(id) => _ = self.start(out, at, stack, id, false),
             TaskEvent::Awaits { awaiter, task } => {
                 let stack = self.stitch(out, thread, stack);
                 self.threads.entry(thread).or_default().last_waiter = Some(awaiter);
+                self.tasks.entry(awaiter).and_modify(|awaiter| awaiter.context = context);
                 self.awaits(out, time_us, stack, awaiter, task);
             }
             TaskEvent::TurnBegan(id) => {
+                self.queueing = self.time_in_queue(time_us, thread, id);
                 self.woken(out, time_us, thread, id);
                 self.end_wait(id, time_us);
                 let known = self.tasks.get_mut(&id).map(|task| {
@@ -165,17 +194,44 @@ impl Tasks {
                 }
                 self.tasks.remove(&id);
             }
-            TaskEvent::Queued(id) => self.hand_over(out, thread, stack, id, Anchor::Item),
+            TaskEvent::Queued(id) => {
+                if self.queued_us.len() >= MAX_ITEMS {
+                    self.queued_us.clear();
+                }
+                self.queued_us.insert(id, time_us);
+                self.hand_over(out, thread, stack, id, Anchor::Item);
+            }
             TaskEvent::TimerSet(id) => self.hand_over(out, thread, stack, id, Anchor::Timer),
             TaskEvent::Dequeued(id) => {
                 let is_item = self.items.get(&id).is_some_and(|place| place.anchor == Anchor::Item);
-                self.threads.entry(thread).or_default().item =
-                    is_item.then(|| self.items.remove(&id)).flatten();
+                let thread = self.threads.entry(thread).or_default();
+                thread.item = is_item.then(|| self.items.remove(&id)).flatten();
+                thread.queued_us = self.queued_us.remove(&id);
+                let delay_us = time_us.saturating_sub(thread.queued_us.unwrap_or(time_us));
+                self.pool_delay_us = self.pool_delay_us.max(delay_us);
             }
             TaskEvent::TimerFired(id) => {
                 self.threads.entry(thread).or_default().item = self.items.get(&id).copied()
             }
         }
+    }
+
+    fn time_in_queue(
+        &mut self,
+        time_us: u64,
+        thread: ThreadId,
+        id: TaskId,
+    ) -> Option<(Context, Range<u64>)> {
+        let queued_us = self.threads.get_mut(&thread).and_then(|thread| thread.queued_us.take());
+        let task = self.tasks.get(&id)?;
+        let since_us = match &task.wait {
+            Some(wait) => queued_us?.max(wait.since_us),
+            // A delegate's own item is not told of.
+            None if task.place.anchor == Anchor::Task => queued_us.unwrap_or(task.spell.since_us),
+            None => return None,
+        };
+        (time_us.saturating_sub(since_us) >= LEAST_QUEUEING_US)
+            .then_some((task.context, since_us..time_us))
     }
 
     fn hand_over(
@@ -199,8 +255,7 @@ impl Tasks {
     fn start(
         &mut self,
         out: &mut Builder,
-        time_us: u64,
-        thread: ThreadId,
+        Moment { time_us, thread, context }: Moment,
         stack: StackId,
         id: TaskId,
         is_async: bool,
@@ -218,6 +273,7 @@ impl Tasks {
             id,
             Task {
                 place,
+                context,
                 thread,
                 turns: 0,
                 wait: None,
@@ -346,7 +402,8 @@ impl Tasks {
         task.waited_us = task.waited_us.saturating_add(duration_us);
         task.spell.waited_us = task.spell.waited_us.saturating_add(duration_us);
         let own_us = duration_us.saturating_sub(wait.covered_us);
-        self.ledger.add(task.thread, wait.stack, wait.since_us..time_us, own_us);
+        let (thread, context, span_us) = (task.thread, task.context, wait.since_us..time_us);
+        self.ended.push(Ended { thread, stack: wait.stack, span_us, own_us, context });
         if let On::Task(awaited) = wait.on
             && self.awaiters.get(&awaited) == Some(&id)
         {
@@ -367,7 +424,6 @@ impl Tasks {
             known.map(|(place, _)| place).chain(item).for_each(|place| place.carry_over(carrier));
         }
         self.items.values_mut().for_each(|place| place.carry_over(carrier));
-        self.ledger.carry_over(carrier);
     }
 
     pub fn thread_ended(&mut self, thread: ThreadId) {
@@ -379,15 +435,10 @@ impl Tasks {
         self.threads.clear();
     }
 
-    pub fn flush(&mut self, out: &mut Builder) {
-        self.ledger.flush(out);
-    }
-
     /// Counts the awaits that are still under way up to now.
-    pub fn finish(&mut self, out: &mut Builder, time_us: u64) {
+    pub fn finish(&mut self, time_us: u64) {
         let ids: Vec<TaskId> = self.tasks.keys().copied().collect();
         ids.iter().for_each(|&id| _ = self.settle(id, time_us));
         ids.iter().for_each(|&id| _ = self.end_wait(id, time_us));
-        self.flush(out);
     }
 }

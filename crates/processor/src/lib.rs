@@ -16,6 +16,7 @@ mod ledger;
 mod output;
 mod process_state;
 mod processor;
+mod requests;
 mod sites;
 
 pub use attribution::{BEFORE_SAMPLING, BLOCKED_UNSEEN, IN_KERNEL};

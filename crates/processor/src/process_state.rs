@@ -108,6 +108,10 @@ impl ProcessState {
         self.followed(out, os_id, time_us).record.id
     }
 
+    pub fn known_thread(&self, os_id: u32) -> Option<ThreadId> {
+        Some(self.threads.get(&os_id)?.record.id)
+    }
+
     pub fn account(&mut self, os_id: u32) -> Option<&mut Account> {
         self.threads.get_mut(&os_id)?.account.as_mut()
     }
@@ -268,8 +272,8 @@ impl ProcessState {
             process: self.process.id,
             cpu_us,
             resident_bytes,
-            heap_bytes: None,
             pool_threads,
+            ..Reading::default()
         }
     }
 

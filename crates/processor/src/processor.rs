@@ -1,6 +1,7 @@
 //! Takes one process's entries in order, and turns them into records.
 
 mod allocations;
+mod hook;
 mod messages;
 mod runtime_events;
 mod stacks;
@@ -13,13 +14,14 @@ use crate::events::{EventCorrelator, Names};
 use crate::heap::HeapDump;
 use crate::output::Output;
 use crate::process_state::ProcessState;
+use crate::requests::Requests;
 use crate::sites::Sites;
-use flarewalk_protocol::Library;
+use flarewalk_protocol::{Context, Library};
 use flarewalk_recording::{
     AllocationMode, Builder, Carrier, FrameId, Loss, Process, Sample, Table,
 };
 use flarewalk_stacks::{AddressSpace, Deed};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// A process keeps this many notes for all of its segments. Any more are told once.
@@ -34,6 +36,8 @@ pub struct Setup {
     pub live: bool,
     pub awaits: bool,
     pub heap: bool,
+    /// With `--requests`, whether the runtime took the hook, or why not.
+    pub hook: Option<Result<(), String>>,
 }
 
 /// A process's CPU time.
@@ -56,8 +60,16 @@ pub struct Processor {
     census: Census,
     sites: Sites,
     counts: Counts,
-    /// Only with `--async`.
+    /// While awaits are followed.
     tasks: Option<Tasks>,
+    /// Whether stacks go under their async callers.
+    stitches: bool,
+    has_paused: bool,
+    requests: Requests,
+    /// The same as in `Setup`, until the hook speaks.
+    unhooked: Option<Result<(), String>>,
+    /// The threads that may be in a wait for a lock that began before the recording.
+    may_be_waiting: FxHashSet<u32>,
     /// Only with `--heap`.
     heap: Option<HeapDump>,
     libraries: Vec<Library>,
@@ -73,29 +85,35 @@ pub struct Processor {
 
 impl Processor {
     pub fn new(output: &mut Output, setup: Setup, space: AddressSpace) -> Self {
-        let Setup { process, from_start, withhold_messages, live, awaits, heap } = setup;
+        let Setup { process, from_start, withhold_messages, live, awaits, heap, hook } = setup;
         let mut events = EventCorrelator::default();
         events.withhold_messages = withhold_messages;
         if from_start && process.runtime_version.is_some() {
             events.start_with_empty_heap();
         }
+        let state = ProcessState::new(output, process, space, from_start);
         Self {
             matched: Vec::new(),
             live,
             events,
             census: Census::default(),
             sites: Sites::default(),
-            counts: Counts::new(process.allocation_mode() == AllocationMode::Exact),
+            counts: Counts::new(state.process.allocation_mode() == AllocationMode::Exact),
             tasks: awaits.then(Tasks::default),
             heap: heap.then(HeapDump::default),
             libraries: Vec::new(),
             compiled: FxHashMap::default(),
             own_thread: None,
-            latest_us: process.start_us,
+            latest_us: state.process.start_us,
             kernel_us: 0,
             agent_ns: 0,
             finished: false,
-            state: ProcessState::new(output, process, space, from_start),
+            stitches: awaits,
+            has_paused: false,
+            requests: Requests::new(state.process.id),
+            unhooked: hook,
+            may_be_waiting: FxHashSet::default(),
+            state,
         }
     }
 
@@ -123,9 +141,14 @@ impl Processor {
     }
 
     pub fn take(&mut self, output: &mut Output, entry: Entry) {
+        self.take_in(output, Context::default(), entry);
+    }
+
+    /// `context` is what the entry's thread works for.
+    pub fn take_in(&mut self, output: &mut Output, context: Context, entry: Entry) {
         let (Entry { thread, time_us, body, stack }, out) = (entry, &mut output.builder);
         self.latest_us = self.latest_us.max(time_us);
-        let at = stacks::At { thread, time_us, stack };
+        let at = stacks::At { thread, time_us, context, stack };
         match body {
             Body::Message(message) => self.take_message(output, at, message),
             Body::Signalled => self.signalled(out, at),
@@ -173,6 +196,7 @@ impl Processor {
     /// Brings the batch up to the last round.
     pub fn flush(&mut self, out: &mut Builder) {
         self.state.flush(out);
+        self.requests.flush(out);
     }
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
@@ -181,6 +205,7 @@ impl Processor {
         self.census.carry_over(carrier);
         self.sites.carry_over(carrier);
         self.counts.carry_over(carrier);
+        self.requests.carry_over(carrier);
         self.tasks.iter_mut().for_each(|tasks| tasks.carry_over(carrier));
         self.compiled.values_mut().for_each(|frame| *frame = carrier.id(Table::Frame, *frame));
     }
@@ -189,20 +214,12 @@ impl Processor {
     pub fn finish(mut self, output: &mut Output, crashed: bool) -> Totals {
         self.events.finish(&mut output.builder, self.latest_us, crashed);
         self.finish_tasks(output);
+        self.requests.finish(&mut output.builder, self.latest_us);
+        self.miss_hook(output);
         self.finish_survivors(output);
         self.finish_heap(output);
         let seen_us = self.state.finish(&mut output.builder);
         Totals { used_us: self.state.cpu_us(), seen_us, kernel_us: self.kernel_us }
-    }
-
-    fn finish_tasks(&mut self, output: &mut Output) {
-        let Some(tasks) = &mut self.tasks else { return };
-        tasks.finish(&mut output.builder, self.latest_us);
-        if tasks.overflowed {
-            let note =
-                "Over a million tasks were under way at once, so some lack their async callers.";
-            output.warnings.push(note.to_owned());
-        }
     }
 
     fn finish_survivors(&mut self, output: &mut Output) {

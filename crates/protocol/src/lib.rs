@@ -15,12 +15,14 @@ pub mod clearance;
 mod code;
 mod heap;
 mod messages;
+mod requests;
 mod stamp;
 
 pub use channel::{Channel, Listener};
 pub use code::*;
 pub use heap::*;
 pub use messages::*;
+pub use requests::*;
 pub use stamp::STAMP;
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +79,8 @@ pub struct Settings {
     pub inlines: bool,
     /// Whether to follow awaits.
     pub awaits: bool,
+    /// Whether the managed hook is to tell of requests.
+    pub requests: bool,
     /// Whether to end with a heap snapshot.
     pub heap: bool,
 }

@@ -211,6 +211,11 @@ pub enum Message<'a> {
         method: Method,
     },
     Task(TaskEvent, Option<SiteMark>),
+    Hook(crate::Hook),
+    /// This thread is blocked while it holds the lock that another has begun to wait for.
+    Holding {
+        waiter: u32,
+    },
     /// Parts are numbered from 0, so that a lost one shows.
     Heap {
         number: u64,

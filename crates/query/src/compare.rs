@@ -211,6 +211,7 @@ fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
         Metric::Alloc | Metric::Objects if process.allocation_mode() == AllocationMode::Exact => 0,
         Metric::Alloc | Metric::Live => square(SAMPLING_DISTANCE_BYTES),
         Metric::Objects => square(u64::MAX),
-        Metric::Lock | Metric::Wait | Metric::Exceptions | Metric::Calls | Metric::Await => 0,
+        Metric::Lock | Metric::Wait | Metric::Blocking => 0,
+        Metric::Exceptions | Metric::Calls | Metric::Await => 0,
     }
 }

@@ -1,6 +1,7 @@
 //! Which events a query sees.
 
 use crate::Chain;
+use crate::labels::LabelFilter;
 use flarewalk_recording::{ProcessId, Recording, StackId, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,11 @@ pub struct Filter {
     pub drop: Vec<String>,
     /// The whole name of the only type whose allocations and exceptions count.
     pub type_name: Option<String>,
+    /// If there are any, only the endpoints that have one of these names, or else match it, count.
+    pub endpoints: Vec<String>,
+    /// The same for the spans, each with those inside it.
+    pub spans: Vec<String>,
+    pub request: Option<u64>,
 }
 
 /// Text to find anywhere in a name, in either case. `*` stands for any run of characters.
@@ -63,6 +69,7 @@ pub struct Selection<'a> {
     stack_marks: Vec<u8>,
     pub(crate) has_every_stack: bool,
     type_marks: Vec<u8>,
+    pub(crate) labels: LabelFilter,
     same_frames: OnceLock<Vec<StackId>>,
     same_lines: OnceLock<Vec<StackId>>,
     pub(crate) sample_totals: OnceLock<SampleTotals>,
@@ -92,6 +99,10 @@ impl<'a> Selection<'a> {
             stack_marks
                 .push(stack_marks[stack.parent as usize] | frame_marks[stack.frame as usize]);
         }
+        let labels = LabelFilter::new(recording, filter);
+        for (id, mark) in (0..).zip(&mut stack_marks).filter(|_| !labels.is_open()) {
+            *mark |= u8::from(!labels.passes(recording.labels_of(id))) * DROPPED;
+        }
         let type_marks = recording.texts.iter().map(|text| match &filter.type_name {
             Some(wanted) if wanted != text => DROPPED,
             _ => mark(text),
@@ -105,7 +116,8 @@ impl<'a> Selection<'a> {
             threads,
             processes,
             stack_marks,
-            has_every_stack: keep.is_empty() && drop.is_empty(),
+            has_every_stack: keep.is_empty() && drop.is_empty() && labels.is_open(),
+            labels,
             type_marks: type_marks.collect(),
             same_frames: OnceLock::new(),
             same_lines: OnceLock::new(),

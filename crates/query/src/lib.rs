@@ -8,6 +8,7 @@
 //! heaviest first, and the same recording always gives the same order.
 
 mod allocations;
+mod awaits;
 mod calls;
 mod compare;
 mod cost;
@@ -17,8 +18,10 @@ mod findings;
 mod functions;
 mod gc;
 mod heap;
+mod holders;
 mod interpret;
 mod jit;
+mod labels;
 mod lambdas;
 mod lines;
 mod locks;
@@ -26,6 +29,7 @@ mod metric;
 mod names;
 pub mod page;
 mod plumbing;
+mod requests;
 mod reshape;
 mod scan;
 mod series;
@@ -36,6 +40,7 @@ mod tree;
 mod tree_builder;
 
 pub use allocations::{AllocationSite, Allocations, Amounts, TypeAllocations};
+pub use awaits::AwaitSite;
 pub use calls::{CallPath, CalledMethod, Calls};
 pub use compare::{Change, Compared, ComparedNode, Comparison};
 pub use cost::ProfilingCost;
@@ -48,14 +53,19 @@ pub use heap::{
     ComparedType, HeapComparison, HeapType, Holder, NO_SNAPSHOT, Retention, RootPath, Step,
     compare_heaps,
 };
+pub use holders::{Deadlocked, Lock, Party, describe_deadlock};
 pub use interpret::{Grouping, interpret};
 pub use jit::{CompiledMethod, Jit, JitTotal};
+pub use labels::{endpoint_names, matching, span_names};
 pub use lambdas::match_lambdas;
 pub use lines::{FileTotal, Line, LineValues, Lines, TierTotal, missing_lines};
 pub use locks::{Locks, WaitSite, Waits};
 pub use metric::{Metric, Unit, Weight};
 pub use names::{Chain, Label, Place, process_name, thread_name};
 pub use plumbing::stacks_without_plumbing;
+pub use requests::{
+    Breakdowns, Difference, Endpoint, Part, PartKind, Piece, RequestRow, Tail, missing_requests,
+};
 pub use series::{ReadingRow, Series};
 pub use summary::{LossTotal, ProcessRow, Summary};
 pub use threads::ThreadRow;

@@ -27,6 +27,8 @@ pub enum Metric {
     Calls,
     /// Time for which async methods were suspended.
     Await,
+    /// Time for which others waited for a lock, under the stack of its holder.
+    Blocking,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +88,7 @@ impl Unit {
 }
 
 impl Metric {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Cpu,
         Self::Wall,
         Self::Lock,
@@ -97,6 +99,7 @@ impl Metric {
         Self::Exceptions,
         Self::Calls,
         Self::Await,
+        Self::Blocking,
     ];
 
     /// The name on the command line and in JSON.
@@ -112,6 +115,7 @@ impl Metric {
             Self::Exceptions => "exceptions",
             Self::Calls => "calls",
             Self::Await => "await",
+            Self::Blocking => "blocking",
         }
     }
 
@@ -131,12 +135,15 @@ impl Metric {
             Self::Exceptions => "Exceptions",
             Self::Calls => "Traced calls",
             Self::Await => "Time awaiting",
+            Self::Blocking => "Time holding others up",
         }
     }
 
     pub fn unit(self) -> Unit {
         match self {
-            Self::Cpu | Self::Wall | Self::Lock | Self::Wait | Self::Await => Unit::Microseconds,
+            Self::Cpu | Self::Wall | Self::Lock | Self::Wait | Self::Await | Self::Blocking => {
+                Unit::Microseconds
+            }
             Self::Alloc | Self::Live => Unit::Bytes,
             Self::Objects | Self::Exceptions | Self::Calls => Unit::Count,
         }
@@ -172,6 +179,7 @@ impl Metric {
             Self::Exceptions => !recording.exceptions.is_empty(),
             Self::Calls => !recording.calls.is_empty(),
             Self::Await => !recording.awaits.is_empty(),
+            Self::Blocking => !recording.holds.is_empty(),
         };
         let mut processes = recording.processes.iter();
         (!present).then(|| match self {
@@ -204,8 +212,9 @@ impl Metric {
                 "calls were not traced; record with `--calls 'Namespace.Type.*'`"
             }
             Self::Calls => "no method that matches `--calls` was called",
-            Self::Await if recording.run.awaits => "no async method had to wait",
+            Self::Await if recording.run.awaits || recording.run.requests => "no async method had to wait",
             Self::Await => "awaits were not followed; record with `--async`",
+            Self::Blocking => Self::Lock.missing(recording).unwrap_or("the waits for locks do not tell who held them"),
         })
     }
 
@@ -223,7 +232,8 @@ impl Metric {
                 }
                 Self::Live => recording.run.live,
                 Self::Calls => !recording.run.call_patterns.is_empty(),
-                Self::Await => recording.run.awaits,
+                Self::Await => recording.run.awaits || recording.run.requests,
+                Self::Blocking => false,
             }
     }
 
@@ -371,9 +381,11 @@ impl Selection<'_> {
                 let samples = self.blocks().flat_map(Block::iter);
                 samples.filter_map(|sample| self.sample_weight(metric, sample)).for_each(visit);
             }
-            Metric::Lock | Metric::Wait => {
-                let kind = if metric == Metric::Lock { WaitKind::Lock } else { WaitKind::Handle };
-                for wait in recording.waits.iter().filter(|wait| wait.kind() == kind) {
+            Metric::Lock | Metric::Wait | Metric::Blocking => {
+                let kind = if metric == Metric::Wait { WaitKind::Handle } else { WaitKind::Lock };
+                let waits =
+                    if metric == Metric::Blocking { &recording.holds } else { &recording.waits };
+                for wait in waits.iter().filter(|wait| wait.kind() == kind) {
                     let start =
                         point(wait.time_us, wait.thread, wait.stack, None, wait.duration_us);
                     let Wait { duration_us, borrowed_stack, .. } = *wait;

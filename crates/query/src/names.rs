@@ -1,7 +1,9 @@
 //! What things are called in results. Names are the target's own text: escape them on output.
 
+use crate::plumbing::bare_name;
 use flarewalk_recording::{
-    FrameId, Location, Module, Process, Recording, StackId, TextId, Thread, ThreadId,
+    FrameId, FrameKind, Location, Module, Origin, Process, Recording, Stack, StackId, TextId,
+    Thread, ThreadId,
 };
 use serde::{Deserialize, Serialize, Serializer};
 use std::borrow::Cow;
@@ -93,14 +95,77 @@ pub struct Place<'a> {
     pub line: Option<u32>,
 }
 
+impl Place<'_> {
+    /// Such as `Cart.cs:40`.
+    pub fn words(self) -> Option<String> {
+        let name = self.file?.rsplit(['/', '\\']).next()?;
+        Some(
+            self.line
+                .filter(|&line| line > 0)
+                .map_or(format!("{name}:?"), |line| format!("{name}:{line}")),
+        )
+    }
+}
+
+/// A method by its type and its own name, such as `Cart.Add`.
+fn short(name: &str) -> String {
+    let bare = if name.starts_with('[') { name.to_owned() } else { bare_name(name) };
+    let words: Vec<_> = bare.split('.').collect();
+    let kept = 2 + words.iter().filter(|word| word.is_empty() || word.contains('#')).count();
+    words[words.len().saturating_sub(kept)..].join(".")
+}
+
 impl<'a> Chain<'a> {
     pub fn place(self) -> Place<'a> {
+        self.place_of(self.recording.walk(self.id).find(|entry| entry.location.is_some()))
+    }
+
+    fn place_of(self, entry: Option<&Stack>) -> Place<'a> {
         let Recording { locations, files, .. } = self.recording;
-        let at = self
-            .recording
-            .walk(self.id)
-            .find_map(|entry| Some(locations[entry.location? as usize]));
+        let at = entry.and_then(|entry| Some(locations[entry.location? as usize]));
         Place { file: at.map(|at| &*files[at.file as usize].path), line: at.map(|at| at.line) }
+    }
+
+    fn managed(self) -> impl Iterator<Item = &'a Stack> {
+        let Self { recording, id } = self;
+        recording
+            .walk(id)
+            .filter(|it| recording.frames[it.frame as usize].kind() == FrameKind::Managed)
+    }
+
+    /// The innermost entry that is the program's own code.
+    pub(crate) fn own_entry(self) -> Option<&'a Stack> {
+        let module = |entry: &Stack| Label::Frame(entry.frame).module(self.recording);
+        // The stubs that the framework compiles for a program's handlers are in no file.
+        self.managed().find(|it| {
+            module(it).is_some_and(|it| it.origin() == Origin::Own && it.name != "dynamic assembly")
+        })
+    }
+
+    pub(crate) fn own_place(self) -> Place<'a> {
+        self.place_of(self.own_entry())
+    }
+
+    fn short_name_of(self, entry: &Stack) -> String {
+        short(&self.recording.frames[entry.frame as usize].name)
+    }
+
+    /// Of that entry, or else of the nearest to the leaf.
+    pub(crate) fn short_name(self) -> Option<String> {
+        let entry =
+            self.own_entry().or(self.managed().next()).or(self.recording.walk(self.id).next());
+        entry.map(|entry| self.short_name_of(entry))
+    }
+
+    /// The same with the method that it calls, such as `Rates.Reload → Thread.Sleep`.
+    pub(crate) fn doing(self) -> Option<String> {
+        let (name, own) = (self.short_name()?, self.own_entry());
+        let callee =
+            own.and_then(|own| self.managed().take_while(|it| !std::ptr::eq(*it, own)).last());
+        Some(
+            callee
+                .map_or(name.clone(), |callee| format!("{name} → {}", self.short_name_of(callee))),
+        )
     }
 
     pub fn new(recording: &'a Recording, id: StackId) -> Self {

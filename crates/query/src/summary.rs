@@ -146,12 +146,22 @@ impl<'a> Selection<'a> {
         (!recorded).then_some(NO_RUNTIME_EVENTS)
     }
 
+    /// What else there is to record of this program.
+    pub fn hint(&self) -> Option<&'static str> {
+        let is_server =
+            self.recording.modules.iter().any(|it| it.name == "Microsoft.AspNetCore.Hosting");
+        (is_server && !self.recording.run.requests).then_some(
+            "This is ASP.NET Core. `record --requests` tells what each endpoint costs, and why a request was slow.",
+        )
+    }
+
     fn notes(&self) -> Vec<&'a str> {
         let recording = self.recording;
         let caveats = (Metric::ALL.into_iter())
             .filter(|metric| metric.missing(recording).is_none())
             .filter_map(|metric| metric.caveat(recording));
         let mut notes: Vec<&str> = recording.notes.iter().map(String::as_str).collect();
+        notes.extend(self.hint());
         caveats.for_each(|caveat| notes.push(caveat));
         let mut seen = rustc_hash::FxHashSet::default();
         notes.retain(|note| seen.insert(*note));

@@ -26,6 +26,7 @@ pub struct Shape {
 pub struct Share {
     pub node: u32,
     pub thread: ThreadId,
+    pub endpoint: Option<TextId>,
     /// The metric's place in the list that was asked for.
     pub column: u32,
     pub value: u64,
@@ -63,13 +64,14 @@ impl Selection<'_> {
             shares.extend(sums.into_iter().map(|((thread, stack, type_name), value)| Share {
                 node: builder.add(0, stack, type_name, 0),
                 thread,
+                endpoint: self.recording.labels_of(stack).endpoint,
                 column,
                 value,
             }));
         }
         let (tree, places) = builder.finish();
         shares.iter_mut().for_each(|share| share.node = places[share.node as usize]);
-        shares.sort_unstable_by_key(|share| (share.node, share.thread));
+        shares.sort_unstable_by_key(|share| (share.node, share.thread, share.endpoint));
         (tree, shares)
     }
 

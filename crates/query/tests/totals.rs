@@ -53,6 +53,7 @@ fn recordings() -> impl Strategy<Value = Recording> {
                         location,
                         inlined,
                         awaiting,
+                        ..Stack::default()
                     })
                 });
             let type_name = builder.text(["T", "U"][cpu_us as usize % 2]);
@@ -78,6 +79,7 @@ fn recordings() -> impl Strategy<Value = Recording> {
                 stack,
                 count: 1,
                 duration_us: wall_us.into(),
+                ..Awaits::default()
             });
             let duration_us = wall_us.into();
             let pauses = vec![Pause { time_us, duration_us }];
@@ -118,6 +120,7 @@ fn recordings() -> impl Strategy<Value = Recording> {
                 stack,
                 duration_us: wall_us.into(),
                 kind: 0,
+                ..Wait::default()
             });
         }
         builder.finish().unwrap()

@@ -3,13 +3,14 @@
 //! The field tags are the file format. Add tags; never change or reuse one.
 
 use crate::events::*;
+use crate::requests::*;
 use crate::snapshot::Snapshot;
 use crate::source::{Location, SourceFile};
 use crate::tables::*;
 use prost::Message;
 
-/// The records of one chunk. Modules, frames, stacks, texts, files and locations are numbered in
-/// order of arrival since the segment began.
+/// The records of one chunk. Modules, frames, stacks, texts, files, locations and labels are numbered
+/// in order of arrival since the segment began.
 #[derive(Clone, PartialEq, Message)]
 pub struct Batch {
     #[prost(message, optional, tag = "1")]
@@ -66,6 +67,16 @@ pub struct Batch {
     pub segment: Option<Segment>,
     #[prost(message, repeated, tag = "26")]
     pub costs: Vec<Cost>,
+    #[prost(message, repeated, tag = "27")]
+    pub labels: Vec<Labels>,
+    #[prost(message, repeated, tag = "28")]
+    pub requests: Vec<Request>,
+    #[prost(message, repeated, tag = "29")]
+    pub served: Vec<Served>,
+    /// Parts of the waits for locks, each with the thread and the stack of the holder.
+    /// Only an exported page's recording has any.
+    #[prost(message, repeated, tag = "30")]
+    pub holds: Vec<Wait>,
 }
 
 /// A stretch of time whose batches refer to nothing before them.
@@ -88,6 +99,7 @@ impl Batch {
             .chain(self.waits.iter().map(|w| w.time_us.saturating_add(w.duration_us)))
             .chain(self.calls.iter().map(|c| c.time_us))
             .chain(self.awaits.iter().map(|a| a.time_us))
+            .chain(self.requests.iter().map(|r| r.end_us))
             .chain(self.readings.iter().map(|r| r.time_us))
             .chain(self.end.map(|end| end.time_us))
             .max()

@@ -4,6 +4,7 @@ use crate::batch::Batch;
 use crate::events::{Allocation, Survivor};
 use crate::merge::{InvalidBatch, Merger};
 use crate::recording::Recording;
+use crate::requests::Labels;
 use crate::source::{Location, SourceFile};
 use crate::tables::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -28,6 +29,7 @@ pub struct Builder {
 pub(crate) struct Tables {
     pub modules: Set<Module>,
     pub frames: Set<Frame>,
+    pub labels: Set<Labels>,
     pub stacks: Set<Stack>,
     pub texts: Set<String>,
     pub files: Set<SourceFile>,
@@ -71,6 +73,15 @@ impl Builder {
     pub fn location(&mut self, location: Location) -> LocationId {
         let Tables { locations, added_bytes, .. } = &mut self.tables;
         intern(locations, &mut self.batch.locations, location, 0, added_bytes)
+    }
+
+    pub fn labels(&mut self, labels: Labels) -> LabelsId {
+        let Tables { labels: all, added_bytes, .. } = &mut self.tables;
+        intern(all, &mut self.batch.labels, labels, 0, added_bytes)
+    }
+
+    pub fn labels_at(&self, id: LabelsId) -> Labels {
+        self.tables.labels[id as usize]
     }
 
     pub fn stack(&mut self, stack: Stack) -> StackId {

@@ -215,6 +215,18 @@ pub struct Wait {
     /// The stack is that of an earlier wait, which was picked from those that end alike.
     #[prost(bool, tag = "7")]
     pub borrowed_stack: bool,
+    /// It tells one lock of a process from another, and is 0 if that is unknown.
+    #[prost(uint64, tag = "8")]
+    pub lock: u64,
+    /// The thread that had the lock when the wait began.
+    #[prost(uint32, optional, tag = "9")]
+    pub holder: Option<ThreadId>,
+    /// Where that thread was then, if it was seen to be blocked.
+    #[prost(uint32, optional, tag = "10")]
+    pub holder_stack: Option<StackId>,
+    /// It still went on when the recording ended.
+    #[prost(bool, tag = "11")]
+    pub unfinished: bool,
 }
 
 /// Awaits that began and ended at about the same times, in the async method at the leaf of `stack`.
@@ -237,6 +249,9 @@ pub struct Awaits {
     /// From the first one's start to the last one's end. If it is 0, `time_us` is just after the end.
     #[prost(uint64, tag = "6")]
     pub span_us: u64,
+    /// The longest one's part of `duration_us`, or 0 if that is unknown.
+    #[prost(uint64, tag = "7")]
+    pub max_us: u64,
 }
 
 /// The traced calls along one path since the last such record. The path holds traced methods only.
@@ -285,6 +300,9 @@ pub struct Reading {
     pub heap_bytes: Option<u64>,
     #[prost(uint32, optional, tag = "6")]
     pub pool_threads: Option<u32>,
+    /// The longest that a work item had waited for the pool, of those taken since the last reading.
+    #[prost(uint64, tag = "7")]
+    pub pool_delay_us: u64,
 }
 
 /// Records that could not be kept.

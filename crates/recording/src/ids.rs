@@ -2,11 +2,12 @@
 
 use crate::batch::Batch;
 use crate::events::*;
+use crate::requests::*;
 use crate::snapshot::{Root, Snapshot};
 use crate::source::Location;
 use crate::tables::{Frame, Process, Stack, Thread};
 
-/// What an id refers to. The first six are numbered anew in each segment, and a process or a thread
+/// What an id refers to. The first seven are numbered anew in each segment, and a process or a thread
 /// keeps its id for the whole run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
@@ -15,13 +16,14 @@ pub enum Table {
     File,
     Location,
     Frame,
+    Labels,
     Stack,
     Process,
     Thread,
 }
 
 impl Table {
-    pub(crate) const PER_SEGMENT: usize = 6;
+    pub(crate) const PER_SEGMENT: usize = 7;
 }
 
 pub trait Record {
@@ -75,14 +77,18 @@ records! {
     Thread { process: Process }
     Frame { module: Module }
     Location { file: File, tier: Text }
-    Stack { parent: Stack, frame: Frame, location: Location }
+    Stack { parent: Stack, frame: Frame, location: Location, labels: Labels }
+    Labels { endpoint: Text, span: Text }
+    Phase { thread: Thread, call: Text }
+    Request { process: Process, endpoint: Text } [phases]
+    Served { process: Process, endpoint: Text }
     Sample { thread: Thread, stack: Stack }
     Allocation { thread: Thread, stack: Stack, type_name: Text }
     Survivor {} [allocation]
     Exception { thread: Thread, stack: Stack, type_name: Text, message: Text, catcher: Frame }
     Collection { thread: Thread, stack: Stack }
     Compilation { thread: Thread, stack: Stack, method: Frame, tier: Text }
-    Wait { thread: Thread, stack: Stack }
+    Wait { thread: Thread, stack: Stack, holder: Thread, holder_stack: Stack }
     Awaits { thread: Thread, stack: Stack }
     Calls { thread: Thread, stack: Stack }
     CallSpan { thread: Thread, stack: Stack }
@@ -91,6 +97,7 @@ records! {
     Snapshot { process: Process, type_names: Text } [roots]
     Batch {} [
         processes, threads, frames, locations, stacks, samples, allocations, survivors, exceptions,
-        collections, compilations, waits, awaits, calls, call_spans, readings, snapshots
+        collections, compilations, waits, awaits, calls, call_spans, readings, snapshots, labels,
+        requests, served, holds
     ]
 }

@@ -14,6 +14,7 @@ mod file;
 mod ids;
 mod merge;
 mod recording;
+mod requests;
 mod samples;
 mod segment;
 mod snapshot;
@@ -28,6 +29,7 @@ pub use file::{Damage, FORMAT_VERSION, MAGIC, Opened, ReadError, Reader, Writer,
 pub use ids::{Record, Table};
 pub use merge::{InvalidBatch, Merger};
 pub use recording::Recording;
+pub use requests::*;
 pub use samples::{Block, Samples};
 pub use segment::{Carrier, Segmenter};
 pub use snapshot::*;

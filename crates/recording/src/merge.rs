@@ -152,9 +152,16 @@ impl Merger {
     fn validate(&self, batch: &mut Batch, samples: &mut Samples) -> Result<(), InvalidBatch> {
         let (fresh, run) = (Ids::empty_tables(), self.run_of(batch));
         let earlier = if batch.segment.is_some() { &fresh } else { &self.ids.tables };
-        let Batch { modules, texts, files, locations, frames, stacks, .. } = &*batch;
-        let added =
-            [modules.len(), texts.len(), files.len(), locations.len(), frames.len(), stacks.len()];
+        let Batch { modules, texts, files, locations, frames, labels, stacks, .. } = &*batch;
+        let added = [
+            modules.len(),
+            texts.len(),
+            files.len(),
+            locations.len(),
+            frames.len(),
+            labels.len(),
+            stacks.len(),
+        ];
         let lens: [usize; Table::PER_SEGMENT] =
             std::array::from_fn(|at| earlier[at].len() + added[at]);
         let mut stacks = (earlier[Table::Stack as usize].len()..).zip(stacks);
@@ -180,12 +187,13 @@ impl Merger {
         };
         batch.each_id(&mut check);
         samples.each_id(&mut check);
-        const NAMES: [&str; 8] = [
+        const NAMES: [&str; 9] = [
             "a module",
             "a text",
             "a file",
             "a line",
             "a frame",
+            "a label",
             "a stack",
             "a process",
             "a thread",
@@ -201,6 +209,7 @@ impl Merger {
         tables.add(Table::File, &mut all.files, &mut batch.files, |_, _| ());
         tables.add(Table::Location, &mut all.locations, &mut batch.locations, Ids::renumber);
         tables.add(Table::Frame, &mut all.frames, &mut batch.frames, Ids::renumber);
+        tables.add(Table::Labels, &mut all.labels, &mut batch.labels, Ids::renumber);
         tables.add(Table::Stack, &mut all.stacks, &mut batch.stacks, Ids::renumber);
     }
 
@@ -247,6 +256,9 @@ impl Merger {
         all.calls.extend(batch.calls);
         all.call_spans.extend(batch.call_spans);
         all.awaits.extend(batch.awaits);
+        all.requests.extend(batch.requests);
+        all.served.extend(batch.served);
+        all.holds.extend(batch.holds);
         all.losses.extend(batch.losses);
         all.costs.extend(batch.costs);
         all.notes.extend(batch.notes);

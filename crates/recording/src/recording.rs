@@ -1,6 +1,7 @@
 //! A whole recording in memory.
 
 use crate::events::*;
+use crate::requests::*;
 use crate::samples::Samples;
 use crate::snapshot::Snapshot;
 use crate::source::{Location, SourceFile};
@@ -33,6 +34,10 @@ pub struct Recording {
     pub files: Vec<SourceFile>,
     pub locations: Vec<Location>,
     pub awaits: Vec<Awaits>,
+    pub labels: Vec<Labels>,
+    pub requests: Vec<Request>,
+    pub served: Vec<Served>,
+    pub holds: Vec<Wait>,
     pub snapshots: Vec<Snapshot>,
     /// The latest moment that the recording covers, whether or not it has an end.
     pub duration_us: u64,
@@ -65,6 +70,10 @@ impl Default for Recording {
             files: Vec::new(),
             locations: Vec::new(),
             awaits: Vec::new(),
+            labels: Vec::new(),
+            requests: Vec::new(),
+            served: Vec::new(),
+            holds: Vec::new(),
             snapshots: Vec::new(),
             duration_us: 0,
         }
@@ -76,6 +85,11 @@ impl Recording {
     pub const MAX_DEPTH: usize = 1 << 24;
     /// The longest name of a frame, thread, module or type, and the longest message.
     pub const MAX_NAME_BYTES: usize = 1 << 20;
+
+    pub fn labels_of(&self, stack: StackId) -> Labels {
+        let id = self.stacks[stack as usize].labels.filter(|_| stack != EMPTY_STACK);
+        id.map(|id| self.labels[id as usize]).unwrap_or_default()
+    }
 
     /// The entries of a stack, from its leaf to its root.
     pub fn walk(&self, mut stack: StackId) -> impl Iterator<Item = &Stack> + Clone {

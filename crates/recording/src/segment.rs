@@ -56,6 +56,10 @@ impl Carrier<'_> {
                 let location = self.renumbered(from.locations[at]);
                 self.add(table, id, |to| to.locations.push(location))
             }
+            Table::Labels => {
+                let labels = self.renumbered(from.labels[at]);
+                self.add(table, id, |to| to.labels.push(labels))
+            }
             Table::Frame => {
                 let frame = self.renumbered(from.frames[at].clone());
                 self.add(table, id, |to| to.frames.push(frame))
@@ -146,7 +150,7 @@ impl Segmenter {
     pub fn take(&mut self, builder: &mut Builder) -> Batch {
         let (mut fresh, tables) = (builder.take(), &mut builder.tables);
         self.run = fresh.run.take().or(self.run.take());
-        (fresh.frames, fresh.locations, fresh.stacks) = Default::default();
+        (fresh.frames, fresh.locations, fresh.labels, fresh.stacks) = Default::default();
         let (processes, threads) = (take(&mut fresh.processes), take(&mut fresh.threads));
         tables.processes.extend(processes.iter().map(|process| (process.id, process.clone())));
         tables.threads.extend(threads.iter().map(|thread| (thread.id, thread.clone())));
@@ -186,6 +190,7 @@ impl Segmenter {
             files,
             locations,
             frames,
+            labels,
             stacks,
             processes,
             threads,
@@ -198,6 +203,7 @@ impl Segmenter {
             files,
             locations,
             frames,
+            labels,
             stacks,
             processes,
             threads,
@@ -225,6 +231,7 @@ impl Segmenter {
         builder.tables = Tables {
             modules: kept.modules.into_iter().collect(),
             frames: kept.frames.into_iter().collect(),
+            labels: kept.labels.into_iter().collect(),
             stacks: kept.stacks.into_iter().collect(),
             texts: kept.texts.into_iter().collect(),
             files: kept.files.into_iter().collect(),

@@ -21,6 +21,8 @@ pub type TextId = u32;
 pub type FileId = u32;
 /// An index into [`Recording::locations`](crate::Recording::locations).
 pub type LocationId = u32;
+/// An index into [`Recording::labels`](crate::Recording::labels).
+pub type LabelsId = u32;
 
 /// The stack with no frames, which is the parent of every root frame.
 pub const EMPTY_STACK: StackId = 0;
@@ -57,6 +59,9 @@ pub struct Run {
     /// If the source had only counts of samples, how many microseconds stand for one. Otherwise 0.
     #[prost(uint32, tag = "11")]
     pub sample_us: u32,
+    /// Whether requests were followed, and with them awaits.
+    #[prost(bool, tag = "12")]
+    pub requests: bool,
 }
 
 /// Where a process's running samples come from.
@@ -218,6 +223,9 @@ pub struct Stack {
     /// For a `catch`, `finally` or filter, how many entries up its method's own frame is. Otherwise 0.
     #[prost(uint32, tag = "6")]
     pub handler_of: u32,
+    /// They are those of the records that name this very stack, which is the parent of no other.
+    #[prost(uint32, optional, tag = "7")]
+    pub labels: Option<LabelsId>,
 }
 
 /// Written last. A file without one was cut short, or is still being written.

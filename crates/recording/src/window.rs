@@ -97,7 +97,7 @@ impl Window {
 
 fn without_events(batch: Batch, start_us: u64) -> Batch {
     let Batch { run, processes, threads, survivors, readings, notes, .. } = batch;
-    let Batch { modules, texts, files, locations, frames, stacks, .. } = batch;
+    let Batch { modules, texts, files, locations, frames, labels, stacks, .. } = batch;
     let segment = batch.segment.map(|_| Segment { start_us });
     Batch {
         segment,
@@ -112,6 +112,7 @@ fn without_events(batch: Batch, start_us: u64) -> Batch {
         files,
         locations,
         frames,
+        labels,
         stacks,
         ..Batch::default()
     }

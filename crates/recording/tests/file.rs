@@ -37,6 +37,8 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         text: Some(name.clone()),
     });
     let location = Some(builder.location(Location { file, line: small, tier: Some(text) }));
+    let labels =
+        Some(builder.labels(Labels { endpoint: Some(text), span: Some(text), request: n }));
     let stack = builder.stack(Stack {
         parent: stack,
         frame,
@@ -44,10 +46,36 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         location,
         awaiting: true,
         handler_of: small,
+        labels,
     });
 
     let batch = &mut builder.batch;
-    batch.awaits.push(Awaits { time_us, thread, stack, count: n, duration_us: n, span_us: n });
+    batch.awaits.push(Awaits {
+        time_us,
+        thread,
+        stack,
+        count: n,
+        duration_us: n,
+        span_us: n,
+        max_us: n,
+    });
+    let phases =
+        vec![Phase { before_us: n, duration_us: n, thread: Some(thread), call: Some(text) }];
+    batch.requests.push(Request {
+        end_us: time_us,
+        id: n,
+        endpoint: text,
+        phases,
+        ..Request::default()
+    });
+    let (durations_us, counts) = (vec![n], vec![n]);
+    batch.served.push(Served {
+        time_us,
+        endpoint: text,
+        durations_us,
+        counts,
+        ..Served::default()
+    });
     // Each continues the one before.
     batch.snapshots.push(Snapshot {
         id: 0,
@@ -115,6 +143,10 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         kind: 1,
         spinning: true,
         borrowed_stack: true,
+        lock: n,
+        holder: Some(thread),
+        holder_stack: Some(stack),
+        unfinished: true,
     });
     batch.costs.push(Cost { time_us, collector_us: n, agent_us: 1, targets_us: 2 });
     batch.calls.push(Calls { time_us, thread, stack, count: n, self_ns: n });

@@ -3,8 +3,11 @@
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use flarewalk_formats::printable;
-use flarewalk_query::{Filter, Grouping, Metric, Pattern, Shape, Unit, process_name, thread_name};
-use flarewalk_recording::{Origin, Recording};
+use flarewalk_query::{
+    Filter, Grouping, Metric, Pattern, Shape, Unit, endpoint_names, matching, missing_requests,
+    process_name, span_names, thread_name,
+};
+use flarewalk_recording::{Origin, Recording, Request};
 use std::borrow::Cow;
 use std::time::Duration;
 
@@ -98,6 +101,15 @@ pub struct FilterArgs {
     /// Only allocations, exceptions and heap objects of the type with this whole name
     #[arg(long = "type", value_name = "NAME")]
     type_name: Option<String>,
+    /// Only the endpoint with this name, or else those that contain it; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    endpoint: Vec<String>,
+    /// Only the request with this id, or the slowest with this W3C trace id
+    #[arg(long, value_name = "ID")]
+    request: Option<String>,
+    /// Only work inside a span whose name contains this; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    span: Vec<String>,
 }
 
 impl FilterArgs {
@@ -119,6 +131,29 @@ impl FilterArgs {
         }
         let threads = recording.threads.iter().map(|t| (t.os_id, thread_name(t)));
         let processes = recording.processes.iter().map(|p| (p.pid, process_name(p).into()));
+        let why = |cure| missing_requests(recording).unwrap_or(cure);
+        if let Some(word) = self
+            .endpoint
+            .chunks(1)
+            .find(|it| matching(recording, endpoint_names(recording), it, true).is_empty())
+        {
+            bail!(
+                "no endpoint matches `{}`; {}",
+                printable(&word[0]),
+                why("`report --view endpoints` lists them")
+            );
+        }
+        if let Some(word) = self
+            .span
+            .chunks(1)
+            .find(|it| matching(recording, span_names(recording), it, false).is_empty())
+        {
+            bail!(
+                "no span matches `{}`; {}",
+                printable(&word[0]),
+                why("only the program's own, with some work in them, are recorded")
+            );
+        }
         Ok(Filter {
             from_us,
             to_us: self.to,
@@ -127,8 +162,35 @@ impl FilterArgs {
             keep: self.frame.clone(),
             drop: self.exclude.clone(),
             type_name: self.type_name.clone(),
+            endpoints: self.endpoint.clone(),
+            spans: self.span.clone(),
+            request: self.request.as_deref().map(|word| request(recording, word)).transpose()?,
         })
     }
+}
+
+/// A log may have a whole `traceparent`, of which the second part is the trace id.
+fn request(recording: &Recording, word: &str) -> anyhow::Result<u64> {
+    let word = word.trim();
+    let (trace, number) = (word.split('-').nth(1).unwrap_or(word), word.parse().ok());
+    let is_it = |it: &&Request| {
+        Some(it.id) == number || !trace.is_empty() && it.trace_id.eq_ignore_ascii_case(trace)
+    };
+    let Some(found) = recording.requests.iter().filter(is_it).max_by_key(|it| it.duration_us)
+    else {
+        let cure = match recording.served.is_empty() {
+            true => "`report --view requests` lists them",
+            false => {
+                "at this rate only the slowest and a fair sample were kept, which `report --view requests` lists"
+            }
+        };
+        bail!(
+            "no request has the id `{}`; {}",
+            printable(word),
+            missing_requests(recording).unwrap_or(cure)
+        );
+    };
+    Ok(found.id)
 }
 
 /// The indices of the candidates that each word means: by number, else by whole name, else by pattern.

@@ -4,7 +4,7 @@ use super::Report;
 use super::json::write_noted;
 use super::text::{self, count, counted, share, size, time, time_ns, unless_zero};
 use flarewalk_formats::printable;
-use flarewalk_query::{Amounts, Chain, JitTotal, Label, Metric, Waits};
+use flarewalk_query::{Amounts, Chain, JitTotal, Label, Metric};
 use flarewalk_recording::EMPTY_STACK;
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -16,7 +16,12 @@ const SHORT_STACK: usize = 8;
 
 impl Report<'_> {
     /// Prints the start of a row's stack, or with `--limit` all of it as it was recorded.
-    fn print_chain(&self, chain: Chain, with_lines: bool, out: &mut impl Write) -> io::Result<()> {
+    pub(super) fn print_chain(
+        &self,
+        chain: Chain,
+        with_lines: bool,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         let whole = self.options.limit.is_some();
         let name =
             |label: Label| if whole { label.name(self.recording) } else { self.short_name(label) };
@@ -241,54 +246,6 @@ impl Report<'_> {
         });
         writeln!(out)?;
         text::table(["Time", "Code", "At", "<Tier", "<Method"], rows, self.limit(20), out)
-    }
-
-    pub(super) fn locks(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut table = self.selection.locks();
-        let note = self.note(Metric::Lock, table.locks.sites.is_empty());
-        if self.options.json {
-            table.locks.sites.truncate(self.limit(0));
-            table.wait_handles.sites.truncate(self.limit(0));
-            return write_noted(table, note, out);
-        } else if table.locks.sites.len() + table.wait_handles.sites.len() == 0 {
-            return text::nothing(note, out);
-        }
-        self.print_waits(Metric::Lock, &table.locks, self.limit(10), out)?;
-        writeln!(out)?;
-        self.print_waits(Metric::Wait, &table.wait_handles, self.limit(5), out)
-    }
-
-    fn print_waits(
-        &self,
-        metric: Metric,
-        waits: &Waits,
-        limit: usize,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        let title = metric.title();
-        let note = self.note(metric, waits.sites.is_empty());
-        if let Some(why) = note.filter(|_| waits.sites.is_empty()) {
-            let none = if metric.is_recorded(self.recording) { "none" } else { "unknown" };
-            return writeln!(out, "{title}: {none}; {why}.");
-        }
-        let spun = |spin_us| {
-            unless_zero(spin_us, |spin_us| format!("; about {} of it spinning", time(spin_us)))
-        };
-        let (waited, spinning) = (time(waits.wait_us), spun(waits.spin_us));
-        writeln!(out, "{title}: {waited} in {}{spinning}", counted(waits.count, "wait"))?;
-        note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
-        for site in waits.sites.iter().take(limit) {
-            let (share, waited) = (share(site.wait_us, waits.wait_us), time(site.wait_us));
-            let (waits, longest) = (counted(site.count, "wait"), time(site.max_wait_us));
-            if site.count == 0 {
-                writeln!(out, "  {share}  about {waited} of spinning")?;
-            } else {
-                let spinning = spun(site.spin_us);
-                writeln!(out, "  {share}  {waited} in {waits}, the longest {longest}{spinning}")?;
-            }
-            self.print_chain(site.stack, true, out)?;
-        }
-        text::more(waits.sites.len(), limit, out)
     }
 
     pub(super) fn calls(&self, out: &mut impl Write) -> io::Result<()> {

@@ -9,8 +9,10 @@ mod heap;
 mod heap_diff;
 mod json;
 mod lines;
+mod locks;
 mod overview;
 mod profile;
+mod requests;
 mod summary;
 mod text;
 pub mod top;
@@ -51,8 +53,14 @@ enum View {
     Gc,
     /// Compiled methods, with totals by tier and assembly
     Jit,
-    /// Time waited for locks and on wait handles, by stack
+    /// Time waited for locks, with who held them, and on wait handles
     Locks,
+    /// What each endpoint costs and what its slow requests do, from `record --requests`
+    Endpoints,
+    /// The slowest requests, and where their time went
+    Requests,
+    /// The count and the percentiles of the awaits on each line
+    Awaits,
     /// Exact counts and times from `record --calls`
     Calls,
     /// CPU use, resident memory, heap size and thread-pool size over time
@@ -102,6 +110,7 @@ pub fn write(
 ) -> io::Result<()> {
     let report = Report { selection, recording: selection.recording(), filter, options };
     match options.view {
+        View::Summary if filter.request.is_some() && !options.json => report.requests(out),
         View::Summary => report.summary(out),
         View::Top => report.top(out),
         View::Tree => report.tree(out),
@@ -113,6 +122,9 @@ pub fn write(
         View::Gc => report.gc(out),
         View::Jit => report.jit(out),
         View::Locks => report.locks(out),
+        View::Endpoints => report.endpoints(out),
+        View::Requests => report.requests(out),
+        View::Awaits => report.awaits(out),
         View::Calls => report.calls(out),
         View::Resources => report.resources(out),
         View::Lines => report.lines(out),

@@ -3,7 +3,7 @@
 use super::Report;
 use super::text::{self, count, counted, notes, size, time};
 use flarewalk_formats::{printable, write_json};
-use flarewalk_query::{Finding, Label, Metric, ProcessRow, Shape, Summary};
+use flarewalk_query::{Finding, Label, Metric, ProcessRow, Shape, Summary, missing_requests};
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -46,6 +46,7 @@ impl Report<'_> {
         for (_, name, words) in self.kinds(&summary) {
             field(name, &words, out)?;
         }
+        self.costliest(self.limit(8), out)?;
         self.hottest(self.limit(10), out)?;
         notes(&summary.notes, out)
     }
@@ -69,10 +70,20 @@ impl Report<'_> {
             field(name, &words, out)?;
         }
         summary.profiling.iter().try_for_each(|cost| field("Profiling", &cost.words(), out))?;
+        self.costliest(5, out)?;
         self.hottest(8, out)?;
         // The lines above already label the estimates.
-        let recorded = self.recording.notes.iter().map(String::as_str);
+        let recorded = self.recording.notes.iter().map(String::as_str).chain(self.selection.hint());
         notes(&recorded.chain(Metric::Cpu.caveat(self.recording)).collect::<Vec<_>>(), out)
+    }
+
+    fn costliest(&self, limit: usize, out: &mut impl Write) -> io::Result<()> {
+        if missing_requests(self.recording).is_some() {
+            return Ok(());
+        }
+        let endpoints = self.selection.endpoints();
+        writeln!(out, "\nEndpoints, costliest first (`report --view endpoints`)")?;
+        self.endpoint_table(&endpoints[..endpoints.len().min(limit)], limit, out)
     }
 
     fn hottest(&self, limit: usize, out: &mut impl Write) -> io::Result<()> {

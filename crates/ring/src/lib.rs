@@ -10,6 +10,7 @@
 pub mod arch;
 mod board;
 mod capture;
+pub mod contexts;
 #[cfg(target_os = "linux")]
 pub mod linux;
 mod ring;

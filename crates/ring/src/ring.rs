@@ -15,6 +15,8 @@ use core::sync::atomic::{AtomicU64, Ordering};
 
 const CONTROL_BYTES: usize = size_of::<Control>().next_multiple_of(4096);
 const HEADER_BYTES: usize = size_of::<Header>();
+/// The thread's context is in the last bytes of a claim.
+const CONTEXT_BYTES: usize = size_of::<u64>();
 const EPOCH: u64 = 1 << 44;
 const REWIND_AFTER: u64 = 256 << 10;
 
@@ -55,6 +57,8 @@ struct Header {
 pub struct Entry<'a> {
     pub thread: u32,
     pub time_ns: u64,
+    /// See [`contexts`](crate::contexts).
+    pub context: u64,
     pub message: &'a [u8],
     pub capture: &'a [u8],
 }
@@ -128,6 +132,10 @@ impl Ring {
         unsafe { self.memory.as_ptr().add(CONTROL_BYTES + self.offset(position) as usize) }
     }
 
+    fn context(&self, position: u64, claimed: u32) -> *mut u64 {
+        self.at(position.wrapping_add(claimed.into()).wrapping_sub(CONTEXT_BYTES as u64)).cast()
+    }
+
     fn stamp(&self, position: u64) -> (&AtomicU64, u64) {
         // SAFETY: positions are multiples of the header's size, so this is aligned and in bounds.
         let cell = unsafe { AtomicU64::from_ptr(self.at(position).cast()) };
@@ -136,7 +144,7 @@ impl Ring {
 
     /// Claims `len` bytes, unless the reader would then be more than `backlog` bytes behind.
     pub fn claim(&self, len: usize, backlog: usize) -> Option<Slot<'_>> {
-        let claimed = (HEADER_BYTES + len).next_multiple_of(HEADER_BYTES) as u64;
+        let claimed = (HEADER_BYTES + len + CONTEXT_BYTES).next_multiple_of(HEADER_BYTES) as u64;
         let control = self.control();
         loop {
             let tail = control.tail.0.load(Ordering::Acquire);
@@ -205,7 +213,7 @@ pub struct Slot<'a> {
 
 impl Slot<'_> {
     pub fn bytes(&mut self) -> &mut [u8] {
-        let len = self.claimed as usize - HEADER_BYTES;
+        let len = self.claimed as usize - HEADER_BYTES - CONTEXT_BYTES;
         // SAFETY: the claim made these bytes ours, and it does not cross the end of the ring.
         unsafe {
             core::slice::from_raw_parts_mut(self.ring.at(self.position).add(HEADER_BYTES), len)
@@ -215,8 +223,10 @@ impl Slot<'_> {
     /// Publishes the slot, whose bytes start with the message and go on with the capture.
     pub fn commit(self, thread: u32, time_ns: u64, message_len: usize, capture_len: usize) {
         let header = self.ring.at(self.position).cast::<Header>();
-        // SAFETY: the header is within the claim. The stamp, which the reader polls, is left alone.
+        // SAFETY: both are within the claim. The stamp, which the reader polls, is left alone.
         unsafe {
+            // In a claim that is only a header, the time then takes its place.
+            self.ring.context(self.position, self.claimed).write(crate::contexts::of(thread));
             (*header).claimed = self.claimed;
             (*header).message_len = message_len as u32;
             (*header).capture_len = capture_len as u32;
@@ -279,7 +289,15 @@ impl Reader {
                 core::slice::from_raw_parts(self.ring.at(position).add(HEADER_BYTES), len)
             };
             let (message, capture) = bytes.split_at(header.message_len as usize);
-            take(Entry { thread: header.thread, time_ns: header.time_ns, message, capture });
+            // SAFETY: so does the end of the claim, which is aligned.
+            let context = unsafe { self.ring.context(position, header.claimed).read_volatile() };
+            take(Entry {
+                thread: header.thread,
+                time_ns: header.time_ns,
+                context,
+                message,
+                capture,
+            });
         } else if self.tail % EPOCH >= REWIND_AFTER {
             let next = (self.tail | (EPOCH - 1)).wrapping_add(1);
             let head = &control.head.0;

@@ -2,7 +2,7 @@
 
 use crate::access::{Access, Memory, file_reader};
 use crate::arch::StackCopy;
-use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule};
+use crate::arch::unwind_codes::Rule;
 use crate::deed::Deed;
 use crate::image_cache::ImageCache;
 use crate::libraries::Mapped;
@@ -373,10 +373,10 @@ impl AddressSpace {
         })
     }
 
-    /// The instructions at an address, while the process lives.
-    pub(crate) fn code_at(&self, address: u64) -> Option<[u8; EPILOGUE_BYTES]> {
-        let mut code = [0; EPILOGUE_BYTES];
-        self.access.memory.as_ref()?(address, &mut code).then_some(code)
+    /// The bytes at an address, while the process lives.
+    pub(crate) fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.access.memory.as_ref()?(address, &mut bytes).then_some(bytes)
     }
 
     pub(crate) fn is_code(&self, address: u64) -> bool {

@@ -13,6 +13,7 @@ pub mod elf;
 mod image;
 mod image_cache;
 mod libraries;
+mod locks;
 mod managed;
 mod os;
 #[cfg(windows)]

@@ -2,7 +2,7 @@
 
 use crate::address_space::AddressSpace;
 use crate::arch::frameless::{leave_by_frame_pointer, leave_stub};
-use crate::arch::unwind_codes::leave_epilogue;
+use crate::arch::unwind_codes::{EPILOGUE_BYTES, leave_epilogue};
 use crate::arch::{Registers, StackCopy, Step};
 use crate::deed::Deed;
 use crate::resolved::{Exit, ResolvedAddress, Site};
@@ -75,7 +75,7 @@ impl AddressSpace {
                 Some(Exit::Managed { rule, function }) => {
                     // A frame that a signal interrupted may be in its epilogue too.
                     let fetched = (exact && !resolved.is_empty())
-                        .then(|| self.code_at(registers.pc))
+                        .then(|| self.read::<EPILOGUE_BYTES>(registers.pc))
                         .flatten();
                     let code = fetched.as_ref().map_or(code, |code| code);
                     leave_epilogue(
@@ -144,7 +144,7 @@ impl AddressSpace {
                     inlined,
                     location,
                     handler_of,
-                    awaiting: false,
+                    ..Stack::default()
                 });
                 depth += 1;
             }

@@ -37,7 +37,15 @@ fn recording() -> Recording {
     let mut call = |parent, name: &str, file, line, inlined, awaiting| {
         let frame = builder.frame(name, module, FrameKind::Managed);
         let location = Some(builder.location(Location { file, line, tier }));
-        builder.stack(Stack { handler_of: 0, parent, frame, location, inlined, awaiting })
+        builder.stack(Stack {
+            handler_of: 0,
+            parent,
+            frame,
+            location,
+            inlined,
+            awaiting,
+            ..Stack::default()
+        })
     };
     let main = call(EMPTY_STACK, "Main()", embedded, 1, false, true);
     let deep =

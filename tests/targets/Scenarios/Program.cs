@@ -41,6 +41,7 @@ static class Program
             case "locks": Locks.Run(); break;
             case "methods": Methods.Run(Number(1)); break;
             case "names": Names.Run(); break;
+            case "deadlock": Deadlock.Run(); break;
             case "objects": Objects.Run(Number(1), Number(2)); break;
             case "pipes": Pipes.Run(Number(1)); break;
             case "pool": Pool.Run(); break;

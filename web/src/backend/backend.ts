@@ -22,6 +22,10 @@ export interface Answers {
   paths: wire.RootPaths;
   heap_changes: wire.HeapChanges;
   findings: wire.Findings;
+  endpoints: wire.Endpoints;
+  requests: wire.Requests;
+  request: wire.RequestDetail;
+  holders: wire.Holders;
 }
 
 export type Kind = wire.Query["kind"];

@@ -2,7 +2,7 @@
 import type { ComponentChildren } from "preact";
 import { METRICS } from "../metrics";
 import { useApp, useProfile } from "../state/context";
-import { go } from "../state/route";
+import { go, UNFILTERED } from "../state/route";
 import type { Metric } from "../wire";
 
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
@@ -46,13 +46,15 @@ export function EventsAbsent({ what }: { what: string }) {
 
 export function NothingSelected() {
   const { route } = useApp();
-  const filtered = route.range !== null || route.threads !== null;
+  const filtered =
+    route.range !== null ||
+    route.threads !== null ||
+    route.endpoint !== "" ||
+    route.request !== null;
   return (
     <Empty title={filtered ? "Nothing in this selection" : "Nothing to show"}>
-      {filtered && <p>The chosen time range and threads hold none of this.</p>}
-      {filtered && (
-        <button onClick={() => go({ range: null, threads: null })}>Clear the filters</button>
-      )}
+      {filtered && <p>The filters leave none of this.</p>}
+      {filtered && <button onClick={() => go(UNFILTERED)}>Clear the filters</button>}
     </Empty>
   );
 }

@@ -7,8 +7,8 @@ import { AXIS_HEIGHT, drawAxis, TimePlot, type Plot } from "./TimePlot";
 
 export function OverviewStrip() {
   const { route, theme, format } = useApp();
-  const { whole } = useProfile();
-  const filter = { from_us: null, to_us: null, threads: route.threads };
+  const { whole, filter: chosen } = useProfile();
+  const filter = { ...chosen, from_us: null, to_us: null };
   const { data } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
   const tracks = data && tracksOf(data, theme, format);
   const covered = data ? rangeOf(data) : whole;
@@ -45,5 +45,23 @@ export function RangeChip() {
     <button class="chip" title="Clear the time range" onClick={() => go({ range: null })}>
       {moment(from)} – {moment(to)} ({format.time(to - from)}) <span aria-hidden="true">×</span>
     </button>
+  );
+}
+
+export function LabelChips() {
+  const { endpoint, request } = useApp().route;
+  return (
+    <>
+      {endpoint && (
+        <button class="chip" title="Show all endpoints" onClick={() => go({ endpoint: "" })}>
+          {endpoint} <span aria-hidden="true">×</span>
+        </button>
+      )}
+      {request !== null && (
+        <button class="chip" title="Show all requests" onClick={() => go({ request: null })}>
+          Request {request} <span aria-hidden="true">×</span>
+        </button>
+      )}
+    </>
   );
 }

@@ -24,7 +24,7 @@ interface Props {
   picked?: Range | null;
   draw: (plot: Plot) => void;
   describe?: (us: number, y: number) => ComponentChildren;
-  onClick?: (y: number) => void;
+  onClick?: (y: number, us: number) => void;
 }
 
 /** How near to an edge a press grabs it, and how far a press may move and still be a click. */
@@ -107,7 +107,7 @@ export function TimePlot({ label, shown, whole, picked, draw, describe, onClick 
       onPointerUp={(event) => {
         const range = draggedTo(placeOf(event).x);
         if (range && whole) setRange(range, whole);
-        else if (pressX !== null) onClick?.(placeOf(event).y);
+        else if (pressX !== null) onClick?.(placeOf(event).y, timeAt(placeOf(event).x));
         setPressX(null);
       }}
       onDblClick={() => whole && !onClick && setRange(whole, whole)}

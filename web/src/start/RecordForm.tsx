@@ -19,6 +19,7 @@ const BLANK = {
   live: false,
   heap: false,
   awaits: false,
+  requests: false,
   embed_source: false,
   calls: "",
   rate: "",
@@ -34,6 +35,7 @@ const EXTRAS = {
     "Async callers",
     "--async: shows work under the methods that awaited it. Each await costs a little",
   ],
+  requests: ["Requests", "--requests: tells what each endpoint costs, and why a request was slow"],
   embed_source: [
     "Source text",
     "--embed-source: stores the source files in the recording, for whoever opens it",
@@ -64,6 +66,7 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
       live: form.live && alloc !== "off",
       heap: form.heap,
       awaits: form.awaits,
+      requests: form.requests,
       embed_source: form.embed_source,
       calls: attach ? [] : form.calls.split(/\s+/).filter(Boolean),
       rate_hz: Number(form.rate) || null,

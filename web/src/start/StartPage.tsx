@@ -3,7 +3,7 @@ import { useCallback, useEffect, useState } from "preact/hooks";
 import { messageOf } from "../backend/backend";
 import { startPage } from "../backend/server";
 import { Brand } from "../components/Brand";
-import { go, toTab } from "../state/route";
+import { go, toTab, UNFILTERED } from "../state/route";
 import type { Status } from "../wire";
 import { FileBrowser } from "./FileBrowser";
 import { Problem } from "./Problem";
@@ -38,8 +38,7 @@ export function StartPage() {
     return () => clearTimeout(timer);
   }, [status, refresh]);
 
-  const explore = (file: string) =>
-    go(toTab("", { file, range: null, threads: null, metric: null }));
+  const explore = (file: string) => go(toTab("", { ...UNFILTERED, file, metric: null }));
   const shown = watching && status;
   return (
     <>

@@ -10,6 +10,8 @@ export interface Route {
   tab: string;
   range: Range | null;
   threads: number[] | null;
+  endpoint: string;
+  request: number | null;
   metric: Metric | null;
   ownCode: boolean;
   /** Whether task plumbing is shown. */
@@ -47,6 +49,8 @@ export function parseRoute(fragment: string): Route {
     tab: text("tab"),
     range: from < to ? { from, to } : null,
     threads: params.has("threads") ? parseIds(text("threads")) : null,
+    endpoint: text("endpoint"),
+    request: /^\d{1,16}$/.test(text("request")) ? Number(text("request")) : null,
     metric: Object.hasOwn(METRICS, text("metric")) ? (text("metric") as Metric) : null,
     ownCode: params.has("own"),
     inverted: params.has("inverted"),
@@ -71,6 +75,8 @@ export function formatRoute(route: Route): string {
     tab: route.tab,
     range: route.range ? `${route.range.from}-${route.range.to}` : "",
     threads: route.threads ? formatIds(route.threads) || "none" : "",
+    endpoint: route.endpoint,
+    request: String(route.request ?? ""),
     metric: route.metric ?? "",
     own: route.ownCode ? "1" : "",
     tasks: route.plumbing ? "shown" : namesFrames(route) ? "folded" : "",
@@ -105,9 +111,17 @@ function formatIds(ids: number[]): string {
   return runs.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(".");
 }
 
-export function filterOf({ range, threads }: Route): Filter {
-  return { from_us: range?.from ?? null, to_us: range?.to ?? null, threads };
+export function filterOf({ range, threads, endpoint, request }: Route): Filter {
+  return {
+    from_us: range?.from ?? null,
+    to_us: range?.to ?? null,
+    threads,
+    endpoint: endpoint || null,
+    request,
+  };
 }
+
+export const UNFILTERED = { range: null, threads: null, endpoint: "", request: null };
 
 /** The change that opens a tab: the filters stay, and what belonged to the last tab goes. */
 export function toTab(tab: string, rest: Partial<Route> = {}): Partial<Route> {

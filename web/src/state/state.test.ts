@@ -8,6 +8,8 @@ test("a route survives the URL", () => {
     tab: "flame",
     range: { from: 0, to: 25 },
     threads: [0, 1, 2, 7],
+    endpoint: "GET /order/{id}",
+    request: 7,
     metric: "alloc",
     ownCode: true,
     plumbing: false,

@@ -6,12 +6,10 @@ import { Prose } from "../components/Caveat";
 import { PlaceLink, StackTrace } from "../components/StackTrace";
 import { plural, sentence } from "../format";
 import { useApp, useProfile } from "../state/context";
-import { formatRoute, toTab, type Route } from "../state/route";
+import { formatRoute, toTab, type Route, UNFILTERED } from "../state/route";
 import type { Finding } from "../wire";
 
 /** A finding is about the whole recording, so its links leave the filters behind. */
-const UNFILTERED = { range: null, threads: null };
-
 export function Findings() {
   const { route } = useApp();
   const { overview } = useProfile();

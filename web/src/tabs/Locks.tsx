@@ -8,6 +8,7 @@ import { Table, usePaging } from "../components/Table";
 import { count, plural } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
+import { Holders } from "./Holders";
 
 export function Locks() {
   const { route, theme, format, settings } = useApp();
@@ -56,6 +57,7 @@ export function Locks() {
                 whole={whole}
               />
             </div>
+            {metric === "lock" && <Holders />}
             <div class="split" style={{ "--side": "42%" }}>
               <div class="panel">
                 <Table

@@ -11,6 +11,7 @@ import { threadName } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go } from "../state/route";
 import { FlameChart } from "./FlameChart";
+import { Holder, useHolder, waitView } from "./Holders";
 import { drawLane, LANE, LaneFacts, seamless } from "./lanes";
 
 /** Lanes are asked for in blocks, so that a short scroll needs no new answer. */
@@ -26,7 +27,8 @@ export function Timeline() {
       return (chosen?.has(id) ?? true) && start_us < range.to && (end_us ?? Infinity) >= range.from;
     });
   }, [overview, route.threads, range]);
-  const opened = threads.find((id) => String(id) === route.selected);
+  const held = useHolder();
+  const opened = held?.holder.thread ?? threads.find((id) => String(id) === route.selected);
   if (threads.length === 0) return <NothingSelected />;
 
   return (
@@ -38,13 +40,14 @@ export function Timeline() {
             ["Waiting for a core", theme.queued],
             ["Blocked", theme.blocked],
             ["Waiting on a lock", theme.lock],
+            ["On a semaphore or the like", theme.waiting],
             ["GC pause", theme.gc],
             ["JIT", theme.jit],
             ["Exception", theme.exception],
           ]}
         />
         <span class="hint push">
-          Click a lane for its flame chart. Drag, or Ctrl and the wheel, to zoom.
+          Click a lane for its flame chart, or a wait for its holder. Drag to zoom.
         </span>
       </header>
       <div class="lane-axis">
@@ -52,7 +55,11 @@ export function Timeline() {
         <TimePlot label="Time" shown={range} draw={(plot) => drawAxis(plot, theme, format)} />
       </div>
       <Lanes threads={threads} opened={opened} />
-      {opened !== undefined && <FlameChart key={opened} thread={opened} />}
+      {held ? (
+        <Holder {...held} />
+      ) : (
+        opened !== undefined && <FlameChart key={opened} thread={opened} />
+      )}
     </div>
   );
 }
@@ -73,8 +80,23 @@ function Lanes({ threads, opened }: { threads: number[]; opened?: number }) {
   const lanes = useMemo(() => data && seamless(data), [data]);
   const laneAt = (row: number) => lanes?.find((lane) => lane.thread === shown.at(row));
   const toggle = (id?: number) =>
-    id !== undefined && go({ selected: id === opened ? "" : String(id), search: "" });
+    id !== undefined && go({ selected: id === opened ? "" : String(id), search: "", view: "" });
 
+  const openWait = (row: number, us: number) => {
+    const lane = laneAt(row);
+    if (!data || !lane) return false;
+    const step = (data.to_us - data.from_us) / lane.lock.length;
+    const bucket = Math.floor((us - data.from_us) / step);
+    const moment = { from: data.from_us + bucket * step, to: data.from_us + (bucket + 1) * step };
+    if (lane.lock[bucket])
+      go({ selected: String(lane.thread), view: waitView(lane.thread, moment) });
+    return lane.lock[bucket] > 0;
+  };
+
+  const place = threads.indexOf(opened ?? -1);
+  useLayoutEffect(() => {
+    if (place >= 0) setCursor(place);
+  }, [place]);
   useLayoutEffect(() => {
     const box = scroller.current;
     if (!box) return;
@@ -145,9 +167,9 @@ function Lanes({ threads, opened }: { threads: number[]; opened?: number }) {
             shown={range}
             whole={whole}
             draw={draw}
-            onClick={(y) => {
+            onClick={(y, us) => {
               setCursor(from + Math.floor(y / LANE));
-              toggle(shown.at(Math.floor(y / LANE)));
+              if (!openWait(Math.floor(y / LANE), us)) toggle(shown.at(Math.floor(y / LANE)));
             }}
             describe={(us, y) => {
               const lane = laneAt(Math.floor(y / LANE));

@@ -43,11 +43,13 @@ function states(lane: Lane, bucket: number) {
   const alive = Math.min(lane.running[bucket] + lane.blocked[bucket], 100);
   const lock = lane.lock[bucket];
   const running = Math.max(Math.min(lane.running[bucket], alive - lock), 0);
+  const blocked = Math.max(alive - running - lock, 0);
   return {
     onCpu: Math.min(lane.on_cpu[bucket], running),
     running,
     lock,
-    blocked: Math.max(alive - running - lock, 0),
+    waiting: Math.min(lane.waiting[bucket], blocked),
+    blocked,
   };
 }
 
@@ -67,12 +69,13 @@ export function drawLane(
       context.fillStyle = colour;
       context.fillRect(left, y, edge(bucket + 1) - left, height);
     };
-    const { onCpu, running, lock, blocked } = states(lane, bucket);
+    const { onCpu, running, lock, waiting, blocked } = states(lane, bucket);
     const stack = (colour: string, share: number) => {
       const height = Math.min(Math.ceil((share * BAND) / 100), BAND);
       fill(colour, floor - height, height);
     };
     if (blocked) stack(theme.blocked, running + lock + blocked);
+    if (waiting) stack(theme.waiting, running + lock + waiting);
     if (lock) stack(theme.lock, running + lock);
     if (running) stack(theme.queued, running);
     if (onCpu) stack(theme.cpu, onCpu);
@@ -92,12 +95,13 @@ export function LaneFacts({ lane, range, us }: { lane: Lane; range: Range; us: n
   const step = (range.to - range.from) / lane.running.length;
   const bucket = Math.floor((us - range.from) / step);
   if (bucket < 0 || bucket >= lane.running.length) return null;
-  const { onCpu, running, lock, blocked } = states(lane, bucket);
+  const { onCpu, running, lock, waiting, blocked } = states(lane, bucket);
   const shares = {
     Running: onCpu,
     "Waiting for a core": running - onCpu,
     "Waiting on a lock": lock,
-    Blocked: blocked,
+    "Waiting on a semaphore or the like": waiting,
+    Blocked: blocked - waiting,
     "GC pause": lane.paused[bucket],
     JIT: lane.jit[bucket],
   };

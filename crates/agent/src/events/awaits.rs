@@ -12,6 +12,7 @@ thread_local! {
 }
 
 pub fn delivered(info: Info, event: Option<TaskEvent>) {
+    crate::session::following::count_event();
     let Some(event) = event else { return };
     // The event before may have sent this very stack.
     let with_stack = match (LAST.replace(Some(event)), event) {

@@ -51,6 +51,7 @@ pub fn refusal(info: Info, settings: &Settings, from_start: bool) -> Option<Stri
         (settings.live, "`--live`"),
         (settings.heap, "`--heap`"),
         (settings.awaits, "`--async`"),
+        (settings.requests, "`--requests`"),
         (settings.safepoint && !info.can_suspend(), "`--engine safepoint`"),
     ];
     let (_, wish) = flags.into_iter().find(|&(wanted, _)| wanted)?;

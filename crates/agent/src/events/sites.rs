@@ -14,7 +14,8 @@ use crate::output::{IfFull, has_room, send, send_with_stack};
 use crate::random::Random;
 use crate::{arch, lock};
 use flarewalk_clr::profiling::Info;
-use flarewalk_protocol::{EVENT_STACKS_PER_SECOND, Message, SiteMark, Skipped};
+use flarewalk_protocol::{Context, EVENT_STACKS_PER_SECOND, Message, SiteMark, Skipped};
+use flarewalk_ring::contexts;
 use flarewalk_ring::os::now_ns;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
@@ -56,15 +57,18 @@ pub struct Kind {
     inner_frames: usize,
     /// A stack with a call that is new to this kind is a site, whatever the budget.
     keeps_new_calls: bool,
+    /// Those of other endpoints or spans never share a site, so that each one's total is exact.
+    by_labels: bool,
 }
 
-pub static THROWS: Kind = Kind { keeps_new_calls: true, ..Kind::new(10, 14) };
+pub static THROWS: Kind = Kind { keeps_new_calls: true, by_labels: true, ..Kind::new(10, 14) };
 pub static WAITS: Kind = Kind::new(1, 16);
 pub static TASKS: Kind = Kind::new(1, 0);
 /// These are samples to begin with, and nearly every program has them at a steady rate.
 pub static ALLOCATIONS: Kind = Kind {
     stacks: Budget::new(100, BURST),
     novelties: Budget::new(50, BURST / 2),
+    by_labels: true,
     ..Kind::new(1, 0)
 };
 
@@ -111,7 +115,14 @@ impl Kind {
             Budget::new(EVENT_STACKS_PER_SECOND, BURST),
             Budget::new(EVENT_STACKS_PER_SECOND / 2, BURST),
         );
-        Self { stacks, novelties, first_events, inner_frames, keeps_new_calls: false }
+        Self {
+            stacks,
+            novelties,
+            first_events,
+            inner_frames,
+            keeps_new_calls: false,
+            by_labels: false,
+        }
     }
 
     /// `None` for an event within the budget. Events that differ in `what` never share a site.
@@ -178,6 +189,8 @@ impl Sites {
             os::ring().inspect(|ring| ring.board().erase(self.stack.thread));
             (self.by_hash, self.count) = Default::default();
         }
+        let labels = if kind.by_labels { contexts::of(self.stack.thread) } else { 0 };
+        let what = what.wrapping_mul(SCATTER) ^ Context(labels).without_request().0;
         let seed = what.wrapping_mul(SCATTER) ^ &raw const *kind as u64;
         let (sp, mut whole, mut inner, mut frames) = (arch::capture_here().sp(), seed, !seed, 0);
         self.stack.glance(|place, address| {

@@ -1,11 +1,13 @@
 //! Passes on the starts and ends of waits. Every one is sent, but not every one with a stack.
 
+use super::budget::Budget;
 use super::sites::WAITS;
 use crate::output::{IfFull, send, send_with_stack};
-use flarewalk_clr::events::id;
+use crate::threads;
+use flarewalk_clr::events::{Event, id};
 use flarewalk_clr::profiling::Info;
 use flarewalk_protocol::Message;
-use flarewalk_ring::os::now_ns;
+use flarewalk_ring::os::{current_thread, now_ns};
 use std::cell::Cell;
 
 /// A wait of this length always has its own stack.
@@ -22,6 +24,17 @@ fn note_unproven(event: u32, start_ns: Option<u64>) -> Option<u64> {
 }
 
 pub fn started(info: Info, event: u32, payload: &[u8]) {
+    /// A poll may come too late for a holder that is blocked, and this thread has the time to look.
+    static LOOKS: Budget = Budget::new(100, 200);
+    send_start(info, event, payload);
+    if let Some(Event::ContentionStart { owner: owner @ 1.., .. }) = Event::parse(event, payload)
+        && LOOKS.take(now_ns())
+    {
+        threads::send_if_blocked(owner, &Message::Holding { waiter: current_thread() });
+    }
+}
+
+fn send_start(info: Info, event: u32, payload: &[u8]) {
     let message = |site| Message::Event { id: event, payload, type_id: None, tracked: None, site };
     let Some(visit) = WAITS.visit(info, event.into()) else {
         send_with_stack(&message(None), IfFull::Drop);

@@ -5,5 +5,6 @@ pub mod calls;
 pub mod counters;
 pub mod heap;
 pub mod patterns;
+pub mod requests;
 mod statics;
 pub mod survivors;

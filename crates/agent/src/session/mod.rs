@@ -1,5 +1,6 @@
 //! One recording of this process, from the collector's settings to the last message.
 
+pub mod following;
 pub mod lifecycle;
 mod subscription;
 
@@ -184,6 +185,9 @@ impl Session {
     fn report(&self, running: &mut Running, reading: bool, last: bool) {
         self.watcher.poll(reading, last);
         survivors::sweep();
+        if !last {
+            following::keep_to_budget();
+        }
         if reading {
             sites::report();
             counters::report();

@@ -1,8 +1,9 @@
 //! What a session asks the runtime to tell, which depends on its settings and on the runtime's age.
 
+use super::following;
 use crate::code::modules;
 use crate::events::{callbacks, exceptions, sites};
-use crate::modes::{allocations, calls, patterns};
+use crate::modes::{allocations, calls, patterns, requests};
 use crate::output::send;
 use crate::threads::Watcher;
 use crate::{events, runtime};
@@ -10,7 +11,7 @@ use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
 use flarewalk_clr::profiling::{Info, Session, mask};
 use flarewalk_clr::{heap_walk, task_events};
-use flarewalk_protocol::{Allocations, Exceptions, Message, Settings};
+use flarewalk_protocol::{Allocations, Exceptions, HOOK_PROVIDER, Message, Settings};
 
 /// Between sessions the agent follows only threads, whose full names cannot be asked for later.
 pub const IDLE_MASK: u64 = mask::THREADS;
@@ -87,7 +88,15 @@ impl Subscription {
             None
         } else {
             let providers = providers(settings, from_start, sampled && unbiased);
-            let start = move |info: Info| info.start_events(&providers);
+            let (hook, follows) = (
+                settings.requests.then(requests::arguments),
+                settings.requests && !settings.awaits,
+            );
+            let start = move |info: Info| {
+                let told = hook.as_deref().map(|arguments| [HOOK_PROVIDER, arguments]);
+                info.start_events(&providers, told)
+                    .inspect(|_| _ = follows.then(|| following::start(info)))
+            };
             let events =
                 if from_start { runtime::with(start) } else { runtime::on_spare_thread(start) };
             Some(events.ok_or_else(gone)?.map_err(explain)?)
@@ -123,8 +132,7 @@ fn providers(
         providers.push((PRIVATE_PROVIDER, keyword::RICH_DEBUG_INFO));
     }
     if settings.awaits {
-        providers.push((task_events::PROVIDER, task_events::KEYWORDS));
-        providers.push((task_events::POOL_PROVIDER, task_events::POOL_KEYWORDS));
+        providers.extend(task_events::PROVIDERS);
     }
     providers
 }
@@ -140,6 +148,7 @@ pub fn mute() {
 
 /// Undoes what `start` did, also if it failed half-way.
 pub fn end(subscription: Option<Subscription>) {
+    following::stop();
     if let Some(events) = subscription.and_then(|subscription| subscription.events) {
         runtime::on_spare_thread(move |info| info.stop_events(events));
     }

@@ -94,6 +94,13 @@ fn runtime_id(os_thread: u32) -> Option<u64> {
     lock(&MANAGED).iter().find(|(_, entry)| entry.0 == Some(os_thread)).map(|(&thread, _)| thread)
 }
 
+/// Sends a message with another thread's stack, if that thread is blocked. It waits for no poll.
+pub fn send_if_blocked(id: u32, message: &Message) -> Option<()> {
+    let watcher = watcher()?;
+    let thread = lock(&watcher.watched).get(&id).cloned()?;
+    thread.try_lock().ok()?.task.send_if_blocked(&watcher.tasks, message)
+}
+
 pub fn destroyed(thread: Thread) {
     lock(&MANAGED).remove(&thread.get());
 }

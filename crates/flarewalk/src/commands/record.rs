@@ -47,6 +47,9 @@ pub struct Args {
     /// Show work after an `await` under the methods that awaited it, and time the awaits
     #[arg(long = "async")]
     awaits: bool,
+    /// Tell requests and spans apart: what each endpoint costs, and why a request was slow
+    #[arg(long)]
+    requests: bool,
     /// Store the text of the source files in the recording
     #[arg(long)]
     embed_source: bool,
@@ -119,6 +122,7 @@ impl Args {
             (self.live, "--live"),
             (self.heap, "--heap"),
             (self.awaits, "--async"),
+            (self.requests, "--requests"),
             (!self.calls.is_empty(), "--calls"),
             (self.alloc == Alloc::Exact, "--alloc exact"),
             (self.exceptions == Throws::Exact, "--exceptions exact"),
@@ -130,9 +134,10 @@ impl Args {
             bail!(
                 "`{flag}` needs the agent, which `--engine ptrace` does not load; leave one of them out"
             );
-        } else if self.awaits && self.engine == Engine::Safepoint {
+        } else if (self.awaits || self.requests) && self.engine == Engine::Safepoint {
+            let flag = if self.awaits { "--async" } else { "--requests" };
             bail!(
-                "`--async` needs to know the moment of each sample, which `--engine safepoint` does not tell; leave one of them out"
+                "`{flag}` needs to know the moment of each sample, which `--engine safepoint` does not tell; leave one of them out"
             );
         } else if let Some(flag) = self.continuous.flag().filter(|_| self.heap) {
             bail!(
@@ -165,6 +170,7 @@ impl Args {
             call_patterns: self.calls.iter().map(|pattern| pattern.trim().to_owned()).collect(),
             inlines: !self.no_inlines,
             awaits: self.awaits,
+            requests: self.requests,
             heap: self.heap,
         };
         Ok(Options {
@@ -277,6 +283,7 @@ pub fn watch(
         call_patterns: Vec::new(),
         inlines: false,
         awaits: false,
+        requests: false,
         heap: false,
     };
     let options = Options {

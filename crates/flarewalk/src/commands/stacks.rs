@@ -3,7 +3,7 @@
 use super::record::watch;
 use flarewalk_collect::{Allocations, Progress, Sink};
 use flarewalk_formats::{printable, write_json};
-use flarewalk_query::{Chain, thread_name};
+use flarewalk_query::{Chain, Selection, describe_deadlock, thread_name};
 use flarewalk_recording::{Batch, FrameKind, Merger, Sample, Thread, ThreadId};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -41,7 +41,7 @@ impl Sink for Snapshot {
     fn write(&mut self, batch: Batch) -> io::Result<()> {
         // The last batch ends every thread, and pays out its leftover time to earlier stacks.
         if batch.end.is_some() {
-            return Ok(());
+            return self.merger.append(batch).map_err(io::Error::other);
         }
         let earlier = self.merger.recording().samples.blocks().len();
         self.merger.append(batch).map_err(io::Error::other)?;
@@ -128,11 +128,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let (groups, mut out) = (snapshot.groups(), io::BufWriter::new(io::stdout().lock()));
     let command = &snapshot.merger.recording().run.command;
+    let deadlocks = Selection::all(snapshot.merger.recording()).deadlocks();
     if args.json {
-        let answer = serde_json::json!({ "pid": args.pid, "command": command, "stacks": groups });
+        let answer = serde_json::json!({ "pid": args.pid, "command": command, "deadlocks": deadlocks, "stacks": groups });
         write_json(&answer, &mut out)?;
     } else {
         writeln!(out, "Process {}: {}", args.pid, printable(&command.join(" ")))?;
+        for cycle in &deadlocks {
+            writeln!(out, "\nDeadlock: {}", printable(&describe_deadlock(cycle)))?;
+        }
         groups.iter().try_for_each(|group| print(group, &mut out))?;
     }
     out.flush()?;

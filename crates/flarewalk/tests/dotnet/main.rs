@@ -49,6 +49,8 @@ mod layouts;
 mod other_profiler;
 #[cfg(unix)]
 mod real_programs;
+#[cfg(unix)]
+mod requests;
 
 #[cfg(windows)]
 mod windows;

@@ -62,6 +62,7 @@ pub fn checkout(file: SourceFile) -> Builder {
         stack: paying,
         count: 5,
         duration_us: 250_000,
+        ..Awaits::default()
     });
     builder
 }

@@ -224,6 +224,7 @@ pub fn shop() -> Builder {
             stack: wait,
             duration_us,
             kind: kind.into(),
+            ..Wait::default()
         });
     }
     let (outer, inner) =
@@ -246,6 +247,7 @@ pub fn shop() -> Builder {
             resident_bytes,
             heap_bytes,
             pool_threads: Some(3),
+            ..Reading::default()
         });
     }
     b.batch.losses.push(Loss { time_us: 5000, what: "samples".into(), count: 7 });

@@ -41,7 +41,7 @@ pub(super) struct Contenders(FxHashSet<ThreadId>);
 impl Contenders {
     pub(super) fn note(&mut self, thread: ThreadId, event: &Event) {
         match event {
-            Event::ContentionStart => self.0.insert(thread),
+            Event::ContentionStart { .. } => self.0.insert(thread),
             Event::ContentionStop => self.0.remove(&thread),
             _ => false,
         };

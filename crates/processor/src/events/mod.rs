@@ -18,7 +18,7 @@ use flarewalk_recording::{
     Builder, Carrier, Compilation, EMPTY_STACK, Exception, FrameId, FrameKind, StackId, TextId,
     ThreadId, Wait, WaitKind,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// When and where an event happened.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +44,8 @@ pub struct Names {
     pub type_name: Option<TextId>,
     /// The stack is that of a like event.
     pub borrowed_stack: bool,
+    /// The thread that has the lock.
+    pub holder: Option<ThreadId>,
 }
 
 #[derive(Default)]
@@ -54,6 +56,8 @@ pub struct EventCorrelator {
     collections: collections::Collections,
     pub(crate) exceptions: exceptions::Exceptions,
     waits: FxHashMap<ThreadId, Wait>,
+    /// The threads whose wait no event has told of.
+    found: FxHashSet<ThreadId>,
     /// When the JIT started on a method, by thread. One compilation can set off another.
     compiling: FxHashMap<(ThreadId, u64), u64>,
 }
@@ -90,7 +94,11 @@ impl EventCorrelator {
                 self.exceptions.caught(out, thread, None, catcher, false);
             }
             Event::Handled => self.exceptions.handled(out, thread),
-            Event::ContentionStart => _ = self.waits.insert(thread, wait(WaitKind::Lock)),
+            &Event::ContentionStart { lock, .. } => {
+                self.end_found_wait(out, thread, time_us);
+                self.waits
+                    .insert(thread, Wait { lock, holder: names.holder, ..wait(WaitKind::Lock) });
+            }
             // A contended lock waits on a handle inside. That is one wait, not two.
             Event::WaitStart => _ = self.waits.entry(thread).or_insert(wait(WaitKind::Handle)),
             Event::ContentionStop => self.stop_wait(out, site, WaitKind::Lock),
@@ -130,6 +138,29 @@ impl EventCorrelator {
         self.exceptions.thrown(out, site, type_name, message, identity)
     }
 
+    /// Where the thread is blocked that has the lock which `waiter` waits for.
+    pub fn saw_holder(&mut self, waiter: ThreadId, stack: StackId) {
+        self.waits.entry(waiter).and_modify(|wait| wait.holder_stack = Some(stack));
+    }
+
+    pub fn found_wait(
+        &mut self,
+        Site { time_us, thread, stack }: Site,
+        lock: u64,
+        holder: Option<ThreadId>,
+    ) {
+        self.waits.entry(thread).or_insert_with(|| {
+            self.found.insert(thread);
+            Wait { time_us, thread, stack, lock, holder, ..Wait::default() }
+        });
+    }
+
+    pub fn end_found_wait(&mut self, out: &mut Builder, thread: ThreadId, time_us: u64) {
+        if self.found.contains(&thread) {
+            self.end_wait(out, thread, time_us);
+        }
+    }
+
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
         self.estimator = Estimator::default();
         self.collections.carry_over(carrier);
@@ -164,6 +195,7 @@ impl EventCorrelator {
     pub fn finish(&mut self, out: &mut Builder, time_us: u64, crashed: bool) {
         let mut waiting: Vec<ThreadId> = self.waits.keys().copied().collect();
         waiting.sort_unstable();
+        self.waits.values_mut().for_each(|wait| wait.unfinished = true);
         waiting.into_iter().for_each(|thread| self.end_wait(out, thread, time_us));
         self.exceptions.finish(out, crashed);
         self.collections.finish(out, time_us);
@@ -180,6 +212,7 @@ impl EventCorrelator {
     }
 
     fn end_wait(&mut self, out: &mut Builder, thread: ThreadId, now_us: u64) {
+        self.found.remove(&thread);
         let ended = |wait: Wait| Wait { duration_us: now_us.saturating_sub(wait.time_us), ..wait };
         out.batch.waits.extend(self.waits.remove(&thread).map(ended));
     }

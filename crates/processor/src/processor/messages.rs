@@ -2,11 +2,13 @@
 
 use super::Processor;
 use super::stacks::At;
-use crate::events::Site;
 use crate::output::Output;
 use flarewalk_protocol::{Counted, Libraries, Message};
 use flarewalk_recording::Reading;
 use flarewalk_stacks::Deed;
+
+/// A hook runs before `Main`, or as the recording attaches.
+const HOOK_PATIENCE_US: u64 = 10_000_000;
 
 impl Processor {
     pub(super) fn take_message(&mut self, output: &mut Output, at: At, message: Message) {
@@ -14,6 +16,7 @@ impl Processor {
         match message {
             Message::ThreadStarted { clocks, earlier, own } => {
                 self.own_thread = own.then_some(thread).or(self.own_thread);
+                self.may_be_waiting.extend(earlier.then_some(thread));
                 self.state.thread_started(out, thread, time_us, clocks, earlier);
             }
             Message::ThreadNamed { name, managed } => {
@@ -39,11 +42,17 @@ impl Processor {
             Message::Reading { cpu_ns, resident_bytes, sampling_ns } => {
                 let agent_ns = std::mem::take(&mut self.agent_ns).saturating_add(sampling_ns);
                 output.agent_ns = output.agent_ns.saturating_add(agent_ns);
-                self.tasks.iter_mut().for_each(|tasks| tasks.flush(out));
+                let pool_delay_us =
+                    self.tasks.as_mut().map_or(0, |tasks| std::mem::take(&mut tasks.pool_delay_us));
                 let reading = self.state.reading(time_us, cpu_ns, resident_bytes);
-                out.batch
-                    .readings
-                    .push(Reading { heap_bytes: self.events.heap_bytes(), ..reading });
+                out.batch.readings.push(Reading {
+                    heap_bytes: self.events.heap_bytes(),
+                    pool_delay_us,
+                    ..reading
+                });
+                if time_us > self.state.process.start_us.saturating_add(HOOK_PATIENCE_US) {
+                    self.miss_hook(output);
+                }
             }
             Message::Libraries(Libraries { loaded, doubtful }) => {
                 self.state.space.blend_libraries(out, &loaded, &doubtful)
@@ -65,11 +74,14 @@ impl Processor {
             | Message::Caught { .. }
             | Message::Skipped(_)
             | Message::Census(_) => self.take_event(out, at, message),
-            Message::Task(event, mark) => {
-                let Site { thread, stack, .. } = self.marked_site(out, at, Deed::Unknown, mark);
-                self.tasks
-                    .iter_mut()
-                    .for_each(|tasks| tasks.take(out, time_us, thread, stack, event));
+            Message::Task(event, mark) => self.take_task(out, at, event, mark),
+            Message::Hook(news) => self.take_hook(output, at, news),
+            Message::Holding { waiter } => {
+                let stack = self.stitched_site(out, at, Deed::Unknown).stack;
+                self.state
+                    .known_thread(waiter)
+                    .into_iter()
+                    .for_each(|it| self.events.saw_holder(it, stack));
             }
             Message::Heap { number, part } => {
                 if let Some(heap) = &mut self.heap {
@@ -97,7 +109,7 @@ impl Processor {
                 let mut site = self.site(out, at, deed);
                 // A counter serves every later turn with the same stack, whoever awaits it.
                 if matches!(counted, Message::Picked { .. }) {
-                    site.stack = self.stitch(out, thread, time_us, site.stack);
+                    site.stack = self.in_context(out, at, site.stack);
                 }
                 let bytes = self.counts.take(out, &mut self.state.space, site, counted);
                 self.events.count_allocated(bytes);

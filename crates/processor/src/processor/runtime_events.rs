@@ -4,6 +4,7 @@ use super::Processor;
 use super::stacks::At;
 use crate::entry::RawStack;
 use crate::events::{Identity, Names, Site};
+use crate::requests::without_request;
 use crate::sites::Picked;
 use flarewalk_clr::events::Event;
 use flarewalk_clr::names::TypeId;
@@ -51,7 +52,7 @@ impl Processor {
     fn pick(&mut self, out: &mut Builder, at: At, marked: Option<(SiteMark, Picked)>) {
         if let Some((mut mark, picked)) = marked {
             // One stack can have many async callers.
-            mark.is_proven &= self.tasks.is_none();
+            mark.is_proven &= !self.stitches;
             let skipped = self.sites.pick(at.thread, at.time_us, mark, picked);
             self.fill_in(out, skipped);
         }
@@ -59,8 +60,14 @@ impl Processor {
 
     fn fill_in(&mut self, out: &mut Builder, skipped: Option<Picked>) {
         match skipped {
-            Some(Picked::Throw(throws)) => out.batch.exceptions.push(throws),
-            Some(Picked::Allocation(sum, kind)) => self.take_skipped_bytes(out, sum, kind),
+            Some(Picked::Throw(mut throws)) => {
+                throws.stack = without_request(out, throws.stack);
+                out.batch.exceptions.push(throws);
+            }
+            Some(Picked::Allocation(mut sum, kind)) => {
+                sum.stack = without_request(out, sum.stack);
+                self.take_skipped_bytes(out, sum, kind);
+            }
             Some(Picked::Stack(_)) | None => {}
         }
     }
@@ -101,15 +108,19 @@ impl Processor {
     }
 
     fn take_other(&mut self, out: &mut Builder, at: At, event: &Event, mark: Option<SiteMark>) {
-        let locks = matches!(event, Event::ContentionStart | Event::ContentionStop);
+        let locks = matches!(event, Event::ContentionStart { .. } | Event::ContentionStop);
         let deed = if locks { Deed::Locks } else { Deed::Unknown };
         let mut site = self.marked_site(out, at, deed, mark);
-        site.stack = self.stitch(out, at.thread, at.time_us, site.stack);
+        site.stack = self.in_context(out, at, site.stack);
         let is_compiled = matches!(event, Event::MethodLoad(_));
         let names = Names {
             method: is_compiled.then(|| self.compiled.remove(&at.thread)).flatten(),
             borrowed_stack: matches!(at.stack, RawStack::None)
                 && mark.is_some_and(|mark| !mark.is_proven),
+            holder: match *event {
+                Event::ContentionStart { owner, .. } => self.state.known_thread(owner),
+                _ => None,
+            },
             type_name: None,
         };
         self.events.take(out, site, event, names);
@@ -127,6 +138,6 @@ impl Processor {
 
     pub(super) fn stitched_site(&mut self, out: &mut Builder, at: At, deed: Deed) -> Site {
         let site = self.site(out, at, deed);
-        Site { stack: self.stitch(out, at.thread, at.time_us, site.stack), ..site }
+        Site { stack: self.in_context(out, at, site.stack), ..site }
     }
 }

@@ -5,8 +5,8 @@ use crate::attribution::{BLOCKED_UNSEEN, IN_KERNEL, Look};
 use crate::entry::RawStack;
 use crate::events::Site;
 use crate::sites::Picked;
-use flarewalk_protocol::{Activity, Clocks, SiteMark};
-use flarewalk_recording::{Builder, EMPTY_STACK, Engine, FrameKind, StackId};
+use flarewalk_protocol::{Activity, Clocks, Context, SiteMark};
+use flarewalk_recording::{Builder, EMPTY_STACK, Engine, Frame, FrameKind, StackId};
 use flarewalk_ring::Source;
 use flarewalk_stacks::arch::Registers;
 use flarewalk_stacks::{Deed, Leaf, Start};
@@ -19,6 +19,7 @@ const TICK_US: u64 = 4000;
 pub(super) struct At<'a> {
     pub thread: u32,
     pub time_us: u64,
+    pub context: Context,
     pub stack: RawStack<'a>,
 }
 
@@ -36,17 +37,13 @@ impl Processor {
         }
     }
 
-    /// Puts a stack under its async callers.
-    pub(super) fn stitch(
-        &mut self,
-        out: &mut Builder,
-        os_thread: u32,
-        time_us: u64,
-        stack: StackId,
-    ) -> StackId {
-        let Some(tasks) = &mut self.tasks else { return stack };
-        let thread = self.state.thread(out, os_thread, time_us);
-        tasks.stitch(out, thread, stack)
+    /// Puts a stack under its async callers, and gives it its labels.
+    pub(super) fn in_context(&mut self, out: &mut Builder, at: At, mut stack: StackId) -> StackId {
+        if let Some(tasks) = self.tasks.as_mut().filter(|_| self.stitches) {
+            let thread = self.state.thread(out, at.thread, at.time_us);
+            stack = tasks.stitch(out, thread, stack);
+        }
+        self.requests.label(out, stack, at.context)
     }
 
     pub(super) fn site(&mut self, out: &mut Builder, at: At, deed: Deed) -> Site {
@@ -77,7 +74,7 @@ impl Processor {
 
     fn sampled_stack(&mut self, out: &mut Builder, at: At) -> Option<StackId> {
         let stack = self.walk(out, at.stack, Leaf::Actual)?;
-        Some(self.stitch(out, at.thread, at.time_us, stack))
+        Some(self.in_context(out, at, stack))
     }
 
     /// With perf events, each of their samples is worth one period of user time. The CPU timer then
@@ -143,6 +140,9 @@ impl Processor {
             }
             account.ran(out, at.time_us, clocks.cpu_ns, stack, u64::MAX);
         }
+        if self.may_be_waiting.remove(&at.thread) {
+            self.find_wait(out, at, stack.filter(|_| blocked));
+        }
         let look = match stack.filter(|_| blocked || own) {
             Some(stack) => Look::BlockedOn(stack),
             None if activity == Activity::StillRunning => Look::StillRunning,
@@ -150,12 +150,39 @@ impl Processor {
         };
         self.state.polled(out, at.thread, at.time_us, clocks, look);
     }
+
+    /// A wait that is found so has no event for its end. It lasts until its thread is polled again.
+    fn find_wait(&mut self, out: &mut Builder, at: At, blocked_on: Option<StackId>) -> Option<()> {
+        let thread = self.state.known_thread(at.thread)?;
+        self.events.end_found_wait(out, thread, at.time_us);
+        let (RawStack::Copied(_, copy), stack) = (at.stack, blocked_on?) else { return None };
+        let is_other = |os_id| os_id != at.thread && self.state.known_thread(os_id).is_some();
+        self.state.process.runtime_version.as_ref()?;
+        let (lock, owner) = self.state.space.awaited_lock(out, stack, copy, is_other)?;
+        self.may_be_waiting.insert(at.thread);
+        let site = Site { time_us: at.time_us, thread, stack: to_managed(out, stack) };
+        self.events.found_wait(site, lock, self.state.known_thread(owner));
+        Some(())
+    }
 }
 
-/// Whether a thread of the program is in one of the agent's callbacks.
+/// A stack without the native frames at its leaf.
+fn to_managed(out: &Builder, mut stack: StackId) -> StackId {
+    while let Some(leaf) =
+        out.stack_at(stack).filter(|it| out.frame_at(it.frame).kind() != FrameKind::Managed)
+    {
+        stack = leaf.parent;
+    }
+    stack
+}
+
+/// Whether a thread of the program is in one of the agent's callbacks, or in the hook.
 fn runs_agent(out: &Builder, stack: StackId) -> bool {
-    let frames = out.walk(stack).map(|entry| out.frame_at(entry.frame));
-    (frames.take_while(|frame| frame.kind() != FrameKind::Managed)).any(|frame| {
-        frame.module.is_some_and(|id| out.module_at(id).name.contains("flarewalk-agent"))
+    let module = |frame: &Frame| frame.module.map_or("", |id| out.module_at(id).name.as_str());
+    let mut frames = out.walk(stack).map(|entry| out.frame_at(entry.frame));
+    let found =
+        frames.find(|it| it.kind() == FrameKind::Managed || module(it).contains("flarewalk-agent"));
+    found.is_some_and(|frame| {
+        frame.kind() != FrameKind::Managed || module(frame) == "Flarewalk.Hook"
     })
 }

@@ -8,6 +8,7 @@ mod blame;
 mod execution;
 mod growth;
 mod memory;
+mod services;
 mod waiting;
 
 use crate::{Chain, Metric, Selection, Unit, add};
@@ -15,7 +16,7 @@ use blame::Suspect;
 use flarewalk_recording::{FrameId, FrameKind, Origin, ProcessId, Recording, Sample, ThreadId};
 use serde::Serialize;
 
-const MAX_FINDINGS: usize = 5;
+const MAX_FINDINGS: usize = 7;
 const SECOND_US: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -29,6 +30,11 @@ pub enum FindingKind {
     InducedCollections,
     HeapGrowth,
     JitStartup,
+    Deadlock,
+    LongLockHolder,
+    SlowTail,
+    StarvedPool,
+    BlockedRequest,
 }
 
 #[derive(Clone, Serialize)]
@@ -60,12 +66,39 @@ impl FindingKind {
             Self::InducedCollections => "The program induces garbage collections",
             Self::HeapGrowth => "The heap keeps growing",
             Self::JitStartup => "Start-up is bound by the JIT",
+            Self::Deadlock => "Threads are deadlocked",
+            Self::LongLockHolder => "A lock is now and then held for long",
+            Self::SlowTail => "An endpoint's slow requests have one cause",
+            Self::StarvedPool => "Blocked threads starve the thread pool",
+            Self::BlockedRequest => "Requests block on tasks",
+        }
+    }
+
+    /// The kinds that say more of the same method.
+    fn outdone_by(self) -> &'static [Self] {
+        match self {
+            Self::StarvedPool => &[Self::SyncOverAsync, Self::BlockedRequest],
+            Self::SlowTail => &[Self::SyncOverAsync, Self::BlockedRequest, Self::LongLockHolder],
+            _ => &[],
         }
     }
 
     fn remedy(self) -> &'static str {
         match self {
-            Self::SyncOverAsync => {
+            Self::Deadlock => {
+                "Take these locks in the same order everywhere, or let go of one before taking the next."
+            }
+            Self::LongLockHolder => {
+                "Do the slow work before taking the lock, and hold it only to put the result in place."
+            }
+            Self::SlowTail => {
+                "Find why this is slow now and then, and bound it with a timeout or a cache. \
+                 `report --view requests --request ID` shows one such request."
+            }
+            Self::StarvedPool => {
+                "Use the async form of the call that blocks, or give the work a thread of its own."
+            }
+            Self::SyncOverAsync | Self::BlockedRequest => {
                 "Await the task instead of using .Result, .Wait() or .GetAwaiter().GetResult(), \
                  and make the callers async too."
             }
@@ -122,7 +155,7 @@ struct Inquiry<'s, 'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// At most five, worst first, and each kind for the process that has it worst.
+    /// At most seven, worst first, and each kind for the process that has it worst.
     pub fn findings(&self) -> Vec<Finding<'a>> {
         if self.missing_runtime_events().is_some() {
             return Vec::new();
@@ -137,9 +170,19 @@ impl<'a> Selection<'a> {
             Inquiry::induced_collections,
             Inquiry::heap_growth,
             Inquiry::jit_startup,
+            Inquiry::deadlocks,
+            Inquiry::long_holders,
+            Inquiry::slow_tails,
+            Inquiry::queued_work,
+            Inquiry::blocked_requests,
         ];
         let worst = |cases: Vec<Case>| cases.into_iter().max_by_key(|case| case.cost_us);
         let mut cases: Vec<_> = rules.iter().filter_map(|rule| worst(rule(&inquiry))).collect();
+        let blamed = |case: &Case| case.suspect.and_then(|it| inquiry.culprits[it.stack as usize]);
+        let told: Vec<_> = cases.iter().map(|case| (case.kind, blamed(case))).collect();
+        cases.retain(|case| {
+            !case.kind.outdone_by().iter().any(|&kind| told.contains(&(kind, blamed(case))))
+        });
         cases.sort_by_key(|case| std::cmp::Reverse(case.cost_us));
         cases.into_iter().take(MAX_FINDINGS).map(|case| inquiry.finding(case)).collect()
     }

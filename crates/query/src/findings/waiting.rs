@@ -6,7 +6,7 @@ use crate::{Metric, add};
 use flarewalk_recording::{FrameId, ProcessId, Recording, WaitKind};
 use std::collections::BTreeMap;
 
-const POOL_THREAD: &str = ".NET TP Worker";
+pub(super) const POOL_THREAD: &str = ".NET TP Worker";
 const MIN_STARVED_US: u64 = 250_000;
 const MIN_LOCK_WAIT_US: u64 = 250_000;
 
@@ -22,10 +22,10 @@ enum Part {
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+pub(super) struct State {
     on_pool: bool,
     in_parallel: bool,
-    waits_for_task: bool,
+    pub waits_for_task: bool,
 }
 
 fn part(recording: &Recording, frame: FrameId) -> Part {
@@ -55,9 +55,8 @@ fn part(recording: &Recording, frame: FrameId) -> Part {
 type Turn = (u64, i32, i32);
 
 impl Inquiry<'_, '_> {
-    /// Goes by blocked samples, which every runtime has and which hold waits that never ended.
-    pub(super) fn starved_pool(&self) -> Vec<Case> {
-        let (recording, selection) = (self.recording, self.selection);
+    /// For each stack.
+    pub(super) fn task_waits(&self) -> Vec<State> {
         let step = |state: State, part| match part {
             Part::Other => state,
             Part::Pool => State { on_pool: true, ..state },
@@ -65,8 +64,12 @@ impl Inquiry<'_, '_> {
             Part::TaskWait => State { waits_for_task: !state.in_parallel, ..state },
             Part::Work => State { on_pool: state.on_pool, ..State::default() },
         };
-        let states = fold_stacks(recording, |frame| part(recording, frame), step);
+        fold_stacks(self.recording, |frame| part(self.recording, frame), step)
+    }
 
+    /// Goes by blocked samples, which every runtime has and which hold waits that never ended.
+    pub(super) fn starved_pool(&self) -> Vec<Case> {
+        let (recording, selection, states) = (self.recording, self.selection, self.task_waits());
         let mut is_pool_thread: Vec<_> =
             recording.threads.iter().map(|thread| thread.name == POOL_THREAD).collect();
         let mut turns = BTreeMap::<ProcessId, Vec<Turn>>::new();
@@ -111,7 +114,10 @@ impl Inquiry<'_, '_> {
     pub(super) fn contended_locks(&self) -> Vec<Case> {
         let selection = self.selection;
         let waits = (self.recording.waits.iter()).filter(|w| {
-            w.kind() == WaitKind::Lock && !w.spinning && selection.has_site(w.thread, w.stack, None)
+            w.kind() == WaitKind::Lock
+                && !w.spinning
+                && !w.unfinished
+                && selection.has_site(w.thread, w.stack, None)
         });
         let blames = self.blame(waits.filter_map(|w| {
             let span = selection.clip(w.time_us, w.duration_us)?;

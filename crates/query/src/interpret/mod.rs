@@ -6,12 +6,14 @@
 
 mod compilations;
 mod generics;
+mod holders;
 mod rethrows;
 mod spinning;
 mod stacks;
 
 use crate::Pattern;
 use flarewalk_recording::Recording;
+use rustc_hash::FxHashMap;
 
 /// What counts as one method.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +32,16 @@ pub fn interpret(recording: &mut Recording, grouping: &Grouping) {
     }
     stacks::straighten(recording);
     spinning::add(recording);
+    holders::add(recording);
+    route(recording);
+}
+
+/// What a request did before it was routed belongs to its endpoint too.
+fn route(Recording { labels, requests, .. }: &mut Recording) {
+    let endpoints: FxHashMap<_, _> = requests.iter().map(|it| (it.id, it.endpoint)).collect();
+    for labels in labels {
+        labels.endpoint = labels.endpoint.or_else(|| endpoints.get(&labels.request).copied());
+    }
 }
 
 /// For each stack, whether it has a frame that passes the test.

@@ -4,7 +4,7 @@
 
 use crate::add;
 use crate::plumbing::is_plumbing;
-use flarewalk_recording::{Exception, Recording};
+use flarewalk_recording::{Exception, Recording, Stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The latest original throw of an object.
@@ -35,6 +35,8 @@ pub fn merge(recording: &mut Recording) {
         };
         throw.catcher = throw.catcher.filter(|&frame| !throw.passed_to_task && !is_stored(frame));
         let object = (recording.threads[throw.thread as usize].process, throw.object);
+        let kind =
+            (Stack { labels: None, ..recording.stacks[throw.stack as usize] }, throw.type_name);
         match (firsts.get(&object), throw.is_rethrow) {
             (_, true) if throw.object == 0 => {
                 if throw.unhandled {
@@ -56,9 +58,9 @@ pub fn merge(recording: &mut Recording) {
             (first, is_rethrow) => {
                 if rethrown.contains(&throw.object) && (is_rethrow || throw.counted == 0) {
                     firsts.insert(object, First { at: merged.len(), is_reused: first.is_some() });
-                    stand_ins.entry((throw.stack, throw.type_name)).or_insert(merged.len());
+                    stand_ins.entry(kind).or_insert(merged.len());
                 } else if !is_rethrow && !picked.contains(&throw.object) {
-                    orphans.push((merged.len(), (throw.stack, throw.type_name)));
+                    orphans.push((merged.len(), kind));
                 }
                 if is_rethrow {
                     (throw.rethrows, throw.counted) = (throw.count() - 1, 0);

@@ -3,7 +3,7 @@
 //! A thread spins before it waits, and often gets the lock so. And where `EventSource` support is
 //! off, a `System.Threading.Lock` tells nothing even of its waits.
 
-use flarewalk_recording::{EMPTY_STACK, Recording, StackId, Wait, WaitKind};
+use flarewalk_recording::{EMPTY_STACK, Recording, Stack, StackId, Wait, WaitKind};
 use rustc_hash::FxHashSet;
 
 const LOCK: &str = "System.Threading.Lock.TryEnterSlow(";
@@ -57,7 +57,7 @@ pub fn add(recording: &mut Recording) {
     // The handle that it waits on inside may still be told of.
     let inside = recording.waits.iter_mut().filter(|wait| in_lock[wait.stack as usize]);
     inside.for_each(|wait| wait.set_kind(WaitKind::Lock));
-    let Recording { waits, threads, samples, .. } = &*recording;
+    let Recording { waits, threads, samples, stacks, .. } = &*recording;
     let process = |thread: u32| threads[thread as usize].process;
     let told = || waits.iter().filter(|wait| wait.kind() == WaitKind::Lock);
     let with_events: FxHashSet<_> = told()
@@ -80,8 +80,17 @@ pub fn add(recording: &mut Recording) {
     });
     let mut found: Vec<Wait> = Vec::new();
     let mut latest = rustc_hash::FxHashMap::<u32, usize>::default();
+    let (mut labelled, mut added) = (rustc_hash::FxHashMap::default(), Vec::new());
     for sample in untold {
-        let (stack, spinning) = (entries[sample.stack as usize], !sample.blocked);
+        let (mut stack, spinning) = (entries[sample.stack as usize], !sample.blocked);
+        if let labels @ Some(_) = stacks[sample.stack as usize].labels {
+            stack = *labelled.entry(Stack { labels, ..stacks[stack as usize] }).or_insert_with_key(
+                |&entry| {
+                    added.push(entry);
+                    (stacks.len() + added.len() - 1) as StackId
+                },
+            );
+        }
         // A running sample's wall time may hold a wait that was told.
         let duration_us = if spinning { sample.cpu_us } else { sample.wall_us }.into();
         // A long wait comes as a sample for each second.
@@ -111,4 +120,5 @@ pub fn add(recording: &mut Recording) {
     }
     recording.notes.extend(found.iter().any(|wait| !wait.spinning).then(|| NOTE.to_owned()));
     recording.waits.extend(found);
+    recording.stacks.extend(added);
 }

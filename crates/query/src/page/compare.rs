@@ -111,12 +111,12 @@ pub fn change(query::Change { before, after, noise, .. }: query::Change) -> Chan
 }
 
 /// The same times since the start, and all threads of the same names. One of a pool's threads has no
-/// counterpart in another run.
+/// counterpart in another run, nor has a request.
 fn same_in(side: &Recording, recording: &Recording, filter: &Filter) -> Filter {
     let threads = filter.threads.as_ref().map(|ids| {
         let chosen = ids.iter().filter_map(|&id| recording.threads.get(id as usize));
         let names: FxHashSet<_> = chosen.map(|thread| &thread.name).collect();
         side.threads.iter().filter(|t| names.contains(&t.name)).map(|t| t.id).collect()
     });
-    Filter { threads, ..*filter }
+    Filter { threads, request: None, ..filter.clone() }
 }

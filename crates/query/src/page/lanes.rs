@@ -1,8 +1,9 @@
 //! What each thread was doing, bucket by bucket.
 
-use crate::page::wire::{Lane, Lanes};
-use crate::{Metric, Selection};
-use flarewalk_recording::Sample;
+use super::labels;
+use crate::page::wire::{Category, Lane, Lanes};
+use crate::{Label, Metric, Selection};
+use flarewalk_recording::{Recording, Sample, Stack};
 
 /// The page asks only for the lanes on screen.
 const MAX_LANES: usize = 256;
@@ -25,7 +26,10 @@ impl Grid {
     }
 
     #[inline]
-    fn add_sample(&self, draft: &mut Draft, sample: Sample) {
+    fn add_sample(&self, draft: &mut Draft, sample: Sample, is_waiting: bool) {
+        if sample.blocked && is_waiting {
+            self.cover(&mut draft.waiting, sample.time_us, sample.wall_us.into());
+        }
         let state = if sample.blocked { &mut draft.blocked } else { &mut draft.running };
         let busy = f64::from(sample.cpu_us) / f64::from(sample.wall_us.max(1));
         self.each_share(sample.time_us, sample.wall_us.into(), |bucket, share| {
@@ -51,6 +55,7 @@ struct Draft {
     running: Vec<f64>,
     blocked: Vec<f64>,
     lock: Vec<f64>,
+    waiting: Vec<f64>,
     jit: Vec<f64>,
     exceptions: Vec<u32>,
 }
@@ -66,17 +71,21 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
     let mut drafts = vec![None; recording.threads.len()];
     let mut paused = vec![None; recording.processes.len()];
     for thread in chosen.take(MAX_LANES) {
-        let [on_cpu, running, blocked, lock, jit] = [(); 5].map(|()| zeros());
-        let draft = Draft { on_cpu, running, blocked, lock, jit, exceptions: vec![0; len] };
+        let [on_cpu, running, blocked, lock, waiting, jit] = [(); 6].map(|()| zeros());
+        let draft =
+            Draft { on_cpu, running, blocked, lock, waiting, jit, exceptions: vec![0; len] };
         drafts[thread.id as usize] = Some(Box::new(draft));
         paused[thread.process as usize].get_or_insert_with(zeros);
     }
 
+    let waits = own_waits(recording);
     let parts = selection.scan(
         || drafts.clone(),
         |drafts, sample| {
-            if let Some(draft) = &mut drafts[sample.thread as usize] {
-                grid.add_sample(draft, sample);
+            if let Some(draft) = &mut drafts[sample.thread as usize]
+                && selection.has_site(sample.thread, sample.stack, None)
+            {
+                grid.add_sample(draft, sample, waits[sample.stack as usize]);
             }
         },
     );
@@ -86,6 +95,7 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
             (&mut all.on_cpu, part.on_cpu),
             (&mut all.running, part.running),
             (&mut all.blocked, part.blocked),
+            (&mut all.waiting, part.waiting),
         ];
         for (sums, shares) in pairs {
             sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
@@ -127,12 +137,33 @@ pub fn lanes(selection: &Selection, buckets: u16) -> Lanes {
             running: percentages(&draft.running),
             blocked: percentages(&draft.blocked),
             lock: percentages(&draft.lock),
+            waiting: percentages(&draft.waiting),
             paused: percentages(paused[thread.process as usize].as_ref()?),
             jit: percentages(&draft.jit),
             exceptions: draft.exceptions,
         })
     });
     Lanes { from_us: range.start, to_us: range.end, lanes: lanes.collect() }
+}
+
+/// For each stack, whether the program's own code waits in it for something that another thread must let go.
+fn own_waits(recording: &Recording) -> Vec<bool> {
+    const WAITS: [&str; 4] =
+        ["SemaphoreSlim.Wait(", "ReaderWriterLockSlim.", "ReaderWriterLock.", "WaitHandle.Wait"];
+    let is_wait = |name: &str| {
+        name.strip_prefix("System.Threading.")
+            .is_some_and(|rest| WAITS.iter().any(|it| rest.starts_with(it)))
+    };
+    let is_own = |frame| labels::category(recording, Label::Frame(frame)) == Category::Own;
+    let (frames, mut waits): (Vec<_>, _) =
+        (recording.frames.iter().map(|it| is_wait(&it.name)).collect(), vec![false]);
+    for &Stack { parent, frame, .. } in &recording.stacks[1..] {
+        let begins = frames[frame as usize]
+            && parent != 0
+            && is_own(recording.stacks[parent as usize].frame);
+        waits.push(begins || waits[parent as usize]);
+    }
+    waits
 }
 
 /// Rounded up, so that a short event still leaves a mark.

@@ -14,6 +14,7 @@ mod lines;
 mod methods;
 mod overview;
 mod paging;
+mod requests;
 #[cfg(test)]
 mod tests;
 mod traces;
@@ -155,6 +156,10 @@ impl Profile {
                 json(&self.shown.heap(*snapshot)?.paths(*type_id))
             }
             Query::HeapChanges { page } => json(&heap::changes(baseline()?, &self.shown, page)?),
+            Query::Endpoints { filter, page } => json(&requests::endpoints(&select(filter), page)),
+            Query::Requests { filter } => json(&requests::requests(&select(filter), tracer)),
+            Query::Request { id } => json(&requests::request(recording, tracer, *id)?),
+            Query::Holders { filter } => json(&requests::holders(&select(filter), tracer)),
             Query::Findings => json(self.findings.get_or_init(|| findings(recording, tracer))),
         }
     }
@@ -193,6 +198,8 @@ fn select<'a>(
         to_us: filter.to_us,
         threads: filter.threads.clone(),
         type_name: type_name.cloned(),
+        endpoints: filter.endpoint.iter().cloned().collect(),
+        request: filter.request,
         ..query::Filter::default()
     };
     query::Selection::new(recording, &filter)

@@ -7,9 +7,9 @@ use crate::{self as query, Label, Node, Shape, Tree};
 use flarewalk_recording::Recording;
 
 impl Metric {
-    pub const ALL: [Self; 11] = {
+    pub const ALL: [Self; 12] = {
         use Metric::*;
-        [Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await]
+        [Cpu, Wall, Lock, Blocking, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await]
     };
 
     /// The query layer's metric that counts the same events.
@@ -18,6 +18,7 @@ impl Metric {
             Self::Cpu => query::Metric::Cpu,
             Self::Wall => query::Metric::Wall,
             Self::Lock => query::Metric::Lock,
+            Self::Blocking => query::Metric::Blocking,
             Self::Wait => query::Metric::Wait,
             Self::Alloc => query::Metric::Alloc,
             Self::Objects => query::Metric::Objects,

@@ -1,7 +1,7 @@
 //! The runtime ships without symbols. Its offsets tell a reader nothing, and would fill half of
 //! every picture, so those of one library go by one name and a run of them is one frame.
 
-use flarewalk_recording::{Origin, Recording};
+use flarewalk_recording::{Origin, Recording, Stack};
 
 /// Changes only frames and stacks, and every id stays valid.
 pub fn gather_unnamed(recording: &mut Recording) {
@@ -21,7 +21,7 @@ pub fn gather_unnamed(recording: &mut Recording) {
         let Some(frame) = gathered[stacks[at].frame as usize] else { continue };
         let parent = stacks[at].parent as usize;
         if parent > 0 && stacks[parent].frame == frame {
-            stacks[at] = stacks[parent];
+            stacks[at] = Stack { labels: stacks[at].labels, ..stacks[parent] };
         } else {
             stacks[at].frame = frame;
         }

@@ -2,6 +2,7 @@
 
 use crate::events::*;
 use crate::recording::Recording;
+use crate::requests::*;
 use crate::snapshot::{Root, Snapshot};
 use crate::source::{Location, SourceFile};
 use crate::tables::*;
@@ -73,7 +74,7 @@ fn batch_field(tag: u32) -> Field {
             _ => Field::Numbers(size_of::<u64>()),
         }),
         13 => item::<Compilation>(),
-        14 => item::<Wait>(),
+        14 | 30 => item::<Wait>(),
         15 => item::<Calls>(),
         16 => item::<CallSpan>(),
         17 => item::<Reading>(),
@@ -87,6 +88,9 @@ fn batch_field(tag: u32) -> Field {
             _ => Field::Numbers(size_of::<u32>()),
         }),
         26 => item::<Cost>(),
+        27 => item::<Labels>(),
+        28 => Field::Holder(size_of::<Request>(), |_| item::<Phase>()),
+        29 => Field::Holder(size_of::<Served>(), |_| Field::Numbers(size_of::<u64>())),
         // Enough for a kind of record that is newer than this list.
         _ => Field::Item(128),
     }

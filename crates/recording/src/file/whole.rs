@@ -22,6 +22,7 @@ impl Recording {
         list(&self.files, |batch| &mut batch.files, take)?;
         list(&self.locations, |batch| &mut batch.locations, take)?;
         list(&self.frames, |batch| &mut batch.frames, take)?;
+        list(&self.labels, |batch| &mut batch.labels, take)?;
         list(&self.stacks[1..], |batch| &mut batch.stacks, take)?;
         list(&self.processes, |batch| &mut batch.processes, take)?;
         list(&self.threads, |batch| &mut batch.threads, take)?;
@@ -35,6 +36,9 @@ impl Recording {
         list(&self.calls, |batch| &mut batch.calls, take)?;
         list(&self.call_spans, |batch| &mut batch.call_spans, take)?;
         list(&self.awaits, |batch| &mut batch.awaits, take)?;
+        list(&self.requests, |batch| &mut batch.requests, take)?;
+        list(&self.served, |batch| &mut batch.served, take)?;
+        list(&self.holds, |batch| &mut batch.holds, take)?;
         list(&self.readings, |batch| &mut batch.readings, take)?;
         list(&self.costs, |batch| &mut batch.costs, take)?;
         list(&self.losses, |batch| &mut batch.losses, take)?;

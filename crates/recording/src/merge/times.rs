@@ -24,7 +24,7 @@ pub fn shift(batch: &mut Batch, by_us: i64) {
         interval(&mut collection.time_us, &mut collection.duration_us, by_us);
         collection.pauses.iter_mut().for_each(|pause| point(&mut pause.time_us));
     }
-    for wait in &mut batch.waits {
+    for wait in batch.waits.iter_mut().chain(&mut batch.holds) {
         interval(&mut wait.time_us, &mut wait.duration_us, by_us);
     }
     for awaits in &mut batch.awaits {
@@ -42,6 +42,8 @@ pub fn shift(batch: &mut Batch, by_us: i64) {
         .chain(batch.compilations.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.calls.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.readings.iter_mut().map(|event| &mut event.time_us))
+        .chain(batch.requests.iter_mut().map(|event| &mut event.end_us))
+        .chain(batch.served.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.losses.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.costs.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.snapshots.iter_mut().map(|event| &mut event.time_us))

@@ -2,7 +2,7 @@
 //!
 //! Pyroscope files a whole upload under one name, which it takes from the sample types, and Grafana
 //! looks for the types and units that Pyroscope's own clients send. It also makes a series of each
-//! set of sample labels, so the threads' labels are left out.
+//! set of sample labels, so only the endpoint's is sent.
 
 use flarewalk_formats::Profile;
 use flarewalk_formats::pprof::{self, Column};

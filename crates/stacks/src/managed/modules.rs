@@ -303,7 +303,8 @@ impl Assemblies {
 
 /// A self-contained app has the framework in its own folder, so the name must tell too.
 fn origin(name: &str, path: &str) -> Origin {
-    const PREFIXES: [&str; 7] = [
+    const PREFIXES: [&str; 8] = [
+        "Flarewalk.Hook",
         "mscorlib",
         "System.",
         "Microsoft.AspNetCore",

@@ -217,6 +217,7 @@ fn modes(launch: &Launch) -> Vec<String> {
         (launch.live, "--live"),
         (launch.heap, "--heap"),
         (launch.awaits, "--async"),
+        (launch.requests, "--requests"),
         (launch.embed_source, "--embed-source"),
     ];
     let switches = switches.into_iter().filter_map(|(on, flag)| on.then_some(flag));
@@ -255,6 +256,7 @@ mod tests {
             live: true,
             heap: true,
             awaits: true,
+            requests: false,
             embed_source: false,
             calls: vec!["Shop.*".into(), "-o".into()],
             rate_hz: Some(500),

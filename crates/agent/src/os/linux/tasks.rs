@@ -206,6 +206,13 @@ impl Task {
         }
     }
 
+    pub fn send_if_blocked(&mut self, tasks: &Tasks, message: &Message) -> Option<()> {
+        let (id, before_ns) = (self.id, cpu_ns(self.id)?);
+        let State::BlockedAt(capture) = tasks.state(id) else { return None };
+        let unmoved = || cpu_ns(id) == Some(before_ns);
+        send_with_stack_of(id, message, &capture, self.stack(&capture), unmoved).then_some(())
+    }
+
     /// A search from a coroutine's stack is long and finds nothing, so it is repeated ever less often.
     fn stack(&mut self, capture: &Capture) -> &Range<u64> {
         self.searches = self.searches.wrapping_add(1);

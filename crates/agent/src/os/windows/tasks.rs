@@ -218,6 +218,11 @@ impl Task {
     /// The polls alone tell here how long a thread was runnable, so a hold needs no correction.
     pub fn resumed(&mut self, _: &Tasks) {}
 
+    /// Only the agent's thread suspends others, and its rounds come often enough to find them.
+    pub fn send_if_blocked(&mut self, _: &Tasks, _: &Message) -> Option<()> {
+        None
+    }
+
     /// Sends where the thread is blocked, or a sample of it running.
     /// `record` gives the address of the runtime's record of it, if it is a managed one.
     pub fn observe(&mut self, tasks: &Tasks, cpu_ns: u64, record: impl FnOnce() -> Option<u64>) {

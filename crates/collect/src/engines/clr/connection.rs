@@ -45,6 +45,8 @@ pub(super) struct Joined {
     /// What to add to the agent's clock to get the collector's.
     pub clock_offset_ns: u64,
     pub memory: Option<File>,
+    /// With `--requests`, whether the runtime took the hook.
+    pub hook: Option<Result<(), String>>,
     pub channel: Arc<Channel>,
 }
 
@@ -52,8 +54,8 @@ pub(super) struct Joined {
 #[derive(Default)]
 pub(super) struct Entries {
     bytes: Vec<u8>,
-    /// The thread, the time, the message, and the end of the capture that follows it.
-    index: Vec<(u32, u64, Range<usize>, usize)>,
+    /// The thread, the time, the context, the message, and the end of the capture that follows it.
+    index: Vec<(u32, u64, u64, Range<usize>, usize)>,
     pub losses: Vec<(Loss, u64)>,
 }
 
@@ -62,7 +64,7 @@ impl Entries {
         let message = self.bytes.len()..self.bytes.len() + entry.message.len();
         self.bytes.extend_from_slice(entry.message);
         self.bytes.extend_from_slice(entry.capture);
-        self.index.push((entry.thread, entry.time_ns, message, self.bytes.len()));
+        self.index.push((entry.thread, entry.time_ns, entry.context, message, self.bytes.len()));
     }
 
     pub fn len(&self) -> usize {
@@ -70,10 +72,11 @@ impl Entries {
     }
 
     pub fn get(&self, index: usize) -> Entry<'_> {
-        let (thread, time_ns, message, end) = self.index[index].clone();
+        let (thread, time_ns, context, message, end) = self.index[index].clone();
         Entry {
             thread,
             time_ns,
+            context,
             capture: &self.bytes[message.end..end],
             message: &self.bytes[message],
         }
@@ -157,6 +160,8 @@ pub(super) fn serve(
                 return;
             }
         };
+        // A starting runtime waits for its settings, so the hook is there before `Main`.
+        let hook = settings.requests.then(|| super::hook::apply(pid));
         let greeted = SharedRing::create(pid).and_then(|(ring, file)| {
             let mut state = connections.lock();
             if state.closed {
@@ -180,6 +185,7 @@ pub(super) fn serve(
                     hello,
                     clock_offset_ns,
                     memory,
+                    hook,
                     channel: channel.clone(),
                 };
                 let _ = inputs.send(Input::Joined(id, Box::new(joined)));

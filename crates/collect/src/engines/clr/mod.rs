@@ -1,6 +1,7 @@
 //! The engine for .NET processes: one connection, and one ring, for each agent.
 
 mod connection;
+mod hook;
 mod stream;
 
 use crate::engine::{Context, Engine, POLL_BUDGET};

@@ -40,7 +40,7 @@ impl Stream {
         settings: &Settings,
         withhold_messages: bool,
     ) -> Self {
-        let Joined { pid, command, terms, hello, clock_offset_ns, memory, channel } = joined;
+        let Joined { pid, command, terms, hello, clock_offset_ns, memory, hook, channel } = joined;
         if std::mem::take(&mut context.origin_floats) {
             context.origin_ns = hello.time_ns.wrapping_add(clock_offset_ns);
         }
@@ -83,6 +83,7 @@ impl Stream {
             live: settings.live,
             awaits: settings.awaits,
             heap: settings.heap,
+            hook,
         };
         let mut processor = Processor::new(&mut context.output, setup, space);
         if terms.avoid_timers && !settings.safepoint {
@@ -172,7 +173,12 @@ impl Stream {
             RawStack::Copied(capture, StackCopy { start: capture.stack_start(), bytes })
         });
         let time_us = self.recording_ns(entry.time_ns) / 1000;
-        self.processor.take(output, Entry { thread: entry.thread, time_us, body, stack });
+        let context = flarewalk_protocol::Context(entry.context);
+        self.processor.take_in(
+            output,
+            context,
+            Entry { thread: entry.thread, time_us, body, stack },
+        );
     }
 }
 

@@ -204,7 +204,7 @@ impl Process {
     }
 
     /// Puts the agent where the process can load it, and returns the path as the process sees it.
-    pub fn share_library(&self, agent: &[u8]) -> Result<String, Problem> {
+    pub fn share_library(&self, stem: &str, bytes: &[u8]) -> Result<String, Problem> {
         let user = field(&self.status, "Uid").and_then(|ids| ids.split_whitespace().nth(1));
         let user = user.and_then(|id| id.parse().ok()).ok_or(Problem::NoSuchProcess(self.pid))?;
         let root = self.root();
@@ -213,7 +213,7 @@ impl Process {
             id(ours) == id(&root.join(its.strip_prefix("/").unwrap_or(its)))
         };
         if user == geteuid().as_raw()
-            && let Ok(path) = unpack::library("agent", agent)
+            && let Ok(path) = unpack::library(stem, bytes)
             && sees(&path, &path)
         {
             return Ok(path.to_string_lossy().into_owned());
@@ -224,7 +224,7 @@ impl Process {
             return Err(UnpackError::Exposed(view.temp.into()).into());
         }
         let library =
-            unpack::library_in(&place.handle, "agent", agent).map_err(|error| match error {
+            unpack::library_in(&place.handle, stem, bytes).map_err(|error| match error {
                 UnpackError::NoExec(_) => UnpackError::NoExec(place.path.clone()),
                 UnpackError::Unwritable(_, why) => UnpackError::Unwritable(place.path.clone(), why),
                 other => other,

@@ -165,8 +165,8 @@ impl Process {
     }
 
     /// Puts the agent where the process can load it, and returns the path.
-    pub fn share_library(&self, agent: &[u8]) -> Result<String, Problem> {
-        let path = unpack::library("agent", agent)?;
+    pub fn share_library(&self, stem: &str, bytes: &[u8]) -> Result<String, Problem> {
+        let path = unpack::library(stem, bytes)?;
         let_everyone_load(&path);
         Ok(path.to_string_lossy().into_owned())
     }

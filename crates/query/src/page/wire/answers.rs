@@ -116,6 +116,8 @@ wire! { Serialize:
         /// Whether there is task plumbing to fold.
         pub plumbing: bool,
         pub snapshots: Vec<SnapshotInfo>,
+        /// Why there are no requests.
+        pub no_requests: Option<String>,
     }
 
     pub struct Activity {
@@ -334,6 +336,8 @@ wire! { Serialize:
         pub running: Vec<u8>,
         pub blocked: Vec<u8>,
         pub lock: Vec<u8>,
+        /// Blocked where the program's own code waits for a semaphore, a mutex or the like.
+        pub waiting: Vec<u8>,
         pub paused: Vec<u8>,
         pub jit: Vec<u8>,
         pub exceptions: Vec<u32>,

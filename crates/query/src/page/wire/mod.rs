@@ -21,12 +21,14 @@ macro_rules! wire {
 mod answers;
 mod heap;
 mod requests;
+mod services;
 mod source;
 mod start;
 
 pub use answers::*;
 pub use heap::*;
 pub use requests::*;
+pub use services::*;
 pub use source::*;
 pub use start::*;
 
@@ -39,6 +41,7 @@ mod tests {
         let modules = [
             requests::declarations(),
             answers::declarations(),
+            services::declarations(),
             source::declarations(),
             heap::declarations(),
             start::declarations(),

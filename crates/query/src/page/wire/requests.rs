@@ -3,7 +3,7 @@
 wire! { Deserialize:
     #[derive(Copy, Eq, serde::Serialize)]
     pub enum Metric {
-        Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await,
+        Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await, Blocking,
     }
 
     #[derive(Default)]
@@ -11,6 +11,10 @@ wire! { Deserialize:
         pub from_us: Option<u64>,
         pub to_us: Option<u64>,
         pub threads: Option<Vec<u32>>,
+        #[serde(default)]
+        pub endpoint: Option<String>,
+        #[serde(default)]
+        pub request: Option<u64>,
     }
 
     pub struct Selection {
@@ -68,6 +72,10 @@ wire! { Deserialize:
         Paths { snapshot: u32, type_id: u32 },
         HeapChanges { page: Page },
         Findings,
+        Endpoints { filter: Filter, page: Page },
+        Requests { filter: Filter },
+        Request { id: u64 },
+        Holders { filter: Filter },
     }
 
     #[derive(Copy)]
@@ -86,6 +94,8 @@ wire! { Deserialize:
         pub heap: bool,
         #[serde(default)]
         pub awaits: bool,
+        #[serde(default)]
+        pub requests: bool,
         #[serde(default)]
         pub embed_source: bool,
         pub calls: Vec<String>,

@@ -1,0 +1,57 @@
+// Requests and the holders of locks, on a service with planted faults.
+import { beforeAll, expect, test } from "vitest";
+import { cells, openTab, params, settled } from "./browser";
+import { dotnet } from "./programs";
+import { suite } from "./suite";
+
+const { sandbox, open } = suite();
+let service: string;
+
+beforeAll(async () => {
+  sandbox.run("record", "--requests", "-o", "shop.flare", "--", ...dotnet("Service", "faults"));
+  service = await sandbox.view("shop.flare");
+});
+
+test("an endpoint leads to its slow request, and both filter the other tabs", async () => {
+  const page = await open(`${service}#tab=requests`);
+  const order = (await cells(page, "Endpoints")).find(([name]) => name === "GET /order/{id}");
+  expect(order?.[1]).toBe("201");
+  await page.getByRole("grid", { name: "Endpoints" }).getByText("GET /order/{id}").click();
+  await settled(page);
+  expect((await cells(page, "Differences"))[0][0]).toContain("awaiting Stock.GetAsync");
+
+  const { requests } = JSON.parse(
+    sandbox.run("report", "shop.flare", "--view=requests", "--endpoint=order", "--json", "-n1"),
+  ) as { requests: { id: number; start_us: number; duration_us: number }[] };
+  const end = requests[0].start_us + requests[0].duration_us;
+  await page.goto(`${page.url()}&range=${end - 20}-${end + 20}`);
+  await settled(page);
+  const plot = page.getByLabel("Requests by their end");
+  const box = (await plot.boundingBox()) ?? { width: 0, height: 0 };
+  for (let y = 20; y < box.height && !params(page).has("request"); y += 16)
+    await plot.click({ position: { x: box.width / 2, y } });
+  expect(params(page).get("request")).toBe(String(requests[0].id));
+  await page.getByTitle("Clear the time range").click();
+  await settled(page);
+  expect((await cells(page, "Where its time went")).join()).toContain("awaiting Stock.GetAsync");
+  expect(await page.getByLabel("Its timeline").innerText()).toContain("On no thread");
+
+  await page.goto(`${page.url().replace("tab=requests", "tab=methods")}&metric=await`);
+  await settled(page);
+  const methods = await page.locator("main").innerText();
+  expect(methods).toContain("GetAsync");
+  expect(methods).not.toContain("LoadTemplateAsync");
+});
+
+test("a lock opens its longest wait, with the holder's lane and stack", async () => {
+  const page = await open(service);
+  await openTab(page, "Locks");
+  expect(await page.locator("main").innerText()).toMatch(/Deadlock: Thread \d+ "(Payer|Refunder)"/);
+  await page.getByRole("grid", { name: "Locks" }).getByText("Rates.Reload → Thread.Sleep").click();
+  await settled(page);
+  expect([params(page).get("tab"), params(page).has("range")]).toEqual(["timeline", true]);
+  await expect
+    .poll(() => page.getByLabel("Holder").innerText())
+    .toMatch(/Reloader \d+ holds it.*Shop\.cs/s);
+  expect(await page.getByRole("option", { selected: true }).innerText()).toContain("Reloader");
+});
