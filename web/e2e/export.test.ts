@@ -116,9 +116,21 @@ test.each([
   const [from_us, to_us] = [0.31, 0.77].map((share) => Math.round(duration_us * share));
   const filters: Filter[] = [
     { endpoint: null, request: null, from_us: null, to_us: null, threads: null },
-    { endpoint: null, request: null, from_us, to_us, threads: [...threads.keys()].filter((id) => id % 3 !== 1) },
+    {
+      endpoint: null,
+      request: null,
+      from_us,
+      to_us,
+      threads: [...threads.keys()].filter((id) => id % 3 !== 1),
+    },
     { endpoint: null, request: null, from_us, to_us: from_us + 37, threads: null },
-    { endpoint: null, request: null, from_us: duration_us + 5, to_us: duration_us + 9, threads: [] },
+    {
+      endpoint: null,
+      request: null,
+      from_us: duration_us + 5,
+      to_us: duration_us + 9,
+      threads: [],
+    },
   ];
   const filtered = filters.flatMap((filter) => [...queries(ask, filter)]);
   for (const query of [...filtered, ...unfiltered(ask)]) {

@@ -15,8 +15,8 @@ static class Shares
     public static async Task Run(int count)
     {
         await using var host = new Host();
-        host.App.MapGet("/heavy/{id:int}", (int id) => Serve(0, 3));
-        host.App.MapPost("/light", () => Serve(1, 1));
+        host.App.MapGet("/heavy/{id:int}", (int id) => Serve(0, 12));
+        host.App.MapPost("/light", () => Serve(1, 4));
         host.App.MapGet("/refuse/{reason}", (string reason) => Refuse(reason));
         host.App.MapGet("/headers", (HttpRequest request) => string.Join(',', request.Headers.Keys.Order()));
         host.App.MapGet("/pause", () => Task.Delay(150));
@@ -30,9 +30,11 @@ static class Shares
 
         void Load()
         {
-            host.Load(2, count, id => $"/heavy/{id}?secret=1");
+            var heavy = new Thread(() => host.Load(2, count, id => $"/heavy/{id}?secret=1"));
+            heavy.Start();
             for (var i = 0; i < count; i++) host.Get("/light", method: HttpMethod.Post);
-            host.Load(2, 20 * count, id => "/refuse/secret");
+            heavy.Join();
+            host.Load(2, 60 * count, id => "/refuse/secret");
             host.Load(2, 7, id => $"/secret/of/no/route/{id}");
             host.Load(1, 5, id => $"/carts/show/{id}");
             Console.WriteLine($"headers={host.Get("/relay", Trace)}");

@@ -22,7 +22,8 @@ static class Shop
             host.Load(4, 200, id => $"/order/{id + 1}");
             for (var reload = 0; reload < 2; reload++) Rates.Reload(meanwhile: () => host.Load(1, 1, _ => "/quote/EUR"));
             host.Load(1, 8, id => $"/invoice/{id}");
-            host.Load(4 * Environment.ProcessorCount + 8, 4 * Environment.ProcessorCount + 8, _ => "/export");
+            var crowd = 5 * Math.Max(ThreadPool.ThreadCount, Environment.ProcessorCount);
+            host.Load(crowd, crowd, _ => "/export");
         }) { Name = "Reloader" };
         client.Start();
         client.Join();

@@ -14,7 +14,7 @@ static class Worker
         {
             ActivitySource.AddActivityListener(new ActivityListener
             {
-                ShouldListenTo = source => source == Source,
+                ShouldListenTo = source => source.Name == "Service.Jobs",
                 Sample = (ref ActivityCreationOptions<ActivityContext> _) =>
                     decided++ / 2 % 2 == 0 ? ActivitySamplingResult.AllDataAndRecorded : ActivitySamplingResult.PropagationData,
                 ActivityStopped = activity => exported += activity.Recorded ? 1 : 0,

@@ -5,7 +5,7 @@ import { Facts } from "./Tooltip";
 const GROUPS: Record<string, Record<string, string>> = {
   Anywhere: {
     "1 … 9 0": "Open a tab",
-    "s h": "Open Source or Heap",
+    "s r h": "Open Source, Requests or Heap",
     "/": "Search",
     "Alt+←": "Undo the last step",
   },

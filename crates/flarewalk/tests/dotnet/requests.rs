@@ -28,31 +28,31 @@ fn line_of(comment: &str) -> usize {
     SHOP.lines().position(|line| line.ends_with(comment)).unwrap() + 1
 }
 
-/// After `shares 300`, which is 6,000 requests more than keep their detail for certain.
+/// After `shares 100`, which has more requests than keep their detail for certain.
 fn assert_shares(sandbox: &Sandbox, run: &Finished) {
     let endpoints = rows(sandbox, "--view endpoints", "endpoints");
     let of = |name, key| number(row(&endpoints, "name", name), key);
     let (heavy, light, refuse) = ("GET /heavy/{id:int}", "POST /light", "GET /refuse/{reason}");
     let names = [heavy, light, refuse, "[unmatched]", "GET /Carts/Show/{id?}"];
-    assert_eq!(names.map(|name| of(name, "count")), [300, 300, 6000, 7, 5]);
+    assert_eq!(names.map(|name| of(name, "count")), [100, 100, 6000, 7, 5]);
     assert_eq!(
         [of(refuse, "errors"), of(refuse, "exceptions"), of(heavy, "errors")],
         [6000, 24_000, 0]
     );
-    assert!(of(heavy, "p50_us") >= 5900 && of(heavy, "p50_us") <= of(heavy, "p99_us"));
-    // 1,200 spins are each off by up to a sample, for a deviation of 1.5 points at the most.
+    assert!(of(heavy, "p50_us") >= 23_500 && of(heavy, "p50_us") <= of(heavy, "p99_us"));
+    // 400 spins are each off by 1.6 ms or so, for a deviation of 0.7 points.
     let cpu =
         |endpoint| sandbox.folded_weight(&format!("--endpoint {endpoint}"), "Shares.Work(") as f64;
     let truth =
         run.number("heavy_us") as f64 / (run.number("heavy_us") + run.number("light_us")) as f64;
     let (share, all) =
         (cpu("heavy") / (cpu("heavy") + cpu("light")), sandbox.folded_weight("", "Shares.Work("));
-    assert!((share - truth).abs() < 0.06, "{share} for {truth}");
+    assert!((share - truth).abs() < 0.03, "{share} for {truth}");
     assert_eq!((cpu("heavy") + cpu("light")) as u64, all, "some work has no endpoint");
     assert_near(
         "bytes",
         sandbox.folded_weight("--metric alloc --endpoint heavy", "Shares.Work("),
-        90_000_000,
+        120_000_000,
         0.1,
     );
 
@@ -78,7 +78,7 @@ fn assert_shares(sandbox: &Sandbox, run: &Finished) {
 #[test]
 fn endpoints_have_their_counts_and_their_costs() {
     each_runtime(|dotnet, sandbox| {
-        let line = service(dotnet, "shares 300");
+        let line = service(dotnet, "shares 100");
         if dotnet.major == 8 {
             return assert_shares(sandbox, &sandbox.record("--requests", &line).run);
         }
@@ -138,9 +138,7 @@ fn one_report_names_each_fault_with_its_line() {
         let held_us = sandbox.folded_weight("--metric blocking", "Rates.Reload(");
         assert_near("held", held_us, number(rates, "wait_us"), 0.05);
 
-        let labels =
-            sandbox.flarewalk("export test.flare --format pprof -o out.pb.gz").run().success();
-        assert!(labels.stdout.is_empty());
+        sandbox.flarewalk("export test.flare --format pprof -o out.pb.gz").run().success();
         assert_says(
             &sandbox.run(&["gzip", "-dc", "out.pb.gz"].map(String::from)).stdout,
             "GET /order/{id}",

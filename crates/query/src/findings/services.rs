@@ -5,13 +5,15 @@ use super::{Case, FindingKind, Inquiry, count, time};
 use crate::{Chain, Metric, describe_deadlock};
 use flarewalk_recording::{StackId, Wait};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 const MIN_HOLD_US: u64 = 100_000;
 const MIN_HELD_UP_US: u64 = 250_000;
 /// A lock that is held once before this is setting something up.
 const START_UP_US: u64 = 3_000_000;
 const MIN_TAIL_US: u64 = 100_000;
-const MIN_POOL_DELAY_US: u64 = 250_000;
+const MIN_POOL_DELAY_US: u64 = 50_000;
+const MIN_STARVED_US: u64 = 400_000;
 const MIN_BLOCKED_US: u64 = 250_000;
 
 fn suspect(stack: StackId) -> Option<Suspect> {
@@ -103,10 +105,9 @@ impl Inquiry<'_, '_> {
         let mut delays = BTreeMap::<_, Vec<_>>::new();
         for it in &recording.readings {
             if it.pool_delay_us >= MIN_POOL_DELAY_US && selection.has_time(it.time_us) {
-                delays
-                    .entry(it.process)
-                    .or_default()
-                    .push(it.time_us.saturating_sub(it.pool_delay_us)..it.time_us);
+                let spans = delays.entry(it.process).or_default();
+                let end_us = spans.last().map_or(0, |last: &Range<u64>| last.end).min(it.time_us);
+                spans.push(it.time_us.saturating_sub(it.pool_delay_us).max(end_us)..it.time_us);
             }
         }
         let samples = recording.samples.iter().take_while(|_| !delays.is_empty()).filter(|it| {
@@ -126,13 +127,13 @@ impl Inquiry<'_, '_> {
                 .map(|_| (it.thread, it.stack, None, it.wall_us.into()))
         }));
         let cases = blames.into_iter().filter_map(|(process, blame)| {
-            let delay_us = delays[&process].iter().map(|span| span.end - span.start).max()?;
-            (blame.suspect.threads >= 2 && blame.suspect.value >= delay_us).then(|| Case {
+            let delay_us = crate::sum(delays[&process].iter().map(|span| span.end - span.start));
+            (delay_us >= MIN_STARVED_US && blame.suspect.threads >= 2 && blame.suspect.value >= delay_us).then(|| Case {
                 kind: FindingKind::StarvedPool,
                 process,
                 cost_us: blame.suspect.value / blame.suspect.threads,
                 evidence: format!(
-                    "Work waited up to {} for a thread of the pool. Meanwhile {} of its threads were blocked here, for {} together.",
+                    "For {}, work was waiting for a thread of the pool. Meanwhile {} of its threads were blocked here, for {} together.",
                     time(delay_us), blame.suspect.threads, time(blame.suspect.value),
                 ),
                 metric: Metric::Wall,
