@@ -97,6 +97,10 @@ function* unfiltered(ask: Ask): Generator<Query> {
   }
 }
 
+/** Each side numbers its stacks in its own way. */
+const figures = (answer: string): unknown =>
+  JSON.parse(answer, (key, value: unknown) => (key === "stack" ? undefined : value));
+
 const TWO = ["sh", "-c", '"$@" collections; "$@" source lines', "sh", ...dotnet("Scenarios")];
 
 test.each([
@@ -137,7 +141,7 @@ test.each([
     const body = JSON.stringify({ file: "", query });
     const headers = { "Content-Type": "application/json" };
     const response = await fetch(`${url}api/query`, { method: "POST", headers, body });
-    expect(ask(query), body).toEqual(await response.json());
+    expect(figures(JSON.stringify(ask(query))), body).toEqual(figures(await response.text()));
   }
 
   const report = JSON.parse(sandbox.run("report", name, "--view", "gc", "--json")) as {

@@ -52,7 +52,7 @@ test("an inlined method is marked, and leads to its hottest line", async () => {
   expect(await offline.locator("main").textContent()).not.toContain("Math.Sqrt");
 });
 
-test("awaits have a metric and a mark, plumbing folds, and embedded source is exported", async () => {
+test("awaits have a metric and a mark, and embedded source is exported", async () => {
   const flags = ["--async", "--embed-source"];
   sandbox.run("record", "-o", "awaits", ...flags, "--", ...dotnet("Scenarios", "source", "lines"));
   const url = exported("awaits");
@@ -64,13 +64,15 @@ test("awaits have a metric and a mark, plumbing folds, and embedded source is ex
   await page.getByRole("link", { name: "Show the source" }).last().click();
   expect((await currentLine(page))[5]).toContain("await Task.Yield();");
   expect(params(page).get("metric")).toBe("await");
+});
 
-  // Not CPU time: plumbing stays on show if a sample happens to land in it.
-  await page.goto(`${url}#tab=methods&metric=await&search=MethodBuilderCore.Start`);
-  await settled(page);
-  const names = async () => (await cells(page, "Methods")).map(([name]) => name);
-  expect(await names()).toEqual([]);
+test("task plumbing is hidden until it is asked for", async () => {
+  sandbox.run("record", "-o", "plumbing", "--", ...dotnet("Scenarios", "source", "lines"));
+  const page = await open(`${exported("plumbing")}#tab=methods&view=tree&search=Source.Later`);
+  const paths = async () => (await cells(page, "Call tree")).map(([name]) => name).join();
+  expect(await paths()).toMatch(/WorkerThreadStart.*Source\.Later/);
+  expect(await paths()).not.toMatch(/Dispatch[^,]*,.*Source\.Later/);
   await page.getByLabel("Task plumbing").check();
   await settled(page);
-  expect(await names()).toEqual([expect.stringMatching(/AsyncMethodBuilderCore\.Start<.*Later/)]);
+  expect(await paths()).toMatch(/Dispatch[^,]*,.*Source\.Later/);
 });

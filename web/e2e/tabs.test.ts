@@ -207,8 +207,8 @@ test("exceptions come with their counts, messages, threads and stacks", async ()
     `${await record([], dotnet("Scenarios", "exceptions", "800"))}#tab=exceptions`,
   );
   expect(await cells(page, "Exception types")).toEqual([
-    ["Scenarios.OutOfStockException", "800"],
-    ["System.NullReferenceException", "100"],
+    ["Scenarios.OutOfStockException", "800", ""],
+    ["System.NullReferenceException", "100", ""],
   ]);
   expect((await cells(page, "Messages"))[0].slice(0, 2)).toEqual([
     "no lamps for card 4111-secret",

@@ -168,8 +168,10 @@ impl Info {
         [major, minor, patch]
     }
 
+    /// The runtime looks for running callbacks after this time and twice it, and then only every 5 s.
     pub fn request_detach(self) -> Result<(), HResult> {
-        call!(self.0, 58, 1 => u32).map(drop)
+        const EXPECTED_MS: u32 = 300;
+        call!(self.0, 58, EXPECTED_MS => u32).map(drop)
     }
 
     /// Starts to deliver the providers' events with these keywords, at the verbose level, to

@@ -4,7 +4,7 @@ use crate::engine::Engine;
 use crate::engines::clr::Agents;
 use crate::engines::native;
 use crate::os::{self, Process, Signals};
-use crate::{Allocations, Options, Problem, environment, runtime};
+use crate::{Allocations, Options, Problem, Sink, environment, runtime};
 use flarewalk_clr::{diagnostics, hresult};
 use flarewalk_protocol::{Channel, Listener, PROFILER_ID};
 use std::io;
@@ -14,11 +14,13 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(20);
 /// An agent notices within a round that its collector was killed.
 const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+const START_UP: Duration = Duration::from_secs(2);
 
 pub(crate) fn start(
     process: &Process,
     options: &Options,
     signals: &Signals,
+    sink: &mut dyn Sink,
 ) -> Result<Box<dyn Engine>, Problem> {
     os::raise_file_limit();
     if options.ptrace {
@@ -32,7 +34,23 @@ pub(crate) fn start(
         return native::attach(process, options);
     }
     runtime::agent_fits(process)?;
-    Ok(Box::new(Agents::connected(connect(process, options.agent, signals)?, options)))
+    if options.settings.requests || options.settings.awaits {
+        await_main(process, signals)?;
+    }
+    Ok(Box::new(Agents::connected(connect(process, options.agent, signals, sink)?, options)))
+}
+
+/// Turning an event source on runs managed code, which can deadlock with the runtime's own start-up.
+/// That is over once the thread pool has begun. A program without one is given its time.
+fn await_main(process: &Process, signals: &Signals) -> Result<(), Problem> {
+    let started = Instant::now();
+    let has_pool = || process.thread_names().values().any(|name| name.starts_with(".NET TP"));
+    while !has_pool() && started.elapsed() < START_UP {
+        if signals.wait(Duration::from_millis(20)).is_some_and(|heard| heard.asks_to_end()) {
+            return Err(Problem::Interrupted);
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn wait(options: &Options) -> Result<Box<dyn Engine>, Problem> {
@@ -45,10 +63,15 @@ pub(crate) fn wait(options: &Options) -> Result<Box<dyn Engine>, Problem> {
     Ok(Box::new(Agents::accepting(listener, options, None)))
 }
 
-fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel, Problem> {
+fn connect(
+    process: &Process,
+    agent: &[u8],
+    signals: &Signals,
+    sink: &mut dyn Sink,
+) -> Result<Channel, Problem> {
     let (started, pid) = (Instant::now(), process.pid);
     let refused = |reason| Problem::Refused { pid, reason };
-    let mut loaded = false;
+    let (mut loaded, mut has_told) = (false, false);
     loop {
         if let Some(channel) = process.connect_to_agent() {
             return Ok(channel);
@@ -92,6 +115,13 @@ fn connect(process: &Process, agent: &[u8], signals: &Signals) -> Result<Channel
                 Err(problem) => (problem, leaving.min(BUSY_PATIENCE)),
             }
         };
+        let is_slow =
+            matches!(problem, Problem::SlotTaken(_)) && started.elapsed() > BUSY_PATIENCE / 2;
+        if is_slow && !std::mem::replace(&mut has_told, true) {
+            sink.warn(&format!(
+                "Process {pid} is still letting go of its last recording, which takes up to 5 s."
+            ));
+        }
         if started.elapsed() >= patience {
             return Err(problem);
         } else if signals

@@ -57,7 +57,7 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
             let process = os::Process::inspect(*pid)?;
             run.command = process.command();
             let signals = Signals::listen()?;
-            (vec![attach::start(&process, options, &signals)?], None, signals)
+            (vec![attach::start(&process, options, &signals, sink)?], None, signals)
         }
         Target::Wait => {
             let signals = Signals::listen()?;

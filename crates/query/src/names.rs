@@ -107,8 +107,23 @@ impl Place<'_> {
     }
 }
 
+/// The program's own code above such a frame only passes a request on.
+pub(crate) fn is_middleware(name: &str) -> bool {
+    name.strip_prefix("Microsoft.AspNetCore.").is_some_and(|rest| rest.contains("Middleware."))
+}
+
+/// What waits, throws and collects on behalf of its caller.
+pub(crate) fn is_mechanism(name: &str) -> bool {
+    ["System.Threading.", "System.Runtime.", "System.GC.", "Interop."]
+        .iter()
+        .any(|it| name.starts_with(it))
+}
+
 /// A method by its type and its own name, such as `Cart.Add`.
 fn short(name: &str) -> String {
+    if name.starts_with("lambda_method") {
+        return "[a compiled expression, such as a handler's]".into();
+    }
     let bare = if name.starts_with('[') { name.to_owned() } else { bare_name(name) };
     let words: Vec<_> = bare.split('.').collect();
     let kept = 2 + words.iter().filter(|word| word.is_empty() || word.contains('#')).count();
@@ -136,8 +151,9 @@ impl<'a> Chain<'a> {
     /// The innermost entry that is the program's own code.
     pub(crate) fn own_entry(self) -> Option<&'a Stack> {
         let module = |entry: &Stack| Label::Frame(entry.frame).module(self.recording);
+        let mut inside = self.managed().take_while(|it| !is_middleware(self.name_of(it)));
         // The stubs that the framework compiles for a program's handlers are in no file.
-        self.managed().find(|it| {
+        inside.find(|it| {
             module(it).is_some_and(|it| it.origin() == Origin::Own && it.name != "dynamic assembly")
         })
     }
@@ -146,14 +162,22 @@ impl<'a> Chain<'a> {
         self.place_of(self.own_entry())
     }
 
+    fn name_of(self, entry: &Stack) -> &'a str {
+        &self.recording.frames[entry.frame as usize].name
+    }
+
     fn short_name_of(self, entry: &Stack) -> String {
-        short(&self.recording.frames[entry.frame as usize].name)
+        short(self.name_of(entry))
     }
 
     /// Of that entry, or else of the nearest to the leaf.
     pub(crate) fn short_name(self) -> Option<String> {
-        let entry =
-            self.own_entry().or(self.managed().next()).or(self.recording.walk(self.id).next());
+        let caller = self.managed().find(|it| !is_mechanism(self.name_of(it)));
+        let entry = self
+            .own_entry()
+            .or(caller)
+            .or(self.managed().next())
+            .or(self.recording.walk(self.id).next());
         entry.map(|entry| self.short_name_of(entry))
     }
 

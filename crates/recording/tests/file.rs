@@ -59,6 +59,7 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         span_us: n,
         max_us: n,
     });
+    batch.holds.push(Wait { time_us, thread, stack, duration_us: n, ..Wait::default() });
     let phases =
         vec![Phase { before_us: n, duration_us: n, thread: Some(thread), call: Some(text) }];
     batch.requests.push(Request {

@@ -151,7 +151,9 @@ impl FilterArgs {
             bail!(
                 "no span matches `{}`; {}",
                 printable(&word[0]),
-                why("only the program's own, with some work in them, are recorded")
+                why(
+                    "those are recorded that are the program's own, that no listener of its own declines, and that have some work in them"
+                )
             );
         }
         Ok(Filter {

@@ -58,6 +58,20 @@ impl Report<'_> {
         text::heading(&line, note, out)?;
         writeln!(out)?;
         self.endpoint_table(&endpoints, self.limit(30), out)?;
+        let unfinished = self.selection.requests().iter().filter(|it| it.unfinished).count() as u64;
+        if unfinished > 0 {
+            writeln!(
+                out,
+                "  … and {} unfinished, which `--view requests` lists",
+                count(unfinished)
+            )?;
+        }
+        if !tails.is_empty() && !self.recording.run.attached {
+            writeln!(
+                out,
+                "\nBelow, each endpoint's first requests are left out, since they wait for the JIT."
+            )?;
+        }
         for tail in tails.iter().take(self.limit(5)) {
             let (name, slow) = (printable(tail.endpoint), counted(tail.slow, "slow request"));
             let (slow_time, typical) = (time(tail.slow_us), time(tail.typical_us));

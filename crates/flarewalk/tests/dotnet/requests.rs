@@ -103,6 +103,22 @@ fn endpoints_have_their_counts_and_their_costs() {
 }
 
 #[test]
+fn an_attach_in_the_middle_of_the_start_up_stalls_nothing() {
+    with_one_runtime(|dotnet, sandbox| {
+        for _ in 0..5 {
+            let mut program = sandbox.command(&service(dotnet, "shares 1")).start();
+            let maps = format!("/proc/{}/maps", program.pid());
+            while !std::fs::read_to_string(&maps).unwrap().contains("libclrjit") {
+                assert!(program.is_running());
+            }
+            sandbox.detach(sandbox.attach("--requests", program.pid()));
+            program.ready();
+            program.kill();
+        }
+    });
+}
+
+#[test]
 fn one_report_names_each_fault_with_its_line() {
     each_runtime(|dotnet, sandbox| {
         sandbox.record("--requests", &service(dotnet, "faults"));

@@ -10,8 +10,7 @@ use flarewalk_protocol::{Hook, SiteMark};
 use flarewalk_recording::Builder;
 use flarewalk_stacks::Deed;
 
-const SILENT: &str =
-    "it ran no start-up hook, as when it is trimmed or has `EventSource` support off";
+const SILENT: &str = "it ran no start-up hook, as when it is trimmed or has start-up hooks or `EventSource` support off";
 const PAUSED: &str = "Requests came so fast that awaits were followed for only a part of the time. \
     Add `--async` to follow all, at a higher cost.";
 

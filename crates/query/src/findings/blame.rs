@@ -2,12 +2,10 @@
 
 use super::{Inquiry, fold_stacks, is_managed, is_own};
 use crate::add;
+use crate::names::{is_mechanism, is_middleware};
 use flarewalk_recording::{Allocation, FrameId, ProcessId, Recording, StackId, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-
-/// What waits, throws and collects on behalf of its caller.
-const MECHANISMS: [&str; 4] = ["System.Threading.", "System.Runtime.", "System.GC.", "Interop."];
 
 /// An event's thread, stack and type, and its weight.
 pub(super) type Deed = (ThreadId, StackId, Option<TextId>, u64);
@@ -34,12 +32,11 @@ pub(super) struct Blame {
 pub(super) fn culprits(recording: &Recording) -> Vec<Option<FrameId>> {
     let fitness = |frame: FrameId| {
         let name = &recording.frames[frame as usize].name;
-        let is_mechanism = MECHANISMS.iter().any(|start| name.starts_with(start));
-        let fitness = if is_own(recording, frame) { 2 } else { u8::from(!is_mechanism) };
-        is_managed(recording, frame).then_some((fitness, frame))
+        let fitness = if is_own(recording, frame) { 2 } else { u8::from(!is_mechanism(name)) };
+        (is_managed(recording, frame).then_some((fitness, frame)), is_middleware(name))
     };
-    let deepest_fittest = |above: Option<(u8, FrameId)>, own: Option<(u8, FrameId)>| {
-        above.into_iter().chain(own).max_by_key(|(fitness, _)| *fitness)
+    let deepest_fittest = |above: Option<(u8, FrameId)>, (own, is_passed_on): (_, bool)| {
+        above.filter(|_| !is_passed_on).into_iter().chain(own).max_by_key(|(fitness, _)| *fitness)
     };
     let found = fold_stacks(recording, fitness, deepest_fittest);
     found.into_iter().map(|found| found.map(|(_, frame)| frame)).collect()

@@ -22,7 +22,14 @@ const MIN_COMPILATIONS: u64 = 200;
 
 impl Inquiry<'_, '_> {
     pub(super) fn exception_flow(&self) -> Vec<Case> {
-        let caught = self.selection.throws().filter(|throw| !throw.unhandled);
+        // What the server catches has failed a request.
+        let is_servers = |frame: u32| {
+            self.recording.frames[frame as usize].name.starts_with("Microsoft.AspNetCore.")
+        };
+        let caught = self
+            .selection
+            .throws()
+            .filter(|it| !it.unhandled && !it.catcher.is_some_and(is_servers));
         let blames = self.blame(caught.map(|e| (e.thread, e.stack, Some(e.type_name), e.count())));
         let cases = blames.into_iter().filter_map(|(process, blame)| {
             let (throws, cpu_us) = (blame.suspect.value, self.cpu_us[process as usize]);

@@ -145,20 +145,27 @@ fn share_out(
             }
             continue;
         }
-        let mut seen: Vec<(StackId, u64)> = Vec::new();
+        let (mut seen, mut covered_us) = (Vec::<(StackId, u64)>::new(), 0);
         for sample in inside.iter().chain(beyond.iter().take(2).filter(|it| it.blocked)) {
             let overlap_us = sample_end_us(sample)
                 .min(span_us.end)
                 .saturating_sub(sample.time_us.max(span_us.start));
             let is_placed = overlap_us >= u64::from(sample.wall_us / 2) || overlap_us >= LONG_US;
+            if sample.blocked && !is_placed {
+                continue;
+            }
+            // A running sample's wall time may hold a block that no poll saw.
+            let own_us =
+                if sample.blocked { overlap_us } else { overlap_us.min(sample.cpu_us.into()) };
+            covered_us += overlap_us;
             match seen.last_mut() {
-                _ if sample.blocked && !is_placed => {}
-                Some(last) if last.0 == sample.stack => last.1 += overlap_us,
-                _ => seen.push((sample.stack, overlap_us)),
+                Some(last) if last.0 == sample.stack => last.1 += own_us,
+                _ => seen.push((sample.stack, own_us)),
             }
         }
         let seen_us = crate::sum(seen.iter().map(|it| it.1));
-        let rest = blocked_on.or((seen_us < length_us / 2).then_some(unseen));
+        let rest = blocked_on
+            .or((covered_us < length_us / 2 || seen_us <= length_us / 8).then_some(unseen));
         seen.extend(rest.map(|stack| (stack, length_us.saturating_sub(seen_us))));
         let mut time_us = span_us.start;
         for part in scaled(seen.into_iter().map(|(stack, us)| hold(stack, us)).collect(), length_us)

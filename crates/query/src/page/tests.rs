@@ -123,7 +123,7 @@ fn lanes_share_out_each_bucket() {
         "thread": 0, "cpu_us": 30, "on_cpu": [20, 10, 0, 0],
         "running": [100, 50, 0, 0], "blocked": [0, 50, 100, 100],
         "lock": [0, 0, 100, 25], "paused": [1, 0, 0, 0], "jit": [0, 0, 0, 0],
-        "exceptions": [0, 0, 0, 0],
+        "exceptions": [0, 0, 0, 0], "waiting": [0, 0, 0, 0],
     });
     assert_eq!(ask(&Profile::new(named(builder), None), query)["lanes"], json!([lane]));
 }

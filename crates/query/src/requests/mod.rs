@@ -56,7 +56,7 @@ impl<'a> RequestRow<'a> {
 pub fn missing_requests(recording: &Recording) -> Option<&'static str> {
     (recording.requests.is_empty() && recording.served.is_empty()).then_some(
         match recording.run.requests {
-            true => "no request or span was seen to end",
+            true => "no request or span was seen to end; the summary has a note if none could be",
             false => "requests were not followed; record with `--requests`",
         },
     )

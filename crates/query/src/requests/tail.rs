@@ -32,6 +32,7 @@ pub struct Tail<'a> {
     /// How many slow requests were compared.
     pub slow: u64,
     pub slow_us: u64,
+    /// The median.
     pub typical_us: u64,
     /// Those that take longer in the slow ones, by how much.
     pub differences: Vec<Difference<'a>>,
@@ -68,7 +69,10 @@ impl<'a> Selection<'a> {
             let fair: Vec<_> = rest.iter().filter(|it| it.weight > 0.0).copied().collect();
             let typical = fair.iter().step_by(fair.len().div_ceil(MOST_TYPICAL).max(1)).copied();
             let groups = [slow[..slow.len().min(MOST_SLOW)].to_vec(), typical.collect()];
-            groups.iter().all(|group| !group.is_empty()).then_some((endpoint.name, groups))
+            groups
+                .iter()
+                .all(|group| !group.is_empty())
+                .then_some(((endpoint.name, p50_us), groups))
         };
         let chosen: Vec<_> = endpoints.iter().filter_map(choose).collect();
         if chosen.is_empty() {
@@ -76,54 +80,57 @@ impl<'a> Selection<'a> {
         }
         let breakdowns =
             self.breakdowns(&Vec::from_iter(chosen.iter().flat_map(|it| it.1.concat())));
-        let tail = |(endpoint, [slow, typical]): (&'a str, [Vec<&'a Request>; 2])| {
-            let mean = |group: &[&Request]| {
-                crate::sum(group.iter().map(|it| it.duration_us)) / group.len() as u64
-            };
-            let (mut usual, typical_us) = (FxHashMap::<_, u64>::default(), mean(&typical));
-            for part in typical.iter().flat_map(|request| breakdowns.of(request).0) {
-                crate::add(
-                    usual.entry((part.what, part.place.line)).or_default(),
-                    part.duration_us,
-                );
-            }
-            let mut differences: Vec<Difference> = Vec::new();
-            for request in &slow {
-                for part in breakdowns.of(request).0 {
-                    let key = (part.what.clone(), part.place.line);
-                    let own_typical_us = usual.get(&key).map_or(0, |us| us / typical.len() as u64);
-                    let excess_us = part.duration_us.saturating_sub(own_typical_us);
-                    let explains =
-                        u64::from(excess_us > request.duration_us.saturating_sub(typical_us) / 2);
-                    match differences
-                        .iter_mut()
-                        .find(|it| (&it.part.what, it.part.place.line) == (&key.0, key.1))
-                    {
-                        Some(it) => {
-                            crate::add(&mut it.part.duration_us, part.duration_us);
-                            it.explains += explains;
+        let tail =
+            |((endpoint, typical_us), [slow, typical]): ((&'a str, u64), [Vec<&'a Request>; 2])| {
+                let mean = |group: &[&Request]| {
+                    crate::sum(group.iter().map(|it| it.duration_us)) / group.len() as u64
+                };
+                let mut usual = FxHashMap::<_, u64>::default();
+                for part in typical.iter().flat_map(|request| breakdowns.of(request).0) {
+                    crate::add(
+                        usual.entry((part.what, part.place.line)).or_default(),
+                        part.duration_us,
+                    );
+                }
+                let mut differences: Vec<Difference> = Vec::new();
+                for request in &slow {
+                    for part in breakdowns.of(request).0 {
+                        let key = (part.what.clone(), part.place.line);
+                        let own_typical_us =
+                            usual.get(&key).map_or(0, |us| us / typical.len() as u64);
+                        let excess_us = part.duration_us.saturating_sub(own_typical_us);
+                        let explains = u64::from(
+                            excess_us > request.duration_us.saturating_sub(typical_us) / 2,
+                        );
+                        match differences
+                            .iter_mut()
+                            .find(|it| (&it.part.what, it.part.place.line) == (&key.0, key.1))
+                        {
+                            Some(it) => {
+                                crate::add(&mut it.part.duration_us, part.duration_us);
+                                it.explains += explains;
+                            }
+                            None => differences.push(Difference {
+                                part,
+                                typical_us: own_typical_us,
+                                explains,
+                            }),
                         }
-                        None => differences.push(Difference {
-                            part,
-                            typical_us: own_typical_us,
-                            explains,
-                        }),
                     }
                 }
-            }
-            differences.iter_mut().for_each(|it| it.part.duration_us /= slow.len() as u64);
-            let slow_us = mean(&slow);
-            differences.retain(|it| it.excess_us() > slow_us / 100);
-            differences.sort_by_key(|it| Reverse(it.excess_us()));
-            Tail {
-                endpoint,
-                slowest: slow[0],
-                slow: slow.len() as u64,
-                slow_us,
-                typical_us,
-                differences,
-            }
-        };
+                differences.iter_mut().for_each(|it| it.part.duration_us /= slow.len() as u64);
+                let slow_us = mean(&slow);
+                differences.retain(|it| it.excess_us() > slow_us / 100);
+                differences.sort_by_key(|it| Reverse(it.excess_us()));
+                Tail {
+                    endpoint,
+                    slowest: slow[0],
+                    slow: slow.len() as u64,
+                    slow_us,
+                    typical_us,
+                    differences,
+                }
+            };
         chosen.into_iter().map(tail).collect()
     }
 }
