@@ -9,7 +9,11 @@ use std::process::Command;
 use std::{env, fs};
 
 /// The crates that become shared libraries. Windows has only the first.
-const LIBRARIES: [&str; 2] = ["agent", "order-hook"];
+const LIBRARIES: [&str; 3] = ["agent", "order-hook", "malloc-hook"];
+/// The preloaded malloc hook starts before any constructor can allocate.
+const STARTS_FIRST: &str = r#"fn main() {
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,initfirst,-init=flarewalk_malloc_hook_enter");
+}"#;
 /// The crates of this workspace that those depend on.
 const DEPENDENCIES: [&str; 3] = ["clr", "protocol", "ring"];
 
@@ -23,7 +27,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // Clippy links nothing, so it needs only files to include.
     if cfg!(clippy) {
-        for name in ["libagent.so", "liborder_hook.so", "agent.dll"] {
+        for name in ["libagent.so", "liborder_hook.so", "libmalloc_hook.so", "agent.dll"] {
             write(&root.join(name), "")?;
         }
         println!("cargo::rustc-env=EMBEDDED_DIR={}", root.display());
@@ -35,7 +39,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
          [profile.release]\nlto = true\ncodegen-units = 1\nstrip = \"debuginfo\"\n\
          [patch.crates-io]\n"
     );
-    for name in libraries.iter().copied().chain(DEPENDENCIES) {
+    for name in
+        LIBRARIES.into_iter().chain(DEPENDENCIES).filter(|&it| !windows || it != "order-hook")
+    {
         let source = source(name)?;
         println!("cargo::rerun-if-changed={source}/src");
         println!("cargo::rerun-if-changed={source}/Cargo.toml");
@@ -52,6 +58,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         write(&root.join(name).join("Cargo.toml"), &manifest)?;
         write(&root.join(name).join("lib.rs"), "extern crate inner;\n")?;
     }
+    write(&root.join("malloc-hook/build.rs"), STARTS_FIRST)?;
     let here = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     if let Some(lock) = here.ancestors().map(|dir| dir.join("Cargo.lock")).find(|l| l.exists()) {
         fs::copy(lock, root.join("Cargo.lock"))?;

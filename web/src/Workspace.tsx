@@ -1,6 +1,6 @@
 // The frame round an open recording: the header, the overview strip and the tabs.
 import type { ComponentType } from "preact";
-import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useCallback, useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useQuery } from "./backend/useQuery";
 import { Brand } from "./components/Brand";
 import { Empty } from "./components/Empty";
@@ -8,6 +8,7 @@ import { LabelChips, OverviewStrip, RangeChip } from "./components/OverviewStrip
 import { Shortcuts } from "./components/Shortcuts";
 import { ThreadPicker } from "./components/ThreadPicker";
 import { baseName, commandLine, formats } from "./format";
+import { toAllocatingLine } from "./source/link";
 import { AppContext, ProfileContext, useApp, useProfile } from "./state/context";
 import { filterOf, formatRoute, go, toTab } from "./state/route";
 import { Allocations } from "./tabs/Allocations";
@@ -18,6 +19,7 @@ import { Gc } from "./tabs/Gc";
 import { Heap } from "./tabs/Heap";
 import { Jit } from "./tabs/Jit";
 import { Locks } from "./tabs/Locks";
+import { Memory } from "./tabs/Memory";
 import { Methods } from "./tabs/Methods";
 import { Requests } from "./tabs/Requests";
 import { SettingsTab } from "./tabs/SettingsTab";
@@ -45,6 +47,7 @@ const TABS: Tab[] = [
   { id: "timeline", title: "Timeline", key: "4", Body: Timeline },
   { id: "requests", title: "Requests", key: "r", Body: Requests, filled: (o) => o.no_requests === null },
   { id: "allocations", title: "Allocations", key: "5", Body: Allocations, filled: (o) => o.metrics.includes("alloc") },
+  { id: "memory", title: "Memory", key: "m", Body: Memory, filled: (o) => o.has_memory },
   { id: "heap", title: "Heap", key: "h", Body: Heap, filled: (o) => o.snapshots.length > 0 },
   { id: "exceptions", title: "Exceptions", key: "6", Body: Exceptions, filled: (o) => o.metrics.includes("exceptions") },
   { id: "gc", title: "GC", key: "7", Body: Gc, filled: (o) => o.collections > 0 },
@@ -120,7 +123,15 @@ function Tabs() {
   const { route } = useApp();
   const { overview } = useProfile();
   const tabs = useMemo(() => (overview.baseline ? [COMPARE, ...TABS] : TABS), [overview]);
-  const current = tabs.find((tab) => tab.id === route.tab) ?? tabs[0];
+  const isOnlyHeap =
+    overview.threads.length === 0 && overview.snapshots.length > 0 && !overview.baseline;
+  const current = tabs.find((tab) => tab.id === (route.tab || (isOnlyHeap && "heap"))) ?? tabs[0];
+  const type = ["heap", "allocations"].includes(current.id) ? route.selected : "";
+  // The selected type goes along to its source.
+  const open = useCallback(
+    (id: string) => (id === "source" && type ? toAllocatingLine(type, overview) : toTab(id)),
+    [type, overview],
+  );
   const list = useRef<HTMLElement>(null);
 
   useLayoutEffect(() => {
@@ -129,7 +140,7 @@ function Tabs() {
       if (typing || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey)
         return;
       const tab = tabs.find((tab) => tab.key === event.key);
-      if (tab) go(toTab(tab.id));
+      if (tab) go(open(tab.id));
       else if (event.key === "/")
         document.querySelector<HTMLElement>("main [type=search]")?.focus();
       else return;
@@ -137,7 +148,7 @@ function Tabs() {
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);
-  }, [tabs]);
+  }, [tabs, open]);
 
   const onArrow = (event: KeyboardEvent) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
@@ -155,7 +166,7 @@ function Tabs() {
             key={tab.id}
             id={`tab-${tab.id}`}
             role="tab"
-            href={formatRoute({ ...route, ...toTab(tab.id) })}
+            href={formatRoute({ ...route, ...open(tab.id) })}
             aria-selected={tab === current}
             aria-keyshortcuts={tab.key}
             tabIndex={tab === current ? 0 : -1}

@@ -14,6 +14,8 @@ const RECORD = "flarewalk record -- COMMAND";
 const ALLOC = "flarewalk record --alloc sampled -- COMMAND";
 const CALLS = "flarewalk record --calls 'MyApp.*' -- COMMAND";
 const NO_ALLOCATIONS = "Allocations of a .NET program are recorded with --alloc sampled or exact.";
+const NATIVE = "flarewalk record --native-alloc -- COMMAND";
+const NO_NATIVE = "Calls of malloc, new and mmap are sampled with --native-alloc.";
 const NO_SAMPLES = "Time is always sampled, but a very short run may need a higher --rate.";
 const NO_CALLS = "Calls are counted and timed exactly for the methods that --calls names.";
 
@@ -51,6 +53,18 @@ export const METRICS: Record<Metric, MetricInfo> = {
     unit: "bytes",
     absent: "Objects that survive collections are tracked with --live.",
     command: "flarewalk record --live -- COMMAND",
+  },
+  native_alloc: {
+    title: "Native bytes allocated",
+    unit: "bytes",
+    absent: NO_NATIVE,
+    command: NATIVE,
+  },
+  native_live: {
+    title: "Native bytes not freed",
+    unit: "bytes",
+    absent: NO_NATIVE,
+    command: NATIVE,
   },
   exceptions: {
     title: "Exceptions",

@@ -1,6 +1,6 @@
 // Generated from crates/query/src/page/wire; do not edit.
 
-export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time" | "await" | "blocking";
+export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "live" | "exceptions" | "calls" | "call_time" | "await" | "blocking" | "native_alloc" | "native_live";
 
 export type Filter = { from_us: number | null, to_us: number | null, threads: Array<number> | null, endpoint: string | null, request: number | null, };
 
@@ -18,13 +18,13 @@ export type TreeView = { inverted: boolean,
  */
 zooms: Array<Array<number>>, min_share: number, search: string, };
 
-export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, fold_tasks: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "findings" } | { "kind": "endpoints", filter: Filter, page: Page, } | { "kind": "requests", filter: Filter, } | { "kind": "request", id: number, } | { "kind": "holders", filter: Filter, };
+export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, fold_tasks: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "memory", filter: Filter, } | { "kind": "findings" } | { "kind": "endpoints", filter: Filter, page: Page, } | { "kind": "requests", filter: Filter, } | { "kind": "request", id: number, } | { "kind": "holders", filter: Filter, };
 
 export type AllocationMode = "off" | "sampled" | "exact";
 
 export type Target = { "command": { line: string, folder: string, } } | { "pid": number };
 
-export type Launch = { target: Target, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, requests: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
+export type Launch = { target: Target, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, requests: boolean, native_alloc: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
 
 export type Category = "own" | "framework" | "runtime" | "native" | "type" | "remark";
 
@@ -98,7 +98,7 @@ no_lines: string | null,
 /**
  * Whether there is task plumbing to fold.
  */
-plumbing: boolean, snapshots: Array<SnapshotInfo>,
+plumbing: boolean, snapshots: Array<SnapshotInfo>, has_memory: boolean,
 /**
  * Why there are no requests.
  */
@@ -303,13 +303,21 @@ export type SnapshotInfo = { pid: number, time_us: number, pause_us: number, obj
 /**
  * Why objects are missing, in words that follow "because".
  */
-partial: string | null, };
+partial: string | null,
+/**
+ * What it cannot show.
+ */
+note: string | null, };
 
 export type HeapType = { id: number, name: string, objects: number, bytes: number, retained_bytes: number, };
 
 export type Heap = { rows: Array<HeapType>, count: number, types: number, objects: number, bytes: number, unrooted_bytes: number, };
 
-export type Step = { name: string, objects: number,
+export type Step = { label: string,
+/**
+ * Of the type.
+ */
+name: string, objects: number,
 /**
  * Steps before this one are left out.
  */
@@ -318,6 +326,24 @@ after_gap: boolean, };
 export type RootPath = { root: string, steps: Array<Step>, objects: number, retained_bytes: number, };
 
 export type RootPaths = { paths: Array<RootPath>, more: boolean, };
+
+export type MemoryReading = { time_us: number,
+/**
+ * They add up to the resident size.
+ */
+parts: Array<number>, };
+
+export type ProcessMemory = { pid: number, readings: Array<MemoryReading>,
+/**
+ * This and the rest are of the last reading: the name, the used bytes and the committed ones.
+ */
+generations: Array<[string, number, number]>, limit_bytes: number | null, container_bytes: number | null, };
+
+export type Memory = { part_names: Array<string>,
+/**
+ * The largest first.
+ */
+processes: Array<ProcessMemory>, };
 
 export type HeapChangeRow = { name: string, objects: Change, bytes: Change, retained_bytes: Change, };
 

@@ -30,7 +30,7 @@ pub fn run(args: &Args) -> Result<()> {
     flarewalk("report shop.flare", &[])?;
     targets::build_project(dotnet, "Service")?;
     flarewalk(
-        "record --requests -o service.flare --",
+        "record --requests --native-alloc --heap -o service.flare --",
         &[&dotnet.host, &targets::assembly("Service")],
     )?;
     flarewalk("report service.flare", &[])?;

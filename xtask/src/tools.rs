@@ -4,7 +4,7 @@ use crate::programs::{Run, on_path};
 use anyhow::{Result, ensure};
 use std::process::Command;
 
-/// A program, and its package in Debian.
+/// A program or the path of a library, and its package in Debian.
 pub type Tool = (&'static str, &'static str);
 
 pub const FOR_TESTS: &[Tool] = &[
@@ -14,6 +14,8 @@ pub const FOR_TESTS: &[Tool] = &[
     ("git", "git"),
     ("ld.gold", "binutils"),
     ("ld.lld", "lld"),
+    ("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", "libjemalloc2"),
+    ("/usr/lib/x86_64-linux-gnu/libmimalloc.so.2", "libmimalloc2.0"),
     ("musl-gcc", "musl-tools"),
     ("objcopy", "binutils"),
     ("prlimit", "util-linux"),

@@ -5,7 +5,7 @@
 
 use crate::code::modules;
 use crate::events::{callbacks, exceptions, sites};
-use crate::modes::{allocations, calls, patterns};
+use crate::modes::{allocations, calls, heap, patterns};
 use crate::runtime::{self, Slot};
 use crate::session::{self, lifecycle};
 use crate::{code, events, threads};
@@ -157,7 +157,10 @@ callback_table! {
     28 inlining(_caller: Function, callee: Function, allow: &mut i32) {
         *allow = (!patterns::matches(callee)).into();
     }
-    30 thread_destroyed(thread: Thread) { threads::destroyed(thread) }
+    30 thread_destroyed(thread: Thread) {
+        threads::destroyed(thread);
+        heap::thread_destroyed(thread);
+    }
     31 thread_assigned(thread: Thread, os_thread: u32) { threads::assigned(thread, os_thread) }
     42 suspending(reason: u32) { callbacks::suspending(reason) }
     44 suspension_abandoned() { callbacks::resumed() }

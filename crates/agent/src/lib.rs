@@ -19,7 +19,6 @@ mod events;
 mod modes;
 mod os;
 mod output;
-mod random;
 mod runtime;
 mod session;
 mod threads;

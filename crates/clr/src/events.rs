@@ -26,6 +26,7 @@ pub mod id {
     pub const GC_END: u32 = 2;
     pub const RESTART_END: u32 = 3;
     pub const HEAP_STATS: u32 = 4;
+    pub const RESTART_BEGIN: u32 = 7;
     pub const SUSPEND_BEGIN: u32 = 9;
     pub const ALLOCATION_TICK: u32 = 10;
     pub const GC_TRIGGERED: u32 = 35;

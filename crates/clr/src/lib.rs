@@ -4,6 +4,7 @@
 pub mod bytes;
 pub mod diagnostics;
 pub mod events;
+pub mod gc_heap;
 pub mod heap_walk;
 pub mod hresult;
 pub mod image;

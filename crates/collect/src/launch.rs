@@ -25,10 +25,12 @@ pub(crate) fn start(
     words: &[OsString],
     options: &Options,
 ) -> Result<(Vec<Box<dyn Engine>>, Launched), Problem> {
+    let blocks = native::Blocks::open(options)?;
+    let preload = blocks.as_ref().map(native::Blocks::variables).unwrap_or_default();
     if options.ptrace {
         native::ptrace_exists()?;
-        let launched = spawn(words, |_| {})?;
-        return Ok((vec![native::follow(launched.child.id(), options)?], launched));
+        let launched = spawn(words, |command| _ = command.envs(preload))?;
+        return Ok((vec![native::follow(launched.child.id(), options, blocks)?], launched));
     }
     let library = unpack::library("agent", options.agent)?;
     // The time keeps a process that outlives this recording away from a later one with the same id.
@@ -38,13 +40,14 @@ pub(crate) fn start(
         Listener::bind(&socket).map_err(Problem::doing("make a socket in the temp folder"))?;
     let variables = environment::launched(&library, &socket, &options.settings);
     native::prepare();
-    let launched = spawn(words, |command| os::spare_address_space(command.envs(variables)))?;
+    let launched =
+        spawn(words, |command| os::spare_address_space(command.envs(variables).envs(preload)))?;
 
     let pid = launched.child.id();
     let mut engines: Vec<Box<dyn Engine>> =
         vec![Box::new(Agents::accepting(listener, options, Some(pid)))];
     // The command is running by now, and the agent can record it without the tracer.
-    engines.extend(native::follow(pid, options).ok());
+    engines.extend(native::follow(pid, options, blocks).ok());
     Ok((engines, launched))
 }
 

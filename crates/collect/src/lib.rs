@@ -10,6 +10,7 @@ pub mod checks;
 mod engine;
 mod engines;
 pub mod environment;
+mod gauge;
 mod launch;
 mod options;
 mod os;

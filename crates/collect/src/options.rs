@@ -22,4 +22,6 @@ pub struct Options {
     pub embed_source: bool,
     /// The agent's shared library.
     pub agent: &'static [u8],
+    /// The library that a native program preloads for `--native-alloc`.
+    pub malloc_hook: &'static [u8],
 }

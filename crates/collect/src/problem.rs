@@ -69,6 +69,10 @@ pub enum Problem {
         "`--calls` needs the runtime's main profiler slot, and another profiler has it; unset CORECLR_PROFILER"
     )]
     CallsBesideProfiler,
+    #[error(
+        "{0:?} cannot be preloaded, because it has a space or a colon; set TMPDIR to a folder without them"
+    )]
+    NotPreloadable(std::path::PathBuf),
     #[error("another `flarewalk record --wait` is waiting; stop that one first")]
     AlreadyWaiting,
     #[error("process {0} is stopped, so it cannot answer; continue it with `kill -CONT {0}`")]

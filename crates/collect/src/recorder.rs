@@ -107,6 +107,7 @@ fn describe(target: &Target, options: &Options) -> Run {
         sample_us: 0,
         awaits: options.settings.awaits,
         requests: options.settings.requests,
+        native_allocations: options.settings.native_allocations,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::progress;
 use anyhow::{Context, bail, ensure};
-use flarewalk_formats::{folded, nettrace};
+use flarewalk_formats::{folded, gcdump, nettrace};
 use flarewalk_query::{Grouping, interpret, match_lambdas};
 use flarewalk_recording::{MAGIC, Opened, ReadError, Reader, Recording};
 use indicatif::ProgressBar;
@@ -12,7 +12,8 @@ use std::path::Path;
 
 /// How much of a file decides its format.
 const HEAD_BYTES: u64 = 4096;
-const UNKNOWN: &str = "it is not a Flarewalk recording, a .nettrace file or folded stacks";
+const UNKNOWN: &str =
+    "it is not a Flarewalk recording, a .nettrace or .gcdump file, or folded stacks";
 const CURE: &str = "make a recording with `flarewalk record -- COMMAND`";
 
 const TWO_WEIGHTS: &str = "it has two weights on each line, and so is a comparison; give it alone to `diff`, `report` or `view`";
@@ -107,6 +108,10 @@ fn read(path: &Path) -> anyhow::Result<Input> {
         return Ok(warned(flarewalk_recording::read(whole)?, bar));
     } else if starts_with(&nettrace::MAGIC) {
         return Ok(warned(nettrace::read(whole)?, bar));
+    } else if starts_with(gcdump::MAGIC) {
+        let mut bytes = Vec::new();
+        whole.read_to_end(&mut bytes)?;
+        return Ok(with_warnings(gcdump::read(&bytes)?, Vec::new(), bar));
     } else if !folded::could_start(&head) {
         bail!("{UNKNOWN}; {CURE}");
     }

@@ -6,6 +6,7 @@ pub mod chrome;
 pub mod csv;
 pub mod firefox;
 pub mod folded;
+pub mod gcdump;
 mod marks;
 pub mod nettrace;
 pub mod pprof;

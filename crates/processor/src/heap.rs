@@ -3,9 +3,9 @@
 //! The collector may share a machine with a large program, so the lists stay packed, at about 12 bytes
 //! an object, and are unpacked a piece at a time as they are written.
 
-use flarewalk_clr::names::TypeId;
-use flarewalk_protocol::{HeapObject, HeapPart, Holder, Method, decode};
-use flarewalk_recording::{Builder, ObjectId, Root, RootKind, Snapshot, TextId};
+use flarewalk_clr::names::{TypeId, spelling};
+use flarewalk_protocol::{FieldId, HeapObject, HeapPart, Holder, Method, decode};
+use flarewalk_recording::{Builder, HeapField, ObjectId, Root, RootKind, Snapshot, TextId};
 use flarewalk_stacks::AddressSpace;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,6 +15,9 @@ const MAX_PACKED_BYTES: usize = 1 << 30;
 const PIECE_ENTRIES: usize = 1 << 20;
 /// One object's references must fit a chunk of the file.
 const MAX_REFERENCES: usize = 40_000_000;
+/// The line that subscribes is sought for the commonest handlers, of those with so many delegates.
+const MANY_DELEGATES: u32 = 50;
+const SOUGHT_HANDLERS: usize = 20;
 const PAGE_BITS: u32 = 16;
 /// Names what the runtime keeps among the static fields and does not list.
 const UNLISTED_STATIC: &str = "[field of a generic class]";
@@ -25,6 +28,9 @@ pub(crate) struct HeapDump {
     classes: Vec<TypeId>,
     objects: Vec<Box<[u8]>>,
     references: Vec<Box<[u8]>>,
+    fields: Vec<FieldId>,
+    reference_fields: Vec<Box<[u8]>>,
+    at_exit: bool,
     packed_bytes: usize,
     roots: Vec<(u64, Holder)>,
     dependents: FxHashMap<u64, Vec<u64>>,
@@ -50,8 +56,10 @@ impl HeapDump {
         };
         match part {
             HeapPart::Objects { .. } | HeapPart::References(_) if self.missing.is_some() => {}
-            HeapPart::Objects { new_classes, packed } => {
+            HeapPart::Objects { new_classes, new_fields, packed, fields } => {
                 self.classes.extend(new_classes);
+                self.fields.extend(new_fields);
+                keep(&mut self.reference_fields, fields);
                 keep(&mut self.objects, packed);
             }
             HeapPart::References(packed) => keep(&mut self.references, packed),
@@ -61,7 +69,9 @@ impl HeapDump {
                     self.dependents.entry(key).or_default().push(value);
                 }
             }
-            HeapPart::End { pause_ns } => self.pause_ns = Some(pause_ns),
+            HeapPart::End { pause_ns, at_exit } => {
+                (self.pause_ns, self.at_exit) = (Some(pause_ns), at_exit)
+            }
         }
     }
 
@@ -75,6 +85,7 @@ impl HeapDump {
             too_wide |= object.references > MAX_REFERENCES as u64;
         }
         (!numbers.offsets.is_empty()).then_some(())?;
+        let fields = self.name_fields(out, space);
         let mut seen = FxHashSet::default();
         let mut roots = Vec::new();
         for (address, holder) in self.roots {
@@ -100,6 +111,8 @@ impl HeapDump {
             objects: numbers.offsets.len() as u32,
             missing: missing.map(str::to_owned),
             roots,
+            fields,
+            at_exit: self.at_exit,
             ..Snapshot::default()
         };
         let name = |id| space.type_name(out, id).unwrap_or_else(|| out.text("[unknown type]"));
@@ -113,9 +126,46 @@ impl HeapDump {
             class_names: self.classes.iter().map(name).collect(),
             objects: Box::new(objects),
             references: Box::new(references),
+            fields: Box::new(self.reference_fields.into_iter().flat_map(|it| unpack_fields(&it))),
             dependents: self.dependents,
             numbers,
         })
+    }
+
+    fn name_fields(&self, out: &mut Builder, space: &AddressSpace) -> Vec<HeapField> {
+        let mut uses = vec![0u32; self.fields.len()];
+        for number in self.reference_fields.iter().flat_map(|packed| unpack_fields(packed)) {
+            uses.get_mut((number as usize).wrapping_sub(1)).into_iter().for_each(|uses| *uses += 1);
+        }
+        let handlers =
+            self.fields.iter().zip(&uses).filter(|it| matches!(it.0, FieldId::Handler(_)));
+        let mut counts: Vec<_> = handlers.map(|(_, &uses)| uses).collect();
+        counts.sort_unstable();
+        let least =
+            counts.iter().nth_back(SOUGHT_HANDLERS).map_or(0, |&it| it + 1).max(MANY_DELEGATES);
+        let named = self.fields.iter().zip(uses).map(|(field, uses)| {
+            let name = field_name(out, space, field);
+            let handler = if let FieldId::Handler(method) = field { Some(method) } else { None };
+            let site = handler.filter(|_| uses >= least).and_then(|it| space.subscription(out, it));
+            HeapField {
+                name: out.text(&name),
+                is_handler: handler.is_some(),
+                site: site.unwrap_or_default(),
+            }
+        });
+        named.collect()
+    }
+}
+
+fn field_name(out: &mut Builder, space: &AddressSpace, field: &FieldId) -> String {
+    match field {
+        &FieldId::Declared { module, token } => space
+            .field_name(module, token)
+            .map_or("[field]".into(), |name| spelling::field(&name).into()),
+        FieldId::Handler(method) => {
+            let frame = space.code_frame(out, &Method::Defined(method.clone()));
+            out.frame_at(frame).name.clone()
+        }
     }
 }
 
@@ -126,12 +176,16 @@ fn describe(
 ) -> (RootKind, Option<TextId>) {
     let (kind, name) = match holder {
         Holder::Static { owner, field, .. } => {
-            let property = field.strip_prefix('<').and_then(|f| f.strip_suffix(">k__BackingField"));
-            let field = property.unwrap_or(&field);
+            let field = spelling::field(&field);
             let owner = owner.and_then(|owner| space.type_name(out, &owner));
             let name =
                 owner.map_or(field.to_owned(), |owner| format!("{}.{field}", out.text_at(owner)));
             (RootKind::Static, Some(name))
+        }
+        Holder::Found { owner, field, is_per_thread } => {
+            let (owner, field) = (space.type_name(out, &owner), field_name(out, space, &field));
+            let kind = if is_per_thread { RootKind::ThreadStatic } else { RootKind::Static };
+            (kind, owner.map(|owner| format!("{}.{field}", out.text_at(owner))))
         }
         Holder::Stack(method) => {
             let frame = method.map(|id| space.method_frame(out, &Method::Defined(id)));
@@ -183,6 +237,10 @@ fn unpack_objects(packed: &[u8]) -> impl Iterator<Item = (u64, HeapObject)> + us
     addresses(decode::<Vec<HeapObject>>(packed).unwrap_or_default(), |object| object.step)
 }
 
+fn unpack_fields(packed: &[u8]) -> Vec<u32> {
+    decode(packed).unwrap_or_default()
+}
+
 /// Finds an object by its address. The runtime lists its regions in any order, but the objects of one
 /// region by address, so those in one page follow each other.
 #[derive(Default)]
@@ -221,6 +279,7 @@ pub struct Pieces {
     class_names: Vec<TextId>,
     objects: Box<dyn Iterator<Item = (u64, HeapObject)>>,
     references: Box<dyn Iterator<Item = u64>>,
+    fields: Box<dyn Iterator<Item = u32>>,
     dependents: FxHashMap<u64, Vec<u64>>,
     numbers: Numbers,
 }
@@ -235,9 +294,17 @@ impl Iterator for Pieces {
         {
             let before = piece.references.len();
             let own = self.references.by_ref().take(object.references as usize);
+            let mut fields = self
+                .fields
+                .by_ref()
+                .take(object.references as usize * usize::from(object.has_fields));
             for target in own.chain(self.dependents.remove(&address).into_iter().flatten()) {
-                if piece.references.len() - before < MAX_REFERENCES {
-                    piece.references.extend(self.numbers.find(target));
+                let field = fields.next().unwrap_or(0);
+                if piece.references.len() - before < MAX_REFERENCES
+                    && let Some(target) = self.numbers.find(target)
+                {
+                    piece.references.push(target);
+                    piece.reference_fields.push(field);
                 }
             }
             // Numbers count on every object being listed, so a class that was never sent ends the list.
@@ -257,18 +324,31 @@ mod tests {
 
     /// Three objects, of which the first refers to the others, in three parts and an end.
     fn snapshot(wanted: impl Fn(u64) -> bool) -> Snapshot {
-        let object = |step, references| HeapObject { step, bytes: 24, class: 0, references };
+        let object = |step, references| HeapObject {
+            step,
+            bytes: 24,
+            class: 0,
+            references,
+            has_fields: false,
+        };
         let (high, low) =
             (encode(&vec![object(0x9_0000, 3), object(24, 0)]), encode(&vec![object(0x100, 0)]));
         let references = encode(&vec![0x9_0018i64, -0x8_FF18, 8]);
         let parts = [
             HeapPart::Objects {
                 new_classes: vec![TypeId(vec![flarewalk_clr::names::TypePart::Unknown])],
+                new_fields: Vec::new(),
                 packed: &high,
+                fields: &[],
             },
             HeapPart::References(&references),
-            HeapPart::Objects { new_classes: Vec::new(), packed: &low },
-            HeapPart::End { pause_ns: 5000 },
+            HeapPart::Objects {
+                new_classes: Vec::new(),
+                new_fields: Vec::new(),
+                packed: &low,
+                fields: &[],
+            },
+            HeapPart::End { pause_ns: 5000, at_exit: false },
         ];
         let mut dump = HeapDump::default();
         for (number, part) in (0..).zip(parts).filter(|&(number, _)| wanted(number)) {

@@ -7,6 +7,7 @@
 
 mod attribution;
 mod awaits;
+mod blocks;
 mod census;
 mod counters;
 mod entry;
@@ -23,4 +24,4 @@ pub use attribution::{BEFORE_SAMPLING, BLOCKED_UNSEEN, IN_KERNEL};
 pub use entry::{Body, Entry, RawStack};
 pub use output::Output;
 pub use process_state::UNWATCHED_NS;
-pub use processor::{Processor, Setup, Totals};
+pub use processor::{Gauge, Processor, Setup, Totals};

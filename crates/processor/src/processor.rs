@@ -3,10 +3,12 @@
 mod allocations;
 mod hook;
 mod messages;
+mod native_memory;
 mod runtime_events;
 mod stacks;
 
 use crate::awaits::Tasks;
+use crate::blocks::Blocks;
 use crate::census::Census;
 use crate::counters::Counts;
 use crate::entry::{Body, Entry};
@@ -18,7 +20,7 @@ use crate::requests::Requests;
 use crate::sites::Sites;
 use flarewalk_protocol::{Context, Library};
 use flarewalk_recording::{
-    AllocationMode, Builder, Carrier, FrameId, Loss, Process, Sample, Table,
+    AllocationMode, Builder, Carrier, Footprint, FrameId, Loss, Process, Sample, Table,
 };
 use flarewalk_stacks::{AddressSpace, Deed};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,6 +28,17 @@ use std::ops::Range;
 
 /// A process keeps this many notes for all of its segments. Any more are told once.
 const LASTING_NOTES: usize = 16;
+
+/// Looks at a process from outside, at a pace of its own.
+pub trait Gauge {
+    /// It is offered a turn at each reading. The result lacks its process.
+    fn read(
+        &mut self,
+        libraries: &[Library],
+        resident_bytes: u64,
+        is_last: bool,
+    ) -> Option<Footprint>;
+}
 
 #[derive(Default)]
 pub struct Setup {
@@ -38,6 +51,7 @@ pub struct Setup {
     pub heap: bool,
     /// With `--requests`, whether the runtime took the hook, or why not.
     pub hook: Option<Result<(), String>>,
+    pub gauge: Option<Box<dyn Gauge>>,
 }
 
 /// A process's CPU time.
@@ -60,6 +74,8 @@ pub struct Processor {
     census: Census,
     sites: Sites,
     counts: Counts,
+    blocks: Blocks,
+    gauge: Option<Box<dyn Gauge>>,
     /// While awaits are followed.
     tasks: Option<Tasks>,
     /// Whether stacks go under their async callers.
@@ -85,11 +101,12 @@ pub struct Processor {
 
 impl Processor {
     pub fn new(output: &mut Output, setup: Setup, space: AddressSpace) -> Self {
-        let Setup { process, from_start, withhold_messages, live, awaits, heap, hook } = setup;
+        let Setup { process, from_start, withhold_messages, live, awaits, heap, hook, gauge } =
+            setup;
         let mut events = EventCorrelator::default();
         events.withhold_messages = withhold_messages;
         if from_start && process.runtime_version.is_some() {
-            events.start_with_empty_heap();
+            events.start_with_heap(0);
         }
         let state = ProcessState::new(output, process, space, from_start);
         Self {
@@ -99,6 +116,8 @@ impl Processor {
             census: Census::default(),
             sites: Sites::default(),
             counts: Counts::new(state.process.allocation_mode() == AllocationMode::Exact),
+            blocks: Blocks::default(),
+            gauge,
             tasks: awaits.then(Tasks::default),
             heap: heap.then(HeapDump::default),
             libraries: Vec::new(),
@@ -197,6 +216,7 @@ impl Processor {
     pub fn flush(&mut self, out: &mut Builder) {
         self.state.flush(out);
         self.requests.flush(out);
+        self.blocks.flush(out);
     }
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
@@ -205,6 +225,7 @@ impl Processor {
         self.census.carry_over(carrier);
         self.sites.carry_over(carrier);
         self.counts.carry_over(carrier);
+        self.blocks.carry_over(carrier);
         self.requests.carry_over(carrier);
         self.tasks.iter_mut().for_each(|tasks| tasks.carry_over(carrier));
         self.compiled.values_mut().for_each(|frame| *frame = carrier.id(Table::Frame, *frame));
@@ -217,6 +238,7 @@ impl Processor {
         self.requests.finish(&mut output.builder, self.latest_us);
         self.miss_hook(output);
         self.finish_survivors(output);
+        self.blocks.flush(&mut output.builder);
         self.finish_heap(output);
         let seen_us = self.state.finish(&mut output.builder);
         Totals { used_us: self.state.cpu_us(), seen_us, kernel_us: self.kernel_us }

@@ -14,6 +14,19 @@ pub struct HeapObject {
     /// Classes are numbered in the order in which they are sent.
     pub class: u32,
     pub references: u64,
+    /// Each of its references has an entry in the list of fields.
+    pub has_fields: bool,
+}
+
+/// What a reference is held in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FieldId {
+    Declared {
+        module: u64,
+        token: u32,
+    },
+    /// The target of a delegate that calls this method.
+    Handler(MethodId),
 }
 
 /// What keeps an object alive.
@@ -25,6 +38,12 @@ pub enum Holder {
         field: String,
         slot: u64,
     },
+    /// A static field that the runtime does not list.
+    Found {
+        owner: TypeId,
+        field: FieldId,
+        is_per_thread: bool,
+    },
     Stack(Option<MethodId>),
     Handle,
     PinnedHandle,
@@ -34,10 +53,13 @@ pub enum Holder {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum HeapPart<'a> {
-    /// `packed` is an encoded `Vec<HeapObject>`.
+    /// `packed` is an encoded `Vec<HeapObject>`, and `fields` a `Vec<u32>`. Fields are numbered from 1 in
+    /// the order in which they are sent, and 0 is an unknown one.
     Objects {
         new_classes: Vec<TypeId>,
+        new_fields: Vec<FieldId>,
         packed: &'a [u8],
+        fields: &'a [u8],
     },
     /// An encoded `Vec<i64>` of the steps from one address referred to, or 0, to the next.
     References(&'a [u8]),
@@ -46,5 +68,6 @@ pub enum HeapPart<'a> {
     Dependents(Vec<(u64, u64)>),
     End {
         pause_ns: u64,
+        at_exit: bool,
     },
 }

@@ -9,6 +9,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod arenas;
+mod blocks;
 mod channel;
 #[cfg(target_os = "linux")]
 pub mod clearance;
@@ -18,6 +19,7 @@ mod messages;
 mod requests;
 mod stamp;
 
+pub use blocks::*;
 pub use channel::{Channel, Listener};
 pub use code::*;
 pub use heap::*;
@@ -83,6 +85,8 @@ pub struct Settings {
     pub requests: bool,
     /// Whether to end with a heap snapshot.
     pub heap: bool,
+    /// Whether to sample `malloc` and its kin.
+    pub native_allocations: bool,
 }
 
 /// What the collector has found out about the process. A seccomp filter can kill it for a system

@@ -212,6 +212,11 @@ pub enum Message<'a> {
     },
     Task(TaskEvent, Option<SiteMark>),
     Hook(crate::Hook),
+    /// Native processes share a ring, so each says who it is.
+    Block {
+        process: u32,
+        block: crate::Block,
+    },
     /// This thread is blocked while it holds the lock that another has begun to wait for.
     Holding {
         waiter: u32,

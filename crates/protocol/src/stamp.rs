@@ -6,10 +6,12 @@
 pub const STAMP: u64 = 1 << 63
     | hash(&[
         env!("CARGO_PKG_VERSION"),
+        include_str!("blocks.rs"),
         include_str!("code.rs"),
         include_str!("heap.rs"),
         include_str!("lib.rs"),
         include_str!("messages.rs"),
+        include_str!("requests.rs"),
     ]);
 
 /// FNV-1a, as a constant needs it.

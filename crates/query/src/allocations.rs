@@ -1,6 +1,6 @@
 //! What was allocated, by type and by stack.
 
-use crate::{Chain, Selection, add};
+use crate::{Chain, Metric, Selection, add};
 use flarewalk_recording::{Allocation, Heap, StackId, TextId};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -55,11 +55,20 @@ impl Amounts {
 
 impl<'a> Selection<'a> {
     pub fn allocations(&self) -> Allocations<'a> {
+        self.table_of(&self.recording.allocations, Metric::Live)
+    }
+
+    /// Their types are the functions that were called.
+    pub fn native_allocations(&self) -> Allocations<'a> {
+        self.table_of(&self.recording.native_allocations, Metric::NativeLive)
+    }
+
+    fn table_of(&self, allocations: &[Allocation], level: Metric) -> Allocations<'a> {
         let mut by_site = FxHashMap::<(TextId, StackId), Amounts>::default();
         let mut count = |a: &Allocation, amounts| {
             by_site.entry((a.type_name, self.chain(a.stack).id)).or_default().merge(amounts);
         };
-        for a in &self.recording.allocations {
+        for a in allocations {
             if self.has_time(a.time_us) && self.has_site(a.thread, a.stack, Some(a.type_name)) {
                 let on = |heap| if a.heap() == heap { a.bytes } else { 0 };
                 let (large_bytes, pinned_bytes) = (on(Heap::Large), on(Heap::Pinned));
@@ -67,7 +76,8 @@ impl<'a> Selection<'a> {
                 count(a, Amounts { bytes, objects, large_bytes, pinned_bytes, live_bytes: 0 });
             }
         }
-        self.alive().for_each(|a| count(a, Amounts { live_bytes: a.bytes, ..Amounts::default() }));
+        self.alive(level)
+            .for_each(|a| count(a, Amounts { live_bytes: a.bytes, ..Amounts::default() }));
 
         let mut total = Amounts::default();
         let mut by_type = FxHashMap::<TextId, Amounts>::default();

@@ -196,6 +196,7 @@ fn nodes<'a>(trees: &[Tree; 4], names: &Names<'a>) -> Vec<ComparedNode<'a>> {
 }
 
 fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
+    const THINNED_BYTES: u64 = 4 << 20;
     let process = &recording.processes[recording.threads[weight.thread as usize].process as usize];
     let period_us = 1_000_000 / u64::from(process.rate_hz.max(1));
     let value = weight.value;
@@ -210,6 +211,8 @@ fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
         Metric::Cpu | Metric::Wall => square(period_us.max(BLOCKED_RESOLUTION_US)),
         Metric::Alloc | Metric::Objects if process.allocation_mode() == AllocationMode::Exact => 0,
         Metric::Alloc | Metric::Live => square(SAMPLING_DISTANCE_BYTES),
+        // A thinned sample weighs more, and a large block that is seen for certain is taken for one.
+        Metric::NativeAlloc | Metric::NativeLive => value.saturating_mul(value.min(THINNED_BYTES)),
         Metric::Objects => square(u64::MAX),
         Metric::Lock | Metric::Wait | Metric::Blocking => 0,
         Metric::Exceptions | Metric::Calls | Metric::Await => 0,

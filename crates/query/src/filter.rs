@@ -22,7 +22,7 @@ pub struct Filter {
     pub keep: Vec<String>,
     /// Stacks with a frame that matches one of these [`Pattern`]s do not count.
     pub drop: Vec<String>,
-    /// The whole name of the only type whose allocations and exceptions count.
+    /// Only the type with this name counts or, if there is none, those that match it as a [`Pattern`].
     pub type_name: Option<String>,
     /// If there are any, only the endpoints that have one of these names, or else match it, count.
     pub endpoints: Vec<String>,
@@ -69,6 +69,7 @@ pub struct Selection<'a> {
     stack_marks: Vec<u8>,
     pub(crate) has_every_stack: bool,
     type_marks: Vec<u8>,
+    types: Vec<bool>,
     pub(crate) labels: LabelFilter,
     same_frames: OnceLock<Vec<StackId>>,
     same_lines: OnceLock<Vec<StackId>>,
@@ -103,10 +104,11 @@ impl<'a> Selection<'a> {
         for (id, mark) in (0..).zip(&mut stack_marks).filter(|_| !labels.is_open()) {
             *mark |= u8::from(!labels.passes(recording.labels_of(id))) * DROPPED;
         }
-        let type_marks = recording.texts.iter().map(|text| match &filter.type_name {
-            Some(wanted) if wanted != text => DROPPED,
-            _ => mark(text),
-        });
+        let types = chosen_types(recording, filter.type_name.as_deref());
+        let type_marks = recording.texts.iter().zip(&types);
+        let type_marks = type_marks
+            .map(|(text, &is_chosen)| if is_chosen { mark(text) } else { DROPPED })
+            .collect();
 
         let to_us = filter.to_us.filter(|&to| to < recording.duration_us).unwrap_or(u64::MAX);
         Self {
@@ -118,7 +120,8 @@ impl<'a> Selection<'a> {
             stack_marks,
             has_every_stack: keep.is_empty() && drop.is_empty() && labels.is_open(),
             labels,
-            type_marks: type_marks.collect(),
+            type_marks,
+            types,
             same_frames: OnceLock::new(),
             same_lines: OnceLock::new(),
             sample_totals: OnceLock::new(),
@@ -145,6 +148,10 @@ impl<'a> Selection<'a> {
 
     pub fn has_thread(&self, thread: ThreadId) -> bool {
         self.threads[thread as usize]
+    }
+
+    pub fn has_type(&self, type_name: TextId) -> bool {
+        self.types[type_name as usize]
     }
 
     #[inline]
@@ -203,6 +210,28 @@ impl<'a> Selection<'a> {
     pub(crate) fn overlap_us(&self, time_us: u64, duration_us: u64) -> u64 {
         self.clip(time_us, duration_us).map_or(0, |span| span.end - span.start)
     }
+}
+
+/// By text.
+fn chosen_types(recording: &Recording, wanted: Option<&str>) -> Vec<bool> {
+    let Recording {
+        texts, allocations, native_allocations, survivors, exceptions, snapshots, ..
+    } = recording;
+    let Some(wanted) = wanted.map(str::trim) else { return vec![true; texts.len()] };
+    let allocated = allocations
+        .iter()
+        .chain(native_allocations)
+        .chain(survivors.iter().map(|it| &it.allocation));
+    let mut types =
+        allocated.map(|it| it.type_name).chain(exceptions.iter().map(|it| it.type_name));
+    let named = texts.iter().position(|text| text == wanted).map(|id| id as TextId);
+    let is_type =
+        |id| types.any(|it| it == id) || snapshots.iter().any(|it| it.type_names.contains(&id));
+    if named.is_some_and(is_type) {
+        return texts.iter().map(|text| text == wanted).collect();
+    }
+    let pattern = Pattern::new(wanted);
+    texts.iter().map(|text| pattern.matches(text)).collect()
 }
 
 fn mask(len: usize, chosen: Option<&[u32]>) -> Vec<bool> {

@@ -25,6 +25,7 @@ mod labels;
 mod lambdas;
 mod lines;
 mod locks;
+mod memory;
 mod metric;
 mod names;
 pub mod page;
@@ -51,7 +52,7 @@ pub use functions::{Function, Neighbour, Neighbours};
 pub use gc::{CollectionRow, Gc, GenerationTotal};
 pub use heap::{
     ComparedType, HeapComparison, HeapType, Holder, NO_SNAPSHOT, Retention, RootPath, Step,
-    compare_heaps,
+    ToldStep, compare_heaps, snapshot_note,
 };
 pub use holders::{Deadlocked, Lock, Party, describe_deadlock};
 pub use interpret::{Grouping, interpret};
@@ -60,6 +61,7 @@ pub use labels::{endpoint_names, matching, span_names};
 pub use lambdas::match_lambdas;
 pub use lines::{FileTotal, Line, LineValues, Lines, TierTotal, missing_lines};
 pub use locks::{Locks, WaitSite, Waits};
+pub use memory::{GenerationRow, MemoryPart, MemoryRow, NO_FOOTPRINTS};
 pub use metric::{Metric, Unit, Weight};
 pub use names::{Chain, Label, Place, process_name, thread_name};
 pub use plumbing::stacks_without_plumbing;

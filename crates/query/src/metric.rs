@@ -2,8 +2,8 @@
 
 use crate::{Selection, sum};
 use flarewalk_recording::{
-    Allocation, AllocationMode, Block, Frame, Recording, Sample, StackId, TextId, ThreadId, Wait,
-    WaitKind,
+    Allocation, AllocationMode, Block, Frame, Heap, Recording, Sample, StackId, Survivor, TextId,
+    ThreadId, Wait, WaitKind,
 };
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -29,6 +29,10 @@ pub enum Metric {
     Await,
     /// Time for which others waited for a lock, under the stack of its holder.
     Blocking,
+    /// Bytes from `malloc` and its kin.
+    NativeAlloc,
+    /// Those of them that are not freed by the end of the range.
+    NativeLive,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +92,7 @@ impl Unit {
 }
 
 impl Metric {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Cpu,
         Self::Wall,
         Self::Lock,
@@ -100,6 +104,8 @@ impl Metric {
         Self::Calls,
         Self::Await,
         Self::Blocking,
+        Self::NativeAlloc,
+        Self::NativeLive,
     ];
 
     /// The name on the command line and in JSON.
@@ -116,6 +122,8 @@ impl Metric {
             Self::Calls => "calls",
             Self::Await => "await",
             Self::Blocking => "blocking",
+            Self::NativeAlloc => "native_alloc",
+            Self::NativeLive => "native_live",
         }
     }
 
@@ -136,6 +144,8 @@ impl Metric {
             Self::Calls => "Traced calls",
             Self::Await => "Time awaiting",
             Self::Blocking => "Time holding others up",
+            Self::NativeAlloc => "Native bytes allocated",
+            Self::NativeLive => "Native bytes not freed",
         }
     }
 
@@ -144,7 +154,7 @@ impl Metric {
             Self::Cpu | Self::Wall | Self::Lock | Self::Wait | Self::Await | Self::Blocking => {
                 Unit::Microseconds
             }
-            Self::Alloc | Self::Live => Unit::Bytes,
+            Self::Alloc | Self::Live | Self::NativeAlloc | Self::NativeLive => Unit::Bytes,
             Self::Objects | Self::Exceptions | Self::Calls => Unit::Count,
         }
     }
@@ -163,7 +173,21 @@ impl Metric {
 
     /// Whether a type is the leaf frame.
     pub fn has_types(self) -> bool {
-        matches!(self, Self::Alloc | Self::Live | Self::Objects | Self::Exceptions)
+        self.unit() == Unit::Bytes || matches!(self, Self::Objects | Self::Exceptions)
+    }
+
+    /// Whether it is what there is at a moment, and no sum over time.
+    pub fn is_level(self) -> bool {
+        matches!(self, Self::Live | Self::NativeLive)
+    }
+
+    /// The sampled allocations that a level is made of.
+    pub(crate) fn survivors(self, recording: &Recording) -> impl Iterator<Item = &Survivor> {
+        let is_native = self == Self::NativeLive;
+        recording
+            .survivors
+            .iter()
+            .filter(move |it| (it.allocation.heap() == Heap::Native) == is_native)
     }
 
     /// Why the recording has nothing for this metric, and how to get it. `None` if it has some.
@@ -175,7 +199,8 @@ impl Metric {
             Self::Lock => waited(WaitKind::Lock),
             Self::Wait => waited(WaitKind::Handle),
             Self::Alloc | Self::Objects => !recording.allocations.is_empty(),
-            Self::Live => !recording.survivors.is_empty(),
+            Self::Live | Self::NativeLive => self.survivors(recording).next().is_some(),
+            Self::NativeAlloc => !recording.native_allocations.is_empty(),
             Self::Exceptions => !recording.exceptions.is_empty(),
             Self::Calls => !recording.calls.is_empty(),
             Self::Await => !recording.awaits.is_empty(),
@@ -206,6 +231,11 @@ impl Metric {
                      `--alloc sampled` or `--alloc exact`"
                 }
             }
+            Self::NativeAlloc | Self::NativeLive if !recording.run.native_allocations => {
+                "native allocations were not recorded; record with `--native-alloc`"
+            }
+            Self::NativeAlloc => "no native allocation was sampled",
+            Self::NativeLive => "every sampled native allocation was freed at once",
             Self::Live if recording.run.live => "no sampled object outlived a collection",
             Self::Live => "live objects were not tracked; record with `--live`",
             Self::Calls if recording.run.call_patterns.is_empty() => {
@@ -231,6 +261,7 @@ impl Metric {
                     processes.any(|p| p.allocation_mode() != AllocationMode::Off)
                 }
                 Self::Live => recording.run.live,
+                Self::NativeAlloc | Self::NativeLive => recording.run.native_allocations,
                 Self::Calls => !recording.run.call_patterns.is_empty(),
                 Self::Await => recording.run.awaits || recording.run.requests,
                 Self::Blocking => false,
@@ -267,6 +298,12 @@ impl Metric {
                     "Waits came so fast that the stacks of short ones were sampled. Their number and \
                  their time are exact.",
                 )
+            }
+            Self::NativeAlloc | Self::NativeLive if recording.run.attached => Some(
+                "Native bytes are estimated from samples, and leave out the blocks from before the attach.",
+            ),
+            Self::NativeAlloc | Self::NativeLive => {
+                Some("Native bytes are estimated from samples.")
             }
             Self::Live => Some("Live bytes are estimated from samples."),
             _ => None,
@@ -396,7 +433,12 @@ impl Selection<'_> {
             Metric::Objects => {
                 recording.allocations.iter().for_each(|a| offer(object(a, a.objects)));
             }
-            Metric::Live => self.alive().for_each(|a| visit(object(a, a.bytes))),
+            Metric::NativeAlloc => {
+                recording.native_allocations.iter().for_each(|a| offer(object(a, a.bytes)))
+            }
+            Metric::Live | Metric::NativeLive => {
+                self.alive(metric).for_each(|a| visit(object(a, a.bytes)))
+            }
             Metric::Exceptions => (recording.exceptions.iter()).for_each(|e| {
                 let throws = point(e.time_us, e.thread, e.stack, Some(e.type_name), e.count());
                 offer(Weight { borrowed_stack: e.borrowed_stack, ..throws })
@@ -474,8 +516,8 @@ impl Selection<'_> {
         sum(self.thread_totals(metric))
     }
 
-    pub(crate) fn alive(&self) -> impl Iterator<Item = &Allocation> {
-        (self.recording.survivors.iter())
+    pub(crate) fn alive(&self, level: Metric) -> impl Iterator<Item = &Allocation> {
+        (level.survivors(self.recording))
             .filter(|survivor| survivor.freed_us.is_none_or(|freed| freed >= self.to_us))
             .map(|survivor| &survivor.allocation)
             .filter(|a| a.time_us < self.to_us)

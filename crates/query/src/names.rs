@@ -120,7 +120,7 @@ pub(crate) fn is_mechanism(name: &str) -> bool {
 }
 
 /// A method by its type and its own name, such as `Cart.Add`.
-fn short(name: &str) -> String {
+pub(crate) fn short(name: &str) -> String {
     if name.starts_with("lambda_method") {
         return "[a compiled expression, such as a handler's]".into();
     }

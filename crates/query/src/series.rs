@@ -56,8 +56,8 @@ impl Selection<'_> {
     /// The range in at most `steps` steps.
     pub fn series(&self, metric: Metric, steps: usize) -> Series {
         let mut series = self.empty_series(steps);
-        if metric == Metric::Live {
-            self.live_levels(&mut series);
+        if metric.is_level() {
+            self.levels(metric, &mut series);
         } else if metric.is_sampled() {
             let add_block = |part: &mut Series, block: &Block| {
                 let step = part.step_of(block.span_us().start);
@@ -120,9 +120,9 @@ impl Selection<'_> {
         Series { from_us: self.range_us().start, step_us, values }
     }
 
-    fn live_levels(&self, series: &mut Series) {
+    fn levels(&self, metric: Metric, series: &mut Series) {
         let mut changes = vec![0i128; series.values.len()];
-        for survivor in &self.recording.survivors {
+        for survivor in metric.survivors(self.recording) {
             let a = &survivor.allocation;
             if a.time_us < self.to_us && self.has_site(a.thread, a.stack, Some(a.type_name)) {
                 changes[series.step_of(a.time_us)] += i128::from(a.bytes);

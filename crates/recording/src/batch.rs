@@ -3,6 +3,7 @@
 //! The field tags are the file format. Add tags; never change or reuse one.
 
 use crate::events::*;
+use crate::footprint::*;
 use crate::requests::*;
 use crate::snapshot::Snapshot;
 use crate::source::{Location, SourceFile};
@@ -77,6 +78,11 @@ pub struct Batch {
     /// Only an exported page's recording has any.
     #[prost(message, repeated, tag = "30")]
     pub holds: Vec<Wait>,
+    /// Their type is the function that was called, such as `malloc`.
+    #[prost(message, repeated, tag = "31")]
+    pub native_allocations: Vec<Allocation>,
+    #[prost(message, repeated, tag = "32")]
+    pub footprints: Vec<Footprint>,
 }
 
 /// A stretch of time whose batches refer to nothing before them.
@@ -92,7 +98,7 @@ impl Batch {
     pub fn latest_us(&self) -> u64 {
         let samples = self.samples.iter().map(|s| s.time_us.saturating_add(s.wall_us.into()));
         samples
-            .chain(self.allocations.iter().map(|a| a.time_us))
+            .chain(self.allocations.iter().chain(&self.native_allocations).map(|a| a.time_us))
             .chain(self.exceptions.iter().map(|e| e.time_us))
             .chain(self.collections.iter().map(|c| c.time_us.saturating_add(c.duration_us)))
             .chain(self.compilations.iter().map(|c| c.time_us.saturating_add(c.duration_us)))

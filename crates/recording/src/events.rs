@@ -30,6 +30,8 @@ pub enum Heap {
     Small = 0,
     Large = 1,
     Pinned = 2,
+    /// No heap of the GC's, but `malloc` and its kin.
+    Native = 3,
 }
 
 /// Objects of one type from one stack: an estimate when sampled, a sum when exact.
@@ -57,7 +59,7 @@ pub struct Allocation {
     pub borrowed_stack: bool,
 }
 
-/// A sampled allocation that outlived a collection. It is alive from its allocation until `freed_us`.
+/// A sampled allocation that outlived a collection or, if native, its first moments. It is alive from its allocation until `freed_us`.
 ///
 /// A later record with the same id replaces the earlier one.
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -2,8 +2,9 @@
 
 use crate::batch::Batch;
 use crate::events::*;
+use crate::footprint::*;
 use crate::requests::*;
-use crate::snapshot::{Root, Snapshot};
+use crate::snapshot::{HeapField, Root, Snapshot};
 use crate::source::Location;
 use crate::tables::{Frame, Process, Stack, Thread};
 
@@ -93,11 +94,13 @@ records! {
     Calls { thread: Thread, stack: Stack }
     CallSpan { thread: Thread, stack: Stack }
     Reading { process: Process }
+    Footprint { process: Process }
     Root { name: Text }
-    Snapshot { process: Process, type_names: Text } [roots]
+    HeapField { name: Text, site: Stack }
+    Snapshot { process: Process, type_names: Text } [roots, fields]
     Batch {} [
         processes, threads, frames, locations, stacks, samples, allocations, survivors, exceptions,
         collections, compilations, waits, awaits, calls, call_spans, readings, snapshots, labels,
-        requests, served, holds
+        requests, served, holds, native_allocations, footprints
     ]
 }

@@ -259,6 +259,8 @@ impl Merger {
         all.requests.extend(batch.requests);
         all.served.extend(batch.served);
         all.holds.extend(batch.holds);
+        all.native_allocations.extend(batch.native_allocations);
+        all.footprints.extend(batch.footprints);
         all.losses.extend(batch.losses);
         all.costs.extend(batch.costs);
         all.notes.extend(batch.notes);

@@ -1,6 +1,7 @@
 //! A whole recording in memory.
 
 use crate::events::*;
+use crate::footprint::*;
 use crate::requests::*;
 use crate::samples::Samples;
 use crate::snapshot::Snapshot;
@@ -38,6 +39,8 @@ pub struct Recording {
     pub requests: Vec<Request>,
     pub served: Vec<Served>,
     pub holds: Vec<Wait>,
+    pub native_allocations: Vec<Allocation>,
+    pub footprints: Vec<Footprint>,
     pub snapshots: Vec<Snapshot>,
     /// The latest moment that the recording covers, whether or not it has an end.
     pub duration_us: u64,
@@ -74,6 +77,8 @@ impl Default for Recording {
             requests: Vec::new(),
             served: Vec::new(),
             holds: Vec::new(),
+            native_allocations: Vec::new(),
+            footprints: Vec::new(),
             snapshots: Vec::new(),
             duration_us: 0,
         }
@@ -85,6 +90,11 @@ impl Recording {
     pub const MAX_DEPTH: usize = 1 << 24;
     /// The longest name of a frame, thread, module or type, and the longest message.
     pub const MAX_NAME_BYTES: usize = 1 << 20;
+
+    /// Whether it holds nothing else, as an imported `.gcdump` does.
+    pub fn is_only_snapshots(&self) -> bool {
+        self.threads.is_empty() && !self.snapshots.is_empty()
+    }
 
     pub fn labels_of(&self, stack: StackId) -> Labels {
         let id = self.stacks[stack as usize].labels.filter(|_| stack != EMPTY_STACK);

@@ -8,7 +8,7 @@
 
 use crate::batch::{Batch, Segment};
 use crate::builder::{Builder, Tables};
-use crate::events::Reading;
+use crate::events::{Reading, Survivor};
 use crate::ids::{Record, Table};
 use crate::tables::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -175,6 +175,11 @@ impl Segmenter {
                 Some(_) => tables.survivors.remove(&survivor.id),
                 None => tables.survivors.insert(survivor.id, survivor),
             };
+        }
+        if processes.iter().any(|process| process.end_us.is_some()) {
+            let process =
+                |it: &Survivor| &tables.processes[&tables.threads[&it.allocation.thread].process];
+            tables.survivors.retain(|_, survivor| process(survivor).end_us.is_none());
         }
         self.last_readings.extend(fresh.readings.iter().map(|reading| (reading.process, *reading)));
         self.last_readings.retain(|id, _| tables.processes[id].end_us.is_none());

@@ -2,7 +2,7 @@
 //!
 //! The field tags are the file format. Add tags; never change or reuse one.
 
-use crate::tables::{ProcessId, TextId};
+use crate::tables::{ProcessId, StackId, TextId};
 use prost::{Enumeration, Message};
 
 /// An object's place in its snapshot's lists.
@@ -21,6 +21,8 @@ pub enum RootKind {
     PinnedHandle = 4,
     /// It waits for its finalizer to run.
     Finalizer = 5,
+    /// One thread's copy of a static field.
+    ThreadStatic = 6,
 }
 
 /// Something outside the heap that keeps an object alive. An object may have several.
@@ -33,6 +35,20 @@ pub struct Root {
     /// Such as `Shop.Catalog.Cache` for a static field.
     #[prost(uint32, optional, tag = "3")]
     pub name: Option<TextId>,
+}
+
+/// What a reference is held in.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct HeapField {
+    /// Of the field alone or, for a handler, of its method.
+    #[prost(uint32, tag = "1")]
+    pub name: TextId,
+    /// The reference is from a delegate to the object that its method is called on.
+    #[prost(bool, tag = "2")]
+    pub is_handler: bool,
+    /// For a handler, the line that makes such delegates, or the empty stack.
+    #[prost(uint32, tag = "3")]
+    pub site: StackId,
 }
 
 /// A later record with the same id continues the earlier one: its lists are appended.
@@ -68,6 +84,14 @@ pub struct Snapshot {
     /// Those of the first object, then those of the second, and so on.
     #[prost(uint32, repeated, tag = "11")]
     pub references: Vec<ObjectId>,
+    #[prost(message, repeated, tag = "12")]
+    pub fields: Vec<HeapField>,
+    /// For each reference, or for none: one more than the index of its field, or 0.
+    #[prost(uint32, repeated, tag = "13")]
+    pub reference_fields: Vec<u32>,
+    /// It was taken as the program exited.
+    #[prost(bool, tag = "14")]
+    pub at_exit: bool,
 }
 
 impl Snapshot {
@@ -75,6 +99,11 @@ impl Snapshot {
     pub fn why_partial(&self) -> Option<&str> {
         let cut = self.type_names.len() < self.objects as usize;
         self.missing.as_deref().or(cut.then_some("the recording was cut short inside it"))
+    }
+
+    /// By an entry of `reference_fields`.
+    pub fn field(&self, number: u32) -> Option<HeapField> {
+        self.fields.get(number.checked_sub(1)? as usize).copied()
     }
 
     pub fn listed_roots(&self) -> impl Iterator<Item = &Root> {
@@ -95,6 +124,7 @@ impl Snapshot {
         self.type_names.len() == self.bytes.len()
             && self.type_names.len() == self.reference_counts.len()
             && references == self.references.len() as u64
+            && [0, self.references.len()].contains(&self.reference_fields.len())
     }
 
     pub(crate) fn append(&mut self, mut more: Self) {
@@ -103,5 +133,6 @@ impl Snapshot {
         self.bytes.append(&mut more.bytes);
         self.reference_counts.append(&mut more.reference_counts);
         self.references.append(&mut more.references);
+        self.reference_fields.append(&mut more.reference_fields);
     }
 }

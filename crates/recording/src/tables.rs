@@ -62,6 +62,9 @@ pub struct Run {
     /// Whether requests were followed, and with them awaits.
     #[prost(bool, tag = "12")]
     pub requests: bool,
+    /// Whether `malloc` and its kin were sampled.
+    #[prost(bool, tag = "13")]
+    pub native_allocations: bool,
 }
 
 /// Where a process's running samples come from.

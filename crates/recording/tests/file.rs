@@ -59,6 +59,9 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         span_us: n,
         max_us: n,
     });
+    batch.native_allocations.push(allocation);
+    let generations = vec![Generation { used_bytes: n, committed_bytes: n }];
+    batch.footprints.push(Footprint { time_us, process, generations, ..Footprint::default() });
     batch.holds.push(Wait { time_us, thread, stack, duration_us: n, ..Wait::default() });
     let phases =
         vec![Phase { before_us: n, duration_us: n, thread: Some(thread), call: Some(text) }];
@@ -89,6 +92,9 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         type_names: vec![text; 2],
         bytes: vec![n, 0],
         reference_counts: vec![2, 0],
+        fields: vec![HeapField { name: text, is_handler: true, site: stack }],
+        reference_fields: vec![1, 0],
+        at_exit: true,
         references: vec![small, 0],
     });
     batch.run = Some(Run { command: vec![name.clone()], ..Run::default() });

@@ -98,7 +98,7 @@ pub struct FilterArgs {
     /// No stacks with a frame that contains this; repeatable
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
-    /// Only allocations, exceptions and heap objects of the type with this whole name
+    /// Only allocations, exceptions and heap objects of the type with this name, or else of those that contain it
     #[arg(long = "type", value_name = "NAME")]
     type_name: Option<String>,
     /// Only the endpoint with this name, or else those that contain it; repeatable

@@ -46,11 +46,14 @@ impl Report<'_> {
     }
 
     pub(super) fn allocations(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut table = self.selection.allocations();
-        let metric = Some(self.metric()).filter(|m| matches!(m, Metric::Live | Metric::Objects));
+        let metric = Some(self.metric()).filter(|&it| it.has_types() && it != Metric::Exceptions);
         let metric = metric.unwrap_or(Metric::Alloc);
+        let mut table = match metric {
+            Metric::NativeAlloc | Metric::NativeLive => self.selection.native_allocations(),
+            _ => self.selection.allocations(),
+        };
         let weight = |amounts: &Amounts| match metric {
-            Metric::Live => amounts.live_bytes,
+            Metric::Live | Metric::NativeLive => amounts.live_bytes,
             Metric::Objects => amounts.objects,
             _ => amounts.bytes,
         };

@@ -4,7 +4,9 @@ use super::Report;
 use super::json::{Keyed, write_noted};
 use super::text::{self, count, counted, share, size, time};
 use flarewalk_formats::printable;
-use flarewalk_query::{HeapType, NO_SNAPSHOT, Pattern, Retention, RootPath, Selection};
+use flarewalk_query::{
+    HeapType, NO_SNAPSHOT, Retention, RootPath, Selection, ToldStep, snapshot_note,
+};
 use flarewalk_recording::{RootKind, Snapshot, TextId};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -22,6 +24,7 @@ struct Heap<'a> {
     pause_us: u64,
     partial: bool,
     why_partial: Option<&'a str>,
+    note: Option<&'static str>,
     objects: u64,
     bytes: u64,
     unrooted_objects: u64,
@@ -47,15 +50,7 @@ struct Path<'a> {
     root: String,
     root_kind: Option<&'static str>,
     root_name: Option<&'a str>,
-    steps: Vec<Step<'a>>,
-}
-
-#[derive(Serialize)]
-struct Step<'a> {
-    #[serde(rename = "type")]
-    type_name: &'a str,
-    objects: u64,
-    after_gap: bool,
+    steps: Vec<ToldStep<'a>>,
 }
 
 /// On a terminal, says why nothing is printed for some seconds.
@@ -96,13 +91,18 @@ impl<'a> Report<'a> {
             let gap = if at > 0 { "\n" } else { "" };
             let (bytes, objects) = (size(heap.bytes), counted(heap.objects, "object"));
             let (pid, moment, pause) = (heap.pid, text::moment(heap.time_us), time(heap.pause_us));
-            writeln!(
-                out,
-                "{gap}Heap of process {pid} at {moment}: {bytes} in {objects}, taken in {pause}"
-            )?;
+            if self.recording.is_only_snapshots() {
+                writeln!(out, "{gap}Heap: {bytes} in {objects}")?;
+            } else {
+                writeln!(
+                    out,
+                    "{gap}Heap of process {pid} at {moment}: {bytes} in {objects}, taken in {pause}"
+                )?;
+            }
             if let Some(note) = partial_note(snapshot) {
                 writeln!(out, "{}", printable(&note))?;
             }
+            heap.note.iter().try_for_each(|note| writeln!(out, "{note}"))?;
             if heap.unrooted_objects > 0 {
                 let (bytes, objects) = (heap.unrooted_bytes, heap.unrooted_objects);
                 writeln!(
@@ -129,7 +129,7 @@ impl<'a> Report<'a> {
         }
         heap.holders.iter().try_for_each(|holder| print_path(holder, heap.bytes, out))?;
         for paths in heap.paths.chunk_by(|a, b| a.end.type_name == b.end.type_name) {
-            writeln!(out, "\nShortest paths to {}", printable(paths[0].end.type_name))?;
+            writeln!(out, "\nPaths to {}", printable(paths[0].end.type_name))?;
             paths.iter().try_for_each(|path| print_path(path, heap.bytes, out))?;
         }
         if self.filter.type_name.is_none() && !heap.types.is_empty() {
@@ -140,7 +140,8 @@ impl<'a> Report<'a> {
 
     fn analyse(&self, snapshot: &'a Snapshot) -> Heap<'a> {
         let retention = Retention::new(snapshot);
-        let types = self.chosen_types(&retention.types);
+        let mut types = retention.types.clone();
+        types.retain(|row| self.selection.has_type(row.type_name));
         let rows = |text, json| match self.options.limit {
             None if self.options.json => json,
             _ => self.limit(text),
@@ -167,37 +168,23 @@ impl<'a> Report<'a> {
             pause_us: snapshot.pause_us,
             partial: snapshot.why_partial().is_some(),
             why_partial: snapshot.why_partial(),
+            note: snapshot_note(self.recording, snapshot),
             objects: retention.objects,
             bytes: retention.bytes,
             unrooted_objects: retention.unrooted_objects,
             unrooted_bytes: retention.unrooted_bytes,
             types: types.iter().map(amount).collect(),
-            holders: holders.map(|path| self.named_path(&path)).collect(),
-            paths: paths.map(|path| self.named_path(&path)).collect(),
+            holders: holders.map(|path| self.named_path(snapshot, &path)).collect(),
+            paths: paths.map(|path| self.named_path(snapshot, &path)).collect(),
         }
-    }
-
-    /// The type that `--type` names, or else those whose names contain it.
-    fn chosen_types(&self, types: &[HeapType]) -> Vec<HeapType> {
-        let Some(wanted) = &self.filter.type_name else { return types.to_vec() };
-        if let Some(&named) = types.iter().find(|row| self.text(row.type_name) == wanted) {
-            return vec![named];
-        }
-        let pattern = Pattern::new(wanted);
-        types.iter().filter(|row| pattern.matches(self.text(row.type_name))).copied().collect()
     }
 
     fn text(&self, id: TextId) -> &'a str {
         &self.recording.texts[id as usize]
     }
 
-    fn named_path(&self, path: &RootPath) -> Path<'a> {
-        let steps = path.steps.iter().map(|step| Step {
-            type_name: self.text(step.type_name),
-            objects: step.objects,
-            after_gap: step.after_gap,
-        });
-        let steps: Vec<_> = steps.collect();
+    fn named_path(&self, snapshot: &Snapshot, path: &RootPath) -> Path<'a> {
+        let steps = path.tell(self.recording, snapshot);
         let RootPath { objects, bytes, retained_bytes, .. } = *path;
         Path {
             end: Amount {
@@ -209,6 +196,7 @@ impl<'a> Report<'a> {
             root: path.root_name(self.recording),
             root_kind: path.root.map(|root| match root.kind() {
                 RootKind::Static => "static",
+                RootKind::ThreadStatic => "thread_static",
                 RootKind::Stack => "stack",
                 RootKind::Handle => "handle",
                 RootKind::PinnedHandle => "pinned_handle",
@@ -227,7 +215,7 @@ fn print_path(path: &Path, heap_bytes: u64, out: &mut impl Write) -> io::Result<
     writeln!(out, "  {share:>6}  {:>7}  {root}", size(retained))?;
     path.steps.iter().try_for_each(|step| {
         let arrow = if step.after_gap { "→ … →" } else { "→" };
-        let (name, repeats) = (printable(step.type_name), text::repeats(step.objects as usize));
+        let (name, repeats) = (printable(&step.label), text::repeats(step.objects as usize));
         writeln!(out, "{:19}{arrow} {name}{repeats}", "")
     })
 }

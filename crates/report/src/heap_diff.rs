@@ -3,7 +3,7 @@
 use super::change::{change_json, relative, signed};
 use super::heap::{announce, partial_note};
 use super::text::{self, size};
-use flarewalk_query::{Change, HeapComparison, Pattern, Selection, Unit, compare_heaps};
+use flarewalk_query::{Change, HeapComparison, Selection, Unit, compare_heaps};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -14,21 +14,9 @@ pub struct HeapDiff<'a> {
 }
 
 impl<'a> HeapDiff<'a> {
-    pub fn new(
-        [before, after]: [&Selection<'a>; 2],
-        type_name: Option<&str>,
-        limit: usize,
-    ) -> Self {
+    pub fn new([before, after]: [&Selection<'a>; 2], limit: usize) -> Self {
         [before, after].into_iter().for_each(announce);
-        let mut comparison = compare_heaps(before, after);
-        if let Some(wanted) = type_name {
-            let is_whole = comparison.types.iter().any(|row| row.name == wanted);
-            let pattern = Pattern::new(wanted);
-            let types = &mut comparison.types;
-            types.retain(
-                |row| if is_whole { row.name == wanted } else { pattern.matches(row.name) },
-            );
-        }
+        let comparison = compare_heaps(before, after);
         let notes = [("Before", before), ("After", after)].into_iter().flat_map(|(name, side)| {
             side.snapshots().filter_map(partial_note).map(move |note| format!("{name}: {note}"))
         });

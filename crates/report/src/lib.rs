@@ -10,6 +10,7 @@ mod heap_diff;
 mod json;
 mod lines;
 mod locks;
+mod memory;
 mod overview;
 mod profile;
 mod requests;
@@ -65,6 +66,8 @@ enum View {
     Calls,
     /// CPU use, resident memory, heap size and thread-pool size over time
     Resources,
+    /// Resident memory by part: the GC heap, the runtime, stacks, malloc and files
+    Memory,
     /// The hottest lines of source
     Lines,
     /// Who holds the memory, from `record --heap`; --type asks about one type
@@ -111,6 +114,7 @@ pub fn write(
     let report = Report { selection, recording: selection.recording(), filter, options };
     match options.view {
         View::Summary if filter.request.is_some() && !options.json => report.requests(out),
+        View::Summary if report.recording.is_only_snapshots() && !options.json => report.heap(out),
         View::Summary => report.summary(out),
         View::Top => report.top(out),
         View::Tree => report.tree(out),
@@ -127,6 +131,7 @@ pub fn write(
         View::Awaits => report.awaits(out),
         View::Calls => report.calls(out),
         View::Resources => report.resources(out),
+        View::Memory => report.memory(out),
         View::Lines => report.lines(out),
         View::Heap => report.heap(out),
     }

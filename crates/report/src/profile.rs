@@ -3,7 +3,7 @@
 use super::json::{self, Keyed, Measure, Named};
 use super::{Report, text};
 use flarewalk_formats::printable;
-use flarewalk_query::{Filter, Function, Label, Metric, Neighbour, Pattern, Selection, Tree};
+use flarewalk_query::{Filter, Function, Label, Neighbour, Pattern, Selection, Tree};
 use flarewalk_recording::{Recording, Thread};
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
@@ -112,7 +112,7 @@ impl<'a> Report<'a> {
 
         let mut heading = format!("{}: {}", metric.title(), unit.show(total));
         // What is alive at one moment is no part of what is alive at another.
-        if *self.filter != Filter::default() && metric != Metric::Live {
+        if *self.filter != Filter::default() && !metric.is_level() {
             let whole = Selection::all(self.recording).total(metric);
             heading += &format!(", {} of the recording's", text::share(total, whole));
         }

@@ -169,6 +169,18 @@ impl Report<'_> {
                 time(s.await_us) + " over all async methods",
             ));
         }
+        if self.recording.run.native_allocations {
+            let [all, kept] = [s.native_alloc_bytes, s.native_live_bytes].map(size);
+            let words = format!(
+                "{all} allocated, {kept} not freed (estimated; `report --metric native_live`)"
+            );
+            lines.push((
+                true,
+                "Native",
+                line("", Metric::NativeAlloc, s.native_alloc_bytes.max(s.native_live_bytes), words)
+                    .2,
+            ));
+        }
         for snapshot in self.selection.snapshots() {
             let bytes = snapshot.bytes.iter().copied().fold(0, u64::saturating_add);
             let objects = counted(snapshot.bytes.len() as u64, "object");

@@ -1,6 +1,12 @@
 //! A thread's registers, followed in the ring by a copy of its stack.
 
 use crate::arch::{self, RED_ZONE, REGISTERS};
+use core::ffi::c_void;
+use core::ops::Range;
+
+unsafe extern "C" {
+    fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
+}
 
 const WORDS: usize = 4 + REGISTERS;
 const CODE_BYTES: usize = 32;
@@ -66,6 +72,26 @@ impl Capture {
             *out = word.to_le_bytes();
         }
         code.copy_from_slice(&self.code);
+    }
+
+    /// Fills `out` with the capture and its stack, and returns the length.
+    ///
+    /// # Safety
+    /// `bounds` are those of the calling thread's stack, and the frame that made the capture is live.
+    pub unsafe fn write_with_own_stack(&self, bounds: &Range<u64>, out: &mut [u8]) -> usize {
+        let start = self.stack_start();
+        match out.split_first_chunk_mut() {
+            Some((head, stack))
+                if bounds.contains(&start) && start + stack.len() as u64 <= bounds.end =>
+            {
+                self.encode(head);
+                // SAFETY: this is the live part of the calling thread's stack. The C library does the
+                // copy, because much of it is uninitialized as far as Rust knows.
+                unsafe { memmove(stack.as_mut_ptr().cast(), start as *const _, stack.len()) };
+                out.len()
+            }
+            _ => crate::os::write_capture(self, out),
+        }
     }
 
     /// The capture, and the copy of the stack after it.

@@ -9,19 +9,23 @@
 
 pub mod arch;
 mod board;
+mod budget;
 mod capture;
 pub mod contexts;
 #[cfg(target_os = "linux")]
 pub mod linux;
+mod random;
 mod ring;
 #[cfg(windows)]
 pub mod windows;
 
 pub use arch::RED_ZONE;
+pub use budget::Budget;
 pub use capture::{Capture, Source};
 /// The module of the system that this is built for.
 #[cfg(target_os = "linux")]
 pub use linux as os;
+pub use random::Random;
 pub use ring::{Entry, Loss, Reader, Ring, Slot};
 /// The module of the system that this is built for.
 #[cfg(windows)]

@@ -38,6 +38,7 @@ struct Control {
     key: Line,
     lost: [AtomicU64; 3],
     wants_signals: AtomicU64,
+    is_closed: AtomicU64,
     board: Board,
 }
 
@@ -101,6 +102,15 @@ impl Ring {
 
     pub fn wants_signals(&self) -> bool {
         self.control().wants_signals.load(Ordering::Relaxed) != 0
+    }
+
+    /// Tells writers that have no connection to the reader that it has gone.
+    pub fn close(&self) {
+        self.control().is_closed.store(1, Ordering::Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.control().is_closed.load(Ordering::Relaxed) != 0
     }
 
     pub fn board(&self) -> &Board {

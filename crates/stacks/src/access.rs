@@ -8,7 +8,7 @@ use std::rc::Rc;
 /// Fills a buffer from an address of a process, or from an offset of a file, and tells if it could.
 pub type Memory = Rc<dyn Fn(u64, &mut [u8]) -> bool>;
 
-pub(crate) fn file_reader(file: File) -> Memory {
+pub fn file_reader(file: File) -> Memory {
     Rc::new(move |offset, bytes| os::read_at(&file, offset, bytes))
 }
 

@@ -9,9 +9,11 @@ use crate::libraries::Mapped;
 use crate::managed::{Assemblies, complete};
 use crate::resolved::{Exit, Handler, ResolvedAddress, Site, is_program_code};
 use crate::sources::Sources;
-use flarewalk_clr::names::TypeId;
+use flarewalk_clr::names::{MethodId, TypeId};
 use flarewalk_protocol::{Code, Library, Method, SourceMap};
-use flarewalk_recording::{Builder, Carrier, Frame, FrameId, FrameKind, ModuleId, Table, TextId};
+use flarewalk_recording::{
+    Builder, Carrier, Frame, FrameId, FrameKind, ModuleId, StackId, Table, TextId,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -267,6 +269,21 @@ impl AddressSpace {
         let name = out.text(&id.names(&self.assemblies).pop()??);
         self.type_names.insert(id.clone(), name);
         Some(name)
+    }
+
+    /// As the compiler named it.
+    pub fn field_name(&self, module: u64, token: u32) -> Option<String> {
+        self.assemblies.field_name(module, token)
+    }
+
+    /// The line that makes delegates of a method, if that is beyond doubt.
+    pub fn subscription(&self, out: &mut Builder, handler: &MethodId) -> Option<StackId> {
+        let mut sources = Sources { out, access: &self.access, images: &self.images };
+        self.assemblies.subscription(handler, &mut sources)
+    }
+
+    pub fn memory(&self) -> Option<Memory> {
+        self.access.memory.clone()
     }
 
     /// The function at an address.

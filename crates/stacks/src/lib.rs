@@ -22,7 +22,7 @@ mod resolved;
 mod sources;
 mod walk;
 
-pub use access::Memory;
+pub use access::{Memory, file_reader};
 pub use address_space::{AddressSpace, Locator};
 pub use deed::Deed;
 pub use image_cache::ImageCache;

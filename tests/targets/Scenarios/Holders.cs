@@ -14,6 +14,11 @@ static class Holders
     sealed class Second;
     sealed class Third;
     sealed class Generic;
+    sealed class PerThread;
+    sealed class Opened;
+    sealed class Listener { public void Hear() { } }
+    class Books { public Dictionary<int, Opened> Open { get; } = []; }
+    sealed class Registry : Books { public string? Unset = null; public readonly Dictionary<int, Opened> Closed = []; public event Action? Changed; public void Tell() => Changed?.Invoke(); }
 
     // Three fields of one name, which the runtime does not tell apart, and one that is never set.
     static class Unused { public static object? Cache; public static void Fill() => Cache = new(); }
@@ -21,18 +26,21 @@ static class Holders
     static class Right { public static readonly object Cache = new Second(); }
     static class Bare { public static object? Cache; }
 
-    // The runtime does not list this field.
+    // The runtime does not list these fields.
+    static class Scratch { [ThreadStatic] public static object? Buffer; }
     static class Pool<T> { public static T? Spare; }
 
     static List<Order> Orders { get; } = [];
     static readonly ConditionalWeakTable<object, Attached> Table = [];
     static WeakReference? Faint;
     static Link? Chain;
+    static readonly List<Registry> Registries = [new()];
 
     public static void Run(int links)
     {
         Fill(links);
         var local = new Local();
+        var nearer = Registries[0];
         ref var spare = ref Pool<Generic>.Spare;
         Truth.Say("ready", Environment.ProcessId);
         while (Console.ReadLine() is not null)
@@ -42,6 +50,7 @@ static class Holders
         }
         if (Environment.GetEnvironmentVariable("HOLDERS_EXIT") is not null) Environment.Exit(0);
         GC.KeepAlive(local);
+        GC.KeepAlive(nearer);
         GC.KeepAlive(spare);
     }
 
@@ -52,6 +61,9 @@ static class Holders
         for (var i = 0; i < links; i++) Chain = new Link(Chain);
         Bare.Cache = new Third();
         Pool<Generic>.Spare = new();
+        Scratch.Buffer = new PerThread();
+        for (var i = 0; i < 30; i++) (i < 10 ? Registries[0].Open : Registries[0].Closed)[i] = new Opened();
+        for (var i = 0; i < 5; i++) Registries[0].Changed += new Listener().Hear;
         Table.Add(Left.Cache, new Attached());
         GC.KeepAlive(Right.Cache);
         GCHandle.Alloc(new Handled());

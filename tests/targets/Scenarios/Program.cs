@@ -35,6 +35,7 @@ static class Program
             case "hello": Hello.Run(args.Length > 1 ? Number(1) : 0); break;
             case "hijacks": Hijacks.Run(Number(1)); break;
             case "holders": Holders.Run(args.Length > 1 ? Number(1) : 0); break;
+            case "unmanaged": Unmanaged.Run(); break;
             case "interop": Interop.Run(args[1]); break;
             case "leak": Leak.Run(); break;
             case "lock-loop": Locks.Hammer(Number(1)); break;

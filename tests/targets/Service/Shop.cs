@@ -1,9 +1,10 @@
 namespace Service;
 
-/// <summary>Five faults, each beside the healthy code that looks like it.</summary>
+/// <summary>Seven faults, each beside the healthy code that looks like it.</summary>
 static class Shop
 {
     public static bool IsHealthy;
+    static readonly Bus Bus = new();
 
     public static async Task Run(bool isHealthy)
     {
@@ -13,15 +14,22 @@ static class Shop
         host.App.MapGet("/quote/{currency}", (string currency) => Rates.Get(currency));
         host.App.MapGet("/invoice/{id}", (int id) => Invoices.Render(id));
         host.App.MapGet("/export", () => Exports.WriteAsync());
+        host.App.MapGet("/thumb/{id}", (int id) => Thumbs.Render(id));
+        host.App.MapGet("/cart/{id}", (int id) => Cart.Total(Bus, id));
         await host.Start();
         Ledger.Start();
 
         var client = new Thread(() =>
         {
-            foreach (var path in new[] { "/order/0", "/quote/EUR", "/invoice/0", "/export" }) host.Get(path);
+            foreach (var path in new[] { "/order/0", "/quote/EUR", "/invoice/0", "/export", "/thumb/0", "/cart/0" }) host.Get(path);
+            void Browse() => host.Load(1, 80, id => id % 2 == 0 ? $"/thumb/{id}" : $"/cart/{id}");
+            Browse();
             host.Load(4, 200, id => $"/order/{id + 1}");
+            Browse();
             for (var reload = 0; reload < 2; reload++) Rates.Reload(meanwhile: () => host.Load(1, 1, _ => "/quote/EUR"));
+            Browse();
             host.Load(1, 8, id => $"/invoice/{id}");
+            Browse();
             var crowd = 5 * Math.Max(ThreadPool.ThreadCount, Environment.ProcessorCount);
             host.Load(crowd, crowd, _ => "/export");
         }) { Name = "Reloader" };

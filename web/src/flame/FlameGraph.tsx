@@ -18,6 +18,8 @@ import { FlameCanvas, useLabelColours } from "./FlameCanvas";
 export interface Graph {
   tree: Tree;
   metric: Metric;
+  /** The only type that counts, or nothing. */
+  type: string;
   inverted: boolean;
   /** What `tree.matched` is for. */
   search: string;
@@ -40,6 +42,7 @@ export function useGraph(
   return {
     tree: data,
     metric: query.selection.metric,
+    type: query.selection.type_name ?? "",
     inverted,
     search: query.view.search,
     subject,
@@ -75,7 +78,7 @@ export function TreeCanvas({ tree, ...rest }: TreeCanvasProps) {
 }
 
 export function FlameGraph({ graph }: { graph: Graph }) {
-  const { tree, metric } = graph;
+  const { tree, metric, type } = graph;
   const { route, format } = useApp();
   const { located } = useProfile();
   const marks = useMemo(() => tree.total.map((_, node) => markOf(tree, node)), [tree]);
@@ -106,7 +109,7 @@ export function FlameGraph({ graph }: { graph: Graph }) {
       colour={(node) => colours[tree.label[node]]}
       mark={(node) => marks[node]}
       describe={describe}
-      onSource={(label) => go(toSource(label.id, metric))}
+      onSource={(label) => go({ ...toSource(label.id, metric), type })}
       onInspect={(label) => go(toTab("methods", { metric, selected: String(label.id) }))}
       footer={
         <>
@@ -116,7 +119,7 @@ export function FlameGraph({ graph }: { graph: Graph }) {
             {located.size > 0 && ", Ctrl-click for source"}
           </span>
           {located.has(zoomed.id) && (
-            <button class="link" onClick={() => go(toSource(zoomed.id, metric))}>
+            <button class="link" onClick={() => go({ ...toSource(zoomed.id, metric), type })}>
               Source of the zoomed frame
             </button>
           )}

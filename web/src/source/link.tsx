@@ -2,7 +2,7 @@
 import { useContext } from "preact/hooks";
 import { ProfileContext, useApp } from "../state/context";
 import { formatRoute, toTab, type Route } from "../state/route";
-import type { Metric } from "../wire";
+import type { Metric, Overview } from "../wire";
 
 /** The id of a file, and a line of it. */
 export type Place = [file: number, line: number];
@@ -21,6 +21,11 @@ export function toSource(method: number, metric?: Metric, place?: Place): Partia
     ...(metric && { metric }),
     ...(place && { selected: placeKey(place) }),
   });
+}
+
+/** Opens the line that allocates most of a type, or of what stays of it if that is known. */
+export function toAllocatingLine(type: string, { metrics }: Overview): Partial<Route> {
+  return toTab("source", { type, metric: metrics.includes("live") ? "live" : "alloc" });
 }
 
 /** An icon that shows while its row is pointed at or selected. */

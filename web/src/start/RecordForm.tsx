@@ -20,6 +20,7 @@ const BLANK = {
   heap: false,
   awaits: false,
   requests: false,
+  native_alloc: false,
   embed_source: false,
   calls: "",
   rate: "",
@@ -36,6 +37,7 @@ const EXTRAS = {
     "--async: shows work under the methods that awaited it. Each await costs a little",
   ],
   requests: ["Requests", "--requests: tells what each endpoint costs, and why a request was slow"],
+  native_alloc: ["Native memory", "--native-alloc: samples malloc, and shows what is never freed"],
   embed_source: [
     "Source text",
     "--embed-source: stores the source files in the recording, for whoever opens it",
@@ -67,6 +69,7 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
       heap: form.heap,
       awaits: form.awaits,
       requests: form.requests,
+      native_alloc: form.native_alloc,
       embed_source: form.embed_source,
       calls: attach ? [] : form.calls.split(/\s+/).filter(Boolean),
       rate_hz: Number(form.rate) || null,

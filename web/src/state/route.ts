@@ -28,6 +28,8 @@ export interface Route {
   selected: string;
   /** The method whose lines the source view lists. */
   method: number | null;
+  /** The type whose allocations the source view shows. */
+  type: string;
 }
 
 export interface Range {
@@ -60,6 +62,7 @@ export function parseRoute(fragment: string): Route {
     view: text("view"),
     selected: text("selected"),
     method: /^\d{1,9}$/.test(text("method")) ? Number(text("method")) : null,
+    type: text("type"),
   };
   return { ...route, plumbing: text("tasks") ? text("tasks") === "shown" : namesFrames(route) };
 }
@@ -87,6 +90,7 @@ export function formatRoute(route: Route): string {
     view: route.view,
     selected: route.selected,
     method: String(route.method ?? ""),
+    type: route.type,
   });
   return `#${new URLSearchParams(entries.filter(([, value]) => value)).toString()}`;
 }
@@ -134,6 +138,7 @@ export function toTab(tab: string, rest: Partial<Route> = {}): Partial<Route> {
     view: "",
     selected: "",
     method: null,
+    type: "",
     ...rest,
   };
 }

@@ -52,6 +52,10 @@ function Row({ finding }: { finding: Finding }) {
     large_object_churn: ["Allocations", toTab("allocations", ofType)],
     induced_collections: ["GC", toTab("gc", { search: "induced" })],
     heap_growth: overview.snapshots.length > 0 ? ["Heap", toTab("heap")] : ["GC", toTab("gc")],
+    native_growth: ["Memory", toTab("memory")],
+    near_limit: ["Memory", toTab("memory")],
+    fragmented_heap: ["Memory", toTab("memory")],
+    event_leak: ["Heap", toTab("heap", { ...ofType, search: ofType.selected })],
     jit_startup: ["JIT", toTab("jit")],
     sync_over_async: ["Timeline", toTab("timeline")],
   };
@@ -66,7 +70,9 @@ function Row({ finding }: { finding: Finding }) {
           {finding.title}
           {overview.processes.length > 1 && <small> in pid {finding.pid}</small>}
         </h3>
-        <p>{finding.evidence}</p>
+        <p>
+          <Prose text={finding.evidence} />
+        </p>
         {culprit && (
           <p class="culprit">
             <Name label={culprit} method={null} />

@@ -7,6 +7,7 @@ import { Search } from "../components/controls";
 import { Empty } from "../components/Empty";
 import { Table, usePaging } from "../components/Table";
 import { count, plural, sentence } from "../format";
+import { toAllocatingLine } from "../source/link";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import type { HeapType, RootPath } from "../wire";
@@ -34,23 +35,38 @@ export function Heap() {
   return (
     <>
       <PartialSnapshots reasons={info.partial === null ? [] : [["This snapshot", info.partial]]} />
+      {info.note && (
+        <p class="footnote">
+          <Prose text={info.note} />
+        </p>
+      )}
       <div class="cards">
         <Card
           title="Live heap"
           value={format.bytes(data.bytes)}
-          note={`in pid ${info.pid}${data.unrooted_bytes ? `, ${format.bytes(data.unrooted_bytes)} with no known root` : ""}`}
+          note={[
+            info.pid && `in pid ${info.pid}`,
+            data.unrooted_bytes && `${format.bytes(data.unrooted_bytes)} with no known root`,
+          ]
+            .filter(Boolean)
+            .join(", ")}
         />
         <Card
           title="Objects"
           value={count(data.objects)}
           note={`of ${plural(data.types, "type")}`}
         />
-        <Card
-          title="Taken at"
-          value={format.moment(info.time_us)}
-          note={route.range || route.threads ? "the filters do not apply" : "since the start"}
-        />
-        <Card title="Pause" value={format.time(info.pause_us)} note="to take the snapshot" />
+        {overview.threads.length > 0 && (
+          <>
+            {" "}
+            <Card
+              title="Taken at"
+              value={format.moment(info.time_us)}
+              note={route.range || route.threads ? "the filters do not apply" : "since the start"}
+            />
+            <Card title="Pause" value={format.time(info.pause_us)} note="to take the snapshot" />
+          </>
+        )}
       </div>
       <div class="split" style={{ "--side": "42%" }}>
         <Panel
@@ -152,9 +168,16 @@ function Paths({ snapshot, type }: { snapshot: number; type: HeapType }) {
       title={<span title={type.name}>What holds {type.name}</span>}
       tools={
         overview.metrics.includes("alloc") && (
-          <button onClick={() => go(toTab("allocations", { selected: type.name }))}>
-            Allocations
-          </button>
+          <>
+            {overview.no_lines === null && (
+              <button onClick={() => go(toAllocatingLine(type.name, overview))}>
+                Allocating line
+              </button>
+            )}
+            <button onClick={() => go(toTab("allocations", { selected: type.name }))}>
+              Allocations
+            </button>
+          </>
         )
       }
     >
@@ -181,11 +204,11 @@ function Path({ path, open }: { path: RootPath; open: boolean }) {
           {format.bytes(path.retained_bytes)}
         </b>
       </summary>
-      <ol class="path" aria-label="Shortest path, from the root">
-        {path.steps.flatMap(({ name, objects, after_gap }) => [
+      <ol class="path" aria-label="Path, from the root">
+        {path.steps.flatMap(({ label, name, objects, after_gap }) => [
           after_gap && <li class="hint">more objects</li>,
           <li title={name}>
-            {name} {objects > 1 && <small>× {count(objects)}</small>}
+            {label} {objects > 1 && <small>× {count(objects)}</small>}
           </li>,
         ])}
       </ol>

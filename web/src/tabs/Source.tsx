@@ -24,7 +24,11 @@ export function Source() {
   const { route, format } = useApp();
   const { overview, located } = useProfile();
   // Neither switch changes what a line costs.
-  const selection = { ...useSelection(), own_code: false, fold_tasks: false };
+  const selection = {
+    ...useSelection(undefined, route.type || null),
+    own_code: false,
+    fold_tasks: false,
+  };
   const { method } = route;
   const paging = usePaging(method === null ? "-innermost" : "-total");
   const { data, query } = useQuery(
@@ -62,6 +66,14 @@ export function Source() {
         </Empty>
       );
     }
+    if (data?.total === 0 && route.type) {
+      return (
+        <Empty title={`No allocation of ${route.type} was sampled`}>
+          <p>Its objects are too few, or older than the recording. To count each:</p>
+          <pre>flarewalk record --alloc exact --heap -- COMMAND</pre>
+        </Empty>
+      );
+    }
     if (data?.total === 0 && selection.metric !== "call_time") return <NothingSelected />;
     const where = method === null ? "code that has source lines" : "this method";
     return <Empty title={`${METRICS[selection.metric].title}: none in ${where}`} />;
@@ -78,6 +90,11 @@ export function Source() {
             onClick={() => go({ method: null, sort: "", selected: place ? placeKey(place) : "" })}
           >
             {splitName(data?.method?.name ?? "One method")[1]} <span aria-hidden>✕</span>
+          </button>
+        )}
+        {route.type && (
+          <button class="chip" title="Show all types" onClick={() => go({ type: "" })}>
+            {route.type} <span aria-hidden>✕</span>
           </button>
         )}
         <output class="push">

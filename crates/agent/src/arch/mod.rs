@@ -7,24 +7,11 @@ mod frames;
 #[cfg_attr(windows, path = "windows_hooks.rs")]
 mod hooks;
 
+pub use flarewalk_ring::arch::capture_here;
 pub use frames::*;
 pub(crate) use hooks::{hook, hooks};
 
-use flarewalk_ring::Capture;
 use std::arch::asm;
-
-/// Good only while the function that it is inlined into has not returned.
-#[inline(always)]
-pub fn capture_here() -> Capture {
-    let (pc, sp, frame_pointer): (u64, u64, u64);
-    // SAFETY: this only reads registers.
-    unsafe {
-        asm!("lea {}, [rip]", "mov {}, rsp", "mov {}, rbp", out(reg) pc, out(reg) sp, out(reg) frame_pointer, options(nomem, preserves_flags))
-    };
-    let mut capture = Capture::at(pc, sp);
-    capture.set(flarewalk_ring::arch::FRAME_POINTER, frame_pointer);
-    capture
-}
 
 /// The registers that a caller may keep a value in, on either system, but for the frame pointer.
 #[inline(always)]
@@ -46,4 +33,13 @@ pub fn callee_saved() -> [u64; 7] {
 pub fn ticks() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// If this is the stub through which a method is called until its last tier is ready, the place of
+/// the method's id. It is `jmp [target]`, `mov r10, [method]` and `jmp [fixup]`.
+pub fn method_of_stub(address: u64, code: &[u8]) -> Option<u64> {
+    let [0xFF, 0x25, _, _, _, _, 0x4C, 0x8B, 0x15, a, b, c, d, 0xFF, 0x25, ..] = *code else {
+        return None;
+    };
+    address.checked_add_signed(13 + i64::from(i32::from_le_bytes([a, b, c, d])))
 }

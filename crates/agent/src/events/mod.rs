@@ -2,7 +2,6 @@
 
 mod allocations;
 mod awaits;
-mod budget;
 pub mod callbacks;
 mod census;
 pub mod exceptions;
@@ -103,7 +102,7 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
             }
         }
         id::DOMAIN_UNLOAD => EXITING.store(true, Ordering::Relaxed),
-        heap_walk::ROOTS..=heap_walk::REFERENCES | heap_walk::STATICS => {
+        heap_walk::ROOTS..=heap_walk::REFERENCES | heap_walk::STATICS | id::RESTART_BEGIN => {
             heap::listed(info, event, payload)
         }
         _ => {}

@@ -7,14 +7,14 @@
 //! A site is a whole stack, which its return addresses prove to be the same each time. New ones have
 //! a budget too, and beyond that a site is all stacks that end alike, of which a program has only so many.
 
-use super::budget::Budget;
 use crate::modes::counters::Tally;
 use crate::os::{self, OwnStack, Returns};
 use crate::output::{IfFull, has_room, send, send_with_stack};
-use crate::random::Random;
 use crate::{arch, lock};
 use flarewalk_clr::profiling::Info;
 use flarewalk_protocol::{Context, EVENT_STACKS_PER_SECOND, Message, SiteMark, Skipped};
+use flarewalk_ring::Budget;
+use flarewalk_ring::Random;
 use flarewalk_ring::contexts;
 use flarewalk_ring::os::now_ns;
 use rustc_hash::FxHashMap;
@@ -146,7 +146,7 @@ impl Kind {
             let sites = sites.get_or_insert_with(Sites::new);
             let (site, frames) = sites.find(self, info, what, now_ns);
             let is_picked = site.sent.get() == 0
-                || may_pick && self.picks(&site, now_ns, sites.random.next()) && has_room();
+                || may_pick && self.picks(&site, now_ns, sites.random.draw()) && has_room();
             Some(Visit { site, is_picked, frames, now_ns })
         };
         SITES.try_with(visit).ok()?

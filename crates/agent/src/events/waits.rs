@@ -1,12 +1,12 @@
 //! Passes on the starts and ends of waits. Every one is sent, but not every one with a stack.
 
-use super::budget::Budget;
 use super::sites::WAITS;
 use crate::output::{IfFull, send, send_with_stack};
 use crate::threads;
 use flarewalk_clr::events::{Event, id};
 use flarewalk_clr::profiling::Info;
 use flarewalk_protocol::Message;
+use flarewalk_ring::Budget;
 use flarewalk_ring::os::{current_thread, now_ns};
 use std::cell::Cell;
 

@@ -9,11 +9,11 @@ use crate::modes::counters::{self, Counter};
 use crate::modes::survivors;
 use crate::os::{OwnStack, Returns};
 use crate::output::{IfFull, send_with_stack};
-use crate::random::Random;
 use crate::runtime;
 use flarewalk_clr::events::SAMPLING_DISTANCE;
 use flarewalk_clr::profiling::{Class, Info, Object};
 use flarewalk_protocol::{Counted, Message};
+use flarewalk_ring::Random;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -173,7 +173,7 @@ impl Allocator {
 
     /// Exponential distances give every byte the same chance, whatever the program's rhythm.
     fn draw_distance(&mut self) {
-        let uniform = ((self.random.next() >> 11) + 1) as f64 / (1u64 << 53) as f64;
+        let uniform = ((self.random.draw() >> 11) + 1) as f64 / (1u64 << 53) as f64;
         self.until_pick = (-uniform.ln() * SAMPLING_DISTANCE) as i64;
     }
 }

@@ -6,5 +6,4 @@ pub mod counters;
 pub mod heap;
 pub mod patterns;
 pub mod requests;
-mod statics;
 pub mod survivors;

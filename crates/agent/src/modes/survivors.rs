@@ -82,14 +82,17 @@ pub fn sweep() {
 
 /// Only a full collection tells what is alive at the end from garbage that was not collected yet.
 /// With `snapshot`, it also lists the heap.
-pub fn collect_garbage(snapshot: bool) {
+pub fn collect_garbage(snapshot: Option<heap::Moment>) {
     // A runtime that is shutting down tells of no collection, so this one gets a number of its own.
     const OWN: u32 = 0;
     collection_started(OWN);
     COLLECTING.fetch_add(1, Ordering::Relaxed);
     let collected = runtime::on_spare_thread(move |info| {
         os::expect_stop();
-        if snapshot { heap::snapshot(info, || info.collect()) } else { info.collect() }
+        snapshot.map_or_else(
+            || info.collect(),
+            |moment| heap::snapshot(info, moment, || info.collect()),
+        )
     });
     COLLECTING.fetch_sub(1, Ordering::Relaxed);
     if collected == Some(Ok(())) {

@@ -4,14 +4,8 @@ use super::system;
 use crate::arch::{self, capture_here};
 use flarewalk_clr::profiling::Info;
 use flarewalk_ring::{Capture, os};
-use std::ffi::c_void;
-
 use std::marker::PhantomData;
 use std::ops::Range;
-
-unsafe extern "C" {
-    fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
-}
 
 /// Must stay on the thread that made it.
 pub struct OwnStack {
@@ -36,20 +30,8 @@ impl OwnStack {
 
     /// Writes the capture and its stack into `out`, which has room for both, and returns the length.
     pub fn write(&self, capture: &Capture, out: &mut [u8]) -> usize {
-        let start = capture.stack_start();
-        match out.split_first_chunk_mut() {
-            Some((head, stack))
-                if self.bounds.contains(&start)
-                    && start + stack.len() as u64 <= self.bounds.end =>
-            {
-                capture.encode(head);
-                // SAFETY: this is the live part of the calling thread's stack. The C library does the
-                // copy, because much of it is uninitialized as far as Rust knows.
-                unsafe { memmove(stack.as_mut_ptr().cast(), start as *const _, stack.len()) };
-                out.len()
-            }
-            _ => os::write_capture(capture, out),
-        }
+        // SAFETY: this has stayed on the thread whose bounds it holds.
+        unsafe { capture.write_with_own_stack(&self.bounds, out) }
     }
 
     /// The part of the stack that is in use, less its last two words. It is empty on a foreign stack.

@@ -5,6 +5,7 @@ pub mod lifecycle;
 mod subscription;
 
 use crate::events::{exceptions, sites};
+use crate::modes::heap::Moment;
 use crate::modes::{calls, counters, heap, survivors};
 use crate::os::{self, Libraries, OTHER_VERSION};
 use crate::output::send;
@@ -121,6 +122,11 @@ impl Session {
         // Only now that all code is described can a stack be walked.
         let time_ns = now_ns();
         self.round(false);
+        if settings.native_allocations {
+            os::hook_malloc().map_err(|error| {
+                format!("its calls of `malloc` cannot be redirected ({error}); leave out `--native-alloc`")
+            })?;
+        }
         let (sampler, rate_hz, perf_errno) = self.watcher.method();
         Ok(Hello {
             time_ns,
@@ -212,7 +218,7 @@ impl Session {
             return;
         }
         let (done, finished) = std::sync::mpsc::channel::<()>();
-        let _ = os::spawn(move || (survivors::collect_garbage(true), drop(done)));
+        let _ = os::spawn(move || (survivors::collect_garbage(Some(Moment::Exit)), drop(done)));
         // Should a later runtime be unable to collect while this thread waits, the program still ends.
         while finished.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) && heap::has_begun()
         {
@@ -225,11 +231,12 @@ impl Session {
         let Some(mut running) = guard.take() else { return };
         self.watcher.stop_sampling();
         subscription::mute();
+        os::stop_sampling_malloc();
         // Threads' time ends here, so that the agent's own collection is not counted as the program's.
         self.report(&mut running, true, true);
         let snapshot = self.heap.swap(false, Ordering::Relaxed) && !shutting_down;
         if (self.live || snapshot) && self.is_heard() {
-            survivors::collect_garbage(snapshot);
+            survivors::collect_garbage(snapshot.then_some(Moment::Running));
         }
         survivors::sweep();
         send(&Message::Finished);
@@ -244,6 +251,7 @@ impl Session {
         if shutting_down {
             return;
         }
+        os::unhook_malloc();
         subscription::end(running.subscription);
         survivors::forget();
         exceptions::forget();

@@ -6,7 +6,7 @@
 use crate::metadata::MAX_DEPTH;
 
 /// C#'s keyword for a type, given its full name or its name in IL.
-pub(crate) fn keyword(name: &str) -> Option<&'static str> {
+pub fn keyword(name: &str) -> Option<&'static str> {
     Some(match name {
         "System.Void" => "void",
         "System.Boolean" => "bool",
@@ -67,6 +67,15 @@ pub(crate) fn array(element: &str, rank: u32) -> String {
 
 pub fn type_name(text: &str) -> String {
     respell(text, 0)
+}
+
+/// A field that the compiler made for a property, a parameter or a local variable goes by that.
+pub fn field(name: &str) -> &str {
+    match name.strip_prefix('<').and_then(|rest| rest.split_once('>')) {
+        Some(("", "4__this")) => "this",
+        Some((written, _)) if !written.is_empty() => written,
+        _ => name,
+    }
 }
 
 /// A method, from the three texts of a method event. The signature reads `void  (int32,bool)`.

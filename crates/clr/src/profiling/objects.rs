@@ -78,6 +78,26 @@ impl Info {
         )
     }
 
+    /// The offsets of a struct's fields leave out the word that comes first in its box.
+    pub fn is_struct(self, class: Class) -> bool {
+        call!(self.0, 47, class => Class, &mut 0 => *mut u32).is_ok()
+    }
+
+    /// The address of a thread's own copy of a static field, if it has one.
+    pub fn thread_static_place(self, class: Class, field: u32, thread: Thread) -> Option<u64> {
+        let (mut domain, mut place) = (0, 0);
+        call!(self.0, 48, thread => Thread, &mut domain => *mut u64).ok()?;
+        call!(self.0, 68, class => Class, field => u32, domain => u64, thread => Thread, &mut place => *mut u64).ok()?;
+        Some(place)
+    }
+
+    /// The method whose own code is at an address. It may be asked during a collection.
+    pub fn function_of(self, address: u64) -> Option<Function> {
+        let mut function = Function(0);
+        call!(self.0, 7, address => u64, &mut function => *mut Function).ok()?;
+        (function.0 != 0).then_some(function)
+    }
+
     pub fn unwatch(self, handle: Handle) {
         let _ = call!(self.0, 109, handle => Handle);
     }

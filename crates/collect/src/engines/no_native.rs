@@ -17,8 +17,24 @@ pub(crate) fn attach(process: &Process, _: &Options) -> Result<Box<dyn Engine>, 
     Err(process.obstacle().unwrap_or(Problem::NotDotnet))
 }
 
-pub(crate) fn follow(_pid: u32, _: &Options) -> Result<Box<dyn Engine>, Problem> {
+pub(crate) fn follow(
+    _pid: u32,
+    _: &Options,
+    _: Option<Blocks>,
+) -> Result<Box<dyn Engine>, Problem> {
     Err(Problem::NoPtrace)
 }
 
 pub(crate) fn prepare() {}
+
+pub(crate) enum Blocks {}
+
+impl Blocks {
+    pub fn open(_: &Options) -> Result<Option<Self>, Problem> {
+        Ok(None)
+    }
+
+    pub fn variables(&self) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
+        match *self {}
+    }
+}

@@ -26,7 +26,7 @@ enum View {
 #[derive(clap::Args)]
 #[command(mut_arg("threads", |arg| arg.hide(true)))]
 pub struct Args {
-    /// The earlier recording, .nettrace file or folded stacks
+    /// The earlier recording, .nettrace or .gcdump file, or folded stacks
     before: PathBuf,
     /// The later one, unless the first is folded stacks with two weights on each line
     after: Option<PathBuf>,
@@ -54,7 +54,7 @@ pub struct Args {
     filter: FilterArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if args.stacks.threads {
         bail!("`diff` compares methods over all threads; choose one with `--thread NAME`");
     }
@@ -63,6 +63,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let recordings = input::open_pair(&args.before, args.after.as_deref(), &grouping)?;
     if args.open {
         return super::view::show_diff(paths, recordings);
+    }
+    if recordings.iter().any(|it| it.is_only_snapshots()) {
+        args.view = View::Heap;
     }
     let [before, after] = [0, 1].map(|side| {
         let selection = select(&args, &recordings[side]);
@@ -77,7 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None | Some(0) => usize::MAX,
         Some(rows) => rows,
     };
-    let heap = || HeapDiff::new(sides, args.filter.type_name(), limit);
+    let heap = || HeapDiff::new(sides, limit);
 
     let mut out = BufWriter::new(io::stdout().lock());
     let (what, total, printed) = if args.view == View::Heap {

@@ -38,6 +38,9 @@ pub struct Args {
     /// Track which allocations stay alive. This ends with one full collection
     #[arg(long)]
     live: bool,
+    /// Sample malloc, new and mmap, and track which blocks are never freed
+    #[arg(long)]
+    native_alloc: bool,
     /// Count and time every call of the methods that match, such as 'Shop.Cart.*'
     #[arg(long, value_name = "GLOB")]
     calls: Vec<String>,
@@ -143,6 +146,8 @@ impl Args {
             bail!(
                 "`--heap` takes one snapshot at the end, which `{flag}` has no place for; take it with a recording of its own"
             );
+        } else if self.native_alloc && cfg!(windows) {
+            bail!("`--native-alloc` works only on Linux; leave it out");
         } else if self.live && self.alloc == Alloc::Off {
             bail!(
                 "`--live` follows allocations, which `--alloc off` does not record; leave one of them out"
@@ -172,6 +177,7 @@ impl Args {
             awaits: self.awaits,
             requests: self.requests,
             heap: self.heap,
+            native_allocations: self.native_alloc,
         };
         Ok(Options {
             settings,
@@ -180,6 +186,7 @@ impl Args {
             withhold_messages: self.no_messages,
             embed_source: self.embed_source,
             agent: embedded::AGENT,
+            malloc_hook: embedded::MALLOC_HOOK,
         })
     }
 }
@@ -285,6 +292,7 @@ pub fn watch(
         awaits: false,
         requests: false,
         heap: false,
+        native_allocations: false,
     };
     let options = Options {
         settings,
@@ -293,6 +301,7 @@ pub fn watch(
         withhold_messages: true,
         embed_source: false,
         agent: embedded::AGENT,
+        malloc_hook: embedded::MALLOC_HOOK,
     };
     let outcome = flarewalk_collect::record(&Target::Attach(pid), &options, sink)?;
     outcome.problem.map_or(Ok(()), Err)?;

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording, a folder from --rotate, a .nettrace file or folded stacks
+    /// A recording, a folder from --rotate, a .nettrace or .gcdump file, or folded stacks
     file: PathBuf,
     #[command(flatten)]
     options: Options,

@@ -86,6 +86,7 @@ fn an_agent_refuses_another_version_and_then_serves_its_own() {
         inlines: false,
         awaits: false,
         heap: false,
+        native_allocations: false,
         requests: false,
     };
     with_one_runtime(|dotnet, sandbox| {

@@ -36,17 +36,6 @@ impl<'a> Heap<'a> {
         roots.map(|root| (root.kind(), root.name.map_or("", |id| self.profile.text(id)))).collect()
     }
 
-    /// The roots of the objects that refer to one of a class.
-    fn roots_above(&self, class: &str) -> Vec<(RootKind, &str)> {
-        let holders: Vec<_> = (0..)
-            .zip(self.snapshot.graph())
-            .filter_map(|(object, mut targets)| {
-                targets.any(|target| self.is(target, class)).then_some(object)
-            })
-            .collect();
-        self.roots(|object| holders.contains(&object))
-    }
-
     fn references(&self, from: &str, to: &str) -> usize {
         let sources = (0..).zip(self.snapshot.graph()).filter(|(object, _)| self.is(*object, from));
         sources.flat_map(|(_, targets)| targets).filter(|&target| self.is(target, to)).count()
@@ -68,10 +57,41 @@ impl<'a> Heap<'a> {
             assert_eq!(self.roots_of(class), [(RootKind::Static, field.as_str())]);
         }
         assert_eq!(self.roots_of("Third"), [(RootKind::Static, "Scenarios.Holders.Bare.Cache")]);
-        assert_eq!(self.roots_above("Generic"), [(RootKind::Static, "[field of a generic class]")]);
+        let generic = "Scenarios.Holders.Pool<Scenarios.Holders.Generic>.Spare";
+        assert_eq!(self.roots_of("Generic"), [(RootKind::Static, generic)]);
         assert!(self.profile.texts.iter().any(|text| text == "Scenarios.Holders.Orders"));
         assert!(self.snapshot.bytes.iter().filter(|&&bytes| bytes == 1000).count() >= orders);
     }
+}
+
+/// The root and the labels of each path to a class, with the number of objects at its end.
+fn paths(sandbox: &Sandbox, class: &str) -> Vec<(String, u64)> {
+    let report = sandbox.report(&format!("--view heap --json --type Holders.{class}")).json();
+    let paths = report["snapshots"][0]["paths"].as_array().unwrap().iter();
+    let own = paths.filter(|path| path["type"] == format!("Scenarios.Holders.{class}"));
+    let words = |path: &serde_json::Value| {
+        let labels = path["steps"].as_array().unwrap().iter().map(|step| &step["label"]);
+        let words: Vec<_> =
+            [&path["root"]].into_iter().chain(labels).map(|it| it.as_str().unwrap()).collect();
+        (words.join(" → ").replace("Scenarios.Holders.", ""), path["objects"].as_u64().unwrap())
+    };
+    own.map(words).collect()
+}
+
+fn assert_fields(sandbox: &Sandbox) {
+    let from_static =
+        |rest: &str, objects| (format!("static Registries → List<Registry> → {rest}"), objects);
+    assert_eq!(
+        paths(sandbox, "Opened"),
+        [
+            from_static("Registry.Closed → Dictionary<int, Opened> → Opened", 20),
+            from_static("Registry.Open → Dictionary<int, Opened> → Opened", 10)
+        ]
+    );
+    assert_eq!(
+        paths(sandbox, "Listener"),
+        [from_static("Registry.Changed → handler Listener.Hear → Listener", 5)]
+    );
 }
 
 #[test]
@@ -80,6 +100,11 @@ fn a_launched_program_lists_its_heap_as_it_exits() {
         let Recorded { profile, run } =
             sandbox.record("--heap", &dotnet.scenario(&format!("holders {LINKS}")));
         Heap::of(&profile).assert_statics_and_handles(5000);
+        assert_fields(sandbox);
+        assert_says(
+            &sandbox.report("--view heap").stdout,
+            "cannot show what only the local variables",
+        );
         assert!(!profile.texts.iter().any(|text| text.contains("xxxxxxxx")));
         assert!(profile.collections.iter().all(|gc| gc.reason != "induced"), "{}", run.stderr);
 
@@ -102,6 +127,11 @@ fn a_running_program_lists_its_heap_and_goes_on() {
             let profile = sandbox.detach(recorder);
             let heap = Heap::of(&profile);
             heap.assert_statics_and_handles(orders);
+            assert_fields(sandbox);
+            assert_eq!(
+                heap.roots_of("PerThread"),
+                [(RootKind::ThreadStatic, "Scenarios.Holders.Scratch.Buffer")]
+            );
             assert_eq!(heap.roots_of("Local"), [(RootKind::Stack, "Scenarios.Holders.Run(int)")]);
         }
         program.finish().success();

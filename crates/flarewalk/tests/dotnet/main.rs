@@ -20,6 +20,8 @@ mod heap;
 mod inspect;
 mod jit;
 mod locks;
+#[cfg(unix)]
+mod memory;
 mod names;
 mod old_runtime;
 mod outputs;

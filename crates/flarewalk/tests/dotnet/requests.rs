@@ -118,10 +118,13 @@ fn an_attach_in_the_middle_of_the_start_up_stalls_nothing() {
     });
 }
 
+const EVERY_MODE: &str =
+    if cfg!(unix) { "--requests --heap --native-alloc" } else { "--requests --heap" };
+
 #[test]
 fn one_report_names_each_fault_with_its_line() {
     each_runtime(|dotnet, sandbox| {
-        sandbox.record("--requests", &service(dotnet, "faults"));
+        sandbox.record(EVERY_MODE, &service(dotnet, "faults"));
         let (findings, report) = (rows(sandbox, "", "findings"), sandbox.report("").stdout);
         for (kind, method, comment) in [
             ("deadlock", "Ledger.Transfer(", "never reached"),
@@ -132,6 +135,18 @@ fn one_report_names_each_fault_with_its_line() {
         ] {
             assert_says(row(&findings, "kind", kind)["blamed"].as_str().unwrap(), method);
             assert_says(&report, &format!("Shop.cs:{}\n", line_of(comment)));
+        }
+
+        let leaks = [
+            ("event_leak", "Cart..ctor(", "never taken off"),
+            ("native_growth", "Thumbs.Render(", "never freed"),
+        ];
+        for (kind, method, comment) in &leaks[..if cfg!(unix) { 2 } else { 1 }] {
+            assert_says(row(&findings, "kind", kind)["blamed"].as_str().unwrap(), method);
+            let line = include_str!("../../../../tests/targets/Service/Leaks.cs")
+                .lines()
+                .position(|it| it.ends_with(comment));
+            assert_says(&report, &format!("Leaks.cs:{}\n", line.unwrap() + 1));
         }
 
         let awaits = rows(sandbox, "--view awaits --endpoint order", "sites");
@@ -165,7 +180,7 @@ fn one_report_names_each_fault_with_its_line() {
 #[test]
 fn what_only_looks_like_those_faults_is_no_finding() {
     with_one_runtime(|dotnet, sandbox| {
-        sandbox.record("--requests", &service(dotnet, "healthy"));
+        sandbox.record(EVERY_MODE, &service(dotnet, "healthy"));
         let is_false = |finding: &Value| finding["kind"] != "jit_startup";
         assert!(
             !rows(sandbox, "", "findings").iter().any(is_false),

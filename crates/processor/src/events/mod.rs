@@ -174,9 +174,9 @@ impl EventCorrelator {
             self.collections.heap_bytes.map(|heap| heap.saturating_add(bytes));
     }
 
-    /// Says that the events begin with the process, whose heap is therefore empty.
-    pub fn start_with_empty_heap(&mut self) {
-        self.collections.heap_bytes = Some(0);
+    /// Gives the size of the heap, before any collection has.
+    pub fn start_with_heap(&mut self, bytes: u64) {
+        self.collections.heap_bytes = Some(bytes);
     }
 
     /// The heap after the last collection, plus what was allocated since.

@@ -4,13 +4,26 @@ use super::Processor;
 use super::stacks::At;
 use crate::output::Output;
 use flarewalk_protocol::{Counted, Libraries, Message};
-use flarewalk_recording::Reading;
+use flarewalk_recording::{Builder, Footprint, Reading};
 use flarewalk_stacks::Deed;
 
 /// A hook runs before `Main`, or as the recording attaches.
 const HOOK_PATIENCE_US: u64 = 10_000_000;
 
 impl Processor {
+    fn take_footprint(&mut self, out: &mut Builder, resident_bytes: u64, is_last: bool) {
+        let read = |gauge: &mut Box<dyn super::Gauge>| {
+            gauge.read(&self.libraries, resident_bytes, is_last)
+        };
+        let Some(footprint) = self.gauge.as_mut().and_then(read) else { return };
+        if self.events.heap_bytes().is_none() && self.state.process.runtime_events {
+            let used =
+                footprint.generations.iter().map(|it| it.used_bytes).reduce(u64::saturating_add);
+            used.into_iter().for_each(|bytes| self.events.start_with_heap(bytes));
+        }
+        out.batch.footprints.push(Footprint { process: self.state.process.id, ..footprint });
+    }
+
     pub(super) fn take_message(&mut self, output: &mut Output, at: At, message: Message) {
         let (At { thread, time_us, .. }, out) = (at, &mut output.builder);
         match message {
@@ -44,6 +57,7 @@ impl Processor {
                 output.agent_ns = output.agent_ns.saturating_add(agent_ns);
                 let pool_delay_us =
                     self.tasks.as_mut().map_or(0, |tasks| std::mem::take(&mut tasks.pool_delay_us));
+                self.take_footprint(out, resident_bytes, false);
                 let reading = self.state.reading(time_us, cpu_ns, resident_bytes);
                 out.batch.readings.push(Reading {
                     heap_bytes: self.events.heap_bytes(),
@@ -92,7 +106,11 @@ impl Processor {
             Message::PatternMatched(index) => self.matched.push(index),
             Message::Collected => self.counts.collected = true,
             Message::Note(note) => self.warn(output, note),
-            Message::Finished => self.finished = true,
+            Message::Finished => {
+                self.finished = true;
+                self.take_footprint(out, 0, true);
+            }
+            Message::Block { block, .. } => self.take_block(out, at, block),
             Message::Spans(spans) => self.counts.spans(out, &spans),
             counted @ (Message::Picked { .. }
             | Message::Swept { .. }

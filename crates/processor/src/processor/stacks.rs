@@ -24,7 +24,12 @@ pub(super) struct At<'a> {
 }
 
 impl Processor {
-    fn walk(&mut self, out: &mut Builder, stack: RawStack, leaf: Leaf) -> Option<StackId> {
+    pub(super) fn walk(
+        &mut self,
+        out: &mut Builder,
+        stack: RawStack,
+        leaf: Leaf,
+    ) -> Option<StackId> {
         match stack {
             RawStack::None => None,
             RawStack::Remark(text) => Some(out.remark(text)),
@@ -177,11 +182,15 @@ fn to_managed(out: &Builder, mut stack: StackId) -> StackId {
 }
 
 /// Whether a thread of the program is in one of the agent's callbacks, or in the hook.
-fn runs_agent(out: &Builder, stack: StackId) -> bool {
+pub(super) fn runs_agent(out: &Builder, stack: StackId) -> bool {
     let module = |frame: &Frame| frame.module.map_or("", |id| out.module_at(id).name.as_str());
-    let mut frames = out.walk(stack).map(|entry| out.frame_at(entry.frame));
+    // The malloc hook is also on the stack while the real `malloc` runs.
+    let all = out.walk(stack).map(|entry| out.frame_at(entry.frame)).enumerate();
+    let mut frames = all
+        .filter(|&(depth, it)| depth == 0 || !it.name.starts_with("flarewalk_malloc_hook::hooks::"))
+        .map(|it| it.1);
     let found =
-        frames.find(|it| it.kind() == FrameKind::Managed || module(it).contains("flarewalk-agent"));
+        frames.find(|it| it.kind() == FrameKind::Managed || module(it).contains("flarewalk-"));
     found.is_some_and(|frame| {
         frame.kind() != FrameKind::Managed || module(frame) == "Flarewalk.Hook"
     })

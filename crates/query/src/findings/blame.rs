@@ -80,9 +80,9 @@ impl<'a> Inquiry<'_, 'a> {
         blames
     }
 
-    pub(super) fn blame_bytes(
+    pub(super) fn blame_bytes<'b>(
         &self,
-        allocations: impl Iterator<Item = &'a Allocation>,
+        allocations: impl Iterator<Item = &'b Allocation>,
     ) -> BTreeMap<ProcessId, Blame> {
         self.blame(allocations.map(|a| (a.thread, a.stack, Some(a.type_name), a.bytes)))
     }

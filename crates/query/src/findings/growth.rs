@@ -66,7 +66,7 @@ impl Inquiry<'_, '_> {
 
         let metric = if self.recording.run.live { Metric::Live } else { Metric::Alloc };
         let blames = match metric {
-            Metric::Live => self.blame_bytes(self.selection.alive()),
+            Metric::Live => self.blame_bytes(self.selection.alive(metric)),
             _ => self.blame_bytes(self.allocations()),
         };
         let cases = thirds.into_keys().map(|process| {

@@ -6,6 +6,7 @@
 
 mod blame;
 mod execution;
+mod footprint;
 mod growth;
 mod memory;
 mod services;
@@ -16,7 +17,7 @@ use blame::Suspect;
 use flarewalk_recording::{FrameId, FrameKind, Origin, ProcessId, Recording, Sample, ThreadId};
 use serde::Serialize;
 
-const MAX_FINDINGS: usize = 7;
+const MAX_FINDINGS: usize = 9;
 const SECOND_US: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,6 +36,10 @@ pub enum FindingKind {
     SlowTail,
     StarvedPool,
     BlockedRequest,
+    NativeGrowth,
+    EventLeak,
+    FragmentedHeap,
+    NearLimit,
 }
 
 #[derive(Clone, Serialize)]
@@ -71,6 +76,10 @@ impl FindingKind {
             Self::SlowTail => "An endpoint's slow requests have one cause",
             Self::StarvedPool => "Blocked threads starve the thread pool",
             Self::BlockedRequest => "Requests block on tasks",
+            Self::NativeGrowth => "Native memory grows while the GC heap does not",
+            Self::EventLeak => "Objects are held only by an event",
+            Self::FragmentedHeap => "The GC heap is mostly free space",
+            Self::NearLimit => "The process is near its memory limit",
         }
     }
 
@@ -125,6 +134,21 @@ impl FindingKind {
                 "Unless the data is meant to pile up, bound the cache, list or event that holds \
                  it; `record --heap` shows which that is."
             }
+            Self::NativeGrowth => {
+                "Free each block, or dispose of the object that owns it. A SafeHandle does that even \
+                 when its owner forgets."
+            }
+            Self::EventLeak => {
+                "Unsubscribe with -= when the subscriber is done, as in its Dispose, or subscribe once \
+                 for all of them."
+            }
+            Self::FragmentedHeap => {
+                "Pin less, and rent large buffers from ArrayPool<T>.Shared. DOTNET_GCConserveMemory=5 \
+                 has the GC compact more, large objects too."
+            }
+            Self::NearLimit => {
+                "Raise the limit, or shrink the largest part; `report --view memory` shows each over time."
+            }
             Self::JitStartup => {
                 "Publish with PublishReadyToRun or Native AOT, and prefer source generators to \
                  code that is made at run time."
@@ -155,13 +179,16 @@ struct Inquiry<'s, 'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// At most seven, worst first, and each kind for the process that has it worst.
+    /// At most nine, worst first, and each kind for the process that has it worst.
     pub fn findings(&self) -> Vec<Finding<'a>> {
-        if self.missing_runtime_events().is_some() {
+        let has_limit = self.recording.footprints.iter().any(|it| it.container.is_some());
+        let is_native = self.missing_runtime_events().is_some();
+        if is_native && !has_limit {
             return Vec::new();
         }
         let inquiry = Inquiry::new(self);
         let rules = [
+            Inquiry::near_limit,
             Inquiry::starved_pool,
             Inquiry::contended_locks,
             Inquiry::exception_flow,
@@ -175,7 +202,11 @@ impl<'a> Selection<'a> {
             Inquiry::slow_tails,
             Inquiry::queued_work,
             Inquiry::blocked_requests,
+            Inquiry::native_growth,
+            Inquiry::event_leaks,
+            Inquiry::fragmented_heaps,
         ];
+        let rules = if is_native { &rules[..1] } else { &rules };
         let worst = |cases: Vec<Case>| cases.into_iter().max_by_key(|case| case.cost_us);
         let mut cases: Vec<_> = rules.iter().filter_map(|rule| worst(rule(&inquiry))).collect();
         let blamed = |case: &Case| case.suspect.and_then(|it| inquiry.culprits[it.stack as usize]);

@@ -3,7 +3,7 @@
 use super::{HeapType, Retention};
 use crate::{Change, Selection, add};
 use flarewalk_recording::Recording;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -30,7 +30,15 @@ pub fn compare_heaps<'a>(before: &Selection<'a>, after: &Selection<'a>) -> HeapC
         let last: BTreeMap<_, _> = selection.snapshots().map(|s| (s.process, s)).collect();
         last.into_values().flat_map(|snapshot| Retention::new(snapshot).types).collect::<Vec<_>>()
     });
-    HeapComparison::new((before.recording, &types_before), (after.recording, &types_after))
+    let mut whole =
+        HeapComparison::new((before.recording, &types_before), (after.recording, &types_after));
+    let sides = [(before, types_before), (after, types_after)];
+    let chosen = sides.iter().flat_map(|(side, types)| {
+        types.iter().filter(|row| side.has_type(row.type_name)).map(|row| side.text(row.type_name))
+    });
+    let chosen: FxHashSet<_> = chosen.collect();
+    whole.types.retain(|row| chosen.contains(row.name));
+    whole
 }
 
 impl<'a> HeapComparison<'a> {

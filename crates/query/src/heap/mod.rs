@@ -5,15 +5,19 @@
 mod by_type;
 mod compare;
 mod dominators;
+mod events;
 mod paths;
+mod telling;
 
 pub use compare::{ComparedType, HeapComparison, compare_heaps};
+pub(crate) use events::subscribers;
 pub use paths::{RootPath, Step};
+pub use telling::ToldStep;
 
 use crate::scan::join;
 use crate::{Selection, add, sum};
 use dominators::Dominators;
-use flarewalk_recording::{ObjectId, Snapshot, TextId};
+use flarewalk_recording::{ObjectId, Recording, RootKind, Snapshot, TextId};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -57,8 +61,7 @@ pub struct Retention {
     dominators: Vec<ObjectId>,
     /// Whether another object of its type retains it.
     nested: Vec<bool>,
-    /// The object before it on a shortest path from a root.
-    referrers: Vec<ObjectId>,
+    referrers: paths::Referrers,
 }
 
 impl<'a> Selection<'a> {
@@ -68,12 +71,27 @@ impl<'a> Selection<'a> {
     }
 }
 
+/// What a snapshot cannot show, because of when it was taken.
+pub fn snapshot_note(recording: &Recording, snapshot: &Snapshot) -> Option<&'static str> {
+    let names = snapshot
+        .roots
+        .iter()
+        .filter(|root| root.kind() == RootKind::Stack)
+        .filter_map(|root| root.name);
+    let mut methods = names.map(|name| crate::plumbing::bare_name(&recording.texts[name as usize]));
+    (snapshot.at_exit && !methods.any(|name| name.ends_with(".Main"))).then_some(
+        "The snapshot was taken as the program exited, so it cannot show what only the local variables of \
+         `Main` held. To see that, end the recording while `Main` runs: with `-d`, or with SIGTERM to Flarewalk.",
+    )
+}
+
 impl Retention {
     pub fn new(snapshot: &Snapshot) -> Self {
         let graph = Graph::new(snapshot);
         let roots: Vec<_> = paths::best_roots(snapshot).iter().map(|root| root.object).collect();
-        let others =
-            || (paths::shortest(&graph, &roots), by_type::retained_bytes(snapshot, &graph, &roots));
+        let others = || {
+            (paths::shortest(snapshot, &graph), by_type::retained_bytes(snapshot, &graph, &roots))
+        };
         let (found, (referrers, by_type)) = join(|| dominators::find(&graph, &roots), others);
         drop(graph);
 
@@ -148,9 +166,13 @@ impl<'a> Graph<'a> {
         self.starts.len() - 1
     }
 
+    /// Where an object's references are among all.
+    fn places(&self, object: ObjectId) -> std::ops::Range<usize> {
+        self.starts[object as usize] as usize..self.starts[object as usize + 1] as usize
+    }
+
     fn references(&self, object: ObjectId) -> &'a [ObjectId] {
-        let [start, end] = [0, 1].map(|next| self.starts[object as usize + next] as usize);
-        &self.references[start..end]
+        &self.references[self.places(object)]
     }
 }
 
@@ -162,6 +184,10 @@ impl Unseen {
         let mut words = vec![u64::MAX; objects / 64];
         words.push((1 << (objects % 64)) - 1);
         Self(words)
+    }
+
+    fn has(&self, object: ObjectId) -> bool {
+        self.0.get(object as usize / 64).is_some_and(|word| word >> (object % 64) & 1 == 1)
     }
 
     /// Whether the object is listed and was not seen before.

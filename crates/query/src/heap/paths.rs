@@ -1,4 +1,4 @@
-//! Shortest paths from a root, told by their types so that a million alike read as one.
+//! Paths from a root, told by their types and fields so that a million alike read as one.
 //!
 //! Objects whose paths read the same share a route. A route does not grow where an object refers
 //! to one of its own type, and falls back to an earlier step where a reference between two types
@@ -20,6 +20,10 @@ pub struct Step {
     pub objects: u64,
     /// Steps between this and the one before are left out.
     pub after_gap: bool,
+    /// The field of the step before that leads here, as in [`Snapshot::reference_fields`].
+    pub field: u32,
+    /// No one object retains it, so the steps before it are only one of several ways.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +47,7 @@ impl RootPath {
         let kind = match root.kind() {
             RootKind::Static if name.is_some() => "static",
             RootKind::Static => "static field",
+            RootKind::ThreadStatic => "thread-static",
             RootKind::Stack if name.is_some() => "local variable",
             // Since .NET 9, the runtime lists a thread's static fields with its stack.
             RootKind::Stack => "local variable or thread-static field",
@@ -55,30 +60,40 @@ impl RootPath {
     }
 }
 
-/// The roots, those that tell a reader most first. They win where paths are equally short.
+/// The roots, those that last longest first.
 pub(super) fn best_roots(snapshot: &Snapshot) -> Vec<&Root> {
     use RootKind::*;
-    let order = [Static, Stack, Handle, PinnedHandle, Finalizer, Other];
+    let order = [Static, ThreadStatic, Handle, PinnedHandle, Stack, Finalizer, Other];
     let mut roots: Vec<_> = snapshot.listed_roots().collect();
     roots.sort_by_key(|r| (order.iter().position(|&kind| kind == r.kind()), r.name.is_none()));
     roots
 }
 
-/// For each object, the one before it on a shortest path.
-pub(super) fn shortest(graph: &Graph, roots: &[ObjectId]) -> Vec<ObjectId> {
-    let mut referrers = vec![UNROOTED; graph.len()];
-    let (mut queue, mut unseen) = (Vec::new(), Unseen::new(graph.len()));
-    let (mut source, mut targets, mut next) = (ROOTS, roots, 0);
-    loop {
-        for &target in targets {
-            if unseen.take(target) {
-                referrers[target as usize] = source;
-                queue.push(target);
-            }
+/// For each object, the one before it on its path, and the field between them.
+pub(super) struct Referrers(Vec<(ObjectId, u32)>);
+
+/// The shortest paths from the kind of root that lasts longest. A local variable that is nearer does not
+/// explain an object that a static field holds too.
+pub(super) fn shortest(snapshot: &Snapshot, graph: &Graph) -> Referrers {
+    let mut referrers = vec![(UNROOTED, 0); graph.len()];
+    let (mut queue, mut unseen, mut next) = (Vec::new(), Unseen::new(graph.len()), 0);
+    for roots in best_roots(snapshot).chunk_by(|a, b| a.kind == b.kind) {
+        for root in roots.iter().filter(|root| unseen.take(root.object)) {
+            referrers[root.object as usize].0 = ROOTS;
+            queue.push(root.object);
         }
-        let Some(&object) = queue.get(next) else { return referrers };
-        (source, targets, next) = (object, graph.references(object), next + 1);
+        while let Some(&source) = queue.get(next) {
+            for (place, &target) in graph.places(source).zip(graph.references(source)) {
+                if unseen.take(target) {
+                    referrers[target as usize] =
+                        (source, snapshot.reference_fields.get(place).copied().unwrap_or(0));
+                    queue.push(target);
+                }
+            }
+            next += 1;
+        }
     }
+    Referrers(referrers)
 }
 
 impl Retention {
@@ -118,6 +133,8 @@ struct Route {
     /// For a first step, the object whose root it has.
     before: u32,
     type_name: TextId,
+    field: u32,
+    is_shared: bool,
     objects: u32,
     /// From 1.
     steps: u8,
@@ -125,20 +142,22 @@ struct Route {
 
 /// The routes of the objects asked about, and of those on the way to them.
 struct Routes<'a> {
-    referrers: &'a [ObjectId],
+    referrers: &'a [(ObjectId, u32)],
+    dominators: &'a [ObjectId],
     type_names: &'a [TextId],
     roots: FxHashMap<ObjectId, Root>,
     by_object: Vec<RouteId>,
     routes: Vec<Route>,
     firsts: FxHashMap<(Option<RootKey>, TextId), RouteId>,
-    nexts: FxHashMap<(RouteId, TextId), RouteId>,
+    nexts: FxHashMap<(RouteId, u32, TextId), RouteId>,
     unrouted: Vec<ObjectId>,
 }
 
 impl<'a> Routes<'a> {
     fn new(retention: &'a Retention, snapshot: &'a Snapshot) -> Self {
         Self {
-            referrers: &retention.referrers,
+            referrers: &retention.referrers.0,
+            dominators: &retention.dominators,
             type_names: &snapshot.type_names,
             roots: best_roots(snapshot).into_iter().rev().map(|r| (r.object, *r)).collect(),
             by_object: vec![0; snapshot.type_names.len()],
@@ -152,12 +171,11 @@ impl<'a> Routes<'a> {
     fn of(&mut self, mut object: ObjectId) -> RouteId {
         while self.by_object.get(object as usize) == Some(&0) {
             self.unrouted.push(object);
-            object = self.referrers[object as usize];
+            object = self.referrers[object as usize].0;
         }
         let mut route = self.by_object.get(object as usize).copied().unwrap_or(0);
         while let Some(object) = self.unrouted.pop() {
-            let type_name = self.type_names[object as usize];
-            route = if route == 0 { self.first(object) } else { self.next(route, type_name) };
+            route = if route == 0 { self.first(object) } else { self.next(route, object) };
             self.routes[route as usize].objects += 1;
             self.by_object[object as usize] = route;
         }
@@ -168,31 +186,37 @@ impl<'a> Routes<'a> {
         let root = self.roots.get(&object).map(|root| (root.kind, root.name));
         let type_name = self.type_names[object as usize];
         *self.firsts.entry((root, type_name)).or_insert_with(|| {
-            self.routes.push(Route { before: object, type_name, objects: 0, steps: 1 });
+            self.routes.push(Route { before: object, type_name, steps: 1, ..Route::default() });
             self.routes.len() as RouteId - 1
         })
     }
 
-    fn next(&mut self, from: RouteId, type_name: TextId) -> RouteId {
+    fn next(&mut self, from: RouteId, object: ObjectId) -> RouteId {
+        let (type_name, field) =
+            (self.type_names[object as usize], self.referrers[object as usize].1);
         let last = self.routes[from as usize];
         if last.type_name == type_name {
             return from;
         }
         let before = if last.steps > MAX_STEPS { last.before } else { from };
-        if let Some(&known) = self.nexts.get(&(before, type_name)) {
+        if let Some(&known) = self.nexts.get(&(before, field, type_name)) {
             return known;
         }
         let type_of = |route: RouteId| self.routes[route as usize].type_name;
         let mut references = self.upwards(before).zip(self.upwards(before).skip(1));
-        let same = |&(to, from): &_| (type_of(from), type_of(to)) == (last.type_name, type_name);
+        let same = |&(to, from): &_| {
+            (type_of(from), type_of(to)) == (last.type_name, type_name)
+                && self.routes[to as usize].field == field
+        };
         let earlier = references.find(same).filter(|_| last.steps < MAX_STEPS);
         drop(references);
         let route = earlier.map(|(to, _)| to).unwrap_or_else(|| {
             let steps = last.steps.min(MAX_STEPS) + 1;
-            self.routes.push(Route { before, type_name, objects: 0, steps });
+            let is_shared = self.dominators[object as usize] == ROOTS;
+            self.routes.push(Route { before, type_name, field, is_shared, objects: 0, steps });
             self.routes.len() as RouteId - 1
         });
-        self.nexts.insert((before, type_name), route);
+        self.nexts.insert((before, field, type_name), route);
         route
     }
 
@@ -209,6 +233,8 @@ impl<'a> Routes<'a> {
             type_name: route.type_name,
             objects: route.objects.into(),
             after_gap: route.steps > MAX_STEPS,
+            field: route.field,
+            is_shared: route.is_shared,
         };
         let root = self.roots.get(&routes[0].before).copied();
         RootPath { root, steps: routes.iter().map(step).collect(), objects, bytes, retained_bytes }

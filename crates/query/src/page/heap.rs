@@ -24,6 +24,7 @@ pub fn snapshots(recording: &Recording) -> Vec<SnapshotInfo> {
         pause_us: snapshot.pause_us,
         objects: snapshot.type_names.len(),
         partial: snapshot.why_partial().map(str::to_owned),
+        note: query::snapshot_note(recording, snapshot).map(str::to_owned),
     };
     recording.snapshots.iter().map(info).collect()
 }
@@ -50,14 +51,15 @@ impl Analysed<'_> {
     }
 
     pub fn paths(&self, type_id: TextId) -> RootPaths {
-        let step = |step: &query::Step| Step {
-            name: self.recording.texts[step.type_name as usize].clone(),
+        let step = |step: query::ToldStep| Step {
+            label: step.label,
+            name: step.type_name.to_owned(),
             objects: step.objects,
             after_gap: step.after_gap,
         };
         let path = |path: &query::RootPath| RootPath {
             root: path.root_name(self.recording),
-            steps: path.steps.iter().map(step).collect(),
+            steps: path.tell(self.recording, self.snapshot).into_iter().map(step).collect(),
             objects: path.objects,
             retained_bytes: path.retained_bytes,
         };

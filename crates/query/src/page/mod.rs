@@ -11,6 +11,7 @@ mod labels;
 mod lanes;
 mod last;
 mod lines;
+mod memory;
 mod methods;
 mod overview;
 mod paging;
@@ -160,6 +161,7 @@ impl Profile {
             Query::Requests { filter } => json(&requests::requests(&select(filter), tracer)),
             Query::Request { id } => json(&requests::request(recording, tracer, *id)?),
             Query::Holders { filter } => json(&requests::holders(&select(filter), tracer)),
+            Query::Memory { filter } => json(&memory::memory(&select(filter))),
             Query::Findings => json(self.findings.get_or_init(|| findings(recording, tracer))),
         }
     }

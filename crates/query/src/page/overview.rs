@@ -65,6 +65,7 @@ pub fn overview(name: &str, recording: &Recording, tracer: Tracer) -> Overview {
         no_lines: query::missing_lines(recording).map(str::to_owned),
         plumbing: tracer.folded != tracer.recording.stacks,
         snapshots: heap::snapshots(recording),
+        has_memory: !recording.footprints.is_empty(),
         no_requests: query::missing_requests(recording).map(str::to_owned),
     }
 }

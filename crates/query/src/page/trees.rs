@@ -7,9 +7,24 @@ use crate::{self as query, Label, Node, Shape, Tree};
 use flarewalk_recording::Recording;
 
 impl Metric {
-    pub const ALL: [Self; 12] = {
+    pub const ALL: [Self; 14] = {
         use Metric::*;
-        [Cpu, Wall, Lock, Blocking, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await]
+        [
+            Cpu,
+            Wall,
+            Lock,
+            Blocking,
+            Wait,
+            Alloc,
+            Objects,
+            Live,
+            NativeAlloc,
+            NativeLive,
+            Exceptions,
+            Calls,
+            CallTime,
+            Await,
+        ]
     };
 
     /// The query layer's metric that counts the same events.
@@ -23,6 +38,8 @@ impl Metric {
             Self::Alloc => query::Metric::Alloc,
             Self::Objects => query::Metric::Objects,
             Self::Live => query::Metric::Live,
+            Self::NativeAlloc => query::Metric::NativeAlloc,
+            Self::NativeLive => query::Metric::NativeLive,
             Self::Exceptions => query::Metric::Exceptions,
             Self::Await => query::Metric::Await,
             Self::Calls | Self::CallTime => query::Metric::Calls,

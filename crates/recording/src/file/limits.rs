@@ -1,9 +1,10 @@
 //! How much a file may ask of its reader. `docs/safety.md` states these limits.
 
 use crate::events::*;
+use crate::footprint::*;
 use crate::recording::Recording;
 use crate::requests::*;
-use crate::snapshot::{Root, Snapshot};
+use crate::snapshot::{HeapField, Root, Snapshot};
 use crate::source::{Location, SourceFile};
 use crate::tables::*;
 use prost::encoding::{WireType, decode_key, decode_varint};
@@ -66,7 +67,7 @@ fn batch_field(tag: u32) -> Field {
         6 => item::<Stack>(),
         7 | 19 => item::<String>(),
         8 => item::<Sample>(),
-        9 => item::<Allocation>(),
+        9 | 31 => item::<Allocation>(),
         10 => item::<Survivor>(),
         11 => item::<Exception>(),
         12 => Field::Holder(size_of::<Collection>(), |tag| match tag {
@@ -84,6 +85,7 @@ fn batch_field(tag: u32) -> Field {
         23 => item::<Awaits>(),
         24 => Field::Holder(size_of::<Snapshot>(), |tag| match tag {
             7 => item::<Root>(),
+            12 => item::<HeapField>(),
             9 => Field::Numbers(size_of::<u64>()),
             _ => Field::Numbers(size_of::<u32>()),
         }),
@@ -91,6 +93,7 @@ fn batch_field(tag: u32) -> Field {
         27 => item::<Labels>(),
         28 => Field::Holder(size_of::<Request>(), |_| item::<Phase>()),
         29 => Field::Holder(size_of::<Served>(), |_| Field::Numbers(size_of::<u64>())),
+        32 => Field::Holder(size_of::<Footprint>(), |_| item::<Generation>()),
         // Enough for a kind of record that is newer than this list.
         _ => Field::Item(128),
     }

@@ -39,6 +39,8 @@ impl Recording {
         list(&self.requests, |batch| &mut batch.requests, take)?;
         list(&self.served, |batch| &mut batch.served, take)?;
         list(&self.holds, |batch| &mut batch.holds, take)?;
+        list(&self.native_allocations, |batch| &mut batch.native_allocations, take)?;
+        list(&self.footprints, |batch| &mut batch.footprints, take)?;
         list(&self.readings, |batch| &mut batch.readings, take)?;
         list(&self.costs, |batch| &mut batch.costs, take)?;
         list(&self.losses, |batch| &mut batch.losses, take)?;
@@ -81,22 +83,34 @@ fn records<T: Message>(
 /// The first piece has all but the objects.
 fn pieces(whole: &Snapshot) -> impl Iterator<Item = Snapshot> {
     const OBJECTS: usize = 1 << 16;
-    let Snapshot { id, process, time_us, pause_us, objects, .. } = *whole;
-    let (missing, roots) = (whole.missing.clone(), whole.roots.clone());
-    let head =
-        Snapshot { id, process, time_us, pause_us, objects, missing, roots, ..Snapshot::default() };
-    let mut references = whole.references.as_slice();
+    let Snapshot { id, process, time_us, pause_us, objects, at_exit, .. } = *whole;
+    let (missing, roots, fields) =
+        (whole.missing.clone(), whole.roots.clone(), whole.fields.clone());
+    let head = Snapshot {
+        id,
+        process,
+        time_us,
+        pause_us,
+        objects,
+        missing,
+        roots,
+        fields,
+        at_exit,
+        ..Snapshot::default()
+    };
+    let (mut references, mut held_in) = (&whole.references[..], &whole.reference_fields[..]);
     let lists = whole.type_names.chunks(OBJECTS).zip(whole.bytes.chunks(OBJECTS));
     let rest =
         lists.zip(whole.reference_counts.chunks(OBJECTS)).map(move |((names, bytes), counts)| {
-            let own = references.split_off(..counts.iter().map(|&count| count as usize).sum());
+            let len = counts.iter().map(|&count| count as usize).sum();
             Snapshot {
                 id,
                 process,
                 type_names: names.into(),
                 bytes: bytes.into(),
                 reference_counts: counts.into(),
-                references: own.unwrap_or_default().into(),
+                references: references.split_off(..len).unwrap_or_default().into(),
+                reference_fields: held_in.split_off(..len).unwrap_or_default().into(),
                 ..Snapshot::default()
             }
         });

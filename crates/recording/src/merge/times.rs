@@ -38,6 +38,8 @@ pub fn shift(batch: &mut Batch, by_us: i64) {
         interval(&mut span.time_ns, &mut span.duration_ns, by_us.saturating_mul(1000));
     }
     (batch.allocations.iter_mut().map(|event| &mut event.time_us))
+        .chain(batch.native_allocations.iter_mut().map(|event| &mut event.time_us))
+        .chain(batch.footprints.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.exceptions.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.compilations.iter_mut().map(|event| &mut event.time_us))
         .chain(batch.calls.iter_mut().map(|event| &mut event.time_us))

@@ -18,7 +18,7 @@ struct Kind {
 }
 
 const TIME: (Metric, &str) = (Metric::Cpu, "cpu");
-const KINDS: [Kind; 5] = [
+const KINDS: [Kind; 6] = [
     Kind { period: TIME, columns: &[(Metric::Cpu, "cpu")] },
     Kind { period: TIME, columns: &[(Metric::Wall, "wall")] },
     Kind {
@@ -27,6 +27,13 @@ const KINDS: [Kind; 5] = [
             (Metric::Objects, "alloc_objects"),
             (Metric::Alloc, "alloc_space"),
             (Metric::Live, "inuse_space"),
+        ],
+    },
+    Kind {
+        period: (Metric::NativeAlloc, "space"),
+        columns: &[
+            (Metric::NativeAlloc, "native_alloc_space"),
+            (Metric::NativeLive, "native_inuse_space"),
         ],
     },
     Kind { period: TIME, columns: &[(Metric::Lock, "lock_time")] },

@@ -22,6 +22,7 @@ mod opcode {
     pub const BOX: u16 = 0x8C;
     pub const NEWARR: u16 = 0x8D;
     pub const LDFTN: u16 = 0xFE06;
+    pub const LDVIRTFTN: u16 = 0xFE07;
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +65,12 @@ impl<'a> Body<'a> {
 
     /// Whether it makes a delegate of a method that the same module defines.
     pub fn points_to(&self, method: u32) -> bool {
-        let is_it = |pointer: u32| match self.method(pointer) {
+        self.pointers_to(method).next().is_some()
+    }
+
+    /// The offsets at which it does.
+    pub fn pointers_to(&self, method: u32) -> impl Iterator<Item = u32> {
+        let is_it = move |pointer: u32| match self.method(pointer) {
             (table::MEMBER_REF, row) => {
                 let owner = token(table::TYPE_DEF, self.metadata.owner_of_method(method));
                 let same_owner =
@@ -76,7 +82,17 @@ impl<'a> Body<'a> {
             }
             (_, row) => row == method,
         };
-        instructions(&self.il).any(|it| it.opcode == opcode::LDFTN && it.token.is_some_and(is_it))
+        let pointers = instructions(&self.il)
+            .filter(|it| matches!(it.opcode, opcode::LDFTN | opcode::LDVIRTFTN));
+        pointers.filter(move |it| it.token.is_some_and(is_it)).map(|it| it.offset)
+    }
+
+    /// Whether the first call from an offset on takes a handler off an event.
+    pub fn unsubscribes_at(&self, offset: u32) -> bool {
+        let mut rest = instructions(&self.il).skip_while(|it| it.offset < offset);
+        let call = rest.find(|it| matches!(it.opcode, opcode::CALL | opcode::CALLVIRT));
+        let name = call.and_then(|call| self.member_name(call.token?));
+        name.is_some_and(|name| name == "Remove" || name.starts_with("remove_"))
     }
 
     /// A hash that other changes to the assembly leave alone, so it has no token and no name that

@@ -6,6 +6,7 @@ mod flow;
 mod il;
 mod inlining;
 mod lines;
+mod members;
 mod modules;
 mod naming;
 mod native_format;

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// The files that a folder lists. A file of any other name opens when its path is typed.
-const EXTENSIONS: [&str; 4] = ["flare", "nettrace", "folded", "collapsed"];
+const EXTENSIONS: [&str; 5] = ["flare", "nettrace", "gcdump", "folded", "collapsed"];
 const MAX_ENTRIES: usize = 2000;
 
 /// Holds one recording at a time, since each may be large.

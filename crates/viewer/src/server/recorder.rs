@@ -218,6 +218,7 @@ fn modes(launch: &Launch) -> Vec<String> {
         (launch.heap, "--heap"),
         (launch.awaits, "--async"),
         (launch.requests, "--requests"),
+        (launch.native_alloc, "--native-alloc"),
         (launch.embed_source, "--embed-source"),
     ];
     let switches = switches.into_iter().filter_map(|(on, flag)| on.then_some(flag));
@@ -257,6 +258,7 @@ mod tests {
             heap: true,
             awaits: true,
             requests: false,
+            native_alloc: false,
             embed_source: false,
             calls: vec!["Shop.*".into(), "-o".into()],
             rate_hz: Some(500),

@@ -65,8 +65,7 @@ impl Fields {
         let module = |class| Some(info.module_and_base(class)?.0);
         (module(owner)? == module(object)?).then_some(())?;
         let [[_, offset]] = info.own_fields(owner)?[..] else { return None };
-        let word =
-            |address: u64| Some(u64::from_le_bytes(os::read_memory(address, 8)?.try_into().ok()?));
+        let word = os::read_word;
         let code_offset = info.own_fields(exception)?.iter().map(|&[_, offset]| offset).max()?;
         ABOUT_ARGUMENTS.contains(&(word(self.0 + u64::from(code_offset))? as u32)).then_some(())?;
         let string = word(self.0 + u64::from(offset))?;

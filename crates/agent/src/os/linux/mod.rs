@@ -9,6 +9,9 @@ mod stops;
 mod tasks;
 
 pub use exits::{end_exit_turn, raised_event};
+pub use flarewalk_malloc_hook::{
+    mute as stop_sampling_malloc, start as hook_malloc, stop as unhook_malloc,
+};
 pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};

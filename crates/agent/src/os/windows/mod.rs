@@ -95,3 +95,11 @@ pub fn end_exit_turn() {}
 
 /// A job limits committed memory, and not addresses.
 pub fn spare_address_space() {}
+
+pub fn hook_malloc() -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
+pub fn unhook_malloc() {}
+
+pub fn stop_sampling_malloc() {}

@@ -7,6 +7,7 @@
 use super::connection::{Entries, Joined};
 use crate::Problem;
 use crate::engine::Context;
+use crate::gauge::MemoryGauge;
 use flarewalk_processor::{Body, Entry, Output, Processor, RawStack, Setup};
 use flarewalk_protocol::{
     Allocations, Channel, Code, Exceptions, Message, Request, Sampler, Settings, decode,
@@ -84,6 +85,7 @@ impl Stream {
             awaits: settings.awaits,
             heap: settings.heap,
             hook,
+            gauge: Some(MemoryGauge::dotnet(pid, space.memory(), context.origin_ns)),
         };
         let mut processor = Processor::new(&mut context.output, setup, space);
         if terms.avoid_timers && !settings.safepoint {

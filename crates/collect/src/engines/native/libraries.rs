@@ -3,6 +3,7 @@
 use super::records::Mapped;
 use super::task::Task;
 use super::unloadable::{Unloadable, undeleted};
+use crate::os::Mapping;
 use crate::os::trace::own_cpu_ns;
 use flarewalk_protocol::Library;
 use flarewalk_ring::linux::now_ns;
@@ -161,17 +162,9 @@ impl Libraries {
 }
 
 fn parse(text: &str) -> Option<Line<'_>> {
-    let hex = |word| u64::from_str_radix(word, 16).ok();
-    let mut fields = text.splitn(6, ' ');
-    let (start, end) = fields.next()?.split_once('-')?;
-    Some(Line {
-        start: hex(start)?,
-        end: hex(end)?,
-        executable: fields.next()?.contains('x'),
-        offset: hex(fields.next()?)?,
-        file: (fields.next()?, fields.next()?.parse().ok()?),
-        path: undeleted(fields.next().unwrap_or_default().trim_start()),
-    })
+    let Mapping { range, rights, offset, file, path } = Mapping::parse(text)?;
+    let (executable, path) = (rights.contains('x'), undeleted(path));
+    Some(Line { start: range.start, end: range.end, executable, offset, file, path })
 }
 
 /// `None` if the path no longer leads to the file that is mapped.

@@ -5,6 +5,7 @@
 //! events. Where there are none, ptrace stops it for as long as it takes to copy its stack.
 
 mod access;
+mod blocks;
 mod deep;
 mod event;
 mod journal;
@@ -24,12 +25,15 @@ mod transfer;
 mod unloadable;
 
 pub(crate) use access::checks;
+pub(crate) use blocks::Blocks;
 
 use crate::engine::{Context, Engine, POLL_BUDGET};
+use crate::gauge::MemoryGauge;
 use crate::os::perf;
 use crate::{Options, Problem};
 use event::{Event, Stack};
-use flarewalk_processor::{Entry, IN_KERNEL, Processor, RawStack, Setup, Totals};
+use flarewalk_processor::{Body, Entry, IN_KERNEL, Processor, RawStack, Setup, Totals};
+use flarewalk_protocol::Message;
 use flarewalk_recording::{self as recording, Process};
 use flarewalk_stacks::AddressSpace;
 use flarewalk_stacks::arch::StackCopy;
@@ -46,6 +50,8 @@ const NEGLIGIBLE_US: u64 = 50_000;
 /// How many processes are remembered that only one of the two engines has told of.
 const MOST_UNMATCHED: usize = 1024;
 
+const NO_HOOK: &str = "No process loaded the hook of `--native-alloc`, so native allocations are missing. The program must be linked dynamically with glibc, keep LD_PRELOAD, and not be set-user-ID.";
+
 pub(crate) fn ptrace_exists() -> Result<(), Problem> {
     Ok(())
 }
@@ -54,8 +60,11 @@ pub(crate) fn attach(
     process: &crate::os::Process,
     options: &Options,
 ) -> Result<Box<dyn Engine>, Problem> {
+    if options.settings.native_allocations {
+        return Err(Problem::LaunchOnly("For a native program, `--native-alloc`"));
+    }
     access::check_access(process.pid, options.ptrace)?;
-    Native::start(process.pid, options, Scope { attached: true, only_ptrace: options.ptrace })
+    Native::start(process.pid, options, Scope { attached: true, only_ptrace: options.ptrace }, None)
 }
 
 /// A machine's first perf event takes 10 ms or more to open, which must not be the command's first.
@@ -64,8 +73,12 @@ pub(crate) fn prepare() {
 }
 
 /// Follows a command that has just been started. It must be polled after the agents' engine.
-pub(crate) fn follow(pid: u32, options: &Options) -> Result<Box<dyn Engine>, Problem> {
-    Native::start(pid, options, Scope { attached: false, only_ptrace: options.ptrace })
+pub(crate) fn follow(
+    pid: u32,
+    options: &Options,
+    blocks: Option<Blocks>,
+) -> Result<Box<dyn Engine>, Problem> {
+    Native::start(pid, options, Scope { attached: false, only_ptrace: options.ptrace }, blocks)
 }
 
 struct Native {
@@ -80,22 +93,38 @@ struct Native {
     met_dotnet: [bool; 2],
     /// Of the processes that have ended.
     totals: Totals,
+    /// The malloc hook was preloaded, and no process has been heard of through it.
+    misses_hook: bool,
 }
 
 const HANDED_OVER: usize = 0;
 const TAKEN_OVER: usize = 1;
 
 impl Native {
-    fn start(pid: u32, options: &Options, scope: Scope) -> Result<Box<dyn Engine>, Problem> {
-        let rate_hz = options.settings.rate_hz;
-        let tracer = Tracer::start(pid, rate_hz, scope)
+    fn start(
+        pid: u32,
+        options: &Options,
+        scope: Scope,
+        blocks: Option<Blocks>,
+    ) -> Result<Box<dyn Engine>, Problem> {
+        let (rate_hz, misses_hook) = (options.settings.rate_hz, blocks.is_some());
+        let tracer = Tracer::start(pid, rate_hz, scope, blocks)
             .map_err(Problem::doing("follow the process in /proc"))?;
         let has_perf = !scope.only_ptrace && perf::try_on(0).is_ok();
         let engine =
             if has_perf { recording::Engine::PerfEvents } else { recording::Engine::Ptrace };
         let template = Process { engine: engine.into(), rate_hz, ..Process::default() };
         let (waiting, processors, unmatched, met_dotnet, totals) = Default::default();
-        Ok(Box::new(Self { tracer, waiting, template, processors, unmatched, met_dotnet, totals }))
+        Ok(Box::new(Self {
+            tracer,
+            waiting,
+            template,
+            processors,
+            unmatched,
+            met_dotnet,
+            totals,
+            misses_hook,
+        }))
     }
 
     fn take(&mut self, context: &mut Context, pid: u32, event: Event) {
@@ -103,13 +132,16 @@ impl Native {
             Event::Joined { time_ns, command, earlier } => {
                 let start_us = context.time_us(time_ns);
                 let process = Process { pid, command, start_us, ..self.template.clone() };
-                let setup = Setup { process, from_start: !earlier, ..Setup::default() };
+                let gauge = Box::new(MemoryGauge::new(pid, context.origin_ns));
+                let setup =
+                    Setup { process, from_start: !earlier, gauge: Some(gauge), ..Setup::default() };
                 let space = AddressSpace::new(pid, None, context.images.clone(), None);
                 self.processors.insert(pid, Processor::new(&mut context.output, setup, space));
             }
             Event::Entry(entry) => {
                 let Some(processor) = self.processors.get_mut(&pid) else { return };
                 let event::Entry { thread, time_ns, body, stack } = *entry;
+                self.misses_hook &= !matches!(body, Body::Message(Message::Block { .. }));
                 let stack = match &stack {
                     Some(Stack::Copied(copy)) => RawStack::Copied(
                         &copy.0,
@@ -202,6 +234,9 @@ impl Engine for Native {
                 self.totals.kernel_us / 1000,
                 Problem::KernelHidden
             ));
+        }
+        if self.misses_hook && self.met_dotnet == [false; 2] {
+            context.output.warnings.push(NO_HOOK.into());
         }
         // With nothing recorded at all, the recorder says why.
         let recorded = self.totals.used_us > 0 || self.met_dotnet[TAKEN_OVER];

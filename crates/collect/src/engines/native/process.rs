@@ -3,6 +3,7 @@
 mod endings;
 mod polls;
 
+use super::blocks::Blocks;
 use super::deep::Piece;
 use super::event::{Event, Stack};
 use super::journal::Journal;
@@ -78,6 +79,8 @@ pub struct Process {
     resident_bytes: u64,
     notes: Vec<&'static str>,
     journal: Journal,
+    /// The place in the journal of the last word of the malloc hook.
+    blocks_ns: u64,
 }
 
 impl Process {
@@ -106,6 +109,7 @@ impl Process {
             resident_bytes: 0,
             notes: Vec::new(),
             journal: Journal::default(),
+            blocks_ns: 0,
         };
         process.journal.add(0, Event::Joined { time_ns, command: command_of(pid), earlier });
         let used_ns = process.cpu_ns();
@@ -210,6 +214,25 @@ impl Process {
         }
         self.journal.send(self.pid, Message::Round);
         round
+    }
+
+    /// Without perf's word of each new library, they are told after the latest list.
+    pub fn take_blocks(&mut self, blocks: &mut Blocks) {
+        let entries = blocks.take(self.pid);
+        let Some(first) = entries.first() else { return };
+        if !self.uses_perf {
+            self.libraries.suspect = true;
+            self.refresh_libraries(&Task::new(self.pid, first.thread), None);
+        }
+        let (listed_ns, lost) =
+            (if self.uses_perf && self.rounds > 1 { 0 } else { now_ns() }, blocks.take_losses());
+        for entry in entries {
+            self.blocks_ns = self.blocks_ns.max(listed_ns).max(entry.time_ns);
+            self.journal.add(self.blocks_ns, Event::Entry(Box::new(entry)));
+        }
+        if lost > 0 {
+            self.journal.tell(now_ns(), Body::Lost { what: "events", count: lost });
+        }
     }
 
     pub fn stop_began(&mut self, id: u32) {

@@ -1,5 +1,6 @@
 //! The thread that looks at every followed process, once in each period.
 
+use super::blocks::Blocks;
 use super::event::Outbox;
 use super::means::Means;
 use super::process::Process;
@@ -73,6 +74,7 @@ pub struct Rounds {
     stoppers: Stoppers<Input>,
     stops_in_progress: usize,
     outbox: Outbox,
+    blocks: Option<Blocks>,
 }
 
 impl Rounds {
@@ -82,6 +84,7 @@ impl Rounds {
         scope: Scope,
         stoppers: Stoppers<Input>,
         outbox: Outbox,
+        blocks: Option<Blocks>,
     ) -> io::Result<Self> {
         let means = Means::new(rate_hz, scope.only_ptrace, !scope.attached && !scope.only_ptrace);
         let root = Process::open(pid, scope.attached, &means)?;
@@ -97,6 +100,7 @@ impl Rounds {
             stoppers,
             stops_in_progress,
             outbox,
+            blocks,
         };
         older_children.into_iter().for_each(|child| rounds.ignore(child, None));
         Ok(rounds)
@@ -187,6 +191,7 @@ impl Rounds {
         self.take_back();
         let heard_ns = now_ns();
         self.hear_perf();
+        self.blocks.iter_mut().for_each(|blocks| blocks.hear(false));
         let mut running = Vec::new();
         let mut waiting: Vec<u32> = self.processes.keys().copied().collect();
         while let Some(pid) = waiting.pop() {
@@ -199,6 +204,7 @@ impl Rounds {
                 self.finish(pid, process);
             } else {
                 running.extend(round.running);
+                self.blocks.iter_mut().for_each(|blocks| process.take_blocks(blocks));
                 self.outbox.add(pid, process.take_events(heard_ns));
                 self.processes.insert(pid, process);
             }
@@ -246,7 +252,11 @@ impl Rounds {
         }
     }
 
-    fn finish(&mut self, pid: u32, process: Process) {
+    fn finish(&mut self, pid: u32, mut process: Process) {
+        if let Some(blocks) = &mut self.blocks {
+            blocks.hear(self.processes.is_empty() && process.has_ended());
+            process.take_blocks(blocks);
+        }
         let handed_over = self.means.leave_dotnet && process.is_dotnet();
         let events =
             if handed_over { process.hand_over(&self.means) } else { process.finish(&self.means) };

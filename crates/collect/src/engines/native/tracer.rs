@@ -1,5 +1,6 @@
 //! Starts and ends the thread that follows the processes.
 
+use super::blocks::Blocks;
 use super::event::{Event, Outbox};
 use super::rounds::{Input, Rounds, Scope};
 use super::stopper::Stoppers;
@@ -15,12 +16,18 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(pid: u32, rate_hz: u32, scope: Scope) -> io::Result<Self> {
+    pub fn start(pid: u32, rate_hz: u32, scope: Scope, blocks: Option<Blocks>) -> io::Result<Self> {
         trace::silence_stops();
         let (inputs, received) = mpsc::channel();
         let outbox = Outbox::default();
-        let rounds =
-            Rounds::new(pid, rate_hz.max(1), scope, Stoppers::new(inputs.clone()), outbox.clone())?;
+        let rounds = Rounds::new(
+            pid,
+            rate_hz.max(1),
+            scope,
+            Stoppers::new(inputs.clone()),
+            outbox.clone(),
+            blocks,
+        )?;
         let thread = std::thread::Builder::new().name("tracer".into());
         let rounds = thread.spawn(move || rounds.run(received));
         Ok(Self { inputs, rounds: Some(rounds?), outbox })

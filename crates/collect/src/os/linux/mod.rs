@@ -2,6 +2,7 @@
 
 mod child;
 pub(crate) mod folder;
+mod footprint;
 mod pacer;
 pub(crate) mod perf;
 mod process;
@@ -12,6 +13,7 @@ pub(crate) mod trace;
 mod witness;
 
 pub(crate) use child::{exit_code, is_crash, spawn};
+pub(crate) use footprint::{Mapping, footprint};
 pub(crate) use pacer::Pacer;
 pub use process::command_of;
 pub(crate) use process::{Process, RuntimeStream, field};

@@ -122,7 +122,7 @@ impl Process {
     }
 
     pub fn is_recorded(&self) -> bool {
-        self.has_agent() && self.maps.contains(&format!("/memfd:{}", super::shared_ring::NAME))
+        self.has_agent() && self.maps.contains(&format!("/memfd:{}", flarewalk_protocol::RING_NAME))
     }
 
     pub fn has_other_profiler(&self) -> bool {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use flarewalk_protocol::RING_NAME;
 use flarewalk_ring::{Reader, Ring};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -13,8 +14,6 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 
-/// The name under which a ring shows in a process's maps.
-pub(super) const NAME: &str = "flarewalk-ring";
 /// Under a limit on address space, the ring takes this part of it at most. The runtime reserves
 /// nearly all of it for itself.
 const SHARE_OF_LIMIT: u64 = 512;
@@ -35,8 +34,10 @@ impl SharedRing {
     pub fn create(pid: u32) -> io::Result<(Self, File)> {
         let capacity = capacity_for(pid);
         let len = Ring::memory_bytes(capacity);
-        let file =
-            File::from(memfd_create(NAME, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+        let file = File::from(memfd_create(
+            RING_NAME,
+            MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING,
+        )?);
         file.set_len(len as u64)?;
         // A target that could shrink the file could crash the collector.
         fcntl(
@@ -71,3 +72,6 @@ impl Drop for SharedRing {
         let _ = unsafe { munmap(self.memory, Ring::memory_bytes(self.reader.ring().capacity())) };
     }
 }
+
+// SAFETY: the mapping belongs to no thread.
+unsafe impl Send for SharedRing {}

@@ -109,3 +109,12 @@ pub(crate) fn spare_address_space(_: &mut std::process::Command) {}
 pub(crate) fn survives_attach(_pid: u32) -> Result<bool, crate::Problem> {
     Ok(true)
 }
+
+/// Windows does not get its resident memory sorted into parts.
+pub(crate) fn footprint(
+    _: u32,
+    _: Option<Memory>,
+    _: &[std::ops::Range<u64>],
+) -> Option<flarewalk_recording::Footprint> {
+    None
+}

@@ -116,6 +116,7 @@ wire! { Serialize:
         /// Whether there is task plumbing to fold.
         pub plumbing: bool,
         pub snapshots: Vec<SnapshotInfo>,
+        pub has_memory: bool,
         /// Why there are no requests.
         pub no_requests: Option<String>,
     }

@@ -1,4 +1,4 @@
-//! What the page is told about heap snapshots.
+//! What the page is told about memory and heap snapshots.
 
 use super::Change;
 
@@ -10,6 +10,8 @@ wire! { Serialize:
         pub objects: usize,
         /// Why objects are missing, in words that follow "because".
         pub partial: Option<String>,
+        /// What it cannot show.
+        pub note: Option<String>,
     }
 
     pub struct HeapType {
@@ -30,6 +32,8 @@ wire! { Serialize:
     }
 
     pub struct Step {
+        pub label: String,
+        /// Of the type.
         pub name: String,
         pub objects: u64,
         /// Steps before this one are left out.
@@ -46,6 +50,27 @@ wire! { Serialize:
     pub struct RootPaths {
         pub paths: Vec<RootPath>,
         pub more: bool,
+    }
+
+    pub struct MemoryReading {
+        pub time_us: u64,
+        /// They add up to the resident size.
+        pub parts: Vec<u64>,
+    }
+
+    pub struct ProcessMemory {
+        pub pid: u32,
+        pub readings: Vec<MemoryReading>,
+        /// This and the rest are of the last reading: the name, the used bytes and the committed ones.
+        pub generations: Vec<(String, u64, u64)>,
+        pub limit_bytes: Option<u64>,
+        pub container_bytes: Option<u64>,
+    }
+
+    pub struct Memory {
+        pub part_names: Vec<String>,
+        /// The largest first.
+        pub processes: Vec<ProcessMemory>,
     }
 
     pub struct HeapChangeRow {

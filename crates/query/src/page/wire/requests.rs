@@ -4,6 +4,7 @@ wire! { Deserialize:
     #[derive(Copy, Eq, serde::Serialize)]
     pub enum Metric {
         Cpu, Wall, Lock, Wait, Alloc, Objects, Live, Exceptions, Calls, CallTime, Await, Blocking,
+        NativeAlloc, NativeLive,
     }
 
     #[derive(Default)]
@@ -71,6 +72,7 @@ wire! { Deserialize:
         Heap { snapshot: u32, page: Page },
         Paths { snapshot: u32, type_id: u32 },
         HeapChanges { page: Page },
+        Memory { filter: Filter },
         Findings,
         Endpoints { filter: Filter, page: Page },
         Requests { filter: Filter },
@@ -96,6 +98,8 @@ wire! { Deserialize:
         pub awaits: bool,
         #[serde(default)]
         pub requests: bool,
+        #[serde(default)]
+        pub native_alloc: bool,
         #[serde(default)]
         pub embed_source: bool,
         pub calls: Vec<String>,
