@@ -19,6 +19,7 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
   const fold_tasks = filter.threads === null;
   yield { kind: "activity", filter, buckets: 240 };
   yield { kind: "lanes", filter, buckets: 333 };
+  yield { kind: "memory", filter };
   for (const sorted of [page("name", false), page("count", true, "s*e"), page("bytes")]) {
     yield { kind: "types", filter, page: sorted };
     yield { kind: "exceptions", filter, page: sorted };

@@ -1,6 +1,6 @@
-// Requests and the holders of locks, on a service with planted faults.
+// Requests, the holders of locks and leaks, on a service with planted faults.
 import { beforeAll, expect, test } from "vitest";
-import { cells, openTab, params, settled } from "./browser";
+import { cells, currentLine, openTab, params, settled } from "./browser";
 import { dotnet } from "./programs";
 import { suite } from "./suite";
 
@@ -8,7 +8,8 @@ const { sandbox, open } = suite();
 let service: string;
 
 beforeAll(async () => {
-  sandbox.run("record", "--requests", "-o", "shop.flare", "--", ...dotnet("Service", "faults"));
+  const flags = ["--requests", "--native-alloc", "--heap", "-o", "shop.flare"];
+  sandbox.run("record", ...flags, "--", ...dotnet("Service", "faults"));
   service = await sandbox.view("shop.flare");
 });
 
@@ -54,4 +55,22 @@ test("a lock opens its longest wait, with the holder's lane and stack", async ()
     .poll(() => page.getByLabel("Holder").innerText())
     .toMatch(/Reloader \d+ holds it.*Shop\.cs/s);
   expect(await page.getByRole("option", { selected: true }).innerText()).toContain("Reloader");
+});
+
+test("the part that grew leads to its caller, and a held type to its line", async () => {
+  const page = await open(service);
+  await openTab(page, "Memory");
+  const [, used] = (await cells(page, "Parts")).find(([name]) => name.includes("malloc, used")) ?? [];
+  expect(used).toMatch(/1\d\d MB/);
+  await page.getByRole("button", { name: "Who called malloc" }).click();
+  expect(params(page).get("metric")).toBe("native_live");
+
+  await openTab(page, "Heap");
+  await page.getByRole("grid", { name: "Heap types" }).getByText("decimal[]").first().click();
+  await settled(page);
+  expect(await page.getByLabel("Paths from roots").innerText()).toMatch(
+    /Bus\.PricesChanged.*handler Cart\.OnPrices.*Cart\.prices/s,
+  );
+  await page.getByRole("button", { name: "Allocating line" }).click();
+  expect((await currentLine(page)).at(-1)).toContain("new decimal[2000]");
 });

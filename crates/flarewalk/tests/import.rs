@@ -1,4 +1,4 @@
-//! Files from other tools: folded stacks, and traces that the real runtimes write.
+//! Files from other tools: folded stacks, heap dumps, and traces that the real runtimes write.
 
 mod report_fixtures;
 mod support;
@@ -6,7 +6,7 @@ mod support;
 use serde_json::Value;
 use std::fs;
 use support::{
-    Dotnet, Finished, Launch, Sandbox, assert_near, assert_says, assert_share, each_runtime,
+    Dotnet, Finished, Launch, Sandbox, assert_near, assert_says, assert_share, each_runtime, gcdump,
 };
 
 /// The format is known by content, so every input gets the name that the sandbox reads.
@@ -18,6 +18,27 @@ fn holding(bytes: impl AsRef<[u8]>) -> Sandbox {
 
 fn view(sandbox: &Sandbox, view: &str) -> Value {
     sandbox.report(&format!("--view {view} --json")).json()
+}
+
+#[test]
+fn a_gcdump_opens_as_a_snapshot_and_two_are_compared() {
+    let sandbox = holding(gcdump(10));
+    let heap = &view(&sandbox, "heap")["snapshots"][0];
+    assert_says(&sandbox.report("").stdout, "Paths to Shop.Order");
+    let figures = ["objects", "bytes", "unrooted_bytes"].map(|key| heap[key].as_u64().unwrap());
+    assert_eq!(figures, [12, 11_032, 1000]);
+    let holder = &heap["holders"][0];
+    assert_eq!(holder["type"], "System.Collections.Generic.List<Shop.Cart.Größe, int>");
+    assert_eq!(holder["root"], "static Shop.Cache.Recent");
+    assert_eq!(holder["retained_bytes"], 10_032);
+
+    fs::write(sandbox.path("later"), gcdump(300)).unwrap();
+    let diff = sandbox.flarewalk("diff test.flare later --json").run().success().json();
+    let orders = diff["types"].as_array().unwrap().iter().find(|it| it["type"] == "Shop.Order");
+    assert_eq!(orders.unwrap()["own"]["change_bytes"], 290_000);
+
+    let cut = holding(&gcdump(10)[..400]).flarewalk("report test.flare").run().exited_with(1);
+    assert_says(&cut.stderr, "cut short or damaged");
 }
 
 #[test]

@@ -125,3 +125,20 @@ fn a_collection_that_a_tool_asks_for_is_not_the_programs() {
     assert_eq!(induced("System.GC.Collect()"), [FindingKind::InducedCollections]);
     assert_eq!(induced("libcoreclr.so+0x10"), []);
 }
+
+#[test]
+fn a_process_is_near_the_limit_only_if_it_is_what_fills_the_container() {
+    let filled = |resident_bytes, used_bytes| {
+        found(|b| {
+            let container = Some(Container { limit_bytes: 1000, used_bytes });
+            b.batch.footprints.push(Footprint {
+                resident_bytes,
+                container,
+                ..Footprint::default()
+            });
+        })
+    };
+    assert_eq!(filled(900, 950), [FindingKind::NearLimit]);
+    assert_eq!(filled(800, 850), []);
+    assert_eq!(filled(100, 950), []);
+}

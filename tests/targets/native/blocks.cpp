@@ -72,10 +72,11 @@ int awkward() {
             }
         });
         int status = 0;
-        if (fork() == 0) _exit(!(sink = malloc(MB)));
+        if (fork() == 0) free(sink = malloc(MB)), _exit(!sink);
         while (wait(&status) < 0 && errno == EINTR) {}
         faults += status != 0;
-        try { sink = new char[(size_t)1 << 60], faults++; } catch (std::bad_alloc &) {}
+        // mimalloc's `new` aborts where the others throw.
+        if (!dlsym(RTLD_DEFAULT, "mi_malloc")) try { sink = new char[(size_t)1 << 60], faults++; } catch (std::bad_alloc &) {}
         for (auto &thread : threads) thread.join();
     }
     ualarm(0, 0);

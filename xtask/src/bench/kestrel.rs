@@ -75,7 +75,7 @@ fn take_turns(
 
 pub fn measure(rig: &Rig) -> Result<Table> {
     let mut profilers = rig.samplers.clone();
-    profilers.splice(2..2, ["--requests", "--async"].map(Profiler::Flarewalk));
+    profilers.splice(2..2, ["--requests", "--async", "--native-alloc"].map(Profiler::Flarewalk));
     let [mut full, mut median, mut p99, mut limited] =
         [(); 4].map(|()| vec![Series::default(); profilers.len()]);
     let add = |row: &mut [Series], figures: Vec<f64>| {

@@ -75,6 +75,8 @@ enum Group {
     Attach,
     /// What a sample costs a native thread, beside gdb and perf
     Native,
+    /// What `--native-alloc` adds to a `malloc` and `free`, beside heaptrack
+    Malloc,
     /// The cost of the order hook, and the page faults that an order file saves
     Order,
 }
@@ -115,6 +117,7 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Heap => scale::heap(&rig, &flarewalk),
             Group::Attach => attach::measure(&rig),
             Group::Native => native::stops(&rig),
+            Group::Malloc => native::malloc(&rig),
             Group::Order => native::order(&rig, &flarewalk),
         }?;
         println!("\n{table}");

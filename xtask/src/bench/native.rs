@@ -1,4 +1,4 @@
-//! Native programs: what a sample costs a running thread, and what order files cost and save.
+//! Native programs: what a sample and a hooked `malloc` cost, and what order files cost and save.
 
 use super::rig::{Profiler, Rig};
 use super::table::{Series, Table};
@@ -78,6 +78,28 @@ pub fn stops(rig: &Rig) -> Result<Table> {
         let each = extra.paired(&samples[index], |extra, samples| extra / samples);
         table.row(name, [stop(&medians[index]), stop(&slow[index]), each.cell(0, " µs")]);
     }
+    Ok(table)
+}
+
+/// Blocks of 16 bytes, of which one in 4,096 is sampled. That sample's cost is in the figure.
+pub fn malloc(rig: &Rig) -> Result<Table> {
+    crate::tools::install(&[("heaptrack", "heaptrack")])?;
+    compile(rig, "-O2 -w -pthread -o blocks -lstdc++", &target("blocks.cpp"))?;
+    let variants = [
+        (Profiler::Flarewalk(""), "./blocks pairs 100000000"),
+        (Profiler::Flarewalk("--native-alloc"), "./blocks pairs 100000000"),
+        (Profiler::None, "heaptrack -o trace ./blocks pairs 2000000"),
+    ];
+    let times = rig.interleave("malloc", &variants, |(profiler, line)| {
+        let mut session = rig.start(profiler, &words(line))?;
+        let picoseconds = session.number("ps")?;
+        session.finish().map(|()| picoseconds / 1000.0)
+    })?;
+    let header = ["Operation", "Default recording", "`--native-alloc` adds", "heaptrack adds"];
+    let mut table = Table::new("Native allocations", &header);
+    let added = times[1..].iter().map(|own| own.paired(&times[0], |own, base| own - base));
+    let cells = [times[0].clone()].into_iter().chain(added).map(|it| it.cell(1, " ns"));
+    table.row("A `malloc` and a `free`", cells);
     Ok(table)
 }
 

@@ -7,6 +7,7 @@ const EXPORT: &str = "flarewalk/tests/export.rs";
 const FILE: &str = "recording/tests/file.rs";
 const FUZZ: &str = "flarewalk/tests/fuzz/main.rs";
 const NATIVE: &str = "flarewalk/tests/native.rs";
+const NATIVE_MEMORY: &str = "flarewalk/tests/native_memory.rs";
 const OUTPUT: &str = "flarewalk/tests/output_file.rs";
 const RING: &str = "ring/tests/ring.rs";
 const UNNOTICED: &str = "flarewalk/tests/native_unnoticed.rs";
@@ -65,6 +66,11 @@ pub const ROWS: &[Row] = &[
         &[(DOTNET, &["children::a_", "harmless::a_fork"]), (UNNOTICED, &["threads_and_children"])],
     ),
     Row { need: Need::Sdk, ..row("Children of the SDK", &[(DOTNET, &["children::dotnet_build"])]) },
+    row("Storms", &[(DOTNET, &["storms::no_thread_waits", "storms::a_sudden_death"])]),
+    row(
+        "Native allocations",
+        &[(NATIVE_MEMORY, &["ending_threads", "each_site"]), (DOTNET, &["memory::an_attach"])],
+    ),
     row("Pipes", &[(DOTNET, &["harmless::input_and_floods", "harmless::output_exit_code"])]),
     row("Unclean ends", &[(DOTNET, &["endings::"])]),
     row(

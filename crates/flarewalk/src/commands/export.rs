@@ -52,7 +52,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let metric = args.stacks.metric;
-    let is_for_terminal = args.output.is_none() && io::stdout().is_terminal();
+    let output = args.output.as_ref().filter(|path| *path != "-");
+    let is_for_terminal = output.is_none() && io::stdout().is_terminal();
     if args.invert && args.format != Format::Svg {
         bail!("`--invert` applies only to `--format svg`");
     } else if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
@@ -79,7 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let profile = Profile { selection: &selection, metric, shape: args.stacks.shape() };
     let bar =
         if is_for_terminal { ProgressBar::hidden() } else { progress::exporting(&recording)? };
-    match &args.output {
+    match output {
         None => write(&args, &profile, bar.wrap_write(io::stdout().lock()))?,
         Some(path) if is_same_file(path, &args.file) => {
             bail!("{} is the file being read; give `-o` another name", path.display())

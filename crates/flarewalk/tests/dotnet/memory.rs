@@ -42,8 +42,9 @@ fn native_blocks_have_their_managed_callers_and_are_followed_to_their_free() {
         }
         let stacks = sandbox.folded("--metric native_live --frame Unmanaged.Keep");
         let (heaviest, _) = stacks.iter().max_by_key(|(_, weight)| weight).unwrap();
+        // `Marshal.AllocHGlobal` ends in a jump on .NET 8, and so leaves no frame there.
         assert!(
-            heaviest.contains("Marshal.AllocHGlobal(") && heaviest.ends_with(";malloc"),
+            heaviest.contains("NativeMemory.Alloc(") && heaviest.ends_with(";malloc"),
             "{heaviest}"
         );
         assert!(

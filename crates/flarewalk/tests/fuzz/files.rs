@@ -1,4 +1,4 @@
-//! The files that users open: recordings, .nettrace files and folded stacks.
+//! The files that users open: recordings, .nettrace and .gcdump files, and folded stacks.
 
 use crate::choices::choices;
 use crate::harness::{Parser, alone, random_for};
@@ -28,7 +28,7 @@ fn analyse(recording: &Recording, mut random: Rng) -> bool {
     let _ = (selection.summary(), selection.threads(), selection.readings(), selection.gc());
     let _ = (selection.jit(), selection.locks(), selection.exceptions(), selection.allocations());
     let _ = (selection.calls(shape.by_thread), selection.thread_series(metric, 50));
-    let _ = (selection.findings(), selection.lines(metric));
+    let _ = (selection.findings(), selection.lines(metric), selection.memory());
     for snapshot in selection.snapshots() {
         let retention = Retention::new(snapshot);
         let _ = random.choice(&snapshot.type_names).map(|&name| retention.paths(snapshot, name, 3));
@@ -98,6 +98,7 @@ fn thinned(recording: Recording) -> Vec<u8> {
     }
     cut(&mut batch.samples, |it| vec![&mut it.stack]);
     cut(&mut batch.allocations, |it| vec![&mut it.stack, &mut it.type_name]);
+    cut(&mut batch.native_allocations, |it| vec![&mut it.stack, &mut it.type_name]);
     cut(&mut batch.survivors, |it| vec![&mut it.allocation.stack, &mut it.allocation.type_name]);
     cut(&mut batch.exceptions, |it| {
         let optional = it.message.iter_mut().chain(&mut it.catcher);
@@ -116,6 +117,9 @@ fn thinned(recording: Recording) -> Vec<u8> {
         cut(&mut snapshot.reference_counts, |it| vec![it]);
         snapshot.references.truncate(snapshot.reference_counts.iter().sum::<u32>() as usize);
         snapshot.references.iter_mut().for_each(|object| *object %= KEPT);
+        cut(&mut snapshot.fields, |it| vec![&mut it.name, &mut it.site]);
+        snapshot.reference_fields.truncate(snapshot.references.len());
+        snapshot.reference_fields.iter_mut().for_each(|field| *field %= KEPT);
     }
     batch.encode_to_vec()
 }
@@ -233,6 +237,15 @@ fn nettrace_files() {
         };
         Parser { name: "nettrace", megabytes: 128, mutate: mutate::bytes, parse }.fuzz(seeds);
     });
+}
+
+#[test]
+fn heap_dumps() {
+    let _alone = alone();
+    let parse = &|bytes: &[u8]| {
+        flarewalk_formats::gcdump::read(bytes).is_ok_and(|it| analyse(&it, random_for(bytes)))
+    };
+    Parser { name: "gcdump", megabytes: 256, mutate: mutate::bytes, parse }.fuzz(vec![gcdump(20)]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ mod mutate;
 
 /// A short program that does a little of everything, and the flags that record all of it.
 const SCENARIO: &str = "faults assorted";
-const FLAGS: &str = "--live --heap --async --calls Scenarios.*";
+const FLAGS: &str = "--live --heap --native-alloc --async --calls Scenarios.*";
 
 /// The same command, with so little memory that a runaway allocation ends it.
 fn confined(sandbox: &support::Sandbox, inner: &std::process::Command) -> std::process::Command {

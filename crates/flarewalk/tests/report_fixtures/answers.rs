@@ -73,6 +73,7 @@ pub fn cache(orders: u32) -> Builder {
     let mut builder = Builder::default();
     let b = &mut builder;
     managed_process(b, 100, "shop");
+    b.thread(Thread::default());
     let roots = vec![
         Root { object: 0, kind: RootKind::Stack.into(), name: None },
         Root { object: 2, kind: RootKind::Static.into(), name: Some(b.text("Shop.Cache.Recent")) },

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod dotnet;
+mod gcdump;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
@@ -14,6 +15,7 @@ mod sandbox;
 pub use dotnet::{
     Dotnet, each_runtime, each_runtime_alone, runtimes, target, variable, with_one_runtime,
 };
+pub use gcdump::gcdump;
 pub use os::exit;
 pub use process::{Finished, Launch, Running, eventually};
 pub use profile::Profile;

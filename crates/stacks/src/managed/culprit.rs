@@ -99,8 +99,9 @@ impl Assemblies {
         }
         // The first statements may have no mapping either, and then pass for the prologue.
         let is_early = code.map.mappings.first().is_some_and(|first| at.offset < first.offset);
+        let may_do = |step: &Step| step.deed.may_be(deed) || step.deed.is_call() && deed.is_call();
         let early =
-            self.scope(code, 0).filter(|root| is_early && first(root.stretch(0), deed).is_some());
+            self.scope(code, 0).filter(|root| is_early && root.stretch(0).iter().any(may_do));
         let (scope, il) = match early {
             Some(root) => (root, Some(0)),
             None => (self.scope(code, at.inlinee)?, at.il),

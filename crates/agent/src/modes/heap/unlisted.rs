@@ -104,17 +104,17 @@ pub fn find(
                     .filter_map(|&it| info.thread_static_place(class, field.token, it));
                 places.for_each(|place| add(field, place));
             }
-        } else if let Some(Field { class, .. }) = copy.field(target) {
-            let base = match version {
-                8 => statics_by_number(&copy, at, class, &mut tables),
-                _ => statics_beside(&copy, at, class),
-            };
-            let fields = (0..).map_while(|index| copy.field(target + index * FIELD_BYTES));
-            for field in fields.take_while(|it| it.class == class).filter(|it| !it.is_per_thread) {
-                base.zip(field.offset)
-                    .into_iter()
-                    .for_each(|(base, offset)| add(field, base + offset));
-            }
+            continue;
+        }
+        let statics = match version {
+            8 => statics_by_number(&copy, at, target, &mut tables),
+            _ => statics_beside(&copy, at, target),
+        };
+        let Some(Statics { class, fields, base }) = statics else { continue };
+        let records = (fields..).step_by(FIELD_BYTES as usize);
+        let records = records.map_while(|at| Field::parse(read_word(at)?, read_word(at + 8)?));
+        for field in records.take_while(|it| it.class == class).filter(|it| !it.is_per_thread) {
+            field.offset.into_iter().for_each(|offset| add(field, base + offset));
         }
     }
     found
@@ -129,12 +129,20 @@ fn is_plain_class_of(class: u64, field: u64) -> Option<bool> {
     Some(own == class && is_among && read_word(class)? & GENERIC == 0)
 }
 
+/// A generic class, the records of its static fields, and where their references are.
+struct Statics {
+    class: u64,
+    fields: u64,
+    base: u64,
+}
+
 /// Since .NET 9, the pointer to a generic class's static fields is followed by where their references
 /// are, where their numbers are, the class, and the part of the class that changes.
-fn statics_beside(copy: &Pages, at: u64, class: u64) -> Option<u64> {
+fn statics_beside(copy: &Pages, at: u64, class: u64) -> Option<Statics> {
     const FLAG: u64 = 1;
-    (copy.word(at + 24)? == class && copy.word(class + 0x20)? == at + 32).then_some(())?;
-    Some(copy.word(at + 8)? & !FLAG).filter(|&base| base != 0)
+    (copy.word(class + 0x20)? == at + 8).then_some(())?;
+    let base = Some(copy.word(at - 16)? & !FLAG).filter(|&base| base != 0)?;
+    Some(Statics { class, fields: copy.word(at - 24).filter(|it| it >> 47 == 0)?, base })
 }
 
 /// On .NET 8 that pointer is at the end of the class itself, and is followed by a number. That is the
@@ -142,14 +150,15 @@ fn statics_beside(copy: &Pages, at: u64, class: u64) -> Option<u64> {
 fn statics_by_number(
     copy: &Pages,
     at: u64,
-    class: u64,
+    fields: u64,
     tables: &mut FxHashMap<u64, Vec<[u64; 2]>>,
-) -> Option<u64> {
+) -> Option<Statics> {
     const STATICS: u64 = 0x6;
     const OF_GENERIC: u64 = 0x4;
     const MODULE_WORDS: u64 = 200;
     const ALLOCATED: u64 = 0x4;
     const COLLECTIBLE: u64 = 0x8;
+    let class = copy.field(fields)?.class;
     let is_it = (0x38..0x800).contains(&at.checked_sub(class)?)
         && copy.word(class)? & STATICS == OF_GENERIC;
     let (number, module) = (copy.word(at + 8).filter(|_| is_it)?, copy.word(class + 0x18)?);
@@ -162,9 +171,10 @@ fn statics_by_number(
     };
     let tables =
         tables.entry(module).or_insert_with(|| (0..MODULE_WORDS).filter_map(table).collect());
-    tables.iter().filter(|[_, len]| number < *len).find_map(|[table, _]| {
+    let base = tables.iter().filter(|[_, len]| number < *len).find_map(|[table, _]| {
         let row = table.checked_add(16 * number)?;
         (read_word(row + 8)? & (ALLOCATED | COLLECTIBLE) == ALLOCATED).then_some(())?;
         read_word(read_word(row)?).filter(|&base| base != 0)
-    })
+    })?;
+    Some(Statics { class, fields, base })
 }
