@@ -60,7 +60,8 @@ test("a lock opens its longest wait, with the holder's lane and stack", async ()
 test("the part that grew leads to its caller, and a held type to its line", async () => {
   const page = await open(service);
   await openTab(page, "Memory");
-  const [, used] = (await cells(page, "Parts")).find(([name]) => name.includes("malloc, used")) ?? [];
+  const [, used] =
+    (await cells(page, "Parts")).find(([name]) => name.includes("malloc, used")) ?? [];
   expect(used).toMatch(/1\d\d MB/);
   await page.getByRole("button", { name: "Who called malloc" }).click();
   expect(params(page).get("metric")).toBe("native_live");

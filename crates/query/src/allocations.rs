@@ -1,5 +1,6 @@
 //! What was allocated, by type and by stack.
 
+use crate::rank::RankBy;
 use crate::{Chain, Metric, Selection, add};
 use flarewalk_recording::{Allocation, Heap, StackId, TextId};
 use rustc_hash::FxHashMap;
@@ -91,8 +92,8 @@ impl<'a> Selection<'a> {
         let mut types: Vec<_> = (by_type.into_iter())
             .map(|(id, amounts)| TypeAllocations { type_name: self.text(id), amounts })
             .collect();
-        types.sort_unstable_by_key(|row| (Reverse(row.amounts.bytes), row.type_name));
-        sites.sort_unstable_by_key(|row| (Reverse(row.amounts.bytes), row.type_name, row.stack.id));
+        types.rank_by(|row| (Reverse(row.amounts.bytes), row.type_name));
+        sites.rank_by(|row| (Reverse(row.amounts.bytes), row.type_name, row.stack.id));
         Allocations { amounts: total, types, sites }
     }
 }

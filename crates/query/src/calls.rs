@@ -1,5 +1,6 @@
 //! Exactly traced calls.
 
+use crate::rank::RankBy;
 use crate::tree_builder::TreeBuilder;
 use crate::{Label, Selection, Shape, Weight, add, sum};
 use flarewalk_recording::Calls as Record;
@@ -90,7 +91,7 @@ impl<'a> Selection<'a> {
                 label: function.label,
             })
             .collect();
-        methods.sort_by_key(|method| Reverse(method.total_ns));
+        methods.rank_by(|method| Reverse(method.total_ns));
         let paths = tree.nodes.iter().zip(path_counts).skip(1).map(|(node, count)| CallPath {
             name: node.label.name(self.recording),
             depth: node.depth - 1,

@@ -1,5 +1,6 @@
 //! What was thrown, where, and who caught it.
 
+use crate::rank::RankBy;
 use crate::{Chain, Place, Selection, sum};
 use flarewalk_recording::Exception;
 use serde::Serialize;
@@ -68,10 +69,10 @@ impl<'a> Selection<'a> {
                 unhandled: unhandled(throws),
             })
             .collect();
-        types.sort_by_key(|row| Reverse(row.count));
+        types.rank_by(|row| Reverse(row.count));
         let groups = throws.chunk_by(|a, b| site(a) == site(b));
         let mut sites: Vec<_> = groups.map(|throws| self.exception_site(throws)).collect();
-        sites.sort_by_key(|row| Reverse((row.unhandled, row.count)));
+        sites.rank_by(|row| Reverse((row.unhandled, row.count)));
         Exceptions {
             count: count(&throws),
             rethrows: rethrows(&throws),

@@ -1,5 +1,6 @@
 //! Figures per function, from a tree that is not inverted. Recursion counts once.
 
+use crate::rank::RankBy;
 use crate::{Label, Node, Tree, add};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -81,7 +82,7 @@ impl Tree {
             let mut rows: Vec<_> = (tallies.into_iter())
                 .map(|(label, tally)| Neighbour { label, total_value: tally.total_value })
                 .collect();
-            rows.sort_unstable_by_key(|row| (Reverse(row.total_value), row.label));
+            rows.rank_by(|row| (Reverse(row.total_value), row.label));
             rows
         });
         Neighbours { callers, callees }

@@ -1,5 +1,6 @@
 //! Garbage collections and their pauses.
 
+use crate::rank::RankBy;
 use crate::{Selection, add, percent, sum};
 use flarewalk_recording::{Collection, CollectionKind, StackId, ThreadId};
 use serde::Serialize;
@@ -72,7 +73,7 @@ impl<'a> Selection<'a> {
             total.max_pause_us = pauses.fold(total.max_pause_us, u64::max);
             collections.push(row);
         }
-        collections.sort_by_key(|row| row.time_us);
+        collections.rank_by(|row| row.time_us);
         let pause_us = sum(generations.values().map(|total| total.pause_us));
         Gc {
             count: collections.len() as u64,

@@ -1,6 +1,7 @@
 //! Each lock with those who waited for it and those who held it, and the threads that wait for each other.
 
 use crate::names::thread_name;
+use crate::rank::RankBy;
 use crate::{Chain, Place, Selection, add};
 use flarewalk_recording::{ProcessId, ThreadId, Wait, WaitKind};
 use serde::Serialize;
@@ -95,7 +96,7 @@ impl<'a> Selection<'a> {
             }
         }
         let mut parties: Vec<_> = parties.into_values().collect();
-        parties.sort_by_key(|party| Reverse(party.wait_us));
+        parties.rank_by(|party| Reverse(party.wait_us));
         parties
     }
 
@@ -136,7 +137,7 @@ impl<'a> Selection<'a> {
             })
         };
         let mut locks: Vec<_> = locks.into_iter().filter_map(lock).collect();
-        locks.sort_by_key(|lock| Reverse(lock.wait_us));
+        locks.rank_by(|lock| Reverse(lock.wait_us));
         locks
     }
 

@@ -1,5 +1,6 @@
 //! What the JIT compiled.
 
+use crate::rank::RankBy;
 use crate::{Label, Selection, add, sum};
 use flarewalk_recording::{Compilation, FrameId};
 use rustc_hash::FxHashMap;
@@ -62,7 +63,7 @@ impl<'a> Selection<'a> {
                 frame: c.method,
             })
             .collect();
-        methods.sort_by_key(|method| Reverse(method.duration_us));
+        methods.rank_by(|method| Reverse(method.duration_us));
         Jit {
             count: methods.len() as u64,
             duration_us: sum(methods.iter().map(|method| method.duration_us)),
@@ -87,6 +88,6 @@ fn totals<'a>(
         add(&mut total.code_bytes, method.code_bytes);
     }
     let mut totals: Vec<_> = totals.into_values().collect();
-    totals.sort_unstable_by_key(|total| (Reverse(total.duration_us), total.name));
+    totals.rank_by(|total| (Reverse(total.duration_us), total.name));
     totals
 }

@@ -30,6 +30,7 @@ mod metric;
 mod names;
 pub mod page;
 mod plumbing;
+mod rank;
 mod requests;
 mod reshape;
 mod scan;

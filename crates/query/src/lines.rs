@@ -1,5 +1,6 @@
 //! Figures per line and per file of source. Recursion counts once.
 
+use crate::rank::RankBy;
 use crate::{Label, Metric, Selection, add};
 use flarewalk_recording::{
     ChecksumKind, FileId, FrameId, Origin, Recording, Stack, StackId, TextId,
@@ -148,9 +149,9 @@ impl<'a> Selection<'a> {
             .into_iter()
             .map(|(file, Tally { values, .. })| FileTotal { file, values })
             .collect();
-        files.sort_unstable_by_key(|row| (row.values.rank(), row.file));
+        files.rank_by(|row| (row.values.rank(), row.file));
         let mut lines: Vec<_> = lines.into_iter().map(|(at, tally)| self.line(at, tally)).collect();
-        lines.sort_unstable_by_key(|row| (row.values.rank(), row.file, row.line, row.frame));
+        lines.rank_by(|row| (row.values.rank(), row.file, row.line, row.frame));
         let LineValues { innermost_value: unlocated, total_value: total, .. } = entries[0].values;
         Lines { total, located_value: total.saturating_sub(unlocated), files, lines }
     }
@@ -161,7 +162,7 @@ impl<'a> Selection<'a> {
         let mut tiers: Vec<_> = (tally.tiers.into_iter())
             .map(|(tier, Tally { values, .. })| TierTotal { tier: self.text(tier), values })
             .collect();
-        tiers.sort_unstable_by_key(|row| (row.values.rank(), row.tier));
+        tiers.rank_by(|row| (row.values.rank(), row.tier));
         Line { file, line, frame, values: tally.whole.values, tiers }
     }
 

@@ -1,5 +1,6 @@
 //! Time waited, by stack.
 
+use crate::rank::RankBy;
 use crate::{Chain, Place, Selection, add, sum};
 use flarewalk_recording::WaitKind;
 use rustc_hash::FxHashMap;
@@ -66,7 +67,7 @@ impl<'a> Selection<'a> {
             }
         }
         let mut sites: Vec<_> = sites.into_values().collect();
-        sites.sort_unstable_by_key(|site| (Reverse(site.wait_us), site.stack.id));
+        sites.rank_by(|site| (Reverse(site.wait_us), site.stack.id));
         Waits {
             count: sum(sites.iter().map(|site| site.count)),
             wait_us: sum(sites.iter().map(|site| site.wait_us)),

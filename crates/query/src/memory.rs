@@ -1,5 +1,6 @@
 //! Resident memory by part.
 
+use crate::rank::RankBy;
 use crate::{Selection, sum};
 use flarewalk_recording::{Footprint, Parts, ProcessId};
 use serde::Serialize;
@@ -45,7 +46,7 @@ impl Selection<'_> {
             .iter()
             .filter(|it| self.has_process(it.process) && it.time_us < self.to_us)
             .collect();
-        all.sort_by_key(|it| it.time_us);
+        all.rank_by(|it| it.time_us);
         let mut is_last = vec![true; self.recording.processes.len()];
         let has_ended = |id: ProcessId| {
             self.recording.processes[id as usize].end_us.is_some_and(|end| end < self.from_us)

@@ -1,5 +1,6 @@
 //! Figures over time.
 
+use crate::rank::RankBy;
 use crate::scan::summed;
 use crate::{Metric, Selection, Weight, add};
 use flarewalk_recording::{Block, ProcessId, Reading, ThreadId};
@@ -91,7 +92,7 @@ impl Selection<'_> {
     pub fn readings(&self) -> Vec<ReadingRow> {
         let processes = &self.recording.processes;
         let mut readings: Vec<&Reading> = self.recording.readings.iter().collect();
-        readings.sort_by_key(|reading| reading.time_us);
+        readings.rank_by(|reading| reading.time_us);
         let mut previous: Vec<_> = processes.iter().map(|process| (process.start_us, 0)).collect();
         let rows = readings.into_iter().map(|reading| {
             let process = reading.process as usize;

@@ -1,5 +1,6 @@
 //! Totals per thread.
 
+use crate::rank::RankBy;
 use crate::{Metric, Selection, add, thread_name};
 use flarewalk_recording::{ProcessId, ThreadId};
 use serde::Serialize;
@@ -72,7 +73,7 @@ impl<'a> Selection<'a> {
                 self.has_thread(row.id) && (lived || figures != [0; 5])
             })
             .collect();
-        rows.sort_by_key(|row| Reverse((row.cpu_us, row.wall_us)));
+        rows.rank_by(|row| Reverse((row.cpu_us, row.wall_us)));
         rows
     }
 }

@@ -15,6 +15,7 @@ export interface Answers {
   locks: wire.Locks;
   changes: wire.Changes;
   lanes: wire.Lanes;
+  memory: wire.Memory;
   chart: wire.Chart;
   lines: wire.Lines;
   source: wire.SourceText;

@@ -4,6 +4,7 @@ import { DEFAULTS, parseSettings } from "./settings";
 
 test("a route survives the URL", () => {
   const route: Route = {
+    type: "Shop.Order",
     file: "/a b/#1&.flare",
     tab: "flame",
     range: { from: 0, to: 25 },

@@ -184,7 +184,7 @@ function drawParts(
   const most = Math.max(limit ?? peak, peak, 1);
   const y = (bytes: number) => height - (bytes / most) * (height - AXIS_HEIGHT - 18);
   // Each is drawn with all below it, and then covered by those.
-  for (let count = COLOURS.length; count > 0; count--) {
+  for (let count: number = COLOURS.length; count > 0; count--) {
     const tops = readings.map(({ time_us, parts }) => [x(time_us), y(sum(parts.slice(0, count)))]);
     const [left, right] = [tops[0][0], Math.max(tops[tops.length - 1][0], tops[0][0] + 3)];
     context.beginPath();

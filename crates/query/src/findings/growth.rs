@@ -4,6 +4,7 @@
 //! such a program passes through phases, and allocates other types late than early.
 
 use super::{Case, FindingKind, Inquiry, count, size, time};
+use crate::rank::RankBy;
 use crate::{Metric, add, percent, sum};
 use flarewalk_recording::{ProcessId, TextId};
 use rustc_hash::FxHashMap;
@@ -40,7 +41,7 @@ impl Inquiry<'_, '_> {
             }
         }
         levels.retain(|&process, levels| {
-            levels.sort_by_key(|level| level.time_us);
+            levels.rank_by(|level| level.time_us);
             keeps_rising(levels, self.life(process))
         });
         if levels.is_empty() {

@@ -2,6 +2,7 @@
 
 use super::blame::Blame;
 use super::{Case, FindingKind, Inquiry, count, is_managed, size, time};
+use crate::rank::RankBy;
 use crate::{Metric, percent, sum};
 use flarewalk_recording::{Collection, Engine, Heap, Pause, ProcessId};
 use std::collections::BTreeMap;
@@ -96,7 +97,7 @@ impl<'a> Inquiry<'_, 'a> {
         for collection in self.caused_by(Cause::SmallObjects) {
             pauses[self.process_of(collection.thread) as usize].extend(&collection.pauses);
         }
-        pauses.iter_mut().for_each(|pauses| pauses.sort_by_key(|pause| pause.time_us));
+        pauses.iter_mut().for_each(|pauses| pauses.rank_by(|pause| pause.time_us));
         self.cpu_by_process(recording.samples.iter().filter(|s| {
             let pauses = &pauses[self.process_of(s.thread) as usize];
             let taken_us = s.time_us.saturating_add(s.wall_us.into());

@@ -12,6 +12,7 @@ mod memory;
 mod services;
 mod waiting;
 
+use crate::rank::RankBy;
 use crate::{Chain, Metric, Selection, Unit, add};
 use blame::Suspect;
 use flarewalk_recording::{FrameId, FrameKind, Origin, ProcessId, Recording, Sample, ThreadId};
@@ -214,7 +215,7 @@ impl<'a> Selection<'a> {
         cases.retain(|case| {
             !case.kind.outdone_by().iter().any(|&kind| told.contains(&(kind, blamed(case))))
         });
-        cases.sort_by_key(|case| std::cmp::Reverse(case.cost_us));
+        cases.rank_by(|case| std::cmp::Reverse(case.cost_us));
         cases.into_iter().take(MAX_FINDINGS).map(|case| inquiry.finding(case)).collect()
     }
 }

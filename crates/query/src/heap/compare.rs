@@ -1,6 +1,7 @@
 //! Two heaps side by side, matched by the names of their types.
 
 use super::{HeapType, Retention};
+use crate::rank::RankBy;
 use crate::{Change, Selection, add};
 use flarewalk_recording::Recording;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -62,7 +63,7 @@ impl<'a> HeapComparison<'a> {
             }
         }
         whole.types = types.into_values().collect();
-        whole.types.sort_unstable_by_key(|row| {
+        whole.types.rank_by(|row| {
             (Reverse([row.bytes, row.retained_bytes].map(|change| change.delta().abs())), row.name)
         });
         whole

@@ -14,6 +14,7 @@ pub(crate) use events::subscribers;
 pub use paths::{RootPath, Step};
 pub use telling::ToldStep;
 
+use crate::rank::RankBy;
 use crate::scan::join;
 use crate::{Selection, add, sum};
 use dominators::Dominators;
@@ -253,6 +254,6 @@ fn types(
         .zip(by_type)
         .for_each(|(row, bytes)| row.retained_bytes = row.retained_bytes.max(bytes));
     types.retain(|row| row.objects > 0);
-    types.sort_unstable_by_key(|row| (Reverse((row.retained_bytes, row.bytes)), row.type_name));
+    types.rank_by(|row| (Reverse((row.retained_bytes, row.bytes)), row.type_name));
     types
 }

@@ -6,6 +6,7 @@
 
 use super::{Graph, ROOTS, Retention, UNROOTED, Unseen};
 use crate::add;
+use crate::rank::RankBy;
 use flarewalk_recording::{ObjectId, Recording, Root, RootKind, Snapshot, TextId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -65,7 +66,7 @@ pub(super) fn best_roots(snapshot: &Snapshot) -> Vec<&Root> {
     use RootKind::*;
     let order = [Static, ThreadStatic, Handle, PinnedHandle, Stack, Finalizer, Other];
     let mut roots: Vec<_> = snapshot.listed_roots().collect();
-    roots.sort_by_key(|r| (order.iter().position(|&kind| kind == r.kind()), r.name.is_none()));
+    roots.rank_by(|r| (order.iter().position(|&kind| kind == r.kind()), r.name.is_none()));
     roots
 }
 
@@ -110,9 +111,7 @@ impl Retention {
             add(retained, if self.nested[object] { 0 } else { self.retained_bytes[object] });
         }
         let mut ends: Vec<_> = ends.into_iter().collect();
-        ends.sort_unstable_by_key(|&(route, [_, bytes, retained])| {
-            (Reverse((retained, bytes)), route)
-        });
+        ends.rank_by(|&(route, [_, bytes, retained])| (Reverse((retained, bytes)), route));
         ends.into_iter().take(limit).map(|(route, figures)| routes.path(route, figures)).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use crate::add;
 use crate::page::wire::Activity;
+use crate::rank::RankBy;
 use crate::{Metric, Selection, Series};
 use flarewalk_recording::{ProcessId, Recording};
 
@@ -55,7 +56,7 @@ fn heap_sizes(recording: &Recording) -> Vec<(u64, ProcessId, u64)> {
         sizes.extend(c.heap_before_bytes.map(|bytes| (c.time_us, process, bytes)));
         sizes.extend(after.map(|bytes| (c.time_us.saturating_add(c.duration_us), process, bytes)));
     }
-    sizes.sort_by_key(|&(time_us, ..)| time_us);
+    sizes.rank_by(|&(time_us, ..)| time_us);
     let last_us = sizes.last().map_or(0, |&(time_us, ..)| time_us);
     for process in &recording.processes {
         if let Some(end_us) = process.end_us.filter(|&end_us| end_us < last_us) {

@@ -5,6 +5,7 @@ use super::labels::{self, label};
 use super::paging::{self, Key};
 use super::traces::Tracer;
 use crate::page::wire::*;
+use crate::rank::RankBy;
 use crate::{self as query, Selection, WaitSite};
 use flarewalk_recording::{Compilation, Recording};
 use std::cmp::Reverse;
@@ -67,10 +68,10 @@ pub fn throws(selection: &Selection, tracer: Tracer, buckets: u16) -> Throws {
         row.last_us = row.last_us.max(throw.time_us);
     }
     let mut messages: Vec<_> = messages.into_values().collect();
-    messages.sort_by_key(|row| Reverse(row.count));
+    messages.rank_by(|row| Reverse(row.count));
     let counts = selection.thread_totals(query::Metric::Exceptions);
     let mut threads: Vec<_> = (0..).zip(counts).filter(|&(_, count)| count > 0).collect();
-    threads.sort_by_key(|&(_, count)| Reverse(count));
+    threads.rank_by(|&(_, count)| Reverse(count));
 
     let sites = selection.exceptions().sites;
     let site = |site: &query::ExceptionSite| ThrowSite {

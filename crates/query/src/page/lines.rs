@@ -3,6 +3,7 @@
 use super::labels::{self, label};
 use super::paging::{self, Key};
 use crate::page::wire::{Category, LineRow, Lines, Metric, Page};
+use crate::rank::RankBy;
 use crate::{Label, Line, Selection};
 use flarewalk_recording::{FileId, Recording};
 use rustc_hash::FxHashMap;
@@ -28,7 +29,7 @@ pub fn lines(
     found.lines.retain(|line| file.is_none_or(|file| line.file == file));
     // Within one method, the line to look at is the one that costs most with its callees.
     if method.is_some() {
-        found.lines.sort_by_key(|line| Reverse(line.values.total_value));
+        found.lines.rank_by(|line| Reverse(line.values.total_value));
     }
 
     let mut hottest = FxHashMap::default();
@@ -38,7 +39,7 @@ pub fn lines(
     let mut files: Vec<_> = (found.files.iter())
         .filter_map(|row| Some((row.file, *hottest.get(&row.file)?, row.values.innermost_value)))
         .collect();
-    files.sort_by_key(|&(file, _, value)| (Reverse(value), file));
+    files.rank_by(|&(file, _, value)| (Reverse(value), file));
 
     let own = |line: &&Line| labels::category(recording, Label::Frame(line.frame)) == Category::Own;
     let hottest = found.lines.iter().find(own).or(found.lines.first());

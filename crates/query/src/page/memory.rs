@@ -1,6 +1,7 @@
 //! Resident memory by part, over time.
 
 use crate::page::wire::{Memory, MemoryReading, ProcessMemory};
+use crate::rank::RankBy;
 use crate::{MemoryRow, Selection};
 use std::cmp::Reverse;
 
@@ -8,10 +9,10 @@ const MAX_READINGS: usize = 600;
 
 pub fn memory(selection: &Selection) -> Memory {
     let mut rows = selection.memory();
-    rows.sort_by_key(|row| row.process);
+    rows.rank_by(|row| row.process);
     let peak = |rows: &[MemoryRow]| rows.iter().map(|row| row.resident_bytes).max();
     let mut processes: Vec<_> = rows.chunk_by(|a, b| a.process == b.process).collect();
-    processes.sort_by_key(|rows| Reverse(peak(rows)));
+    processes.rank_by(|rows| Reverse(peak(rows)));
     let process = |rows: &[MemoryRow]| {
         let reading = |row: &MemoryRow| MemoryReading {
             time_us: row.time_us,

@@ -6,6 +6,7 @@ mod tail;
 pub use parts::{Breakdowns, Part, PartKind, Piece};
 pub use tail::{Difference, Tail};
 
+use crate::rank::RankBy;
 use crate::{Metric, Selection, add};
 use flarewalk_recording::{Recording, Request, TextId};
 use serde::Serialize;
@@ -83,7 +84,7 @@ impl<'a> Selection<'a> {
                 && self.labels.has_request(request)
         };
         let mut requests: Vec<_> = self.recording.requests.iter().filter(is_selected).collect();
-        requests.sort_by_key(|request| Reverse(request.duration_us));
+        requests.rank_by(|request| Reverse(request.duration_us));
         requests
     }
 
@@ -130,7 +131,7 @@ impl<'a> Selection<'a> {
             Endpoint { name: self.text(name), count, p50_us, p99_us, max_us, ..row }
         };
         let mut rows: Vec<_> = rows.into_iter().map(finish).collect();
-        rows.sort_by_key(|row| Reverse((row.cpu_us, row.count)));
+        rows.rank_by(|row| Reverse((row.cpu_us, row.count)));
         rows
     }
 }

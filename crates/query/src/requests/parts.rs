@@ -3,6 +3,7 @@
 //! Many things can be true of a moment, such as an await in one branch and work in another. Each
 //! moment goes to the first of them in the order of [`Rank`], so the parts add up to the duration.
 
+use crate::rank::RankBy;
 use crate::{Chain, Place, Selection};
 use flarewalk_recording::{Awaits, Recording, Request, Sample, StackId, ThreadId, Wait, WaitKind};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -153,7 +154,7 @@ impl<'a> Breakdowns<'a> {
             }
         }
         let mut parts: Vec<_> = parts.into_iter().enumerate().collect();
-        parts.sort_by_key(|(_, part)| Reverse(part.duration_us));
+        parts.rank_by(|(_, part)| Reverse(part.duration_us));
         for piece in &mut pieces {
             piece.part = parts.iter().position(|(was, _)| *was == piece.part).unwrap_or(0);
         }

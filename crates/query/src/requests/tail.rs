@@ -2,6 +2,7 @@
 
 use super::{Endpoint, Part};
 use crate::Selection;
+use crate::rank::RankBy;
 use flarewalk_recording::Request;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -121,7 +122,7 @@ impl<'a> Selection<'a> {
                 differences.iter_mut().for_each(|it| it.part.duration_us /= slow.len() as u64);
                 let slow_us = mean(&slow);
                 differences.retain(|it| it.excess_us() > slow_us / 100);
-                differences.sort_by_key(|it| Reverse(it.excess_us()));
+                differences.rank_by(|it| Reverse(it.excess_us()));
                 Tail {
                     endpoint,
                     slowest: slow[0],
