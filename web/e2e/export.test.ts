@@ -114,7 +114,12 @@ test.each([
   const elements = (kind: string) =>
     [...html.matchAll(new RegExp(`class="${kind}">([^<]*)`, "g"))].map((match) => match[1]);
   const ask = await openEngine(elements("engine")[0], elements("recording").values());
-  const { duration_us, threads, samples, collections } = ask<"overview">({ kind: "overview" });
+  const {
+    to_us: duration_us,
+    threads,
+    samples,
+    collections,
+  } = ask<"overview">({ kind: "overview" });
   expect(samples * collections).toBeGreaterThan(0);
   const url = await sandbox.view(name);
 

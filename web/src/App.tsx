@@ -1,6 +1,7 @@
 import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { messageOf, type Backend } from "./backend/backend";
 import { FAILED } from "./backend/useQuery";
+import { FolderPage } from "./folder/FolderPage";
 import { formats } from "./format";
 import { THEMES } from "./palette";
 import { StartPage } from "./start/StartPage";
@@ -38,7 +39,13 @@ export function App({ backend }: { backend: Backend }) {
 
   return (
     <AppContext.Provider value={{ backend, route, settings, change, format, theme: THEMES[theme] }}>
-      {backend.hasStartPage && !route.file ? <StartPage /> : <Workspace key={route.file} />}
+      {backend.hasStartPage && !route.file ? (
+        <StartPage />
+      ) : (backend.hasFolder || route.folder) && !route.span ? (
+        <FolderPage />
+      ) : (
+        <Workspace key={JSON.stringify([route.file, route.span])} />
+      )}
       {failure && (
         <div class="toast" role="alert">
           <span>{failure}</span>

@@ -10,7 +10,7 @@ import { ThreadPicker } from "./components/ThreadPicker";
 import { baseName, commandLine, formats } from "./format";
 import { toAllocatingLine } from "./source/link";
 import { AppContext, ProfileContext, useApp, useProfile } from "./state/context";
-import { filterOf, formatRoute, go, toTab } from "./state/route";
+import { filterOf, formatRoute, go, toTab, UNFILTERED } from "./state/route";
 import { Allocations } from "./tabs/Allocations";
 import { Compare } from "./tabs/Compare";
 import { Exceptions } from "./tabs/Exceptions";
@@ -63,12 +63,14 @@ export function Workspace() {
   const located = useMemo(() => new Set(overview?.located), [overview]);
   const profile = useMemo(() => {
     if (!overview) return null;
-    const whole = { from: 0, to: Math.max(overview.duration_us, 1) };
+    const whole = { from: overview.from_us, to: Math.max(overview.to_us, overview.from_us + 1) };
     return { overview, filter: filterOf(route), whole, range: route.range ?? whole, located };
   }, [overview, route, located]);
 
   const sampleUs = overview?.sample_us;
-  const format = useMemo(() => formats(settings, sampleUs), [settings, sampleUs]);
+  const byClock = settings.times === "auto" ? overview?.joined : settings.times === "clock";
+  const startUs = byClock && overview?.started_unix_us ? overview.started_unix_us : null;
+  const format = useMemo(() => formats(settings, sampleUs, startUs), [settings, sampleUs, startUs]);
 
   if (!profile) {
     return (
@@ -78,7 +80,8 @@ export function Workspace() {
         </header>
         <Empty title={error ? "The recording cannot be opened" : "Opening the recording…"}>
           {error && <p>{error}</p>}
-          {error && backend.hasStartPage && <a href="#">Back to the start page</a>}
+          {error && route.span && <BackToFolder />}
+          {error && backend.hasStartPage && !route.span && <a href="#">Back to the start page</a>}
         </Empty>
       </>
     );
@@ -92,6 +95,12 @@ export function Workspace() {
       </ProfileContext.Provider>
     </AppContext.Provider>
   );
+}
+
+function BackToFolder() {
+  const { route } = useApp();
+  const overview = formatRoute({ ...route, ...toTab(""), ...UNFILTERED, span: null });
+  return route.span && <a href={overview}>The whole folder</a>;
 }
 
 function Header() {
@@ -111,6 +120,7 @@ function Header() {
         {overview.name && <strong>{overview.name}</strong>}
         <code>{command}</code>
       </h1>
+      <BackToFolder />
       <LabelChips />
       <RangeChip />
       <ThreadPicker />

@@ -38,10 +38,44 @@ function scaled(value: number, units: Units): string {
   return value === 0 && units.length > 1 ? "0" : `${text} ${name}`;
 }
 
-/** With `sampleUs`, times are only counts of samples, at so many µs for one. */
+/** Such as `2026-01-31 03:08:12`. */
+export function localTime(unixUs: number): string {
+  const date = new Date(Math.floor(unixUs / 1000));
+  const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+  return Number.isNaN(shifted.getTime())
+    ? "?"
+    : shifted.toISOString().slice(0, 19).replace("T", " ");
+}
+
+/** Such as `7.25 s` or `2 h 5 min`. */
+export function length(us: number): string {
+  const minutes = Math.round(us / 6e7);
+  if (us < 12e7) return scaled(us, TIME);
+  return [
+    minutes >= 60 && `${count(Math.floor(minutes / 60))} h`,
+    minutes % 60 > 0 && `${minutes % 60} min`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+/** Midnight goes by its date, where the step is a minute or more. */
+function clockTime(unixUs: number, step: number): string {
+  const [date, time = ""] = localTime(unixUs).split(" ");
+  if (step >= 6e7) return time === "00:00:00" ? date : time.slice(0, 5);
+  const digits = Math.min(Math.ceil(-Math.log10(step / 1e6) - 1e-9), 6);
+  const fraction = String(Math.floor(unixUs) % 1e6).padStart(6, "0");
+  return digits > 0 ? `${time}.${fraction.slice(0, digits)}` : time;
+}
+
+/**
+ * With `sampleUs`, times are only counts of samples, at so many µs for one.
+ * With `startUs`, which is time zero since 1970, moments are told by the clock.
+ */
 export function formats(
   { timeUnit, sizeUnit }: Pick<Settings, "timeUnit" | "sizeUnit">,
   sampleUs = 0,
+  startUs: number | null = null,
 ) {
   const only = (units: Units, unit: string) =>
     unit === "auto" ? units : units.filter(([name]) => name === unit);
@@ -55,10 +89,14 @@ export function formats(
   return {
     time,
     bytes,
+    /** What the local clock reads at a time, less that time. */
+    clockOffset: (us: number) =>
+      startUs === null ? null : startUs - new Date((startUs + us) / 1000).getTimezoneOffset() * 6e7,
     metric: (metric: Metric) => byUnit[METRICS[metric].unit],
     /** A time since the start, with the digits that tell it from one `step` µs away. */
     moment: (us: number, step = 1000): string => {
       if (sampleUs > 0) return count(us / sampleUs);
+      if (startUs !== null) return clockTime(startUs + us, step);
       const [name, size] = timeUnits[timeUnits.length - 1];
       const digits = Math.ceil(-Math.log10(step / size) - 1e-9);
       return `${NUMBERS[Math.min(Math.max(digits, 0), 9)].format(us / size)} ${name}`;

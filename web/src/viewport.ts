@@ -31,12 +31,25 @@ export function afterKey(key: string, shift: boolean, range: Range, whole: Range
   return key === "Escape" ? whole : null;
 }
 
-/** Round moments within the range, at most `most` of them. */
-export function ticks({ from, to }: Range, most: number): { step: number; times: number[] } {
+const CLOCK_STEPS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200].map(
+  (s) => s * 1e6,
+);
+const DAY_US = 864e8;
+
+/** Round moments within the range, at most `most` of them. With an offset, they are round on a clock. */
+export function ticks(
+  { from, to }: Range,
+  most: number,
+  clockOffset: number | null = null,
+): { step: number; times: number[] } {
   const least = (to - from) / Math.max(most, 1);
   const power = 10 ** Math.floor(Math.log10(least));
-  const step = power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
-  const first = Math.ceil(from / step);
-  const length = Math.ceil(to / step) - first;
-  return { step, times: Array.from({ length }, (_, index) => (first + index) * step) };
+  const step =
+    clockOffset !== null && least > 1e6
+      ? (CLOCK_STEPS.find((step) => step >= least) ?? Math.ceil(least / DAY_US) * DAY_US)
+      : power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
+  const lead = (clockOffset ?? 0) % step;
+  const first = Math.ceil((from + lead) / step);
+  const length = Math.ceil((to + lead) / step) - first;
+  return { step, times: Array.from({ length }, (_, index) => (first + index) * step - lead) };
 }

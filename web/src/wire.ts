@@ -74,7 +74,11 @@ export type Overview = { name: string, baseline: Baseline | null, command: Array
 /**
  * If the source had only counts of samples, how many microseconds stand for one.
  */
-sample_us: number, call_patterns: Array<string>, started_unix_us: number, duration_us: number, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
+sample_us: number, call_patterns: Array<string>,
+/**
+ * At time zero, which is earlier than `from_us` in a range of a folder.
+ */
+started_unix_us: number, from_us: number, to_us: number, joined: boolean, gaps: Array<Gap>, exit_code: number | null, processes: Array<ProcessInfo>, threads: Array<ThreadInfo>,
 /**
  * Those that the recording has anything for.
  */
@@ -349,7 +353,7 @@ export type HeapChangeRow = { name: string, objects: Change, bytes: Change, reta
 
 export type HeapChanges = { rows: Array<HeapChangeRow>, count: number, bytes: Change, };
 
-export type Hello = { start_page: boolean, windows: boolean, settings: string | null, };
+export type Hello = { start_page: boolean, folder: boolean, windows: boolean, settings: string | null, };
 
 export type Entry = { name: string, path: string,
 /**
@@ -378,3 +382,23 @@ command: Array<string>, attached: boolean, file: string, file_bytes: number, ela
  * The end of what the recorder and its target wrote.
  */
 output: string, preview: Preview | null, };
+
+export type Gap = { start_us: number, end_us: number, restarted: boolean, };
+
+export type Peak = { unix_s: number, value: number, };
+
+export type History = { name: string, start_unix_us: number, end_unix_us: number, files: number, bytes: number, unfinished: boolean,
+/**
+ * Where the first cell starts, in time since 1970.
+ */
+first_s: number, step_s: number,
+/**
+ * The highest second of each, if any was recorded.
+ */
+cells: Array<number | null>, peaks: Array<Peak>,
+/**
+ * In time since 1970.
+ */
+gaps: Array<Gap>, warnings: Array<string>, };
+
+export type Measure = "cpu" | "pauses" | "exceptions" | "resident";

@@ -18,6 +18,7 @@ pub const FOR_TESTS: &[Tool] = &[
     ("/usr/lib/x86_64-linux-gnu/libmimalloc.so.2", "libmimalloc2.0"),
     ("musl-gcc", "musl-tools"),
     ("objcopy", "binutils"),
+    ("pip3", "python3-pip"),
     ("prlimit", "util-linux"),
     ("script", "bsdutils"),
     ("tmux", "tmux"),

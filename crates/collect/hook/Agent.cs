@@ -20,7 +20,7 @@ sealed unsafe class Agent(nint table)
         public long Start, End, TicksPerSecond;
         public Turn* Turns;
         public int TurnCount, Status, Failed;
-        public fixed byte TraceId[16];
+        public fixed byte TraceId[16], SpanId[8];
     }
 
     readonly void** functions = (void**)table;

@@ -89,8 +89,8 @@ sealed class AspNetCore(Session session) : IObserver<DiagnosticListener>, IObser
         request.End(status, failed || status >= 500, Spans.TraceOf(Activity.Current) ?? Incoming(http.Request.Headers.TraceParent));
     }
 
-    static ActivityTraceId? Incoming(string? header) =>
-        header != null && ActivityContext.TryParse(header, null, out var parent) ? parent.TraceId : null;
+    static ActivityContext? Incoming(string? header) =>
+        header != null && ActivityContext.TryParse(header, null, out var parent) ? parent : null;
 
     /// <summary>One conventional route serves many actions, so what they require of it is filled in.</summary>
     static string Template(RouteEndpoint endpoint)

@@ -89,7 +89,7 @@ sealed unsafe class Request : Scope
     }
 
     /// <summary>The caller has left its scope, so that the last turn is in.</summary>
-    public void End(int status, bool failed, ActivityTraceId? trace)
+    public void End(int status, bool failed, ActivityContext? trace)
     {
         Agent.Finished finished = new() { Context = Context, Start = start, Status = status, Failed = failed ? 1 : 0 };
         lock (this)
@@ -97,7 +97,8 @@ sealed unsafe class Request : Scope
             if (IsOver) return;
             (hasEnded, Subject, finished.TurnCount) = (true, null, turnCount);
         }
-        trace?.CopyTo(new Span<byte>(finished.TraceId, 16));
+        trace?.TraceId.CopyTo(new Span<byte>(finished.TraceId, 16));
+        trace?.SpanId.CopyTo(new Span<byte>(finished.SpanId, 8));
         fixed (Agent.Turn* first = turns)
         {
             finished.Turns = first;

@@ -52,7 +52,7 @@ sealed class Spans(Session session)
         return listener;
     }
 
-    public static ActivityTraceId? TraceOf(Activity? activity) => activity is { IdFormat: ActivityIdFormat.W3C } ? activity.TraceId : null;
+    public static ActivityContext? TraceOf(Activity? activity) => activity is { IdFormat: ActivityIdFormat.W3C } ? activity.Context : null;
 
     static bool IsAlone(ActivitySource source) => Previous != null && Count?.GetValue(Listeners!.GetValue(source)) is 1;
 

@@ -40,6 +40,23 @@ pub(crate) fn start(
     Ok(Box::new(Agents::connected(connect(process, options.agent, signals, sink)?, options)))
 }
 
+pub(crate) fn await_delay(
+    delay: Duration,
+    signals: &Signals,
+    sink: &mut dyn Sink,
+) -> Result<(), Problem> {
+    let started = Instant::now();
+    if !delay.is_zero() {
+        sink.working("waiting for `--delay` to pass before attaching");
+    }
+    while let Some(left) = delay.checked_sub(started.elapsed()) {
+        if signals.wait(left.min(Duration::from_secs(1))).is_some_and(|heard| heard.asks_to_end()) {
+            return Err(Problem::Interrupted);
+        }
+    }
+    Ok(())
+}
+
 /// Turning an event source on runs managed code, which can deadlock with the runtime's own start-up.
 /// That is over once the thread pool has begun. A program without one is given its time.
 fn await_main(process: &Process, signals: &Signals) -> Result<(), Problem> {

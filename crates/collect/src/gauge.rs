@@ -11,6 +11,8 @@ use std::ops::Range;
 /// The least time between two footprints, and the same in multiples of what one took.
 const WHILE_CHANGING: (u64, u64) = (200_000_000, 200);
 const WHILE_STEADY: (u64, u64) = (10_000_000_000, 2000);
+/// It is a tenth above the last, which cannot go on for long. A process that dies is then known to within that.
+const AT_NEW_PEAK: (u64, u64) = (100_000_000, 20);
 /// Most native processes of a build or a script are gone by then.
 const NATIVE_DELAY_NS: u64 = 100_000_000;
 /// The GC starts after the agent does.
@@ -24,8 +26,9 @@ pub(crate) struct MemoryGauge {
     heap: Option<GcHeap>,
     /// The GC's regions, as last seen.
     regions: Vec<Range<u64>>,
-    /// The times from which the next footprint is due, if the size has changed and if it has not.
-    due_ns: [u64; 2],
+    /// The times from which the next footprint is due: at a new peak, if the size has changed, and if it has not.
+    due_ns: [u64; 3],
+    peak_bytes: u64,
     last_bytes: u64,
 }
 
@@ -34,15 +37,25 @@ impl MemoryGauge {
         Box::new(Self {
             memory,
             searches_left: SEARCHES,
-            due_ns: [0; 2],
+            due_ns: [0; 3],
             ..Self::new(pid, origin_ns)
         })
     }
 
     pub fn new(pid: u32, origin_ns: u64) -> Self {
-        let (memory, searches_left, heap, regions, last_bytes) = Default::default();
-        let due_ns = [os::now_ns() + NATIVE_DELAY_NS; 2];
-        Self { pid, memory, origin_ns, searches_left, heap, regions, due_ns, last_bytes }
+        let (memory, searches_left, heap, regions, peak_bytes, last_bytes) = Default::default();
+        let due_ns = [os::now_ns() + NATIVE_DELAY_NS; 3];
+        Self {
+            pid,
+            memory,
+            origin_ns,
+            searches_left,
+            heap,
+            regions,
+            due_ns,
+            peak_bytes,
+            last_bytes,
+        }
     }
 
     fn regions(&mut self, libraries: &[Library]) -> Option<Vec<Region>> {
@@ -68,9 +81,13 @@ impl Gauge for MemoryGauge {
     ) -> Option<Footprint> {
         let (now_ns, began_ns) = (os::now_ns(), os::own_cpu_ns());
         let is_steady = resident_bytes.abs_diff(self.last_bytes) < self.last_bytes / 50;
-        if !is_last && now_ns < self.due_ns[usize::from(is_steady)] {
+        let is_new_peak = resident_bytes > self.peak_bytes + self.peak_bytes / 10;
+        if !is_last
+            && now_ns < self.due_ns[if is_new_peak { 0 } else { 1 + usize::from(is_steady) }]
+        {
             return None;
         }
+        self.peak_bytes = self.peak_bytes.max(resident_bytes);
         let mut generations = Vec::new();
         if let Some(regions) = self.regions(libraries) {
             generations.resize(GENERATIONS, Generation::default());
@@ -85,7 +102,7 @@ impl Gauge for MemoryGauge {
         let missed_heap = self.heap.is_some() && generations.is_empty();
         let measured = os::footprint(self.pid, self.memory.clone(), &self.regions);
         let cost_ns = os::own_cpu_ns().saturating_sub(began_ns);
-        self.due_ns = [WHILE_CHANGING, WHILE_STEADY]
+        self.due_ns = [AT_NEW_PEAK, WHILE_CHANGING, WHILE_STEADY]
             .map(|(least, times)| now_ns + least.max(cost_ns * times));
         self.last_bytes = if missed_heap { 0 } else { resident_bytes };
         // The GC's heap would be shown as something else.

@@ -16,6 +16,8 @@ pub struct Options {
     pub settings: Settings,
     /// Sample from outside, even a program that has a .NET runtime.
     pub ptrace: bool,
+    /// Nothing is kept of this first stretch. The duration counts from its end.
+    pub delay: Duration,
     pub duration: Option<Duration>,
     pub withhold_messages: bool,
     /// Store the text of source files.

@@ -92,6 +92,10 @@ pub enum Problem {
     #[error("interrupted before the recording began")]
     Interrupted,
     #[error(
+        "the program ended before `--delay` had passed, so nothing was recorded; give a shorter one"
+    )]
+    EndedInDelay,
+    #[error(
         "perf events are denied ({0}), so the rate of .NET is limited to the kernel's tick, and ptrace \
          stops native threads; allow them with \
          `sysctl kernel.perf_event_paranoid=2` or, in a container, with CAP_PERFMON"

@@ -54,9 +54,10 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
             (engines, Some(launched), signals)
         }
         Target::Attach(pid) => {
+            let (_, signals) = (os::Process::inspect(*pid)?, Signals::listen()?);
+            attach::await_delay(options.delay, &signals, sink)?;
             let process = os::Process::inspect(*pid)?;
-            run.command = process.command();
-            let signals = Signals::listen()?;
+            (run.command, run.target) = (process.command(), process.identity().unwrap_or_default());
             (vec![attach::start(&process, options, &signals, sink)?], None, signals)
         }
         Target::Wait => {
@@ -73,6 +74,8 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
         finishing: false,
         run: Some(run),
         joined: None,
+        warm_up: Some(options.delay)
+            .filter(|it| !it.is_zero() && !matches!(target, Target::Attach(_))),
         processes: 0,
         samples: 0,
         own_cpu_ns: started_cpu_ns,
@@ -96,7 +99,6 @@ fn describe(target: &Target, options: &Options) -> Run {
             }
             Target::Attach(_) | Target::Wait => Vec::new(),
         },
-        started_unix_us: 0,
         recorder: concat!("flarewalk ", env!("CARGO_PKG_VERSION")).to_owned(),
         platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
         cores: std::thread::available_parallelism().map_or(0, |cores| cores.get() as u32),
@@ -104,10 +106,10 @@ fn describe(target: &Target, options: &Options) -> Run {
         live: options.settings.live,
         call_patterns: options.settings.call_patterns.clone(),
         messages_withheld: options.withhold_messages,
-        sample_us: 0,
         awaits: options.settings.awaits,
         requests: options.settings.requests,
         native_allocations: options.settings.native_allocations,
+        ..Run::default()
     }
 }
 
@@ -121,7 +123,10 @@ struct Recorder<'a> {
     finishing: bool,
     /// Until it is written.
     run: Option<Run>,
+    /// When the first process did, or the warm-up ended.
     joined: Option<Instant>,
+    /// Its length, until it is over. The engines run meanwhile, so that they know all code.
+    warm_up: Option<Duration>,
     processes: usize,
     /// In the batches written so far.
     samples: u64,
@@ -141,10 +146,12 @@ impl Recorder<'_> {
             let busy = self.poll();
             let is_calm = began.elapsed() < LIGHT_TURN;
             self.write_snapshots();
-            let elapsed = self.joined.map_or(Duration::ZERO, |joined| joined.elapsed());
+            self.end_warm_up_if_due();
+            let joined = self.joined.filter(|_| self.warm_up.is_none());
+            let elapsed = joined.map_or(Duration::ZERO, |joined| joined.elapsed());
+            let processes = joined.map_or(0, |_| self.processes);
             let samples = self.samples + self.context.output.builder.batch.samples.len() as u64;
-            let mut go_on =
-                self.sink.progress(&Progress { elapsed, processes: self.processes, samples });
+            let mut go_on = self.sink.progress(&Progress { elapsed, processes, samples });
             let ending = duration.is_some_and(|limit| elapsed + CALM_POLL_INTERVAL >= limit);
             let pause = if elapsed < SETTLING_TIME || ending {
                 POLL_INTERVAL
@@ -174,6 +181,15 @@ impl Recorder<'_> {
             {
                 return;
             }
+        }
+    }
+
+    fn end_warm_up_if_due(&mut self) {
+        if self.joined.zip(self.warm_up).is_some_and(|(joined, length)| joined.elapsed() >= length)
+        {
+            self.flush();
+            self.segmenter.cut();
+            (self.joined, self.warm_up, self.samples) = (Some(Instant::now()), None, 0);
         }
     }
 
@@ -294,7 +310,11 @@ impl Recorder<'_> {
             agent_us: std::mem::take(&mut self.context.output.agent_ns) / 1000,
             targets_us: builder.batch.samples.iter().map(|it| u64::from(it.cpu_us)).sum(),
         });
-        self.write_error = self.sink.write(self.segmenter.take(builder)).err();
+        let batch = self.segmenter.take(builder);
+        match self.warm_up {
+            Some(_) => builder.batch.notes = batch.notes,
+            None => self.write_error = self.sink.write(batch).err(),
+        }
     }
 
     /// A program that ends promptly of the signal still has its exit code in the recording.
@@ -345,6 +365,7 @@ impl Recorder<'_> {
         };
         let problem =
             self.joined.is_none().then(|| self.context.refusals.pop().unwrap_or_else(unexplained));
+        let problem = problem.or(self.warm_up.map(|_| Problem::EndedInDelay));
         Outcome { problem, write_error: self.write_error, launched: self.launched }
     }
 }

@@ -22,6 +22,8 @@ pub fn record(
         .or(settings.live.then_some("--live"))
         .or(settings.heap.then_some("--heap"))
         .or(settings.awaits.then_some("--async"))
+        .or(settings.requests.then_some("--requests"))
+        .or(settings.native_allocations.then_some("--native-alloc"))
         .or((settings.rate_hz != DEFAULT_RATE_HZ).then_some("--rate"));
     if let Some(flag) = unavailable {
         bail!(

@@ -1,19 +1,20 @@
-//! Opens the file that a command was given, whose format is known by its content.
+//! Opens the files that a command was given. A format is known by its content.
 
 use crate::progress;
-use anyhow::{Context, bail, ensure};
-use flarewalk_formats::{folded, gcdump, nettrace};
+use anyhow::{Context, anyhow, bail};
+use flarewalk_formats::{folded, gcdump, nettrace, pprof};
 use flarewalk_query::{Grouping, interpret, match_lambdas};
-use flarewalk_recording::{MAGIC, Opened, ReadError, Reader, Recording};
+use flarewalk_recording::{Archive, ArchiveError, MAGIC, Opened, ReadError, Recording};
+use flarewalk_report::FilterArgs;
 use indicatif::ProgressBar;
 use std::fs::File;
-use std::io::{BufReader, ErrorKind, Read};
-use std::path::Path;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
 
 /// How much of a file decides its format.
 const HEAD_BYTES: u64 = 4096;
 const UNKNOWN: &str =
-    "it is not a Flarewalk recording, a .nettrace or .gcdump file, or folded stacks";
+    "it is not a Flarewalk recording, a .nettrace, .gcdump or pprof file, or folded stacks";
 const CURE: &str = "make a recording with `flarewalk record -- COMMAND`";
 
 const TWO_WEIGHTS: &str = "it has two weights on each line, and so is a comparison; give it alone to `diff`, `report` or `view`";
@@ -32,8 +33,13 @@ pub enum Content {
 }
 
 /// Damage is no error: it is printed as a warning, and added to the recording's notes.
-pub fn open_any(path: &Path, grouping: &Grouping) -> anyhow::Result<Content> {
-    Ok(match read(path).with_context(|| failure(path))? {
+pub fn open_any(
+    paths: &[PathBuf],
+    filter: &FilterArgs,
+    grouping: &Grouping,
+) -> anyhow::Result<Content> {
+    let path = paths[0].as_path();
+    Ok(match read(paths, filter)? {
         Input::Differential(sides) => {
             let sides = sides.map(|side| Input::Folded(Box::new(side)));
             Content::Two(Box::new(comparable(sides, [path; 2], grouping)?))
@@ -47,10 +53,14 @@ pub fn open_any(path: &Path, grouping: &Grouping) -> anyhow::Result<Content> {
     })
 }
 
-pub fn open(path: &Path, grouping: &Grouping) -> anyhow::Result<Recording> {
-    match open_any(path, grouping)? {
+pub fn open(
+    paths: &[PathBuf],
+    filter: &FilterArgs,
+    grouping: &Grouping,
+) -> anyhow::Result<Recording> {
+    match open_any(paths, filter, grouping)? {
         Content::One(recording) => Ok(*recording),
-        Content::Two(_) => bail!("{}: {TWO_WEIGHTS}", failure(path)),
+        Content::Two(_) => bail!("{}: {TWO_WEIGHTS}", failure(&paths[0])),
     }
 }
 
@@ -58,17 +68,21 @@ pub fn open(path: &Path, grouping: &Grouping) -> anyhow::Result<Recording> {
 pub fn open_pair(
     before: &Path,
     after: Option<&Path>,
+    filter: &FilterArgs,
     grouping: &Grouping,
 ) -> anyhow::Result<[Recording; 2]> {
     let Some(after) = after else {
-        return match open_any(before, grouping)? {
+        return match open_any(&[before.into()], filter, grouping)? {
             Content::Two(sides) => Ok(*sides),
             Content::One(_) => {
-                bail!("{} holds one run; name a second file to compare it with", before.display())
+                bail!(
+                    "{} holds one run; name a second file to compare it with, or two ranges with `--before` and `--after`",
+                    before.display()
+                )
             }
         };
     };
-    let [first, second] = [before, after].map(|path| read(path).with_context(|| failure(path)));
+    let [first, second] = [before, after].map(|path| read(&[path.into()], filter));
     comparable([first?, second?], [before, after], grouping)
 }
 
@@ -93,10 +107,14 @@ fn failure(path: &Path) -> String {
     format!("cannot open {}", path.display())
 }
 
-fn read(path: &Path) -> anyhow::Result<Input> {
-    if path.is_dir() {
-        return read_folder(path);
+fn read(paths: &[PathBuf], filter: &FilterArgs) -> anyhow::Result<Input> {
+    match is_archive(paths) {
+        true => read_range(&open_archive(paths)?, filter),
+        false => read_file(&paths[0]).with_context(|| failure(&paths[0])),
     }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Input> {
     let file = File::open(path)?;
     let bar = progress::opening(file.metadata()?.len())?;
     let mut file = BufReader::new(bar.wrap_read(file));
@@ -112,6 +130,8 @@ fn read(path: &Path) -> anyhow::Result<Input> {
         let mut bytes = Vec::new();
         whole.read_to_end(&mut bytes)?;
         return Ok(with_warnings(gcdump::read(&bytes)?, Vec::new(), bar));
+    } else if pprof::could_start(&head) {
+        return Ok(with_warnings(pprof::read(whole)?, Vec::new(), bar));
     } else if !folded::could_start(&head) {
         bail!("{UNKNOWN}; {CURE}");
     }
@@ -135,38 +155,40 @@ fn read(path: &Path) -> anyhow::Result<Input> {
     Ok(Input::Folded(Box::new(stacks)))
 }
 
-/// The files of `record --rotate`, as one recording.
-fn read_folder(folder: &Path) -> anyhow::Result<Input> {
-    let paths = flarewalk_sinks::recordings_in(folder)?;
-    ensure!(
-        !paths.is_empty(),
-        "it is a folder with no files from `record --rotate`; name a recording"
-    );
-    let bar = progress::opening(
-        paths.iter().flat_map(|path| path.metadata()).map(|file| file.len()).sum(),
-    )?;
-    let (mut reader, mut warnings) = (Reader::default(), Vec::new());
-    for path in paths {
-        let file = match File::open(&path) {
-            // The recorder has just deleted it, or ended its period.
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                File::open(path.with_extension("")).ok()
-            }
-            file => Some(file.with_context(|| failure(&path))?),
-        };
-        let name = path.file_name().unwrap_or_default().display();
-        match file.map(|file| reader.add(BufReader::new(bar.wrap_read(file)))) {
-            None | Some(Ok(None)) => {}
-            Some(Ok(Some(damage))) => {
-                warnings.push(format!("{name}, and only that file: {damage}"))
-            }
-            Some(Err(ReadError::Empty | ReadError::NotARecording)) => {
-                warnings.push(format!("{name} is empty or damaged, so its period is missing"));
-            }
-            Some(Err(error)) => return Err(error).with_context(|| failure(&path)),
-        }
-    }
-    Ok(with_warnings(reader.finish()?, warnings, bar))
+/// Whether the paths are opened as one timeline, of which only the range is read.
+pub fn is_archive(paths: &[PathBuf]) -> bool {
+    paths.len() > 1 || paths[0].is_dir()
+}
+
+pub fn open_archive(paths: &[PathBuf]) -> anyhow::Result<Archive> {
+    let bar = progress::listing()?;
+    let opened = Archive::open(paths, &|done, all| {
+        bar.update(|state| (state.set_len(all), state.set_pos(done)).1)
+    });
+    opened.map_err(|error| match error {
+        ArchiveError::File(path, ReadError::NotARecording) => anyhow!(
+            "{}: only Flarewalk's own recordings have a timeline, and can be joined; open it by itself, in another view",
+            failure(&path)
+        ),
+        ArchiveError::File(path, error) => anyhow!(error).context(failure(&path)),
+        error => anyhow!(error).context(failure(&paths[0])),
+    })
+}
+
+fn read_range(archive: &Archive, filter: &FilterArgs) -> anyhow::Result<Input> {
+    let range = filter.range_in(archive.span_us())?;
+    let bar = progress::opening(archive.bytes_in(&range))?;
+    let (recording, warnings) =
+        archive.read(range, archive.span_us().start, &|bytes| bar.inc(bytes))?;
+    Ok(with_warnings(recording, warnings, bar))
+}
+
+pub fn open_range(
+    archive: &Archive,
+    filter: &FilterArgs,
+    grouping: &Grouping,
+) -> anyhow::Result<Recording> {
+    read_range(archive, filter)?.into_recording(1, grouping)
 }
 
 fn warned(Opened { recording, damage }: Opened, bar: ProgressBar) -> Input {

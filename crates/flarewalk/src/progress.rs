@@ -13,6 +13,10 @@ pub fn opening(bytes: u64) -> anyhow::Result<ProgressBar> {
     styled(bar, "flarewalk: opening {bar:30} {bytes} of {total_bytes}")
 }
 
+pub fn listing() -> anyhow::Result<ProgressBar> {
+    styled(ProgressBar::no_length(), "flarewalk: listing {bar:30} {pos} of {len} files")
+}
+
 pub fn exporting(recording: &Recording) -> anyhow::Result<ProgressBar> {
     if recording.samples.len() < MANY_SAMPLES {
         return Ok(ProgressBar::hidden());

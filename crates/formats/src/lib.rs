@@ -9,6 +9,7 @@ pub mod folded;
 pub mod gcdump;
 mod marks;
 pub mod nettrace;
+pub mod otlp;
 pub mod pprof;
 pub mod quoting;
 pub mod source;

@@ -133,7 +133,7 @@ impl Requests {
         told: Finished,
         thread: impl Fn(u32) -> Option<ThreadId>,
     ) {
-        let Finished { context, duration_us, status, failed, trace_id, turns } = told;
+        let Finished { context, duration_us, status, failed, trace, turns } = told;
         let mut open = self.open.remove(&context.request()).unwrap_or_default();
         open.endpoint = context.endpoint();
         let weight = self.keeper.keep(time_us, open.endpoint, duration_us);
@@ -153,8 +153,11 @@ impl Requests {
             duration_us,
             status: status.into(),
             failed,
-            trace_id: trace_id
-                .map(|id| format!("{:032x}", u128::from_be_bytes(id)))
+            trace_id: trace
+                .map(|ids| format!("{:032x}", u128::from_be_bytes(ids.0)))
+                .unwrap_or_default(),
+            span_id: trace
+                .map(|ids| format!("{:016x}", u64::from_be_bytes(ids.1)))
                 .unwrap_or_default(),
             weight,
             phases: turns.collect(),

@@ -43,7 +43,8 @@ pub struct Finished {
     /// 0 for a span.
     pub status: u16,
     pub failed: bool,
-    pub trace_id: Option<[u8; 16]>,
+    /// The ids of a trace and of a span.
+    pub trace: Option<([u8; 16], [u8; 8])>,
     pub turns: Vec<Turn>,
 }
 

@@ -45,8 +45,10 @@ impl Change {
         (self.before > 0).then(|| self.delta() as f64 * 100.0 / self.before as f64)
     }
 
-    fn of([before, after, before_variance, after_variance]: Figures) -> Self {
-        let deviation = (before_variance as f64 + after_variance as f64).sqrt();
+    /// `scale` applies to what was before.
+    fn of([before, after, before_variance, after_variance]: Figures, scale: f64) -> Self {
+        let deviation = (before_variance as f64 * scale.powi(2) + after_variance as f64).sqrt();
+        let before = if scale == 1.0 { before } else { (before as f64 * scale).round() as u64 };
         Self { before, after, noise: (DEVIATIONS * deviation) as u64 }
     }
 }
@@ -83,6 +85,7 @@ type Figures = [u64; 4];
 /// Gives the labels of both recordings new ids, the same for the same name.
 #[derive(Default)]
 struct Names<'a> {
+    scale: f64,
     ids: FxHashMap<Cow<'a, str>, u32>,
     entries: Vec<(Cow<'a, str>, Option<&'a Module>)>,
 }
@@ -106,7 +109,8 @@ impl<'a> Names<'a> {
             Label::Frame(id) | Label::Thread(id) => self.entries[id as usize].clone(),
             _ => ("all".into(), None),
         };
-        Compared { name, module, self_change: Change::of(own), total_change: Change::of(total) }
+        let [self_change, total_change] = [own, total].map(|it| Change::of(it, self.scale));
+        Compared { name, module, self_change, total_change }
     }
 }
 
@@ -117,7 +121,17 @@ impl<'a> Comparison<'a> {
         metric: Metric,
         shape: &Shape,
     ) -> Self {
-        let mut names = Names::default();
+        Self::scaled([before, after], 1.0, metric, shape)
+    }
+
+    /// With every figure of the earlier side multiplied by `scale`.
+    pub fn scaled(
+        [before, after]: [&Selection<'a>; 2],
+        scale: f64,
+        metric: Metric,
+        shape: &Shape,
+    ) -> Self {
+        let mut names = Names { scale, ..Names::default() };
         let [a, b] =
             [before, after].map(|side| names.share(&side.tree(metric, shape), side.recording));
         let [c, d] = [before, after].map(|side| {
@@ -128,10 +142,13 @@ impl<'a> Comparison<'a> {
         });
         let trees = [a, b, c, d];
 
-        let mut total = Change::of(trees.each_ref().map(Tree::total));
+        let mut total = Change::of(trees.each_ref().map(Tree::total), scale);
         // Sampling only shares out time among stacks. The sum over all of them comes from a clock.
-        let is_clocked =
-            |side: &&Selection| side.has_every_stack && side.recording.run.sample_us == 0;
+        let is_clocked = |side: &&Selection| {
+            side.has_every_stack
+                && side.recording.run.sample_us == 0
+                && !side.recording.run.timeless
+        };
         if metric.is_sampled() && [before, after].iter().all(is_clocked) {
             total.noise = 0;
         } else if [before, after].iter().all(is_clocked) && metric != Metric::Lock {
@@ -143,7 +160,7 @@ impl<'a> Comparison<'a> {
                     add(sum, variance(side.recording, metric, &weight))
                 });
             }
-            total = Change::of([total.before, total.after, variances[0], variances[1]]);
+            total = Change::of([trees[0].total(), total.after, variances[0], variances[1]], scale);
         }
         Self { total, functions: functions(&trees, &names), nodes: nodes(&trees, &names) }
     }
@@ -206,7 +223,9 @@ fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
         _ if weight.borrowed_stack => value.saturating_pow(2),
         // Imported stacks come as sums, of samples that are taken to weigh one each.
         Metric::Cpu | Metric::Wall if process.engine() == Engine::Unknown => {
-            value.saturating_mul(recording.run.sample_us.max(1).into())
+            let each_us =
+                if process.rate_hz > 0 { period_us } else { recording.run.sample_us.max(1).into() };
+            value.saturating_mul(each_us)
         }
         Metric::Cpu | Metric::Wall => square(period_us.max(BLOCKED_RESOLUTION_US)),
         Metric::Alloc | Metric::Objects if process.allocation_mode() == AllocationMode::Exact => 0,

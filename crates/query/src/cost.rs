@@ -1,6 +1,6 @@
 //! What recording cost.
 
-use crate::{Unit, percent, sum};
+use crate::{Selection, Unit, percent, sum};
 use flarewalk_recording::{Cost, Recording};
 use serde::Serialize;
 
@@ -20,14 +20,16 @@ pub struct ProfilingCost {
 impl ProfilingCost {
     /// `None` if the recording does not say.
     pub fn of(recording: &Recording) -> Option<Self> {
-        let total = |part: fn(&Cost) -> u64| sum(recording.costs.iter().map(part));
+        let all = Selection::all(recording);
+        let costs = || recording.costs.iter().filter(|cost| all.has_time(cost.time_us));
+        let total = |part: fn(&Cost) -> u64| sum(costs().map(part));
         let (collector_us, agent_us) = (total(|it| it.collector_us), total(|it| it.agent_us));
         let (both_us, targets_us) = (sum([collector_us, agent_us]), total(|it| it.targets_us));
-        (!recording.costs.is_empty()).then(|| Self {
+        costs().next().map(|_| Self {
             collector_us,
             agent_us,
             percent: percent(both_us, targets_us.saturating_sub(agent_us)),
-            core_percent: percent(both_us, recording.duration_us),
+            core_percent: percent(both_us, all.recorded_us(all.range_us())),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use crate::Chain;
 use crate::labels::LabelFilter;
-use flarewalk_recording::{ProcessId, Recording, StackId, TextId, ThreadId};
+use flarewalk_recording::{Gap, ProcessId, Recording, Span, StackId, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -110,11 +110,13 @@ impl<'a> Selection<'a> {
             .map(|(text, &is_chosen)| if is_chosen { mark(text) } else { DROPPED })
             .collect();
 
-        let to_us = filter.to_us.filter(|&to| to < recording.duration_us).unwrap_or(u64::MAX);
+        let shown = recording.run.shown.unwrap_or(Span { start_us: 0, end_us: u64::MAX });
+        let from_us = filter.from_us.max(shown.start_us);
+        let to_us = filter.to_us.map_or(shown.end_us, |to_us| to_us.min(shown.end_us));
         Self {
             recording,
-            from_us: filter.from_us,
-            to_us: to_us.max(filter.from_us),
+            from_us,
+            to_us: if to_us < recording.duration_us { to_us.max(from_us) } else { u64::MAX },
             threads,
             processes,
             stack_marks,
@@ -140,6 +142,25 @@ impl<'a> Selection<'a> {
 
     pub fn duration_us(&self) -> u64 {
         self.range_us().end - self.range_us().start
+    }
+
+    /// The parts of the range that no file covers.
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        let range = self.range_us();
+        let clip = move |gap: &Gap| Gap {
+            start_us: gap.start_us.max(range.start),
+            end_us: gap.end_us.min(range.end),
+            ..*gap
+        };
+        self.recording.run.gaps.iter().map(clip).filter(|gap| gap.start_us < gap.end_us)
+    }
+
+    /// How much of a span within the range was recorded.
+    pub fn recorded_us(&self, span: Range<u64>) -> u64 {
+        let missing = self
+            .gaps()
+            .map(|gap| gap.end_us.min(span.end).saturating_sub(gap.start_us.max(span.start)));
+        span.end.saturating_sub(span.start).saturating_sub(crate::sum(missing))
     }
 
     pub fn has_process(&self, process: ProcessId) -> bool {

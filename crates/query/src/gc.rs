@@ -90,7 +90,7 @@ impl<'a> Selection<'a> {
         let range = self.range_us();
         let lifetimes = managed.filter(|p| self.has_process(p.id)).map(|process| {
             let end_us = process.end_us.unwrap_or(u64::MAX).min(range.end);
-            end_us.saturating_sub(process.start_us.max(range.start))
+            self.recorded_us(process.start_us.max(range.start)..end_us)
         });
         match sum(lifetimes) {
             0 => self.duration_us(),

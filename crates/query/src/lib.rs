@@ -18,6 +18,7 @@ mod findings;
 mod functions;
 mod gc;
 mod heap;
+mod history;
 mod holders;
 mod interpret;
 mod jit;
@@ -55,6 +56,7 @@ pub use heap::{
     ComparedType, HeapComparison, HeapType, Holder, NO_SNAPSHOT, Retention, RootPath, Step,
     ToldStep, compare_heaps, snapshot_note,
 };
+pub use history::{Measure, Period, periods, round_length_s};
 pub use holders::{Deadlocked, Lock, Party, describe_deadlock};
 pub use interpret::{Grouping, interpret};
 pub use jit::{CompiledMethod, Jit, JitTotal};
@@ -70,7 +72,7 @@ pub use requests::{
     Breakdowns, Difference, Endpoint, Part, PartKind, Piece, RequestRow, Tail, missing_requests,
 };
 pub use series::{ReadingRow, Series};
-pub use summary::{LossTotal, ProcessRow, Summary};
+pub use summary::{GapRow, LossTotal, ProcessRow, Summary};
 pub use threads::ThreadRow;
 pub use timeline::{Stretch, Timeline};
 pub use tree::{Mark, Node, Tree};

@@ -66,9 +66,13 @@ fn has_source(recording: &Recording, entry: &Stack) -> bool {
     entry.location.is_some_and(|id| {
         let file = &recording.files[recording.locations[id as usize].file as usize];
         let module = Label::Frame(entry.frame).module(recording);
-        file.text.is_some()
-            || file.checksum_kind() != ChecksumKind::None
-            || module.is_none_or(|module| module.origin() == Origin::Own)
+        // Templates of the standard library are compiled into the program, and are still not its own.
+        let is_standard = ["/usr/include/", "/rustc/"].iter().any(|it| file.path.starts_with(it))
+            || file.path.contains("/include/c++/");
+        !is_standard
+            && (file.text.is_some()
+                || file.checksum_kind() != ChecksumKind::None
+                || module.is_none_or(|module| module.origin() == Origin::Own))
     })
 }
 

@@ -273,6 +273,7 @@ impl Metric {
         let any_mode = |mode| recording.processes.iter().any(|p| p.allocation_mode() == mode);
         let safepoint = flarewalk_recording::Engine::Safepoint;
         match self {
+            _ if recording.run.timeless => None,
             Self::Cpu | Self::Wall
                 if recording.processes.iter().any(|p| p.engine() == safepoint) =>
             {

@@ -2,7 +2,7 @@
 
 use crate::metric::NO_RUNTIME_EVENTS;
 use crate::{Metric, ProfilingCost, Selection, add, percent, process_name, sum};
-use flarewalk_recording::{AllocationMode, Engine, Process, ProcessId};
+use flarewalk_recording::{AllocationMode, Engine, Gap, Process, ProcessId};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -33,6 +33,13 @@ pub struct LossTotal<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct GapRow {
+    pub start_us: u64,
+    pub end_us: u64,
+    pub restarted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary<'a> {
     pub command: &'a [String],
     pub recorder: &'a str,
@@ -42,6 +49,9 @@ pub struct Summary<'a> {
     /// Of the range.
     pub started_unix_us: u64,
     pub duration_us: u64,
+    /// That without the gaps between files.
+    pub recorded_us: u64,
+    pub gaps: Vec<GapRow>,
     pub exit_code: Option<i32>,
     pub processes: Vec<ProcessRow<'a>>,
     pub threads: usize,
@@ -85,7 +95,8 @@ impl<'a> Selection<'a> {
         let (recording, run) = (self.recording, &self.recording.run);
         let [samples, running_samples, broken_samples] = self.sample_totals().counts;
         let mut losses = BTreeMap::new();
-        for loss in &recording.losses {
+        let all = Selection::all(recording);
+        for loss in recording.losses.iter().filter(|loss| all.has_time(loss.time_us)) {
             add(losses.entry(loss.what.as_str()).or_default(), loss.count);
         }
         let threads = self.threads();
@@ -107,6 +118,11 @@ impl<'a> Selection<'a> {
                 sum([run.started_unix_us, self.range_us().start])
             },
             duration_us: self.duration_us(),
+            recorded_us: self.recorded_us(self.range_us()),
+            gaps: self
+                .gaps()
+                .map(|Gap { start_us, end_us, restarted }| GapRow { start_us, end_us, restarted })
+                .collect(),
             exit_code: recording.end.and_then(|end| end.exit_code),
             processes: processes
                 .map(|process| self.process_row(process, process_cpu_us[process.id as usize]))
@@ -154,7 +170,7 @@ impl<'a> Selection<'a> {
     pub fn hint(&self) -> Option<&'static str> {
         let is_server =
             self.recording.modules.iter().any(|it| it.name == "Microsoft.AspNetCore.Hosting");
-        (is_server && !self.recording.run.requests).then_some(
+        (is_server && !self.recording.run.requests && !self.recording.run.timeless).then_some(
             "This is ASP.NET Core. `record --requests` tells what each endpoint costs, and why a request was slow.",
         )
     }

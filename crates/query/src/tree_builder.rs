@@ -27,6 +27,8 @@ pub struct Share {
     pub node: u32,
     pub thread: ThreadId,
     pub endpoint: Option<TextId>,
+    /// Or 0.
+    pub request: u64,
     /// The metric's place in the list that was asked for.
     pub column: u32,
     pub value: u64,
@@ -65,13 +67,16 @@ impl Selection<'_> {
                 node: builder.add(0, stack, type_name, 0),
                 thread,
                 endpoint: self.recording.labels_of(stack).endpoint,
+                request: self.recording.labels_of(stack).request,
                 column,
                 value,
             }));
         }
         let (tree, places) = builder.finish();
         shares.iter_mut().for_each(|share| share.node = places[share.node as usize]);
-        shares.sort_unstable_by_key(|share| (share.node, share.thread, share.endpoint));
+        shares.sort_unstable_by_key(|share| {
+            (share.node, share.thread, share.endpoint, share.request)
+        });
         (tree, shares)
     }
 

@@ -4,6 +4,7 @@
 
 use crate::events::*;
 use crate::footprint::*;
+use crate::outline::Outline;
 use crate::requests::*;
 use crate::snapshot::Snapshot;
 use crate::source::{Location, SourceFile};
@@ -83,6 +84,9 @@ pub struct Batch {
     pub native_allocations: Vec<Allocation>,
     #[prost(message, repeated, tag = "32")]
     pub footprints: Vec<Footprint>,
+    /// In the last batch of a rotated file.
+    #[prost(message, optional, tag = "33")]
+    pub outline: Option<Outline>,
 }
 
 /// A stretch of time whose batches refer to nothing before them.
@@ -94,6 +98,43 @@ pub struct Segment {
 }
 
 impl Batch {
+    /// When the earliest of the records that last some time began.
+    pub fn earliest_us(&self) -> u64 {
+        (self.samples.iter().map(|it| it.time_us))
+            .chain(self.collections.iter().map(|it| it.time_us))
+            .chain(self.compilations.iter().map(|it| it.time_us))
+            .chain(self.waits.iter().map(|it| it.time_us))
+            .chain(self.awaits.iter().map(|it| it.time_us))
+            .chain(self.exceptions.iter().map(|it| it.time_us))
+            .chain(self.allocations.iter().chain(&self.native_allocations).map(|it| it.time_us))
+            .chain(self.requests.iter().map(|it| it.end_us.saturating_sub(it.duration_us)))
+            .min()
+            .unwrap_or(u64::MAX)
+    }
+
+    /// What later batches may need of it.
+    pub(crate) fn without_events(self) -> Self {
+        let Self { segment, run, processes, threads, survivors, readings, notes, .. } = self;
+        let Self { modules, texts, files, locations, frames, labels, stacks, .. } = self;
+        Self {
+            segment,
+            run,
+            processes,
+            threads,
+            survivors,
+            readings,
+            notes,
+            modules,
+            texts,
+            files,
+            locations,
+            frames,
+            labels,
+            stacks,
+            ..Self::default()
+        }
+    }
+
     /// The latest moment that it covers.
     pub fn latest_us(&self) -> u64 {
         let samples = self.samples.iter().map(|s| s.time_us.saturating_add(s.wall_us.into()));

@@ -2,14 +2,16 @@
 
 mod codec;
 mod limits;
+mod outline;
 mod samples;
 mod whole;
 
 use crate::batch::{Batch, Segment};
-use crate::merge::Merger;
+use crate::merge::{Joint, Merger};
 use crate::recording::Recording;
 use crate::samples::Samples;
 use limits::Allowance;
+pub(crate) use outline::read_outline;
 use prost::Message;
 use std::io::{self, Read, Write};
 
@@ -118,8 +120,25 @@ pub struct Reader {
 }
 
 impl Reader {
+    pub(crate) fn starting_at(origin_unix_us: u64) -> Self {
+        Self { merger: Merger::starting_at(origin_unix_us), ..Self::default() }
+    }
+
+    pub(crate) fn duration_us(&self) -> u64 {
+        self.merger.recording().duration_us
+    }
+
     /// Adds a file up to its last whole chunk.
-    pub fn add(&mut self, mut input: impl Read) -> Result<Option<Damage>, ReadError> {
+    pub fn add(&mut self, input: impl Read) -> Result<Option<Damage>, ReadError> {
+        self.join(input, Joint::default())
+    }
+
+    pub(crate) fn join(
+        &mut self,
+        mut input: impl Read,
+        joint: Joint,
+    ) -> Result<Option<Damage>, ReadError> {
+        self.merger.joint = joint;
         let mut offset = read_header(&mut input)?;
         let mut is_first = true;
         loop {

@@ -8,9 +8,10 @@ mod times;
 use crate::batch::Batch;
 use crate::events::Reading;
 use crate::ids::{Record, Table};
+use crate::outline::SECOND_US;
 use crate::recording::Recording;
 use crate::samples::Samples;
-use crate::tables::{EMPTY_STACK, Process, ProcessId};
+use crate::tables::{EMPTY_STACK, Process, ProcessId, Thread, ThreadId};
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::{BuildHasher, Hash};
@@ -21,6 +22,17 @@ use std::ops::Range;
 #[derive(Debug, thiserror::Error)]
 #[error("a record refers to {0} that does not exist")]
 pub struct InvalidBatch(&'static str);
+
+/// How a file fits to those before it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Joint {
+    /// Of its run, from 0.
+    pub number: u32,
+    /// Its run records the same processes as the one before.
+    pub goes_on: bool,
+    /// Up to this time of its run, an earlier file had the same batches.
+    pub known_to_us: Option<u64>,
+}
 
 /// From the ids of a run, which is known by when it started, to those of the recording.
 type RunIds = FxHashMap<(u64, u32), u32>;
@@ -56,6 +68,7 @@ impl Ids {
 pub struct Merger {
     recording: Recording,
     ids: Ids,
+    pub(crate) joint: Joint,
     /// Each table's ids, by the hash of their entries.
     indexes: [HashTable<u32>; Table::PER_SEGMENT],
     /// Time zero, once a segment has set it.
@@ -66,6 +79,8 @@ pub struct Merger {
     gauges: FxHashMap<ProcessId, (u64, u64)>,
     /// The time that each run covers.
     runs: FxHashMap<u64, Range<u64>>,
+    /// Those that the current run may meet again, by their process and their id in the system.
+    earlier_threads: FxHashMap<(ProcessId, u32), ThreadId>,
 }
 
 impl Default for Merger {
@@ -74,17 +89,33 @@ impl Default for Merger {
             Default::default();
         let ids =
             Ids { tables: Ids::empty_tables(), run: 0, processes, threads, survivors, snapshots };
-        Self { recording, ids, indexes, origin_unix_us: None, shift_us: 0, gauges, runs }
+        let (joint, earlier_threads) = Default::default();
+        Self {
+            recording,
+            ids,
+            joint,
+            indexes,
+            origin_unix_us: None,
+            shift_us: 0,
+            gauges,
+            runs,
+            earlier_threads,
+        }
     }
 }
 
 impl Merger {
+    pub(crate) fn starting_at(origin_unix_us: u64) -> Self {
+        Self { origin_unix_us: Some(origin_unix_us), ..Self::default() }
+    }
+
     pub fn recording(&self) -> &Recording {
         &self.recording
     }
 
     pub fn finish(mut self) -> Recording {
         self.free_what_earlier_runs_left();
+        self.end_what_killed_recorders_left();
         let Recording { notes, processes, .. } = &mut self.recording;
         notes.extend(processes.iter_mut().flat_map(|process| take(&mut process.notes)));
         let mut seen = FxHashSet::default();
@@ -103,6 +134,18 @@ impl Merger {
         }
     }
 
+    fn end_what_killed_recorders_left(&mut self) {
+        let Self { recording: all, ids, runs, .. } = self;
+        let last_start_us = runs.values().map(|run| run.start).max().unwrap_or(0);
+        let mut ends = vec![0; all.processes.len()];
+        for (&(run, _), &id) in &ids.processes {
+            ends[id as usize] = ends[id as usize].max(runs[&run].end);
+        }
+        let end_of = |id: ProcessId| Some(ends[id as usize]).filter(|&end| end < last_start_us);
+        all.processes.iter_mut().for_each(|it| it.end_us = it.end_us.or(end_of(it.id)));
+        all.threads.iter_mut().for_each(|it| it.end_us = it.end_us.or(end_of(it.process)));
+    }
+
     /// Adds all of a batch, or none of it if it is invalid.
     pub fn append(&mut self, mut batch: Batch) -> Result<(), InvalidBatch> {
         let mut samples = Samples::default();
@@ -116,7 +159,15 @@ impl Merger {
         mut samples: Samples,
     ) -> Result<(), InvalidBatch> {
         self.validate(&mut batch, &mut samples)?;
+        if self.joint.known_to_us.is_some_and(|known_us| latest_us(&batch, &samples) <= known_us) {
+            batch = Batch { readings: Vec::new(), ..batch.without_events() };
+            samples = Samples::default();
+        }
+        self.tell_requests_apart(&mut batch);
         if let Some(segment) = batch.segment {
+            if self.joint.goes_on && !self.runs.contains_key(&self.run_of(&batch)) {
+                self.list_last_threads();
+            }
             (self.ids.tables, self.ids.run) = (Ids::empty_tables(), self.run_of(&batch));
             let origin =
                 *self.origin_unix_us.get_or_insert(self.ids.run.saturating_add(segment.start_us));
@@ -124,14 +175,18 @@ impl Merger {
         }
         if let Some(mut run) = batch.run.take() {
             run.started_unix_us = self.origin_unix_us.unwrap_or(run.started_unix_us);
+            let before = &self.recording.run;
+            run.live |= before.live;
+            run.awaits |= before.awaits;
+            run.requests |= before.requests;
+            run.native_allocations |= before.native_allocations;
             self.recording.run = run;
         }
         if self.shift_us != 0 {
             times::shift(&mut batch, self.shift_us);
             samples.shift(self.shift_us);
         }
-        let ends = samples.blocks().iter().map(|block| block.span_us().end);
-        let latest_us = ends.fold(batch.latest_us(), u64::max);
+        let latest_us = latest_us(&batch, &samples);
         self.recording.duration_us = self.recording.duration_us.max(latest_us);
         let run = self.runs.entry(self.ids.run).or_insert(latest_us..latest_us);
         run.end = run.end.max(latest_us);
@@ -142,6 +197,23 @@ impl Merger {
         self.recording.samples.append(samples);
         self.add_events(batch);
         Ok(())
+    }
+
+    /// Each run numbers its requests from 1, under twelve bits for the process. The run takes those from the top.
+    fn tell_requests_apart(&self, batch: &mut Batch) {
+        let mark = u64::from(self.joint.number.reverse_bits() >> 20) << 40;
+        let labels = batch.labels.iter_mut().map(|labels| &mut labels.request);
+        let ids = labels.chain(batch.requests.iter_mut().map(|request| &mut request.id));
+        ids.filter(|id| **id != 0).for_each(|id| *id ^= mark);
+    }
+
+    /// A thread that ended well before the recording did has left its id to another.
+    fn list_last_threads(&mut self) {
+        let Recording { threads, duration_us, .. } = &self.recording;
+        let lasted =
+            |it: &&Thread| it.end_us.is_none_or(|end| end.saturating_add(SECOND_US) > *duration_us);
+        self.earlier_threads =
+            threads.iter().filter(lasted).map(|it| ((it.process, it.os_id), it.id)).collect();
     }
 
     fn run_of(&self, batch: &Batch) -> u64 {
@@ -214,10 +286,17 @@ impl Merger {
     }
 
     fn add_processes_and_threads(&mut self, batch: &mut Batch) {
-        let Self { recording: all, ids, .. } = self;
+        let Self { recording: all, ids, joint, earlier_threads, .. } = self;
         for mut process in take(&mut batch.processes) {
             ids.renumber(&mut process);
-            process.id = place(&mut ids.processes, ids.run, process.id);
+            process.id = *ids.processes.entry((ids.run, process.id)).or_insert_with(|| {
+                let mut earlier = all.processes.iter();
+                let same =
+                    joint.goes_on.then(|| earlier.rfind(|it| it.pid == process.pid)).flatten();
+                same.map_or(all.processes.len() as u32, |same| same.id)
+            });
+            let before = all.processes.get(process.id as usize).filter(|_| joint.goes_on);
+            process.start_us = before.map_or(process.start_us, |it| it.start_us);
             // A later segment lists only the modules that were still loaded.
             let earlier =
                 all.processes.get_mut(process.id as usize).map(|old| take(&mut old.modules));
@@ -228,7 +307,11 @@ impl Merger {
         }
         for mut thread in take(&mut batch.threads) {
             ids.renumber(&mut thread);
-            thread.id = place(&mut ids.threads, ids.run, thread.id);
+            let same = earlier_threads.remove(&(thread.process, thread.os_id));
+            let fresh = same.unwrap_or(all.threads.len() as u32);
+            thread.id = *ids.threads.entry((ids.run, thread.id)).or_insert(fresh);
+            let before = all.threads.get(thread.id as usize).filter(|_| joint.goes_on);
+            thread.start_us = before.map_or(thread.start_us, |it| it.start_us);
             put(&mut all.threads, thread.id, thread);
         }
     }
@@ -306,6 +389,10 @@ impl Interner<'_> {
             self.ids.tables[table as usize].push(id);
         }
     }
+}
+
+fn latest_us(batch: &Batch, samples: &Samples) -> u64 {
+    samples.blocks().iter().map(|block| block.span_us().end).fold(batch.latest_us(), u64::max)
 }
 
 fn place(ids: &mut RunIds, run: u64, id: u32) -> u32 {

@@ -48,6 +48,9 @@ pub struct Request {
     pub unfinished: bool,
     #[prost(message, repeated, tag = "11")]
     pub phases: Vec<Phase>,
+    /// Its own span in that trace or, without one, its caller's. In hexadecimal, or empty.
+    #[prost(string, tag = "12")]
+    pub span_id: String,
 }
 
 /// A stretch of a request: on a thread, in an outgoing call or, with neither, in the thread pool's queue.

@@ -65,6 +65,37 @@ pub struct Run {
     /// Whether `malloc` and its kin were sampled.
     #[prost(bool, tag = "13")]
     pub native_allocations: bool,
+    /// It tells the process that was attached to from every other, also one with the same id. It may be empty.
+    #[prost(string, tag = "14")]
+    pub target: String,
+    /// The source had only sums, so the times of its records mean nothing.
+    #[prost(bool, tag = "15")]
+    pub timeless: bool,
+    /// For a recording that was joined from files: the only part of it that counts.
+    #[prost(message, optional, tag = "16")]
+    pub shown: Option<Span>,
+    /// The times within that which no file covers, in order.
+    #[prost(message, repeated, tag = "17")]
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Span {
+    #[prost(uint64, tag = "1")]
+    pub start_us: u64,
+    #[prost(uint64, tag = "2")]
+    pub end_us: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Gap {
+    #[prost(uint64, tag = "1")]
+    pub start_us: u64,
+    #[prost(uint64, tag = "2")]
+    pub end_us: u64,
+    /// Another process is recorded after it than before.
+    #[prost(bool, tag = "3")]
+    pub restarted: bool,
 }
 
 /// Where a process's running samples come from.

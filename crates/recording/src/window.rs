@@ -54,7 +54,8 @@ impl Window {
 
     /// Returns whether the window is shorter than asked, because it is full.
     pub fn push(&mut self, batch: &Batch) -> io::Result<bool> {
-        let (bytes, start_us) = (file::pack(batch)?.into_boxed_slice(), self.end.time_us);
+        let bytes = file::pack(batch)?.into_boxed_slice();
+        let start_us = self.end.time_us.max(batch.segment.map_or(0, |segment| segment.start_us));
         self.bytes += bytes.len();
         self.chunks.push_back(Chunk { bytes, opens_segment: batch.segment.is_some(), start_us });
         self.segment_start_us = batch.segment.map_or(self.segment_start_us, |_| start_us);
@@ -78,42 +79,21 @@ impl Window {
     }
 
     /// Writes a whole file.
-    pub fn write(&self, out: impl Write) -> io::Result<()> {
+    pub fn write(&self, out: impl Write, notes: Vec<String>) -> io::Result<()> {
         let mut writer = Writer::new(out)?;
         for chunk in self.chunks.range(..self.expired) {
             let start_us = self.chunks[self.expired].start_us;
-            writer.write(&without_events(file::unpack(&chunk.bytes)?, start_us))?;
+            let batch = file::unpack(&chunk.bytes)?.without_events();
+            writer
+                .write(&Batch { segment: batch.segment.map(|_| Segment { start_us }), ..batch })?;
         }
         self.chunks.range(self.expired..).try_for_each(|chunk| writer.write_chunk(&chunk.bytes))?;
-        writer.write(&Batch { end: Some(self.end), ..Batch::default() })
+        writer.write(&Batch { end: Some(self.end), notes, ..Batch::default() })
     }
 
     pub fn recording(&self) -> io::Result<Recording> {
         let mut bytes = Vec::new();
-        self.write(&mut bytes)?;
+        self.write(&mut bytes, Vec::new())?;
         Ok(file::read(bytes.as_slice()).map_err(io::Error::other)?.recording)
-    }
-}
-
-fn without_events(batch: Batch, start_us: u64) -> Batch {
-    let Batch { run, processes, threads, survivors, readings, notes, .. } = batch;
-    let Batch { modules, texts, files, locations, frames, labels, stacks, .. } = batch;
-    let segment = batch.segment.map(|_| Segment { start_us });
-    Batch {
-        segment,
-        run,
-        processes,
-        threads,
-        survivors,
-        readings,
-        notes,
-        modules,
-        texts,
-        files,
-        locations,
-        frames,
-        labels,
-        stacks,
-        ..Batch::default()
     }
 }

@@ -1,20 +1,24 @@
 //! The flags that `report`, `export` and `diff` share.
 
+use super::clock::{self, Moment};
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use flarewalk_formats::printable;
 use flarewalk_query::{
-    Filter, Grouping, Metric, Pattern, Shape, Unit, endpoint_names, matching, missing_requests,
+    Filter, Grouping, Metric, Pattern, Shape, endpoint_names, matching, missing_requests,
     process_name, span_names, thread_name,
 };
 use flarewalk_recording::{Origin, Recording, Request};
 use std::borrow::Cow;
-use std::time::Duration;
+use std::ops::Range;
 
 #[derive(Default, clap::Args)]
 pub struct StackArgs {
-    /// What to measure
-    #[arg(long, default_value_t, value_parser = metric_parser())]
+    /// What to measure [default: cpu, or what an imported profile has]
+    #[arg(id = "metric", long, value_name = "METRIC", value_parser = metric_parser())]
+    asked_metric: Option<Metric>,
+    /// After [`Self::settle`].
+    #[arg(skip)]
     pub metric: Metric,
     /// Keep each thread's stacks apart
     #[arg(long)]
@@ -60,6 +64,12 @@ impl GroupArgs {
 }
 
 impl StackArgs {
+    pub fn settle(&mut self, recording: &Recording) {
+        let mut held = Metric::ALL.into_iter().filter(|it| it.missing(recording).is_none());
+        let imported = recording.run.timeless.then(|| held.next()).flatten();
+        self.metric = self.asked_metric.or(imported).unwrap_or_default();
+    }
+
     pub fn shape(&self) -> Shape {
         let others = [Origin::Framework, Origin::Runtime, Origin::Native];
         Shape {
@@ -77,15 +87,15 @@ fn metric_parser() -> impl TypedValueParser<Value = Metric> {
         .try_map(|name| Metric::from_name(&name).ok_or("no such metric"))
 }
 
-#[derive(Default, PartialEq, clap::Args)]
+#[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct FilterArgs {
-    /// Start this far into the recording, such as 1.5s or 200ms
-    #[arg(long, value_name = "TIME", value_parser = time_us)]
-    from: Option<u64>,
-    /// End this far into the recording
-    #[arg(long, value_name = "TIME", value_parser = time_us)]
-    to: Option<u64>,
+    /// Start at this time: 1.5s from the start, -15m from the end, or 03:08 or 2026-01-31T03:08 by the clock
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+    from: Option<Moment>,
+    /// End at this time
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+    to: Option<Moment>,
     /// Only this thread; repeatable
     #[arg(long, value_name = "ID|NAME")]
     thread: Vec<String>,
@@ -121,14 +131,34 @@ impl FilterArgs {
         self.type_name.as_deref()
     }
 
+    /// The same with another range.
+    pub fn between(&self, [from, to]: [Option<Moment>; 2]) -> Self {
+        Self { from, to, ..self.clone() }
+    }
+
+    pub fn has_range(&self) -> bool {
+        self.from.is_some() || self.to.is_some()
+    }
+
+    pub fn has_clock_times(&self) -> bool {
+        self.from.iter().chain(&self.to).any(Moment::is_clock)
+    }
+
+    /// The part of a span that is asked for, in time since 1970.
+    pub fn range_in(&self, span_us: Range<u64>) -> anyhow::Result<Range<u64>> {
+        clock::resolve([self.from.as_ref(), self.to.as_ref()], span_us)
+    }
+
     pub fn resolve(&self, recording: &Recording) -> anyhow::Result<Filter> {
-        let from_us = self.from.unwrap_or(0);
-        if self.to.is_some_and(|to_us| to_us <= from_us) {
-            bail!("`--to` must be later than `--from`; both count from the start of the recording");
-        } else if from_us > recording.duration_us {
-            let end = Unit::Microseconds.show(recording.duration_us);
-            bail!("the recording ends at {end}; give an earlier `--from`");
-        }
+        let start_us = recording.run.started_unix_us;
+        let range = match recording.run.shown {
+            // It was opened for that range.
+            Some(_) => start_us..u64::MAX,
+            None if recording.run.timeless && self.has_range() => {
+                bail!("a pprof file has only sums, and no times; leave out `--from` and `--to`")
+            }
+            None => self.range_in(start_us..start_us.saturating_add(recording.duration_us))?,
+        };
         let threads = recording.threads.iter().map(|t| (t.os_id, thread_name(t)));
         let processes = recording.processes.iter().map(|p| (p.pid, process_name(p).into()));
         let why = |cure| missing_requests(recording).unwrap_or(cure);
@@ -157,8 +187,8 @@ impl FilterArgs {
             );
         }
         Ok(Filter {
-            from_us,
-            to_us: self.to,
+            from_us: range.start - start_us,
+            to_us: (range.end < u64::MAX).then(|| range.end - start_us),
             threads: choose("thread", &self.thread, threads.collect(), "threads")?,
             processes: choose("process", &self.process, processes.collect(), "summary")?,
             keep: self.frame.clone(),
@@ -221,16 +251,6 @@ fn choose(
         chosen.extend(indices);
     }
     Ok((!words.is_empty()).then_some(chosen))
-}
-
-/// A bare number is in seconds.
-fn time_us(text: &str) -> Result<u64, &'static str> {
-    let duration = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    let time_us = duration.and_then(|duration| duration.as_micros().try_into().ok());
-    time_us.ok_or("write a time such as 1.5s, 200ms or 2m")
 }
 
 pub fn percentage(text: &str) -> Result<f64, &'static str> {

@@ -1,11 +1,28 @@
 //! What `diff` prints.
 
 use super::change::{change_json, relative, signed};
-use super::{HeapDiff, text};
+use super::{HeapDiff, clock, text};
 use flarewalk_formats::write_json;
 use flarewalk_query::{Change, Compared, Comparison, Metric, Selection};
 use serde_json::{Value, json};
 use std::io::{self, Write};
+
+/// Two ranges of one recording, whose lengths may differ.
+#[derive(Clone, Copy)]
+pub struct Scaling {
+    recorded_us: [u64; 2],
+    /// What the earlier figures are multiplied by.
+    pub factor: f64,
+}
+
+impl Scaling {
+    pub fn new(sides: [&Selection; 2], metric: Metric) -> Self {
+        let recorded_us = sides.map(|side| side.recorded_us(side.range_us()).max(1));
+        let factor =
+            if metric.is_level() { 1.0 } else { recorded_us[1] as f64 / recorded_us[0] as f64 };
+        Self { recorded_us, factor }
+    }
+}
 
 pub struct Diff<'a> {
     pub comparison: Comparison<'a>,
@@ -16,6 +33,7 @@ pub struct Diff<'a> {
     pub limit: usize,
     /// If both recordings have a snapshot.
     pub heap: Option<HeapDiff<'a>>,
+    pub scaling: Option<Scaling>,
 }
 
 impl Diff<'_> {
@@ -50,6 +68,9 @@ impl Diff<'_> {
             _ if total.is_noise() => format!("{}, within noise", relative(total)),
             _ => format!("{}, {}", signed(total, unit), relative(total)),
         };
+        if let Some(scaling) = self.scaling {
+            self.write_ranges(scaling, out)?;
+        }
         writeln!(out, "{}: {before} → {after} ({verdict})", self.metric.title())?;
 
         let rows = self.rows();
@@ -88,6 +109,31 @@ impl Diff<'_> {
         text::notes(&self.notes(), out)
     }
 
+    fn write_ranges(
+        &self,
+        Scaling { recorded_us, factor }: Scaling,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        for (name, (side, recorded_us)) in
+            ["Before", "After"].into_iter().zip(self.sides.iter().zip(recorded_us))
+        {
+            let start = clock::in_full(
+                side.recording().run.started_unix_us.saturating_add(side.range_us().start),
+            );
+            writeln!(out, "{name:<7} {} recorded from {start}", clock::length(recorded_us))?;
+        }
+        match self.metric.is_level() {
+            true => writeln!(
+                out,
+                "The figures are those at the end of each range, and are not scaled.\n"
+            ),
+            false => writeln!(
+                out,
+                "The figures from before are scaled by {factor:.3}, to the length of the later range.\n"
+            ),
+        }
+    }
+
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let change = |change| change_json(change, self.metric.unit());
         let methods = self.rows().into_iter().take(self.limit).map(|row| {
@@ -104,6 +150,10 @@ impl Diff<'_> {
             "methods": methods.collect::<Value>(),
             "notes": self.notes(),
         });
+        if let Some(Scaling { recorded_us: [before_us, after_us], factor }) = self.scaling {
+            document["scaling"] =
+                json!({ "before_us": before_us, "after_us": after_us, "factor": factor });
+        }
         if let Some(heap) = &self.heap {
             document["heap"] = heap.json();
         }

@@ -152,7 +152,7 @@ impl Report<'_> {
             writeln!(
                 out,
                 "\n    {fate}{rethrows}; on {threads}, first at {}",
-                text::moment(site.first_us)
+                self.clock.moment(site.first_us)
             )?;
             self.print_chain(site.stack, true, out)?;
         }
@@ -198,7 +198,7 @@ impl Report<'_> {
             [
                 if several { row.pid.to_string() } else { String::new() },
                 row.number.to_string(),
-                text::moment(row.time_us),
+                self.clock.moment(row.time_us),
                 row.generation.to_string(),
                 time(row.pause_us),
                 row.heap_before_bytes.map(size).unwrap_or_default(),
@@ -244,7 +244,7 @@ impl Report<'_> {
             text::table(["Time", "Code", "Methods", title], rows, self.limit(10), out)?;
         }
         let rows = jit.methods.iter().map(|row| {
-            let at = text::moment(row.time_us);
+            let at = self.clock.moment(row.time_us);
             [time(row.duration_us), size(row.code_bytes), at, row.tier.into(), row.name.into()]
         });
         writeln!(out)?;

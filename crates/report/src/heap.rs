@@ -90,7 +90,8 @@ impl<'a> Report<'a> {
         for (at, (heap, snapshot)) in heaps.iter().zip(snapshots).enumerate() {
             let gap = if at > 0 { "\n" } else { "" };
             let (bytes, objects) = (size(heap.bytes), counted(heap.objects, "object"));
-            let (pid, moment, pause) = (heap.pid, text::moment(heap.time_us), time(heap.pause_us));
+            let (pid, moment, pause) =
+                (heap.pid, self.clock.moment(heap.time_us), time(heap.pause_us));
             if self.recording.is_only_snapshots() {
                 writeln!(out, "{gap}Heap: {bytes} in {objects}")?;
             } else {

@@ -2,6 +2,7 @@
 
 mod args;
 mod change;
+mod clock;
 mod diff;
 mod events;
 mod findings;
@@ -16,14 +17,18 @@ mod profile;
 mod requests;
 mod summary;
 mod text;
+mod timeline;
 pub mod top;
 mod tree;
 
 pub use args::{FilterArgs, GroupArgs, StackArgs, percentage};
-pub use diff::Diff;
+pub use clock::Moment;
+pub use diff::{Diff, Scaling};
 pub use heap_diff::HeapDiff;
+pub use timeline::write_timeline;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use clock::Clock;
 use flarewalk_formats::source;
 use flarewalk_query::{Comparison, Filter, Grouping, Label, Metric, Selection, Shape, Unit};
 use flarewalk_recording::{Origin, Recording};
@@ -36,6 +41,8 @@ enum View {
     /// Findings, the run, a line for each kind of event, and the hottest methods
     #[default]
     Summary,
+    /// CPU use, pauses, exceptions and memory by the clock, with gaps and peaks. It is quick on any folder
+    Timeline,
     /// Methods by self and total
     Top,
     /// The call tree
@@ -93,6 +100,9 @@ pub struct Options {
     /// A checkout to look for source files in, if they are not where they were compiled (lines)
     #[arg(long, value_name = "FOLDER", value_parser = PathBufValueParser::new().try_map(source::checkout))]
     source: Vec<PathBuf>,
+    /// Show clock times, as for a folder, in place of times from the start
+    #[arg(long)]
+    clock: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -103,6 +113,7 @@ struct Report<'a> {
     recording: &'a Recording,
     filter: &'a Filter,
     options: &'a Options,
+    clock: Clock,
 }
 
 pub fn write(
@@ -111,11 +122,18 @@ pub fn write(
     options: &Options,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let report = Report { selection, recording: selection.recording(), filter, options };
+    let recording = selection.recording();
+    let clock = match recording.run.started_unix_us {
+        start_us @ 1.. if options.clock || recording.run.shown.is_some() => {
+            Clock::local(start_us..start_us.saturating_add(recording.duration_us))
+        }
+        _ => Clock::default(),
+    };
+    let report = Report { selection, recording, filter, options, clock };
     match options.view {
         View::Summary if filter.request.is_some() && !options.json => report.requests(out),
         View::Summary if report.recording.is_only_snapshots() && !options.json => report.heap(out),
-        View::Summary => report.summary(out),
+        View::Summary | View::Timeline => report.summary(out),
         View::Top => report.top(out),
         View::Tree => report.tree(out),
         View::Callers => report.callers(out),
@@ -145,13 +163,30 @@ pub fn write_comparison(
 ) -> io::Result<()> {
     let (metric, limit) = (options.stacks.metric, options.limit(15));
     let comparison = Comparison::new(sides[0], sides[1], metric, &options.stacks.shape());
-    let diff = Diff { comparison, sides, metric, by_total: false, limit, heap: None };
+    let diff =
+        Diff { comparison, sides, metric, by_total: false, limit, heap: None, scaling: None };
     if options.json { diff.write_json(out) } else { diff.write_text(out) }
 }
 
 impl Options {
     pub fn grouping(&self, filter: &FilterArgs) -> Grouping {
         self.stacks.group.grouping(filter)
+    }
+
+    /// Fills in what was left to the recording and the filters.
+    pub fn settle(&mut self, recording: &Recording, filter: &FilterArgs) {
+        self.stacks.settle(recording);
+        self.clock |= filter.has_clock_times();
+    }
+
+    /// It is written by [`write_timeline`], from files that are not opened.
+    pub fn is_timeline(&self) -> bool {
+        self.view == View::Timeline
+    }
+
+    /// Whether no view was asked for, and a reader is there to take another.
+    pub fn is_plain(&self) -> bool {
+        self.view == View::Summary && !self.json
     }
 
     /// How many rows to print of a table whose text has `screenful` by default.
@@ -168,7 +203,8 @@ impl Options {
 /// The few lines, and the hottest methods, that `record` prints when it ends.
 pub fn brief(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
     let (selection, filter) = (&Selection::all(recording), &Filter::default());
-    Report { selection, recording, filter, options: &Options::default() }.brief(out)
+    Report { selection, recording, filter, options: &Options::default(), clock: Clock::default() }
+        .brief(out)
 }
 
 impl<'a> Report<'a> {

@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::json::write_noted;
-use super::text::{self, counted, moment, share, time, unless_zero};
+use super::text::{self, counted, share, time, unless_zero};
 use flarewalk_formats::printable;
 use flarewalk_query::{Deadlocked, Lock, Locks, Metric, Party, Waits, describe_deadlock};
 use std::io::{self, Write};
@@ -41,7 +41,7 @@ impl Report<'_> {
             let (name, waits) = (printable(&lock.name), counted(lock.count, "wait"));
             let held = lock.holders.first().map(|it| format!("; held by {}", printable(&it.name)));
             let (total, longest) = (time(lock.wait_us), time(lock.max_wait_us));
-            let (held, at) = (held.unwrap_or_default(), moment(lock.longest.time_us));
+            let (held, at) = (held.unwrap_or_default(), self.clock.moment(lock.longest.time_us));
             writeln!(
                 out,
                 "\n  T{}: {waits}, {total}{held}, longest {longest} at {at}",

@@ -2,6 +2,7 @@
 
 use super::Report;
 use super::change::signed;
+use super::clock::Clock;
 use super::json::{Keyed, write_noted};
 use super::text::{self, share, size, unless_zero};
 use flarewalk_query::{Change, MemoryRow, NO_FOOTPRINTS, Unit};
@@ -28,16 +29,21 @@ impl Report<'_> {
             .sort_by_key(|rows| std::cmp::Reverse(rows.iter().map(|row| row.resident_bytes).max()));
         for (at, rows) in processes.iter().take(self.limit(5)).enumerate() {
             write!(out, "{}", if at > 0 { "\n" } else { "" })?;
-            by_part(&rows[0], &rows[rows.len() - 1], out)?;
-            by_generation(rows, out)?;
-            over_time(rows, self.limit(15), out)?;
+            by_part(&rows[0], &rows[rows.len() - 1], self.clock, out)?;
+            by_generation(rows, self.clock, out)?;
+            over_time(rows, self.limit(15), self.clock, out)?;
         }
         text::more(processes.len(), self.limit(5), out)
     }
 }
 
-fn by_part(first: &MemoryRow, last: &MemoryRow, out: &mut impl Write) -> io::Result<()> {
-    let (resident, moment) = (size(last.resident_bytes), text::moment(last.time_us));
+fn by_part(
+    first: &MemoryRow,
+    last: &MemoryRow,
+    clock: Clock,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (resident, moment) = (size(last.resident_bytes), clock.moment(last.time_us));
     writeln!(out, "Process {}: {resident} resident at {moment}", last.pid)?;
     if let Some((limit, used)) = last.limit_bytes.zip(last.container_bytes) {
         writeln!(
@@ -59,7 +65,7 @@ fn by_part(first: &MemoryRow, last: &MemoryRow, out: &mut impl Write) -> io::Res
         let change = if change.delta() == 0 { String::new() } else { signed(change, Unit::Bytes) };
         [share(after.bytes, last.resident_bytes), size(after.bytes), change, after.name.to_owned()]
     });
-    let since = format!("Since {}", text::moment(first.time_us));
+    let since = format!("Since {}", clock.moment(first.time_us));
     text::table(
         ["Resident", "", &since, "<Part"],
         Vec::from_iter(rows).into_iter(),
@@ -68,9 +74,9 @@ fn by_part(first: &MemoryRow, last: &MemoryRow, out: &mut impl Write) -> io::Res
     )
 }
 
-fn by_generation(rows: &[MemoryRow], out: &mut impl Write) -> io::Result<()> {
+fn by_generation(rows: &[MemoryRow], clock: Clock, out: &mut impl Write) -> io::Result<()> {
     let Some(last) = rows.iter().rfind(|row| !row.generations.is_empty()) else { return Ok(()) };
-    writeln!(out, "\nThe GC heap at {}", text::moment(last.time_us))?;
+    writeln!(out, "\nThe GC heap at {}", clock.moment(last.time_us))?;
     let rows = last
         .generations
         .iter()
@@ -78,14 +84,19 @@ fn by_generation(rows: &[MemoryRow], out: &mut impl Write) -> io::Result<()> {
     text::table(["Used", "Committed", "<Generation"], rows, usize::MAX, out)
 }
 
-fn over_time(rows: &[MemoryRow], limit: usize, out: &mut impl Write) -> io::Result<()> {
+fn over_time(
+    rows: &[MemoryRow],
+    limit: usize,
+    clock: Clock,
+    out: &mut impl Write,
+) -> io::Result<()> {
     writeln!(out, "\nOver time")?;
     let peaks = rows.chunks(rows.len().div_ceil(limit)).map(|span| {
         let row = span.iter().max_by_key(|row| row.resident_bytes).unwrap_or(&span[0]);
         let [heap, runtime, stacks, used, free, unsplit, files, profiler, other] =
             row.parts.map(|part| unless_zero(part.bytes, size));
         [
-            text::moment(row.time_us),
+            clock.moment(row.time_us),
             size(row.resident_bytes),
             heap,
             runtime,

@@ -65,7 +65,7 @@ impl Report<'_> {
                 let pool_threads = span.iter().filter_map(|r| r.pool_threads).max();
                 let cpu = span.iter().map(|r| r.cpu_percent).sum::<f64>() / span.len() as f64;
                 [
-                    text::moment(time_us),
+                    self.clock.moment(time_us),
                     format!("{cpu:.0}%"),
                     size(span.iter().map(|r| r.resident_bytes).max().unwrap_or(0)),
                     heap_bytes.map(size).unwrap_or_default(),

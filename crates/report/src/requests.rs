@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::json::{Keyed, write_noted};
-use super::text::{self, count, counted, moment, share, size, time, unless_zero};
+use super::text::{self, count, counted, share, size, time, unless_zero};
 use flarewalk_formats::printable;
 use flarewalk_query::{Endpoint, Metric, Part, RequestRow, Tail, missing_requests};
 use serde::Serialize;
@@ -159,7 +159,7 @@ impl Report<'_> {
             };
             let trace =
                 request.trace_id.map(|id| format!(", trace {}", printable(id))).unwrap_or_default();
-            let (name, start) = (printable(request.endpoint), moment(request.start_us));
+            let (name, start) = (printable(request.endpoint), self.clock.moment(request.start_us));
             writeln!(out, "Request {}: {name}{outcome}, from {start}{trace}", request.id)?;
             writeln!(out, "  {}", printable(&in_a_line(request.duration_us, &parts)))?;
             if all.len() == 1 {

@@ -1,14 +1,12 @@
 //! The `summary` view, and its short form for the end of `record`.
 
 use super::Report;
+use super::clock;
 use super::text::{self, count, counted, notes, size, time};
+use super::timeline::gap_words;
 use flarewalk_formats::{printable, write_json};
 use flarewalk_query::{Finding, Label, Metric, ProcessRow, Shape, Summary, missing_requests};
 use std::io::{self, Write};
-use std::time::{Duration, UNIX_EPOCH};
-
-/// The last second that RFC 3339 can spell.
-const LATEST_DATE: Duration = Duration::from_secs(253_402_300_799);
 
 /// A kind of event: whether there was any, its name, and the figures or why there are none.
 type Line = (bool, &'static str, String);
@@ -35,12 +33,18 @@ impl Report<'_> {
             field("Command", &summary.command.join(" "), out)?;
         }
         field("Recorded", &circumstances(&summary), out)?;
+        for gap in self.selection.gaps().take(self.limit(10)) {
+            field("Gap", &gap_words(&gap, |us| self.clock.moment(us)), out)?;
+        }
+        text::more(summary.gaps.len(), self.limit(10), out)?;
         for process in summary.processes.iter().take(self.limit(20)) {
             field("Process", &describe(process, summary.processes.len() > 1), out)?;
         }
         text::more(summary.processes.len(), self.limit(20), out)?;
-        field("Samples", &samples(&summary), out)?;
-        field("Lost", &losses(&summary), out)?;
+        if !self.recording.run.timeless {
+            field("Samples", &samples(&summary), out)?;
+            field("Lost", &losses(&summary), out)?;
+        }
         summary.profiling.iter().try_for_each(|cost| field("Profiling", &cost.words(), out))?;
         writeln!(out)?;
         for (_, name, words) in self.kinds(&summary) {
@@ -112,12 +116,12 @@ impl Report<'_> {
         let uses = |mode| s.processes.iter().any(|process| process.allocation_mode == mode);
         let accuracy = if uses("rough") {
             "estimated; the split by type is rough, use `--alloc exact`"
-        } else if uses("sampled") {
+        } else if uses("sampled") || self.recording.run.timeless {
             "estimated"
         } else {
             "exact"
         };
-        let busy = s.cpu_us as f64 / s.duration_us.max(1) as f64;
+        let busy = s.cpu_us as f64 / s.recorded_us.max(1) as f64;
         let cpu = format!("{}, {busy:.2} cores on average", time(s.cpu_us));
         let allocated =
             format!("{} in {} ({accuracy})", size(s.alloc_bytes), counted(s.objects, "object"));
@@ -221,10 +225,9 @@ fn field(name: &str, words: &str, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn circumstances(summary: &Summary) -> String {
-    let mut words = time(summary.duration_us);
-    let started = Duration::from_micros(summary.started_unix_us);
-    if !started.is_zero() && started <= LATEST_DATE {
-        words += &format!(" from {}", humantime::format_rfc3339_seconds(UNIX_EPOCH + started));
+    let mut words = clock::length(summary.duration_us);
+    if summary.started_unix_us > 0 {
+        words += &format!(" from {}", clock::in_full(summary.started_unix_us));
     }
     if !summary.platform.is_empty() {
         words += &format!(", on {}", summary.platform);

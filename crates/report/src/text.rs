@@ -17,11 +17,6 @@ pub fn time_ns(ns: u64) -> String {
     }
 }
 
-/// A moment in the recording, exact enough to pass to `--from`.
-pub fn moment(us: u64) -> String {
-    format!("{:.3} s", us as f64 / 1e6)
-}
-
 pub fn size(bytes: u64) -> String {
     Unit::Bytes.show(bytes)
 }

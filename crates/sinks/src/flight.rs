@@ -1,8 +1,8 @@
-//! `record --keep`: holds the last stretch of time, and writes it out on request and at the end.
+//! `record --keep`: holds the last stretch of time, and writes it out on request, on a trigger and at the end.
 
 use crate::names::compact_time;
 use crate::reserved::{check_folder, hidden_file, keep_as};
-use crate::{Delivered, Output, Reserved, Status};
+use crate::{Delivered, Output, Reserved, Status, Triggers};
 use flarewalk_collect::{FLUSH_INTERVAL, Progress, Sink};
 use flarewalk_formats::quoting;
 use flarewalk_recording::{Batch, Window};
@@ -23,6 +23,8 @@ pub struct FlightRecorder {
     earlier: VecDeque<(PathBuf, u64)>,
     max_bytes: u64,
     is_shortened: bool,
+    triggers: Triggers,
+    has_warned: bool,
     status: Status,
 }
 
@@ -31,6 +33,7 @@ impl FlightRecorder {
         file: Reserved,
         keep: Duration,
         max_bytes: u64,
+        triggers: Triggers,
         status: Status,
     ) -> anyhow::Result<Self> {
         let real_path = file.real_path.clone().ok_or_else(|| {
@@ -39,12 +42,29 @@ impl FlightRecorder {
         let folder = real_path.parent().unwrap_or(&real_path);
         check_folder(folder)?;
         let (window, earlier) = (Window::new(keep.as_micros().try_into()?), VecDeque::new());
-        Ok(Self { window, keep, file, real_path, earlier, max_bytes, is_shortened: false, status })
+        Ok(Self {
+            window,
+            keep,
+            file,
+            real_path,
+            earlier,
+            max_bytes,
+            is_shortened: false,
+            triggers,
+            has_warned: false,
+            status,
+        })
     }
 
-    fn write_out(&mut self) -> io::Result<()> {
+    fn write_out(&mut self, cause: Option<String>) -> io::Result<()> {
         let fresh = hidden_file(self.real_path.parent().unwrap_or(&self.real_path))?;
-        self.window.write(fresh.as_file())?;
+        let note = cause.map(|cause| {
+            format!(
+                "The recording was written because {cause}. It went on for up to {} after that.",
+                self.after()
+            )
+        });
+        self.window.write(fresh.as_file(), Vec::from_iter(note))?;
         let bytes = fresh.as_file().metadata()?.len();
         if self.file.is_used() {
             self.set_aside()?;
@@ -58,6 +78,25 @@ impl FlightRecorder {
             total -= size;
         }
         Ok(())
+    }
+
+    fn after(&self) -> humantime::FormattedDuration {
+        humantime::format_duration(self.triggers.after)
+    }
+
+    /// A failure ends nothing: the user can free some space and ask again.
+    fn write_and_tell(&mut self, cause: Option<String>) {
+        let name = quoting::shell(&self.file.path.to_string_lossy());
+        let words = match (!self.window.is_empty()).then(|| self.write_out(cause)) {
+            None => "there is nothing to write yet".to_owned(),
+            Some(Ok(())) => {
+                format!("wrote the last {:.1} s to {name}", self.window.duration_us() as f64 / 1e6)
+            }
+            Some(Err(error)) => {
+                format!("cannot write {name} ({error}); free some space, and signal again")
+            }
+        };
+        self.status.say(&words);
     }
 
     /// What an earlier signal caught may be the very thing that the user was waiting for.
@@ -100,7 +139,18 @@ impl Sink for FlightRecorder {
         if self.window.push(&batch)? && !std::mem::replace(&mut self.is_shortened, true) {
             self.status.say(TOO_BUSY);
         }
-        if is_last { self.write_out() } else { Ok(()) }
+        if self.triggers.lacks_limit(&batch) && !std::mem::replace(&mut self.has_warned, true) {
+            self.status.say("the process has no memory limit, so a share of one never fires; give `--trigger` a size, such as memory=2GB");
+        }
+        if let Some(cause) = self.triggers.watch(&batch).filter(|_| !is_last) {
+            self.status.say(&format!("{cause}; writing the recording in {}", self.after()));
+        }
+        match self.triggers.take_due(is_last) {
+            cause if is_last => return self.write_out(cause),
+            Some(cause) => self.write_and_tell(Some(cause)),
+            None => {}
+        }
+        Ok(())
     }
 
     fn progress(&mut self, progress: &Progress) -> bool {
@@ -116,19 +166,8 @@ impl Sink for FlightRecorder {
         self.status.say(doing);
     }
 
-    /// A failure ends nothing: the user can free some space and ask again.
     fn poked(&mut self) -> io::Result<()> {
-        let name = quoting::shell(&self.file.path.to_string_lossy());
-        let words = match (!self.window.is_empty()).then(|| self.write_out()) {
-            None => "there is nothing to write yet".to_owned(),
-            Some(Ok(())) => {
-                format!("wrote the last {:.1} s to {name}", self.window.duration_us() as f64 / 1e6)
-            }
-            Some(Err(error)) => {
-                format!("cannot write {name} ({error}); free some space, and signal again")
-            }
-        };
-        self.status.say(&words);
+        self.write_and_tell(None);
         Ok(())
     }
 

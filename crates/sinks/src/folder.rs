@@ -100,26 +100,11 @@ fn is_partial(path: &Path) -> bool {
 
 /// Names the last files of recorders that were killed, so that they count against the cap.
 fn adopt_orphans(folder: &Path) {
-    for path in recordings_in(folder)
-        .into_iter()
-        .flatten()
-        .filter(|path| is_partial(path) && is_recording(path))
-    {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in paths.filter(|path| is_partial(path) && path.is_file() && is_recording(path)) {
         let _ =
             File::open(&path).and_then(|file| private::lock(&file)).and_then(|()| give_name(&path));
     }
-}
-
-/// The files that `--rotate` has written to a folder, or is writing, oldest first.
-pub fn recordings_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_ours = |path: &PathBuf| {
-        let is_whole = path.file_name().and_then(|name| name.to_str()).is_some_and(is_our_name);
-        (is_whole || is_partial(path)) && path.is_file()
-    };
-    let mut paths: Vec<_> =
-        fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(is_ours).collect();
-    paths.sort_unstable();
-    Ok(paths)
 }
 
 fn is_our_name(name: &str) -> bool {

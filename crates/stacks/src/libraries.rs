@@ -87,6 +87,10 @@ impl Mapped {
             )));
         }
         drop(binary);
+        // A P/Invoke leads to these, though they lie in the runtime's or the agent's libraries.
+        let is_imported = ["SystemNative_", "flarewalk_malloc_hook::"]
+            .iter()
+            .any(|it| functions[0].name.starts_with(it));
         let site = |function: Function| Site {
             frame: sources.out.frame(&function.name, self.record, FrameKind::Native),
             location: function.line.map(|line| self.location(line, sources)),
@@ -98,7 +102,7 @@ impl Mapped {
                 .clone()
                 .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
             reached_by: match origin(&self.name, false) {
-                Origin::Runtime => Deed::CallsRuntime,
+                Origin::Runtime if !is_imported => Deed::CallsRuntime,
                 _ => Deed::CallsNative,
             },
             ..ResolvedAddress::default()

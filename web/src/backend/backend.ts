@@ -35,9 +35,15 @@ export type QueryOf<K extends Kind> = Extract<wire.Query, { kind: K }>;
 export interface Backend {
   /** Whether there is a start page, from which `file` is chosen. */
   hasStartPage: boolean;
+  /** Whether it serves one folder. */
+  hasFolder: boolean;
   /** Whether the start page runs its commands on Windows. */
   onWindows: boolean;
-  ask<K extends Kind>(file: string, query: QueryOf<K>): Promise<Answers[K]>;
+  ask<K extends Kind>(
+    file: string,
+    span: [number, number] | null,
+    query: QueryOf<K>,
+  ): Promise<Answers[K]>;
   storedSettings: string | null;
   storeSettings(json: string): Promise<void>;
 }

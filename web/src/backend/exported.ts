@@ -16,8 +16,9 @@ export async function openExported(engine: string): Promise<Backend> {
   const ask = await openEngine(engine, recording());
   return {
     hasStartPage: false,
+    hasFolder: false,
     onWindows: false,
-    ask: (_file, query) => new Promise((answer) => answer(ask(query))),
+    ask: (_file, _span, query) => new Promise((answer) => answer(ask(query))),
     storedSettings: storage()?.getItem(SETTINGS_KEY) ?? null,
     storeSettings: (settings) => Promise.resolve(storage()?.setItem(SETTINGS_KEY, settings)),
   };

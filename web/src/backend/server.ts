@@ -19,8 +19,9 @@ export async function connect(): Promise<Backend> {
   let stored = Promise.resolve();
   return {
     hasStartPage: hello.start_page,
+    hasFolder: hello.folder,
     onWindows: hello.windows,
-    ask: (file, query) => post("query", { file, query }),
+    ask: (file, span, query) => post("query", { file, span, query }),
     storedSettings: hello.settings,
     // One after another, so that the last change is the one that is kept.
     storeSettings: (json) =>
@@ -30,6 +31,9 @@ export async function connect(): Promise<Backend> {
 
 /** From now on, source files are looked for in this folder too. */
 export const addCheckout = (folder: string) => post<null>("checkout", folder);
+
+export const historyOf = (folder: string, measure: wire.Measure) =>
+  post<wire.History>("history", [folder, measure]);
 
 export const startPage = {
   folder: (path: string) => post<wire.Folder>("folder", path),

@@ -32,15 +32,18 @@ export function useQuery<K extends Kind>(
   const [asked, setAsked] = useState<Asked<K>>({});
   const queue = useRef(Promise.resolve());
   const json = JSON.stringify(query);
+  const { from, to } = route.span ?? {};
 
   useLayoutEffect(() => {
     const query = JSON.parse(json) as QueryOf<K> | null;
     if (!query) return setAsked({});
+    const span: [number, number] | null =
+      from === undefined || to === undefined ? null : [from, to];
     let wanted = true;
     wait(1);
     queue.current = queue.current.then(async () => {
       try {
-        if (wanted) setAsked({ query, data: await backend.ask(route.file, query) });
+        if (wanted) setAsked({ query, data: await backend.ask(route.file, span, query) });
       } catch (cause) {
         const error = messageOf(cause);
         setAsked({ error });
@@ -49,6 +52,6 @@ export function useQuery<K extends Kind>(
       setTimeout(() => wait(-1));
     });
     return () => (wanted = false);
-  }, [backend, route.file, json, attempt]);
+  }, [backend, route.file, from, to, json, attempt]);
   return asked;
 }

@@ -7,7 +7,7 @@ import { AXIS_HEIGHT, drawAxis, TimePlot, type Plot } from "./TimePlot";
 
 export function OverviewStrip() {
   const { route, theme, format } = useApp();
-  const { whole, filter: chosen } = useProfile();
+  const { whole, overview, filter: chosen } = useProfile();
   const filter = { ...chosen, from_us: null, to_us: null };
   const { data } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
   const tracks = data && tracksOf(data, theme, format);
@@ -15,6 +15,14 @@ export function OverviewStrip() {
 
   const draw = (plot: Plot) => {
     drawAxis(plot, theme, format);
+    plot.context.fillStyle = theme.blocked;
+    for (const { start_us, end_us } of overview.gaps)
+      plot.context.fillRect(
+        plot.x(start_us),
+        AXIS_HEIGHT,
+        Math.max(plot.x(end_us) - plot.x(start_us), 1),
+        plot.height,
+      );
     if (!tracks) return;
     const floor = plot.height - 8;
     drawTrack(plot, tracks.cpu, covered, AXIS_HEIGHT + 1, floor);

@@ -155,20 +155,22 @@ function drawMarked(
 
 export const AXIS_HEIGHT = 16;
 
-/** Grid lines down the whole plot, and their times along its top unless `format` is null. */
+/** Grid lines down the whole plot, and their times along its top unless `labelled` is false. */
 export function drawAxis(
   { context, width, height, shown, x }: Plot,
   theme: Theme,
-  format: Formats | null,
+  format: Formats,
+  labelled = true,
 ) {
-  const { step, times } = ticks(shown, width / 80);
+  const offset = format.clockOffset(shown.from);
+  const { step, times } = ticks(shown, width / (offset === null ? 80 : 100), offset);
   context.font = SMALL_FONT;
   context.textBaseline = "alphabetic";
   for (const time of times) {
     context.fillStyle = theme.grid;
     context.fillRect(Math.round(x(time)), 0, 1, height);
     context.fillStyle = theme.muted;
-    const text = format?.moment(time, step) ?? "";
+    const text = labelled ? format.moment(time, step) : "";
     if (x(time) + context.measureText(text).width + 4 < width)
       context.fillText(text, x(time) + 4, 12);
   }

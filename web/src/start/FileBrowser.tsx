@@ -4,6 +4,7 @@ import { startPage } from "../backend/server";
 import { Panel } from "../components/blocks";
 import { Table } from "../components/Table";
 import { useApp } from "../state/context";
+import { go } from "../state/route";
 import type { Entry, Folder } from "../wire";
 import { Problem } from "./Problem";
 
@@ -38,7 +39,18 @@ export function FileBrowser({ onOpen }: { onOpen: (file: string) => void }) {
       timeStyle: "short",
     });
   return (
-    <Panel name="Open a recording" title="Open a recording">
+    <Panel
+      name="Open a recording"
+      title="Open a recording"
+      tools={
+        folder &&
+        folder.entries.filter(({ name }) => name.endsWith(".flare")).length > 1 && (
+          <button onClick={() => go({ file: folder.path, folder: true })}>
+            Open all as one timeline
+          </button>
+        )
+      }
+    >
       <form
         class="toolbar padded"
         onSubmit={(event) => {

@@ -7,6 +7,10 @@ import type { Filter, Metric } from "../wire";
 export interface Route {
   /** The recording chosen on the start page. */
   file: string;
+  /** Whether that is a folder. */
+  folder: boolean;
+  /** The part of a folder that is open, in time since 1970. */
+  span: Range | null;
   tab: string;
   range: Range | null;
   threads: number[] | null;
@@ -43,13 +47,18 @@ const MAX_THREAD_ID = 5_000_000;
 export function parseRoute(fragment: string): Route {
   const params = new URLSearchParams(fragment.replace(/^#/, ""));
   const text = (key: string) => params.get(key) ?? "";
-  const [from = 0, to = 0] = /^\d{1,15}-\d{1,15}$/.test(text("range"))
-    ? text("range").split("-").map(Number)
-    : [];
+  const range = (key: string) => {
+    const [from = 0, to = 0] = /^\d{1,16}-\d{1,16}$/.test(text(key))
+      ? text(key).split("-").map(Number)
+      : [];
+    return from < to ? { from, to } : null;
+  };
   const route = {
     file: text("file"),
     tab: text("tab"),
-    range: from < to ? { from, to } : null,
+    folder: params.has("folder"),
+    span: range("span"),
+    range: range("range"),
     threads: params.has("threads") ? parseIds(text("threads")) : null,
     endpoint: text("endpoint"),
     request: /^\d{1,16}$/.test(text("request")) ? Number(text("request")) : null,
@@ -75,6 +84,8 @@ function namesFrames({ zoom, tab, selected }: Pick<Route, "zoom" | "tab" | "sele
 export function formatRoute(route: Route): string {
   const entries = Object.entries({
     file: route.file,
+    folder: route.folder ? "1" : "",
+    span: route.span ? `${route.span.from}-${route.span.to}` : "",
     tab: route.tab,
     range: route.range ? `${route.range.from}-${route.range.to}` : "",
     threads: route.threads ? formatIds(route.threads) || "none" : "",

@@ -10,6 +10,7 @@ export const CHOICES = {
     kB: "kB",
     B: "Bytes",
   },
+  times: { auto: "Automatic", start: "From the start", clock: "By the clock" },
   colouring: { origin: "Whose code", module: "Module", name: "Classic" },
 } as const;
 
@@ -27,6 +28,7 @@ export const DEFAULTS: Settings = {
   theme: "system",
   timeUnit: "auto",
   sizeUnit: "auto",
+  times: "auto",
   colouring: "origin",
   minSharePercent: 0,
   longPauseMs: 10,

@@ -5,6 +5,8 @@ import { DEFAULTS, parseSettings } from "./settings";
 test("a route survives the URL", () => {
   const route: Route = {
     type: "Shop.Order",
+    folder: true,
+    span: { from: 1_800_000_000_000_000, to: 1_800_000_060_000_000 },
     file: "/a b/#1&.flare",
     tab: "flame",
     range: { from: 0, to: 25 },

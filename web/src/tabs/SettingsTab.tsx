@@ -56,6 +56,7 @@ export function SettingsTab() {
       <Panel name="Appearance" title="Appearance">
         {choice("theme", "Theme", "System follows your desktop.")}
         {choice("colouring", "Colouring", "What the colour of a frame stands for.")}
+        {choice("times", "Moments", "Automatic takes the clock for a folder.")}
         {choice("timeUnit", "Time unit", "One fixed unit makes columns easier to compare.")}
         {choice("sizeUnit", "Size unit", "A kB is 1,000 bytes, and a binary KiB is 1,024.")}
       </Panel>

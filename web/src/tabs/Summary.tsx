@@ -13,11 +13,11 @@ import { methodColumn, typeColumn } from "../components/columns";
 import { useSelection } from "../components/controls";
 import { Table, topRows } from "../components/Table";
 import { Facts } from "../components/Tooltip";
-import { commandLine, count, percent, plural, sentence, sum } from "../format";
+import { commandLine, count, length, localTime, percent, plural, sentence, sum } from "../format";
 import { METRICS } from "../metrics";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
-import type { Activity, Methods, Metric, Overview, ProcessInfo } from "../wire";
+import type { Activity, Gap, Methods, Metric, Overview, ProcessInfo } from "../wire";
 import { Findings } from "./Findings";
 
 const TOP_ROWS = 25;
@@ -82,8 +82,11 @@ function Warnings({ overview }: { overview: Overview }) {
 
 function Totals({ activity, managed }: { activity?: Activity; managed: boolean }) {
   const { format, route } = useApp();
-  const { overview, range } = useProfile();
-  const duration = Math.max(Math.min(range.to, overview.duration_us) - range.from, 1);
+  const { overview, range, whole } = useProfile();
+  const within = (from: number, to: number) =>
+    Math.max(Math.min(to, range.to) - Math.max(from, range.from), 0);
+  const missing = sum(overview.gaps.map((gap) => within(gap.start_us, gap.end_us)));
+  const duration = Math.max(within(whole.from, whole.to) - missing, 1);
   const estimated = overview.caveats.some(([metric]) => metric === "alloc");
   const card = (
     title: string,
@@ -104,7 +107,7 @@ function Totals({ activity, managed }: { activity?: Activity; managed: boolean }
         value={format.time(duration)}
         note={
           route.range
-            ? `of ${format.time(overview.duration_us)}`
+            ? `of ${format.time(whole.to - whole.from)}`
             : plural(overview.threads.length, "thread")
         }
       />
@@ -145,7 +148,9 @@ function facts(overview: Overview): [string, string][] {
   const { processes, samples, broken_samples, exit_code } = overview;
   const each = (text: (process: ProcessInfo) => string) =>
     [...new Set(processes.map(text))].join(", ");
-  const started = new Date(overview.started_unix_us / 1000);
+  const started = new Date((overview.started_unix_us + overview.from_us) / 1000);
+  const gap = ({ start_us, end_us, restarted }: Gap) =>
+    `${length(end_us - start_us)} from ${localTime(overview.started_unix_us + start_us)}${restarted ? ", then a restart" : ""}`;
   const ending = overview.attached ? "attached" : exit_code !== null && `exit code ${exit_code}`;
   const list = (...parts: (string | false)[]) => parts.filter(Boolean).join(" · ");
   const all: [string, string][] = [
@@ -173,6 +178,7 @@ function facts(overview: Overview): [string, string][] {
         ? started.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" })
         : "",
     ],
+    ["Gaps", list(...overview.gaps.map(gap))],
     [
       "Sampling",
       list(

@@ -107,7 +107,7 @@ function Lanes({ threads, opened }: { threads: number[]; opened?: number }) {
   }, [cursor, size.height]);
 
   const draw = (plot: Plot) => {
-    drawAxis(plot, theme, null);
+    drawAxis(plot, theme, format, false);
     shown.forEach((_, row) => {
       const lane = laneAt(row);
       if (data && lane) drawLane(plot, lane, rangeOf(data), row * LANE, theme);

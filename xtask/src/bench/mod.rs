@@ -10,6 +10,7 @@ mod compiler;
 mod cpu;
 mod events;
 mod exact;
+mod folder;
 mod footprint;
 mod kestrel;
 mod modes;
@@ -27,7 +28,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The groups to run [default: all but scale and endless]
+    /// The groups to run [default: all but scale, endless and folder]
     groups: Vec<Group>,
     /// How many times to run each variant
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -69,6 +70,8 @@ enum Group {
     Endless,
     /// How `report` and `export` grow with 1, 10 and 50 million samples
     Scale,
+    /// The overview of a day of rotated files, and five minutes of it
+    Folder,
     /// `report --view heap` on ten million objects
     Heap,
     /// The longest pause on attaching to a large process
@@ -97,7 +100,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let usual = Group::value_variants()
         .iter()
-        .filter(|group| !matches!(group, Group::Scale | Group::Endless));
+        .filter(|group| !matches!(group, Group::Scale | Group::Endless | Group::Folder));
     let groups =
         if args.groups.is_empty() { usual.copied().collect() } else { args.groups.clone() };
     for group in groups {
@@ -114,6 +117,7 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Drift => footprint::drift(&rig),
             Group::Endless => footprint::endless(&rig, args.minutes),
             Group::Scale => scale::samples(&rig, &flarewalk),
+            Group::Folder => folder::measure(&rig, &flarewalk),
             Group::Heap => scale::heap(&rig, &flarewalk),
             Group::Attach => attach::measure(&rig),
             Group::Native => native::stops(&rig),

@@ -56,7 +56,7 @@ fn generate(rig: &Rig, example: &str, arguments: &[&str]) -> Result<()> {
 }
 
 /// The time and the peak memory of the whole command.
-fn cost(rig: &Rig, flarewalk: &Path, words: &str) -> Result<String> {
+pub fn cost(rig: &Rig, flarewalk: &Path, words: &str) -> Result<String> {
     require("time", "time")?;
     let (log, mut megabytes) = (rig.path("usage"), Series::default());
     let seconds = rig.interleave(words, &[()], |()| {

@@ -35,6 +35,7 @@ struct RawFinished {
     status: u32,
     failed: u32,
     trace_id: [u8; 16],
+    span_id: [u8; 8],
 }
 
 struct Claim(&'static Slot);
@@ -97,7 +98,7 @@ unsafe extern "system" fn ended(raw: &RawFinished) {
         duration_us: before_us(raw.start),
         status: raw.status as u16,
         failed: raw.failed != 0,
-        trace_id: Some(raw.trace_id).filter(|id| *id != [0; 16]),
+        trace: Some((raw.trace_id, raw.span_id)).filter(|ids| ids.0 != [0; 16]),
         turns: turns.iter().map(turn).collect(),
     }));
 }

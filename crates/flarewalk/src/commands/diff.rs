@@ -3,11 +3,11 @@
 mod gate;
 
 use crate::input;
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use flarewalk_formats::write_json;
-use flarewalk_query::{Comparison, NO_SNAPSHOT, Selection};
+use flarewalk_query::{Comparison, NO_SNAPSHOT, Selection, match_lambdas};
 use flarewalk_recording::Recording;
-use flarewalk_report::{self as report, Diff, FilterArgs, HeapDiff, StackArgs};
+use flarewalk_report::{self as report, Diff, FilterArgs, HeapDiff, Moment, Scaling, StackArgs};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,10 +26,15 @@ enum View {
 #[derive(clap::Args)]
 #[command(mut_arg("threads", |arg| arg.hide(true)))]
 pub struct Args {
-    /// The earlier recording, .nettrace or .gcdump file, or folded stacks
-    before: PathBuf,
-    /// The later one, unless the first is folded stacks with two weights on each line
-    after: Option<PathBuf>,
+    /// The earlier file or folder, then the later. With --before and --after, any that hold both ranges
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Compare this range, such as 02:00..02:30, with that of --after, scaled by their lengths
+    #[arg(long, value_name = "FROM..TO", value_parser = Moment::parse_range, allow_hyphen_values = true, requires = "after", conflicts_with_all = ["from", "to", "open"])]
+    before: Option<[Option<Moment>; 2]>,
+    /// The range to compare with that, such as 03:08..03:10, or -5m.. for the last five minutes
+    #[arg(long, value_name = "FROM..TO", value_parser = Moment::parse_range, allow_hyphen_values = true, requires = "before")]
+    after: Option<[Option<Moment>; 2]>,
     /// What to compare
     #[arg(long, value_enum, default_value_t = View::Top)]
     view: View,
@@ -58,9 +63,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if args.stacks.threads {
         bail!("`diff` compares methods over all threads; choose one with `--thread NAME`");
     }
-    let (metric, grouping) = (args.stacks.metric, args.stacks.group.grouping(&args.filter));
-    let paths = [args.before.as_path(), args.after.as_deref().unwrap_or(&args.before)];
-    let recordings = input::open_pair(&args.before, args.after.as_deref(), &grouping)?;
+    let recordings = open(&args)?;
+    args.stacks.settle(&recordings[1]);
+    let (metric, has_ranges) = (args.stacks.metric, args.before.is_some());
+    let paths = [&*args.files[0], &*args.files[args.files.len() - 1]];
     if args.open {
         return super::view::show_diff(paths, recordings);
     }
@@ -74,7 +80,9 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let sides = [&before?, &after?];
     let patterns = args.filter.frames().iter().map(String::as_str).chain(args.filter.type_name());
     gate::check_patterns(patterns, paths, &recordings)?;
-    gate::check_runs(args.fail_above.is_some(), paths, &recordings)?;
+    if !has_ranges {
+        gate::check_runs(args.fail_above.is_some(), paths, &recordings)?;
+    }
     let limit = match args.limit {
         None if !args.json => 15,
         None | Some(0) => usize::MAX,
@@ -89,13 +97,16 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             if args.json { write_json(&heap.json(), &mut out) } else { heap.write_text(&mut out) };
         ("the heap", heap.bytes(), printed)
     } else {
-        let comparison = Comparison::new(sides[0], sides[1], metric, &args.stacks.shape());
+        let scaling = has_ranges.then(|| Scaling::new(sides, metric));
+        let factor = scaling.map_or(1.0, |it| it.factor);
+        let comparison = Comparison::scaled(sides, factor, metric, &args.stacks.shape());
         let total = comparison.total;
         if total.before == 0 && total.after == 0 && args.filter != FilterArgs::default() {
             eprintln!("flarewalk: warning: nothing passes the filters in either file");
         }
-        let heap = sides.iter().all(|side| side.snapshots().next().is_some()).then(heap);
-        let diff = Diff { comparison, sides, metric, by_total: args.total, limit, heap };
+        let heap =
+            sides.iter().all(|side| side.snapshots().next().is_some() && !has_ranges).then(heap);
+        let diff = Diff { comparison, sides, metric, by_total: args.total, limit, heap, scaling };
         let printed = if args.json { diff.write_json(&mut out) } else { diff.write_text(&mut out) };
         (metric.name(), total, printed)
     };
@@ -107,6 +118,34 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     }
     printed?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn open(args: &Args) -> anyhow::Result<[Recording; 2]> {
+    let grouping = args.stacks.group.grouping(&args.filter);
+    if let (Some(before), Some(after)) = (&args.before, &args.after) {
+        let archive = input::open_archive(&args.files)?;
+        let [before, after] = [("--before", before), ("--after", after)].map(|(flag, range)| {
+            input::open_range(&archive, &args.filter.between(range.clone()), &grouping).map_err(
+                |error| {
+                    anyhow!(
+                        "`{flag}`: {}",
+                        error.to_string().replace("--from ", "").replace("--to ", "")
+                    )
+                },
+            )
+        });
+        let (mut before, after) = (before?, after?);
+        match_lambdas(&mut before, &after);
+        return Ok([before, after]);
+    }
+    match &args.files[..] {
+        [before, after @ ..] if after.len() < 2 => {
+            input::open_pair(before, after.first().map(PathBuf::as_path), &args.filter, &grouping)
+        }
+        _ => bail!(
+            "name two files or folders, or compare two ranges of these with `--before` and `--after`"
+        ),
+    }
 }
 
 fn select<'a>(args: &Args, recording: &'a Recording) -> anyhow::Result<Selection<'a>> {

@@ -33,8 +33,9 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording, a folder from --rotate, a .nettrace file or folded stacks
-    file: PathBuf,
+    /// A recording, a .nettrace or pprof file, or folded stacks. A folder or several recordings are read as one
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// What to write
     #[arg(long)]
     format: Format,
@@ -50,22 +51,31 @@ pub struct Args {
     filter: FilterArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let metric = args.stacks.metric;
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    // Of a folder, only the range is opened.
+    let unapplied = if input::is_archive(&args.files) {
+        args.filter.between([None, None])
+    } else {
+        args.filter.clone()
+    };
     let output = args.output.as_ref().filter(|path| *path != "-");
     let is_for_terminal = output.is_none() && io::stdout().is_terminal();
     if args.invert && args.format != Format::Svg {
         bail!("`--invert` applies only to `--format svg`");
-    } else if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
-        bail!("`--format chrome` holds CPU and wall time; for {metric}, use `--format firefox`");
-    } else if args.format == Format::Html && args.filter != FilterArgs::default() {
+    } else if args.format == Format::Html && unapplied != FilterArgs::default() {
         bail!(
             "`--format html` holds the whole recording; drop the filters and set them in the page"
         );
     } else if args.format == Format::Pprof && is_for_terminal {
         bail!("pprof is binary; name a file with `-o`, such as `-o profile.pb.gz`");
     }
-    let recording = input::open(&args.file, &args.stacks.group.grouping(&args.filter))?;
+    let recording =
+        input::open(&args.files, &args.filter, &args.stacks.group.grouping(&args.filter))?;
+    args.stacks.settle(&recording);
+    let metric = args.stacks.metric;
+    if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
+        bail!("`--format chrome` holds CPU and wall time; for {metric}, use `--format firefox`");
+    }
     let selection = Selection::new(&recording, &args.filter.resolve(&recording)?);
     match metric.missing(&recording) {
         _ if args.format == Format::Html => {}
@@ -82,7 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         if is_for_terminal { ProgressBar::hidden() } else { progress::exporting(&recording)? };
     match output {
         None => write(&args, &profile, bar.wrap_write(io::stdout().lock()))?,
-        Some(path) if is_same_file(path, &args.file) => {
+        Some(path) if args.files.iter().any(|file| is_same_file(path, file)) => {
             bail!("{} is the file being read; give `-o` another name", path.display())
         }
         Some(path) if flarewalk_sinks::is_recording(path) => {

@@ -7,7 +7,7 @@ use flarewalk_collect::{
     Allocations, DEFAULT_RATE_HZ, Exceptions, Options, Outcome, Problem, Settings, Sink, Target,
 };
 use flarewalk_report as report;
-use flarewalk_sinks::{Delivered, FileSink, Reserved, Status};
+use flarewalk_sinks::{Delivered, FileSink, Reserved, Status, Trigger};
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -23,6 +23,9 @@ pub struct Args {
     /// End the recording after this long, such as 30s or 2m. The program goes on
     #[arg(short, long, value_name = "TIME", value_parser = continuous::duration)]
     duration: Option<Duration>,
+    /// Begin only after this long, to skip a warm-up
+    #[arg(long, value_name = "TIME", value_parser = continuous::duration)]
+    delay: Option<Duration>,
     /// Samples per CPU-second, up to 10000
     #[arg(long, value_name = "HZ", default_value_t = DEFAULT_RATE_HZ, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rate: u32,
@@ -120,6 +123,21 @@ impl Args {
         })
     }
 
+    fn why_silent(&self, trigger: &Trigger) -> Option<&'static str> {
+        match trigger {
+            Trigger::Request(_) if !self.requests => Some("add `--requests`"),
+            Trigger::ExceptionsPerSecond(_) if self.exceptions == Throws::Off => {
+                Some("leave out `--exceptions off`")
+            }
+            Trigger::Pause(_) | Trigger::ExceptionsPerSecond(_)
+                if self.engine == Engine::Ptrace =>
+            {
+                Some("leave out `--engine ptrace`")
+            }
+            _ => None,
+        }
+    }
+
     fn options(&self) -> anyhow::Result<Options> {
         let managed = [
             (self.live, "--live"),
@@ -146,6 +164,10 @@ impl Args {
             bail!(
                 "`--heap` takes one snapshot at the end, which `{flag}` has no place for; take it with a recording of its own"
             );
+        } else if let Some(why) =
+            self.continuous.triggers().iter().find_map(|it| self.why_silent(it))
+        {
+            bail!("that `--trigger` could never fire; {why}");
         } else if self.native_alloc && cfg!(windows) {
             bail!("`--native-alloc` works only on Linux; leave it out");
         } else if self.live && self.alloc == Alloc::Off {
@@ -182,6 +204,7 @@ impl Args {
         Ok(Options {
             settings,
             ptrace: self.engine == Engine::Ptrace,
+            delay: self.delay.unwrap_or_default(),
             duration: self.duration,
             withhold_messages: self.no_messages,
             embed_source: self.embed_source,
@@ -263,7 +286,10 @@ fn fail(problem: &Problem, code: u8) -> ExitCode {
 fn summarize(path: &Path, out: &mut impl Write) -> anyhow::Result<()> {
     if path.is_file() {
         writeln!(out)?;
-        report::brief(&crate::input::open(path, &Default::default())?, out)?;
+        report::brief(
+            &crate::input::open(&[path.into()], &Default::default(), &Default::default())?,
+            out,
+        )?;
     }
     let name = flarewalk_formats::quoting::word(&path.to_string_lossy());
     writeln!(
@@ -297,6 +323,7 @@ pub fn watch(
     let options = Options {
         settings,
         ptrace: false,
+        delay: Duration::ZERO,
         duration: None,
         withhold_messages: true,
         embed_source: false,

@@ -1,7 +1,7 @@
 //! `flarewalk view`.
 
 use crate::input;
-use anyhow::Context;
+use anyhow::{Context, bail};
 use flarewalk_query::Grouping;
 use flarewalk_recording::Recording;
 use flarewalk_report::{FilterArgs, GroupArgs};
@@ -13,10 +13,11 @@ use std::process::ExitCode;
 
 #[derive(clap::Args, Default)]
 pub struct Args {
-    /// The recording; without one, a start page offers to open, launch or attach
-    file: Option<PathBuf>,
+    /// The recording, or a folder or several to see as one; without any, a start page offers to open, launch or attach
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// An earlier recording, to show what grew and what shrank since
-    #[arg(long, value_name = "BEFORE", requires = "file")]
+    #[arg(long, value_name = "BEFORE", requires = "files")]
     baseline: Option<PathBuf>,
     /// A checkout to look for source files in, if they are not where they were compiled
     #[arg(long, value_name = "FOLDER")]
@@ -33,14 +34,22 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let grouping = args.group.grouping(&FilterArgs::default());
-    let content = match (&args.file, &args.baseline) {
-        (Some(after), Some(before)) => {
-            pair([before, after], input::open_pair(before, Some(after), &grouping)?)
+    let all = FilterArgs::default();
+    let content = match (&args.files[..], &args.baseline) {
+        ([after], Some(before)) => {
+            pair([before, after], input::open_pair(before, Some(after), &all, &grouping)?)
         }
-        (Some(path), None) => recording(path, &grouping)?,
-        (None, _) => Content::StartPage {
+        (_, Some(_)) => bail!("`--baseline` is compared with one file or folder; name only one"),
+        (paths @ [_, ..], None) if input::is_archive(paths) => Content::Archive {
+            name: paths[0].clone(),
+            archive: input::open_archive(paths)?,
+            grouping,
+        },
+        ([path, ..], None) => recording(path, &grouping)?,
+        ([], None) => Content::StartPage {
+            grouping: grouping.clone(),
             open: Box::new(move |path| {
-                input::open(path, &grouping).map_err(|error| format!("{error:#}"))
+                input::open(&[path.into()], &all, &grouping).map_err(|error| format!("{error:#}"))
             }),
             flarewalk: env::current_exe().context("cannot find this program's own file")?,
         },
@@ -66,7 +75,7 @@ pub fn press_ctrl_c(pid: u32) -> anyhow::Result<ExitCode> {
 }
 
 fn recording(path: &Path, grouping: &Grouping) -> anyhow::Result<Content> {
-    Ok(match input::open_any(path, grouping)? {
+    Ok(match input::open_any(&[path.into()], &FilterArgs::default(), grouping)? {
         input::Content::One(shown) => {
             Content::Recording { shown: Named::after_file(path, *shown), baseline: None }
         }

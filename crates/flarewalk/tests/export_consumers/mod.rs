@@ -2,7 +2,7 @@
 //! `micromamba` on PATH, and install the rest under `target/`.
 
 use crate::report_fixtures::{HOSTILE_NAMES, checkout, embedded, holding, hostile, shop};
-use crate::support::{Sandbox, assert_says};
+use crate::support::{Launch, Sandbox, assert_says};
 use crate::{TOTALS, export};
 use serde_json::{Value, json};
 use std::fs;
@@ -79,6 +79,37 @@ fn go_reads_every_metric_and_the_thread_labels() {
     assert_says(&text, "Type: wall");
     assert_says(&text, "accounting for 1000ms");
     assert_says(&text, "System.Threading.Monitor.Enter(object)");
+}
+
+#[test]
+fn what_go_has_rewritten_opens_with_every_metric() {
+    let sandbox = holding(shop());
+    export(&sandbox, "pprof -o ours.pb.gz").success();
+    let words = ["tool", "pprof", "-proto", "-symbolize=none", "-output", "theirs", "ours.pb.gz"];
+    output(Command::new(&*GO).args(words).current_dir(sandbox.path(".")));
+    sandbox.run(&["sh", "-c", "gzip -dc <theirs >plain; head -c 300 theirs >cut"]).success();
+    for (metric, _) in TOTALS {
+        let diff = sandbox
+            .flarewalk(&format!("diff test.flare theirs --json --metric {metric}"))
+            .run()
+            .success()
+            .json();
+        let is_same = |row: &Value| {
+            row["self"]["change_percent"] == 0.0
+                || row["self"]["change_percent"].is_null() && row["total"]["change_percent"] == 0.0
+        };
+        assert!(diff["methods"].as_array().unwrap().iter().all(is_same), "{metric}: {diff}");
+    }
+    let folded = |file| {
+        sandbox
+            .flarewalk(&format!("export {file} --format folded --threads"))
+            .run()
+            .success()
+            .stdout
+    };
+    assert_eq!(folded("plain"), folded("test.flare"));
+    assert_says(&sandbox.flarewalk("report cut").run().refusal(), "cut short");
+    assert_says(&sandbox.flarewalk("report theirs --from 1ms").run().refusal(), "only sums");
 }
 
 #[test]

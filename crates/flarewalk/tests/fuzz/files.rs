@@ -1,4 +1,4 @@
-//! The files that users open: recordings, .nettrace and .gcdump files, and folded stacks.
+//! The files that users open: recordings, .nettrace, .gcdump and pprof files, and folded stacks.
 
 use crate::choices::choices;
 use crate::harness::{Parser, alone, random_for};
@@ -246,6 +246,26 @@ fn heap_dumps() {
         flarewalk_formats::gcdump::read(bytes).is_ok_and(|it| analyse(&it, random_for(bytes)))
     };
     Parser { name: "gcdump", megabytes: 256, mutate: mutate::bytes, parse }.fuzz(vec![gcdump(20)]);
+}
+
+#[test]
+fn pprof_files() {
+    let _alone = alone();
+    let plain = thinned(flarewalk_recording::read(VERSION_1).unwrap().recording);
+    let recording =
+        flarewalk_recording::read(&*file(&pack(&plain), plain.len())).unwrap().recording;
+    let (selection, mut packed, mut seed) = (&Selection::all(&recording), Vec::new(), Vec::new());
+    pprof::write(
+        &flarewalk_formats::Profile { selection, metric: Metric::Cpu, shape: Shape::default() },
+        &mut packed,
+    )
+    .unwrap();
+    io::copy(&mut flate2::read::GzDecoder::new(&*packed), &mut seed).unwrap();
+    let parse = &|bytes: &[u8]| {
+        pprof::could_start(bytes)
+            && pprof::read(bytes).is_ok_and(|it| analyse(&it, random_for(bytes)))
+    };
+    Parser { name: "pprof", megabytes: 256, mutate: mutate::field, parse }.fuzz(vec![seed]);
 }
 
 #[test]

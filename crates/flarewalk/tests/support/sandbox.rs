@@ -53,7 +53,10 @@ impl Sandbox {
 
     pub fn command(&self, line: &[impl AsRef<str>]) -> Command {
         let mut command = Command::new(line[0].as_ref());
-        command.args(line[1..].iter().map(AsRef::as_ref)).current_dir(self.0.path());
+        command
+            .args(line[1..].iter().map(AsRef::as_ref))
+            .current_dir(self.0.path())
+            .env("TZ", "UTC0");
         command.envs(os::TEMP_VARIABLES.iter().map(|name| (name, self.path("tmp"))));
         command.env("DOTNET_CLI_HOME", self.0.path());
         command.env("XDG_DATA_HOME", self.path("data")).env("LOCALAPPDATA", self.path("data"));

@@ -5,6 +5,7 @@ use super::{Case, FindingKind, Inquiry, count, size, time};
 use crate::heap::subscribers;
 use crate::memory::parts;
 use crate::names::short;
+use crate::rank::RankBy;
 use crate::{Metric, percent, sum};
 use flarewalk_recording::{EMPTY_STACK, Footprint, ProcessId};
 use std::collections::BTreeMap;
@@ -100,8 +101,6 @@ impl Inquiry<'_, '_> {
                 size(heap_from),
                 size(heap_to),
             );
-            let suspect =
-                kept.get(&process).map(|blame| blame.suspect).filter(|it| it.value >= growth / 5);
             let free =
                 last.parts.and_then(|parts| parts.malloc_free).filter(|&free| free >= growth / 2);
             evidence += &match (suspect, free) {
@@ -131,8 +130,10 @@ impl Inquiry<'_, '_> {
         let cases = self.selection.snapshots().filter_map(|snapshot| {
             let events = subscribers(self.recording, snapshot, MIN_SUBSCRIBERS as usize).into_iter();
             let leaks = events.filter(|it| it.objects >= MIN_SUBSCRIBERS && it.bytes >= MIN_SUBSCRIBER_BYTES);
-            let leak = leaks.max_by_key(|it| it.bytes)?;
-            let evidence = format!(
+            let mut leaks: Vec<_> = leaks.collect();
+            leaks.rank_by(|it| it.bytes);
+            let leak = leaks.pop()?;
+            let mut evidence = format!(
                 "Nothing but {} holds {} objects, such as {} through its handler {}. They keep {} alive.",
                 leak.event,
                 count(leak.objects),
@@ -140,6 +141,9 @@ impl Inquiry<'_, '_> {
                 short(self.selection.text(leak.handler.name)),
                 size(leak.bytes),
             );
+            for other in leaks.iter().rev().take(3) {
+                evidence += &format!(" Likewise, {} holds {} with {}.", other.event, count(other.objects), size(other.bytes));
+            }
             let allocated = || {
                 let blames = self.blame_bytes(self.allocations().filter(|it| it.type_name == leak.type_name));
                 blames.get(&snapshot.process).map_or(EMPTY_STACK, |blame| blame.suspect.stack)
@@ -157,7 +161,8 @@ impl Inquiry<'_, '_> {
         for full in
             self.selection.collections().filter(|it| it.generation == 2 && it.promoted_bytes > 0)
         {
-            let older = sum(full.generation_bytes.iter().skip(1).copied());
+            // The runtime does not tell what survives in the pinned object heap, which comes last.
+            let older = sum(full.generation_bytes.iter().skip(1).take(3).copied());
             fulls.entry(self.process_of(full.thread)).or_default().push((
                 full.time_us,
                 older,

@@ -265,7 +265,7 @@ impl<'s, 'a> Inquiry<'s, 'a> {
     }
 
     fn lifetime_us(&self, process: ProcessId) -> u64 {
-        (self.life(process).end - self.life(process).start).max(1)
+        self.selection.recorded_us(self.life(process)).max(1)
     }
 
     fn per_second(&self, process: ProcessId, count: u64) -> f64 {

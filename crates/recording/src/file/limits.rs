@@ -94,6 +94,7 @@ fn batch_field(tag: u32) -> Field {
         28 => Field::Holder(size_of::<Request>(), |_| item::<Phase>()),
         29 => Field::Holder(size_of::<Served>(), |_| Field::Numbers(size_of::<u64>())),
         32 => Field::Holder(size_of::<Footprint>(), |_| item::<Generation>()),
+        33 => Field::Holder(0, |_| item::<crate::Second>()),
         // Enough for a kind of record that is newer than this list.
         _ => Field::Item(128),
     }

@@ -1,40 +1,47 @@
-//! Sends periods to Grafana Pyroscope from a thread of its own, so that no server can hold up the
-//! recording.
+//! Sends periods to a backend from a thread of its own, so that no server can hold up the recording.
 
+mod backend;
+mod otlp;
 mod profiles;
-mod server;
+mod pyroscope;
+mod stretches;
 
-pub use server::{Server, label};
+pub use otlp::Otlp;
+pub use pyroscope::{Pyroscope, label};
+pub use stretches::Pushes;
 
+use backend::{Backend, Outcome, Upload};
 use flarewalk_recording::Recording;
-use server::{Failure, Upload};
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const MAX_WAITING: usize = 256;
 const MAX_WAITING_BYTES: usize = 32 << 20;
 const MAX_ATTEMPTS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 /// How long the end of a recording waits for the server.
 const LAST_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Tally {
-    pub sent: u64,
-    pub dropped: u64,
+struct Tally {
+    sent: u64,
+    dropped: u64,
     /// For the user, who has not heard it yet.
-    pub news: Vec<String>,
+    news: Vec<String>,
 }
 
 #[derive(Default)]
 struct Queue {
     waiting: VecDeque<Upload>,
-    is_sending: bool,
-    is_closing: bool,
+    /// The profiles of the upload that is being sent.
+    sending: u64,
+    /// Set when the recording ends.
+    deadline: Option<Instant>,
     tally: Tally,
 }
 
@@ -43,11 +50,10 @@ impl Queue {
     fn add(&mut self, upload: Upload) {
         self.waiting.push_back(upload);
         while self.waiting.len() > MAX_WAITING
-            || self.waiting.iter().map(|upload| upload.pprof.len()).sum::<usize>()
+            || self.waiting.iter().map(|upload| upload.body.len()).sum::<usize>()
                 > MAX_WAITING_BYTES
         {
-            self.waiting.pop_front();
-            self.tally.dropped += 1;
+            self.tally.dropped += self.waiting.pop_front().map_or(0, |oldest| oldest.profiles);
         }
     }
 }
@@ -76,72 +82,105 @@ impl Shared {
 
 pub struct Pusher {
     shared: Arc<Shared>,
-    /// Until the thread has it.
-    server: Option<Server>,
+    backend: Arc<dyn Backend>,
+    is_started: bool,
 }
 
 impl Pusher {
-    pub fn new(server: Server) -> Self {
-        Self { shared: Arc::default(), server: Some(server) }
+    pub fn pyroscope(backend: Pyroscope) -> Self {
+        Self { shared: Arc::default(), backend: Arc::new(backend), is_started: false }
     }
 
-    pub fn offer(&mut self, period: &Recording) -> io::Result<()> {
+    pub fn otlp(backend: Otlp) -> Self {
+        Self { shared: Arc::default(), backend: Arc::new(backend), is_started: false }
+    }
+
+    fn offer(&mut self, period: &Recording) -> io::Result<()> {
         // Started here, within the recording, so that it inherits the recorder's blocked signals.
-        if let Some(server) = self.server.take() {
-            let shared = self.shared.clone();
+        if !std::mem::replace(&mut self.is_started, true) {
+            let (shared, backend) = (self.shared.clone(), self.backend.clone());
             std::thread::Builder::new()
                 .name("push".into())
-                .spawn(move || send(&server, &shared))?;
+                .spawn(move || send(&*backend, &shared))?;
         }
-        let uploads = profiles::of(period)?.into_iter().map(|pprof| Upload::new(period, pprof));
-        self.shared.change(|queue| uploads.for_each(|upload| queue.add(upload)));
+        let uploads = self.backend.uploads(period)?;
+        self.shared.change(|queue| uploads.into_iter().for_each(|upload| queue.add(upload)));
         Ok(())
     }
 
-    pub fn news(&self) -> Vec<String> {
+    fn news(&self) -> Vec<String> {
         std::mem::take(&mut self.shared.lock().tally.news)
     }
 
-    /// Gives the server a last chance. What it has not taken by then counts as dropped.
-    pub fn finish(self) -> Tally {
-        self.shared.change(|queue| queue.is_closing = true);
-        let mut queue = (self.shared)
-            .wait_while(LAST_PATIENCE, |queue| queue.is_sending || !queue.waiting.is_empty());
-        let left = queue.waiting.drain(..).count() as u64 + u64::from(queue.is_sending);
+    /// Gives the server a last chance, and the time that its rate needs.
+    fn hurry(&self) {
+        self.shared.change(|queue| {
+            let rests: Duration = queue.waiting.iter().map(|upload| upload.rest).sum();
+            queue.deadline = Some(Instant::now() + LAST_PATIENCE + rests.min(LAST_PATIENCE));
+        });
+    }
+
+    /// What the server has not taken by the deadline counts as dropped.
+    fn finish(self) -> Tally {
+        let left =
+            self.shared.lock().deadline.map(|it| it.saturating_duration_since(Instant::now()));
+        let mut queue = self.shared.wait_while(left.unwrap_or_default(), |queue| {
+            queue.sending > 0 || !queue.waiting.is_empty()
+        });
+        let left =
+            queue.waiting.drain(..).map(|upload| upload.profiles).sum::<u64>() + queue.sending;
         queue.tally.dropped += left;
         std::mem::take(&mut queue.tally)
     }
 }
 
-fn send(server: &Server, shared: &Shared) {
-    let mut last_failure = None;
+fn send(backend: &dyn Backend, shared: &Shared) {
+    const TAKEN: u16 = 200;
+    const PARTLY: u16 = 206;
+    let mut last_status = TAKEN;
     loop {
         let mut queue = shared.wait_while(LONGEST_PAUSE, |queue| queue.waiting.is_empty());
         let Some(upload) = queue.waiting.pop_front() else { continue };
-        queue.is_sending = true;
+        queue.sending = upload.profiles;
         drop(queue);
         for attempt in 1.. {
-            let failure = server.send(&upload).err();
-            let again = attempt < MAX_ATTEMPTS && failure.as_ref().is_some_and(|f| f.may_pass);
-            let status = failure.as_ref().map(|failure| failure.status);
-            let is_news = std::mem::replace(&mut last_failure, status) != status;
-            shared.change(|queue| {
-                let dropped = queue.tally.dropped;
-                queue.tally.news.extend(is_news.then(|| match &failure {
-                    Some(Failure { words, .. }) => words.clone(),
-                    None => format!("pushing works again; profiles dropped so far: {dropped}"),
-                }));
-                queue.is_sending = again;
-                queue.tally.sent += u64::from(failure.is_none());
-                queue.tally.dropped += u64::from(failure.is_some() && !again);
+            let (status, words, lost, again) = match backend.send(&upload) {
+                Outcome::Taken => (TAKEN, None, 0, None),
+                Outcome::Partly { rejected, words } => {
+                    (PARTLY, Some(words), rejected.min(upload.profiles), None)
+                }
+                Outcome::Refused { status, words } => (status, Some(words), upload.profiles, None),
+                Outcome::Deferred { status, words, retry_after } => (
+                    status,
+                    Some(words),
+                    upload.profiles,
+                    (attempt < MAX_ATTEMPTS).then_some(retry_after),
+                ),
+            };
+            let is_news = std::mem::replace(&mut last_status, status) != status;
+            shared.change(|Queue { tally, sending, .. }| {
+                let recovered =
+                    || format!("pushing works again; profiles dropped so far: {}", tally.dropped);
+                let news = is_news.then(|| words.unwrap_or_else(recovered));
+                tally.news.extend(news);
+                if again.is_none() {
+                    (*sending, tally.sent, tally.dropped) =
+                        (0, tally.sent + upload.profiles - lost, tally.dropped + lost);
+                }
             });
-            if !again {
-                break;
+            match again {
+                None => break,
+                Some(Some(asked)) => {
+                    std::thread::sleep(asked.clamp(FIRST_PAUSE, LONGEST_RETRY_AFTER))
+                }
+                // The end of the recording cuts one pause short.
+                Some(None) => {
+                    let deadline = shared.lock().deadline;
+                    drop(shared.wait_while(pause(attempt), |queue| queue.deadline == deadline));
+                }
             }
-            // The end of the recording cuts one pause short.
-            let was_closing = shared.lock().is_closing;
-            drop(shared.wait_while(pause(attempt), |queue| queue.is_closing == was_closing));
         }
+        std::thread::sleep(upload.rest);
     }
 }
 
@@ -157,10 +196,10 @@ mod tests {
 
     #[test]
     fn a_full_queue_drops_the_oldest_and_counts_them() {
-        let upload = |bytes| Upload::new(&Recording::default(), vec![0; bytes]);
+        let upload = |bytes| Upload { body: vec![0; bytes], profiles: 1, ..Upload::default() };
         let mut queue = Queue::default();
         (0..MAX_WAITING + 3).for_each(|bytes| queue.add(upload(bytes)));
-        assert_eq!((queue.tally.dropped, queue.waiting[0].pprof.len()), (3, 3));
+        assert_eq!((queue.tally.dropped, queue.waiting[0].body.len()), (3, 3));
         queue.add(upload(MAX_WAITING_BYTES));
         assert_eq!((queue.tally.dropped, queue.waiting.len()), (MAX_WAITING as u64 + 3, 1));
     }

@@ -5,10 +5,13 @@
 //! set of sample labels, so only the endpoint's is sent.
 
 use flarewalk_formats::Profile;
-use flarewalk_formats::pprof::{self, Column};
+use flarewalk_formats::pprof::{self, Column, Limits};
 use flarewalk_query::{Metric, Selection, Shape, Unit};
 use flarewalk_recording::Recording;
 use std::io;
+
+/// By default Pyroscope refuses over 16,000 samples, and a burst of over 2 MiB.
+const LIMITS: Limits = Limits { samples: 15_000, bytes: 1 << 20 };
 
 struct Kind {
     /// The period's type.
@@ -36,7 +39,7 @@ const KINDS: [Kind; 6] = [
             (Metric::NativeLive, "native_inuse_space"),
         ],
     },
-    Kind { period: TIME, columns: &[(Metric::Lock, "lock_time")] },
+    Kind { period: (Metric::Objects, "contentions"), columns: &[(Metric::Lock, "delay")] },
     Kind { period: TIME, columns: &[(Metric::Exceptions, "exception")] },
 ];
 
@@ -49,16 +52,31 @@ fn column((metric, name): (Metric, &'static str)) -> Column {
     }
 }
 
-/// A gzipped pprof for each kind of which the period has any.
-pub fn of(period: &Recording) -> io::Result<Vec<Vec<u8>>> {
-    let selection = &Selection::all(period);
-    let encode = |kind: &Kind| {
-        let recorded = kind.columns.iter().filter(|(metric, _)| metric.is_recorded(period));
-        let (columns, mut bytes) = (Vec::from_iter(recorded.copied().map(column)), Vec::new());
+fn recorded(kind: &Kind, period: &Recording) -> Vec<Column> {
+    kind.columns
+        .iter()
+        .filter(|(metric, _)| metric.is_recorded(period))
+        .copied()
+        .map(column)
+        .collect()
+}
+
+pub fn columns(period: &Recording) -> Vec<Column> {
+    KINDS.iter().flat_map(|kind| recorded(kind, period)).collect()
+}
+
+/// Gzipped pprofs for each kind of which the period has any, with their sizes before gzip.
+pub fn of(period: &Recording) -> io::Result<Vec<(Vec<u8>, usize)>> {
+    let (selection, mut parts) = (&Selection::all(period), Vec::new());
+    for kind in KINDS.iter().filter(|kind| kind.columns.iter().any(|it| selection.total(it.0) > 0))
+    {
         let profile = Profile { selection, metric: kind.period.0, shape: Shape::default() };
-        pprof::write_columns(&profile, &columns, column(kind.period), &mut bytes).map(|()| bytes)
-    };
-    let has_any =
-        |kind: &&Kind| kind.columns.iter().any(|&(metric, _)| selection.total(metric) > 0);
-    KINDS.iter().filter(has_any).map(encode).collect()
+        parts.extend(pprof::write_parts(
+            &profile,
+            &recorded(kind, period),
+            column(kind.period),
+            LIMITS,
+        )?);
+    }
+    Ok(parts)
 }

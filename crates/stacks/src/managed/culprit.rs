@@ -10,6 +10,7 @@ use crate::arch::instructions::{Call, calls};
 use crate::deed::Deed;
 use flarewalk_clr::names::MethodId;
 use flarewalk_protocol::{Code, Mapping, Method, SourceMap};
+use std::cmp::Ordering;
 use std::rc::Rc;
 
 /// The compiled method, or one that is inlined into it.
@@ -110,13 +111,20 @@ impl Assemblies {
         let call = among_its_like(code, at.offset, deed);
         let here = doing(stretch, deed);
         if !here.is_empty() {
-            return Some(match call {
-                // Later ones may have been inlined, with mappings of their own.
-                Some(Ranked { index, count, is_direct })
-                    if count == here.len() || count < here.len() && is_direct && deed.is_call() =>
-                {
-                    scope.at(Some(here[index]))
+            let is_counted = |Ranked { index, count, is_direct }| match count.cmp(&here.len()) {
+                Ordering::Equal => true,
+                Ordering::Greater => false,
+                // A P/Invoke goes through a register, as a virtual call before it would.
+                Ordering::Less if deed == Deed::CallsNative => {
+                    let mut before = stretch.iter().filter(|step| step.offset < here[index]);
+                    !is_direct
+                        && before.all(|step| !step.deed.is_call() || here.contains(&step.offset))
                 }
+                // Later ones may have been inlined, with mappings of their own.
+                Ordering::Less => is_direct && deed.is_call(),
+            };
+            return Some(match call {
+                Some(call) if is_counted(call) => scope.at(Some(here[call.index])),
                 _ => self.one_line(&scope, here),
             });
         }

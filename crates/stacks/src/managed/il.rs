@@ -114,7 +114,9 @@ impl<'a> Body<'a> {
         let token = instruction.token?;
         let made = |name: Option<String>| name.map(|name| Deed::makes(&name));
         Some(match instruction.opcode {
-            opcode::CALL | opcode::CALLVIRT => [self.call(token), None],
+            opcode::CALL | opcode::CALLVIRT => {
+                [self.call(token), self.wraps_native(token).then_some(Deed::CallsNative)]
+            }
             opcode::CALLI => [Some(Deed::CallsDelegate), Some(Deed::CallsNative)],
             opcode::NEWOBJ => [made(self.owner(token)), self.call(token)],
             opcode::BOX => [made(self.type_name(token)), None],
@@ -134,6 +136,19 @@ impl<'a> Body<'a> {
             "Enter" if self.owner(token)? == "System.Threading.Monitor" => Deed::Locks,
             name => Deed::calls(name),
         })
+    }
+
+    /// The JIT inlines these with their P/Invoke, and often leaves no mapping for either.
+    fn wraps_native(&self, token: u32) -> bool {
+        let allocates =
+            |name: &str| ["Alloc", "Realloc", "Free"].iter().any(|it| name.contains(it));
+        self.member_name(token).is_some_and(|name| allocates(&name))
+            && self.owner(token).is_some_and(|owner| {
+                matches!(
+                    owner.strip_prefix("System.Runtime.InteropServices."),
+                    Some("Marshal" | "NativeMemory")
+                )
+            })
     }
 
     /// The table and row of a method, without its type arguments.

@@ -1,9 +1,12 @@
 //! The start page's view of the disk.
 
+use super::archives::Browsed;
 use super::{Opener, lock};
 use crate::os;
+use flarewalk_query::Grouping;
 use flarewalk_query::page::wire::{Entry, Folder};
 use flarewalk_query::page::{Named, Profile};
+use flarewalk_recording::Archive;
 use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,13 +14,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// The files that a folder lists. A file of any other name opens when its path is typed.
-const EXTENSIONS: [&str; 5] = ["flare", "nettrace", "gcdump", "folded", "collapsed"];
+const EXTENSIONS: [&str; 8] =
+    ["flare", "nettrace", "gcdump", "folded", "collapsed", "pprof", "pb", "gz"];
 const MAX_ENTRIES: usize = 2000;
 
 /// Holds one recording at a time, since each may be large.
 pub struct Files {
     open: Opener,
+    grouping: Grouping,
     last: Mutex<Option<Loaded>>,
+    folder: Mutex<Option<Arc<Browsed>>>,
 }
 
 struct Loaded {
@@ -27,8 +33,20 @@ struct Loaded {
 }
 
 impl Files {
-    pub fn new(open: Opener) -> Self {
-        Self { open, last: Mutex::new(None) }
+    pub fn new(open: Opener, grouping: Grouping) -> Self {
+        Self { open, grouping, last: Mutex::new(None), folder: Mutex::new(None) }
+    }
+
+    pub fn archive(&self, path: &str) -> Result<Arc<Browsed>, String> {
+        let mut folder = lock(&self.folder);
+        if let Some(browsed) = folder.as_ref().filter(|it| it.name == Path::new(path)) {
+            return Ok(browsed.clone());
+        }
+        let archive = Archive::open(&[path.into()], &|_, _| ())
+            .map_err(|error| format!("cannot open {path}: {error}"))?;
+        Ok(folder
+            .insert(Arc::new(Browsed::new(path.into(), archive, self.grouping.clone())))
+            .clone())
     }
 
     /// With `refresh`, a file that has changed since it was read is read again.

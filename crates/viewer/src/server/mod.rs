@@ -1,5 +1,6 @@
 //! The local server.
 
+mod archives;
 mod files;
 mod guard;
 mod recorder;
@@ -8,9 +9,11 @@ mod settings;
 
 use crate::checkouts::Checkouts;
 use crate::os;
+use archives::Browsed;
 use files::Files;
+use flarewalk_query::Grouping;
 use flarewalk_query::page::{Named, Profile};
-use flarewalk_recording::Recording;
+use flarewalk_recording::{Archive, Recording};
 use guard::Guard;
 use recorder::Recorder;
 use std::io;
@@ -27,8 +30,10 @@ pub enum Content {
     /// One recording, and perhaps an earlier one to compare it with. Such a server can neither open
     /// files nor start programs.
     Recording { shown: Named, baseline: Option<Named> },
+    /// The overview of a folder, from which any range can be opened.
+    Archive { name: PathBuf, archive: Archive, grouping: Grouping },
     /// The start page, which records by running `flarewalk`, the path of this program.
-    StartPage { open: Opener, flarewalk: PathBuf },
+    StartPage { open: Opener, grouping: Grouping, flarewalk: PathBuf },
 }
 
 /// What the routes share.
@@ -39,7 +44,18 @@ struct Served {
 
 enum Source {
     Fixed(Box<Profile>),
+    Archive(Arc<Browsed>),
     StartPage(Box<StartPage>),
+}
+
+impl Source {
+    fn archive(&self, path: &str) -> Result<Arc<Browsed>, String> {
+        match self {
+            Self::Fixed(_) => Err("This is one recording, and no folder.".into()),
+            Self::Archive(browsed) => Ok(browsed.clone()),
+            Self::StartPage(page) => page.files.archive(path),
+        }
+    }
 }
 
 struct StartPage {
@@ -62,10 +78,15 @@ impl Server {
             Content::Recording { shown, baseline } => {
                 Source::Fixed(Box::new(Profile::new(shown, baseline)))
             }
-            Content::StartPage { open, flarewalk } => Source::StartPage(Box::new(StartPage {
-                files: Files::new(open),
-                recorder: Recorder::new(flarewalk),
-            })),
+            Content::Archive { name, archive, grouping } => {
+                Source::Archive(Arc::new(Browsed::new(name, archive, grouping)))
+            }
+            Content::StartPage { open, grouping, flarewalk } => {
+                Source::StartPage(Box::new(StartPage {
+                    files: Files::new(open, grouping),
+                    recorder: Recorder::new(flarewalk),
+                }))
+            }
         };
         let guard = Arc::new(Guard::new(listener.local_addr()?.port())?);
         let served = Arc::new(Served { source, checkouts: Checkouts::default() });

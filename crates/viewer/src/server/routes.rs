@@ -8,6 +8,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use flarewalk_query::Measure;
+use flarewalk_query::page::Profile;
 use flarewalk_query::page::wire::{Hello, Launch, Query};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -27,6 +29,7 @@ pub fn router(guard: Arc<Guard>, served: Arc<Served>) -> Router {
         ("viewer.css", file("text/css; charset=utf-8", page::STYLE)),
         ("api/hello", post(hello)),
         ("api/query", post(query)),
+        ("api/history", post(history)),
         ("api/settings", post(|Json(json): Json<String>| answer(move || settings::store(&json)))),
         ("api/checkout", post(checkout)),
         ("api/folder", post(|s, Json(path): Json<String>| start(s, move |_| files::list(&path)))),
@@ -54,25 +57,43 @@ async fn index() -> Html<String> {
 
 async fn hello(State(served): Shared) -> Response {
     let start_page = matches!(served.source, Source::StartPage(_));
-    answer(move || Ok(Hello { start_page, windows: cfg!(windows), settings: settings::load() }))
-        .await
+    let folder = matches!(served.source, Source::Archive(_));
+    answer(move || {
+        Ok(Hello { start_page, folder, windows: cfg!(windows), settings: settings::load() })
+    })
+    .await
 }
 
 #[derive(Deserialize)]
 struct Asked {
     file: String,
+    /// Of a folder, in time since 1970.
+    span: Option<[u64; 2]>,
     query: Query,
 }
 
-async fn query(State(served): Shared, Json(Asked { file, query }): Json<Asked>) -> Response {
-    off_thread(move || match &served.source {
-        Source::Fixed(profile) => profile.answer(&query, &|file| served.checkouts.text(file)),
-        Source::StartPage(page) => page
-            .files
-            .get(&file, query == Query::Overview)?
-            .answer(&query, &|file| served.checkouts.text(file)),
+async fn query(State(served): Shared, Json(Asked { file, span, query }): Json<Asked>) -> Response {
+    off_thread(move || {
+        let answer =
+            |profile: &Profile| profile.answer(&query, &|file| served.checkouts.text(file));
+        match (&served.source, span) {
+            (Source::Fixed(profile), _) => answer(profile),
+            (Source::StartPage(page), None) => {
+                answer(&*page.files.get(&file, query == Query::Overview)?)
+            }
+            (source, span) => {
+                answer(&*source.archive(&file)?.range(span.unwrap_or([0, u64::MAX]))?)
+            }
+        }
     })
     .await
+}
+
+async fn history(
+    State(served): Shared,
+    Json((file, measure)): Json<(String, Measure)>,
+) -> Response {
+    answer(move || served.source.archive(&file)?.history(measure)).await
 }
 
 async fn checkout(State(served): Shared, Json(folder): Json<String>) -> Response {
@@ -98,7 +119,7 @@ async fn start<T: Serialize>(
 ) -> Response {
     answer(move || match &served.source {
         Source::StartPage(page) => work(page),
-        Source::Fixed(_) => Err("Run `flarewalk view` with no file for the start page.".into()),
+        _ => Err("Run `flarewalk view` with no file for the start page.".into()),
     })
     .await
 }

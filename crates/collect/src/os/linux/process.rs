@@ -82,6 +82,17 @@ impl Process {
         command_of(self.pid)
     }
 
+    /// What no other process has in common with it: its id, its start and the machine's boot.
+    pub fn identity(&self) -> Option<String> {
+        const START_AFTER_NAME: usize = 19;
+        let (stat, boot) = (
+            read(self.pid, "stat").ok()?,
+            fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?,
+        );
+        let start = stat.rsplit_once(") ")?.1.split(' ').nth(START_AFTER_NAME)?;
+        Some(format!("{}-{start}-{}", self.pid, boot.get(..8)?))
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         self.environment
             .split('\0')

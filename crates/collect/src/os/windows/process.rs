@@ -62,6 +62,10 @@ impl Process {
         command_of(self.pid)
     }
 
+    pub fn identity(&self) -> Option<String> {
+        None
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         let environment = self.memory.environment()?;
         let mut entries = environment.split('\0').filter_map(|entry| entry.split_once('='));

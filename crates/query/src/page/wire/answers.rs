@@ -91,8 +91,12 @@ wire! { Serialize:
         /// If the source had only counts of samples, how many microseconds stand for one.
         pub sample_us: u32,
         pub call_patterns: Vec<String>,
+        /// At time zero, which is earlier than `from_us` in a range of a folder.
         pub started_unix_us: u64,
-        pub duration_us: u64,
+        pub from_us: u64,
+        pub to_us: u64,
+        pub joined: bool,
+        pub gaps: Vec<super::Gap>,
         pub exit_code: Option<i32>,
         pub processes: Vec<ProcessInfo>,
         pub threads: Vec<ThreadInfo>,

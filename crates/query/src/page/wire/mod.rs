@@ -20,6 +20,7 @@ macro_rules! wire {
 
 mod answers;
 mod heap;
+mod history;
 mod requests;
 mod services;
 mod source;
@@ -27,6 +28,7 @@ mod start;
 
 pub use answers::*;
 pub use heap::*;
+pub use history::*;
 pub use requests::*;
 pub use services::*;
 pub use source::*;
@@ -45,6 +47,8 @@ mod tests {
             source::declarations(),
             heap::declarations(),
             start::declarations(),
+            history::declarations(),
+            vec![<crate::Measure as ts_rs::TS>::decl()],
         ];
         let mut text = "// Generated from crates/query/src/page/wire; do not edit.\n".to_owned();
         for declaration in modules.concat() {

@@ -5,6 +5,7 @@ use super::{Activity, Methods};
 wire! { Serialize:
     pub struct Hello {
         pub start_page: bool,
+        pub folder: bool,
         pub windows: bool,
         pub settings: Option<String>,
     }

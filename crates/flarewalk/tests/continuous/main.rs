@@ -1,17 +1,20 @@
-//! `record --keep`, `--rotate` and `--push`, and the way round a taken profiler slot.
+//! Continuous recording. This file has `--keep`, `--rotate` and the way round a taken profiler slot.
 
+mod folders;
+mod made_up;
+mod otlp;
+mod pyroscope;
+mod receiver;
+mod recipes;
+#[path = "../support/mod.rs"]
 mod support;
+mod triggers;
 
 use flarewalk_recording::Engine;
 use nix::sys::signal::Signal;
-use prost::Message;
-use std::collections::HashMap;
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 use support::*;
 
 const REQUEST: &str = "Scenarios.Service.Request()";
@@ -196,218 +199,6 @@ fn rotation_keeps_to_its_cap_and_deletes_only_its_own_files() {
         assert!(!old.exists() && lookalike.exists());
         assert!(foreign.iter().all(|name| out.join(name).exists()));
     });
-}
-
-#[derive(Message)]
-struct Pprof {
-    #[prost(message, repeated, tag = "1")]
-    types: Vec<Pair>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
-    #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    functions: Vec<Pair>,
-    #[prost(string, repeated, tag = "6")]
-    strings: Vec<String>,
-}
-
-/// A type and its unit, a function and its name, or a function and a line.
-#[derive(Message)]
-struct Pair(#[prost(uint64, tag = "1")] u64, #[prost(uint64, tag = "2")] u64);
-
-#[derive(Message)]
-struct Sample(
-    #[prost(uint64, repeated, tag = "1")] Vec<u64>,
-    #[prost(uint64, repeated, tag = "2")] Vec<u64>,
-);
-
-#[derive(Message)]
-struct Location(#[prost(uint64, tag = "1")] u64, #[prost(message, required, tag = "4")] Pair);
-
-impl Pprof {
-    /// The total of a `type:unit` over the stacks that hold a function.
-    fn total(&self, column: &str, function: &str) -> u64 {
-        let text = |id: u64| self.strings[id as usize].as_str();
-        let mut types = self.types.iter().map(|pair| format!("{}:{}", text(pair.0), text(pair.1)));
-        let Some(at) = types.position(|name| name == column) else { return 0 };
-        let is_it = |id: &u64| {
-            let line = &self.locations.iter().find(|location| location.0 == *id).unwrap().1;
-            text(self.functions.iter().find(|known| known.0 == line.0).unwrap().1) == function
-        };
-        self.samples.iter().filter(|sample| sample.0.iter().any(is_it)).map(|s| s.1[at]).sum()
-    }
-}
-
-struct Request {
-    path: String,
-    query: HashMap<String, String>,
-    headers: HashMap<String, String>,
-    pprof: Pprof,
-}
-
-impl Request {
-    fn read(stream: &TcpStream) -> Self {
-        let mut reader = BufReader::new(stream);
-        let mut lines = reader.by_ref().lines().map(Result::unwrap);
-        let first = lines.next().unwrap();
-        let target = first.strip_prefix("POST ").unwrap().strip_suffix(" HTTP/1.1").unwrap();
-        let (path, query) = target.split_once('?').unwrap();
-        let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap());
-        let header =
-            |line: String| line.split_once(": ").map(|(k, v)| (k.to_lowercase(), v.into()));
-        let headers: HashMap<_, String> = lines.map_while(header).collect();
-        let mut body = vec![0; headers["content-length"].parse().unwrap()];
-        reader.read_exact(&mut body).unwrap();
-        let mut plain = Vec::new();
-        flate2::read::GzDecoder::new(body.as_slice()).read_to_end(&mut plain).unwrap();
-        Self {
-            path: path.into(),
-            query: pairs.map(|(key, value)| (key.into(), unescaped(value))).collect(),
-            headers,
-            pprof: Pprof::decode(plain.as_slice()).unwrap(),
-        }
-    }
-}
-
-/// As Go reads a query.
-fn unescaped(text: &str) -> String {
-    let text = text.replace('+', " ");
-    let mut parts = text.split('%');
-    let mut bytes = parts.next().unwrap().as_bytes().to_vec();
-    for part in parts {
-        bytes.push(u8::from_str_radix(&part[..2], 16).unwrap());
-        bytes.extend(part[2..].bytes());
-    }
-    String::from_utf8(bytes).unwrap()
-}
-
-struct Receiver {
-    url: String,
-    accepted: Arc<Mutex<Vec<Request>>>,
-}
-
-impl Receiver {
-    /// `status` gives the answer to each request by its number, or `None` for silence.
-    fn start(status: fn(usize) -> Option<u16>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let accepted = Arc::<Mutex<Vec<_>>>::default();
-        let store = accepted.clone();
-        std::thread::spawn(move || {
-            let mut held = Vec::new();
-            for (number, mut stream) in listener.incoming().flatten().enumerate() {
-                let request = Request::read(&stream);
-                if let Some(status) = status(number) {
-                    store.lock().unwrap().extend((status == 200).then_some(request));
-                    let rest = "Connection: close\r\nContent-Length: 6\r\n\r\n\x1b[2Jno";
-                    write!(stream, "HTTP/1.1 {status} Whatever\r\n{rest}").unwrap();
-                } else {
-                    held.push(stream);
-                }
-            }
-        });
-        Self { url, accepted }
-    }
-
-    fn recorder(&self, sandbox: &Sandbox, flags: &str) -> Command {
-        let mut recorder = sandbox.flarewalk(&format!("record --push {} {flags}", self.url));
-        for (name, _) in std::env::vars() {
-            if name.starts_with("PYROSCOPE_") || name.to_lowercase().ends_with("_proxy") {
-                recorder.env_remove(name);
-            }
-        }
-        recorder
-    }
-}
-
-#[test]
-fn push_delivers_all_that_the_files_hold_though_the_server_fails_at_first() {
-    with_one_runtime(|dotnet, sandbox| {
-        let receiver = Receiver::start(|number| Some(if number < 2 { 503 } else { 200 }));
-        let mut recorder = receiver.recorder(sandbox, "--rotate 1s -o out --service shop/cart");
-        recorder.args(["--label", "note=a&b=c #1 +50% 東京"]);
-        recorder.env("PYROSCOPE_LABELS", "region:eu, zone=b").env("PYROSCOPE_TENANT_ID", "team");
-        recorder.env("PYROSCOPE_BASIC_AUTH_USER", "user");
-        recorder.env("PYROSCOPE_BASIC_AUTH_PASSWORD", "secret\n");
-        let mut service = launch(recorder, dotnet);
-        ["work", "throw", "allocate"].into_iter().for_each(|command| service.ask(command));
-        service.expect_stderr("flarewalk: pushing works again");
-        let stderr = service.finish().exited_with(3).stderr;
-
-        let accepted = receiver.accepted.lock().unwrap();
-        assert_says(&stderr, &format!("profiles pushed: {}; dropped: 0", accepted.len()));
-        assert!(stderr.contains("503") && !stderr.contains('\x1b'), "{stderr}");
-        let parts: Vec<_> = files(sandbox, "out", "").iter().map(|p| Profile::open(p)).collect();
-        for Request { path, query, headers, .. } in accepted.iter() {
-            assert_eq!((path.as_str(), query["format"].as_str()), ("/ingest", "pprof"));
-            assert_eq!(query["name"], "shop/cart{note=a&b=c #1 +50% 東京,region=eu,zone=b}");
-            assert_eq!(headers["authorization"], "Basic dXNlcjpzZWNyZXQ=");
-            assert_eq!(headers["x-scope-orgid"], "team");
-            let [from, until] = ["from", "until"].map(|key| query[key].parse::<u64>().unwrap());
-            assert!(
-                from < until && parts.iter().any(|p| p.run.started_unix_us / 1_000_000 == from)
-            );
-        }
-        let pushed = |column, function| -> u64 {
-            accepted.iter().map(|request| request.pprof.total(column, function)).sum()
-        };
-        let cpu_us: u64 = parts.iter().map(|part| part.cpu_in(REQUEST)).sum();
-        let wall_us: u64 = parts.iter().map(|part| part.wall_in(REQUEST)).sum();
-        assert!(cpu_us > 0);
-        assert_eq!(pushed("cpu:nanoseconds", REQUEST), cpu_us * 1000);
-        assert_eq!(pushed("wall:nanoseconds", REQUEST), wall_us * 1000);
-        assert_eq!(pushed("exception:count", "Scenarios.Exceptions.CatchOrdinary()"), 100);
-        let allocated = pushed("alloc_space:bytes", "Scenarios.Service.Allocate()");
-        assert_near("the allocated size", allocated, 200_000_000, 0.15);
-    });
-}
-
-#[test]
-fn a_silent_or_refusing_server_costs_only_counted_drops() {
-    with_one_runtime(|dotnet, sandbox| {
-        for receiver in [Receiver::start(|_| None), Receiver::start(|_| Some(401))] {
-            let _ = fs::remove_dir_all(sandbox.path("out"));
-            let mut service = launch(receiver.recorder(sandbox, "--rotate 200ms -o out"), dotnet);
-            eventually("periods go on", || (files(sandbox, "out", "rot").len() > 4).then_some(()));
-            service.ask("ping");
-            let stderr = service.finish().exited_with(3).stderr;
-            let (_, dropped) = stderr.split_once("profiles pushed: 0; dropped: ").expect(&stderr);
-            assert!(dropped.lines().next().unwrap().parse::<u32>().unwrap() > 4, "{stderr}");
-            assert!(stderr.matches("answered 401").count() <= 1, "{stderr}");
-        }
-    });
-}
-
-#[test]
-fn bad_settings_are_refused_before_the_command_runs() {
-    let (sandbox, receiver) = (Sandbox::new(), Receiver::start(|_| Some(200)));
-    fs::write(sandbox.path("file"), "mine").unwrap();
-    let refusal = |mut recorder: Command| recorder.args(["--", "touch", "ran"]).run().refusal();
-    let with_password = format!("--push {}", receiver.url.replace("//", "//user:secret@"));
-    for (flags, cure) in [
-        ("--rotate 1s", "-o DIR"),
-        ("--rotate 1s -o file", "folder"),
-        ("--max-size 1GB", "--rotate"),
-        (&format!("--push {} -o file", receiver.url), "--rotate"),
-        (&format!("--push {}", receiver.url.replace("http://", "")), "http://"),
-        (&with_password, "PYROSCOPE_BASIC_AUTH_USER"),
-    ] {
-        let message = refusal(sandbox.flarewalk(&format!("record {flags}")));
-        assert!(message.contains(cure) && !message.contains("secret"), "{flags}: {message}");
-    }
-    for (name, value, cure) in [
-        ("PYROSCOPE_APPLICATION_NAME", "shop{a=b}", "service name"),
-        ("PYROSCOPE_LABELS", "a=b}c", "PYROSCOPE_LABELS"),
-        ("PYROSCOPE_TENANT_ID", "two\r\nlines", "PYROSCOPE_TENANT_ID"),
-        ("PYROSCOPE_BASIC_AUTH_USER", "alone", "PYROSCOPE_BASIC_AUTH_PASSWORD"),
-    ] {
-        let mut recorder = receiver.recorder(&sandbox, "");
-        recorder.env(name, value);
-        assert_says(&refusal(recorder), cure);
-    }
-    assert!(!sandbox.path("ran").exists());
-    assert_eq!(fs::read_to_string(sandbox.path("file")).unwrap(), "mine");
 }
 
 #[test]

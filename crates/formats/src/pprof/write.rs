@@ -1,8 +1,9 @@
-//! pprof: gzipped protobuf with a value for every recorded metric, and labels for the thread and the endpoint.
+//! Writes a value for every recorded metric, and labels for the thread and the endpoint.
 //!
 //! Protobuf lets the fields of a message come in any order. So each string, function and location is
 //! written when a sample first needs it, and nothing of the output is kept.
 
+use super::field;
 use crate::{Profile, printable};
 use flarewalk_query::{Label, Metric, Shape, Share, Tree, Unit, process_name};
 use flarewalk_recording::{FileId, Recording, ThreadId};
@@ -10,21 +11,6 @@ use flate2::{Compression, write::GzEncoder};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
-
-/// The fields of `Profile` in `profile.proto`. Those of its parts are named where they are written.
-mod field {
-    pub const SAMPLE_TYPE: u32 = 1;
-    pub const SAMPLE: u32 = 2;
-    pub const LOCATION: u32 = 4;
-    pub const FUNCTION: u32 = 5;
-    pub const STRING: u32 = 6;
-    pub const TIME_NANOS: u32 = 9;
-    pub const DURATION_NANOS: u32 = 10;
-    pub const PERIOD_TYPE: u32 = 11;
-    pub const PERIOD: u32 = 12;
-    pub const COMMENT: u32 = 13;
-    pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
-}
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -56,39 +42,72 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         .into_iter()
         .filter(|&metric| metric == profile.metric || metric.is_recorded(recording));
     let profile = Profile { shape: Shape { by_thread: true, ..profile.shape.clone() }, ..*profile };
-    write_columns(&profile, &metrics.map(Column::from).collect::<Vec<_>>(), Metric::Cpu.into(), out)
+    let (columns, mut out) = (Vec::from_iter(metrics.map(Column::from)), Some(out));
+    let unlimited = Limits { samples: usize::MAX, bytes: usize::MAX };
+    let open = || out.take().expect("there is one part");
+    encode(&profile, &columns, Metric::Cpu.into(), unlimited, open, |_, _| ())
 }
 
-/// Samples have the thread's labels only if the shape is by thread. `period` is that of the samples, if it is CPU time.
-pub fn write_columns(
+/// What one part may hold. It ends with the sample that reaches either.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub samples: usize,
+    /// Before gzip.
+    pub bytes: usize,
+}
+
+/// Profiles that each stand alone and add up to the whole, with their sizes before gzip.
+/// Each starts a millisecond after the last, so that no server takes it for a repeat.
+pub fn write_parts(
     profile: &Profile,
     columns: &[Column],
     period: Column,
-    out: &mut impl Write,
+    limits: Limits,
+) -> io::Result<Vec<(Vec<u8>, usize)>> {
+    let mut parts = Vec::new();
+    encode(profile, columns, period, limits, Vec::new, |part, bytes| parts.push((part, bytes)))?;
+    Ok(parts)
+}
+
+/// Samples have the thread's labels only if the shape is by thread. `period` is that of the samples, if it is CPU time.
+fn encode<W: Write>(
+    profile: &Profile,
+    columns: &[Column],
+    period: Column,
+    limits: Limits,
+    mut open: impl FnMut() -> W,
+    mut close: impl FnMut(W, usize),
 ) -> io::Result<()> {
+    const LOCATIONS: u32 = 1;
+    const VALUES: u32 = 2;
     let metrics: Vec<_> = columns.iter().map(|column| column.metric).collect();
     let (tree, shares) =
         profile.selection.shares(&metrics, &Shape { by_line: true, ..profile.shape.clone() });
-    let (buffer, strings, functions, locations) = Default::default();
-    let mut encoder = Encoder {
-        recording: profile.selection.recording(),
-        out: GzEncoder::new(out, Compression::new(2)),
-        buffer,
-        strings,
-        functions,
-        locations,
-        links: vec![None; tree.nodes.len()],
-    };
-    encoder.heading(profile, columns, period)?;
-    let (mut stack, mut sample, mut labels) = (Vec::new(), Vec::new(), FxHashMap::default());
-    let mut values = vec![0u64; columns.len()];
-    for at_node in shares.chunk_by(|a, b| a.node == b.node) {
-        const LOCATIONS: u32 = 1;
-        const VALUES: u32 = 2;
-        encoder.stack(&tree, at_node[0].node, &mut stack)?;
-        for on_thread in at_node.chunk_by(|a, b| (a.thread, a.endpoint) == (b.thread, b.endpoint)) {
+    let mut samples = shares
+        .chunk_by(|a, b| (a.node, a.thread, a.endpoint) == (b.node, b.thread, b.endpoint))
+        .peekable();
+    let (mut stack, mut sample, mut values) = (Vec::new(), Vec::new(), vec![0u64; columns.len()]);
+    for part in 0.. {
+        let (buffer, written, strings, functions, locations) = Default::default();
+        let mut encoder = Encoder {
+            recording: profile.selection.recording(),
+            out: GzEncoder::new(open(), Compression::new(2)),
+            buffer,
+            written,
+            strings,
+            functions,
+            locations,
+            links: vec![None; tree.nodes.len()],
+        };
+        encoder.heading(profile, columns, period, part * 1000)?;
+        let (mut labels, mut last_node) = (FxHashMap::default(), None);
+        for shares in samples.by_ref().take(limits.samples) {
+            let Share { node, thread, endpoint, .. } = shares[0];
+            if last_node.replace(node) != Some(node) {
+                encoder.stack(&tree, node, &mut stack)?;
+            }
             values.fill(0);
-            for &Share { column, value, .. } in on_thread {
+            for &Share { column, value, .. } in shares {
                 let (sum, scale) = (&mut values[column as usize], columns[column as usize].scale);
                 *sum = sum.saturating_add(value.saturating_mul(scale));
             }
@@ -96,19 +115,25 @@ pub fn write_columns(
             put_bytes(LOCATIONS, &stack, &mut sample);
             put_packed(VALUES, &values, &mut sample);
             if profile.shape.by_thread {
-                let thread = on_thread[0].thread;
                 sample.extend_from_slice(
                     labels.entry(thread).or_insert_with(|| encoder.labels(profile, thread)),
                 );
             }
-            if let Some(endpoint) = on_thread[0].endpoint {
+            if let Some(endpoint) = endpoint {
                 encoder.label("endpoint", &encoder.recording.texts[endpoint as usize], &mut sample);
             }
             encoder.put(field::SAMPLE, &sample)?;
+            if encoder.written + encoder.buffer.len() >= limits.bytes {
+                break;
+            }
+        }
+        encoder.out.write_all(&encoder.buffer)?;
+        close(encoder.out.finish()?, encoder.written + encoder.buffer.len());
+        if samples.peek().is_none() {
+            break;
         }
     }
-    encoder.out.write_all(&encoder.buffer)?;
-    encoder.out.try_finish()
+    Ok(())
 }
 
 fn put_bytes(tag: u32, bytes: &[u8], out: &mut Vec<u8>) {
@@ -142,6 +167,8 @@ struct Encoder<'a, W: Write> {
     recording: &'a Recording,
     out: GzEncoder<W>,
     buffer: Vec<u8>,
+    /// From the buffer.
+    written: usize,
     strings: FxHashMap<String, u64>,
     functions: FxHashMap<(Label, Option<FileId>), u64>,
     /// By a label and the location that it was inlined into: an id, and whether that is written.
@@ -155,6 +182,7 @@ impl<W: Write> Encoder<'_, W> {
         put_bytes(tag, bytes, &mut self.buffer);
         if self.buffer.len() >= BUFFER_BYTES {
             self.out.write_all(&self.buffer)?;
+            self.written += self.buffer.len();
             self.buffer.clear();
         }
         Ok(())
@@ -174,12 +202,22 @@ impl<W: Write> Encoder<'_, W> {
         self.put(tag, &name_and_unit)
     }
 
-    fn heading(&mut self, profile: &Profile, columns: &[Column], period: Column) -> io::Result<()> {
+    fn heading(
+        &mut self,
+        profile: &Profile,
+        columns: &[Column],
+        period: Column,
+        later_us: u64,
+    ) -> io::Result<()> {
         let (selection, recording) = (profile.selection, self.recording);
         self.string("");
         columns.iter().try_for_each(|&column| self.value_type(field::SAMPLE_TYPE, column))?;
         self.value_type(field::PERIOD_TYPE, period)?;
-        let started_us = recording.run.started_unix_us.saturating_add(selection.range_us().start);
+        let started_us = recording
+            .run
+            .started_unix_us
+            .saturating_add(selection.range_us().start)
+            .saturating_add(later_us);
         let rate_hz = recording.processes.iter().map(|process| process.rate_hz).max();
         let period_us = rate_hz
             .filter(|_| period.metric == Metric::Cpu)
