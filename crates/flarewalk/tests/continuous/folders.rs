@@ -138,7 +138,7 @@ fn gaps_and_restarts_are_shown_and_count_as_no_time() {
 
     let paths = files(&sandbox, "out", "");
     let mut bytes = fs::read(&paths[0]).unwrap();
-    bytes[1000] ^= 1;
+    bytes[1000..1040].fill(0xff);
     fs::write(&paths[0], bytes).unwrap();
     fs::remove_file(&paths[2]).unwrap();
     fs::copy(&paths[4], sandbox.path("out/kept.flare")).unwrap();
