@@ -103,10 +103,10 @@ fn metric(name: &str) -> Option<Metric> {
     })
 }
 
-/// The time between two samples, if they are taken by the clock.
+/// The time between two samples, if they are taken by the clock. Pyroscope has exported a period of 11 days.
 fn period_us(profile: &Profile) -> Option<f64> {
     Some(microseconds(&profile.text(profile.period_type.unit)?)? * profile.period as f64)
-        .filter(|&us| us >= 1.0)
+        .filter(|us| (1.0..=60e6).contains(us))
 }
 
 /// With the run that they stand for, and the names of the sample types that fit no metric.
