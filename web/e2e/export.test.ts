@@ -17,17 +17,20 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
     limit: 50,
   });
   const fold_tasks = filter.threads === null;
+  const plain = { filter, own_code: false, fold_tasks, group_by: "method", idle: !fold_tasks, type_name: null } as const;
+  yield { kind: "categories", filter };
+  yield { kind: "threads", filter };
   yield { kind: "activity", filter, buckets: 240 };
   yield { kind: "lanes", filter, buckets: 333 };
   yield { kind: "memory", filter };
   for (const sorted of [page("name", false), page("count", true, "s*e"), page("bytes")]) {
     yield { kind: "types", filter, page: sorted };
     yield { kind: "exceptions", filter, page: sorted };
-    for (const handles of [false, true]) yield { kind: "locks", filter, handles, page: sorted };
+    for (const metric of ["lock", "wait"] as const) yield { kind: "locks", selection: { ...plain, metric }, page: sorted };
   }
   for (const sorted of [page("time_us", false), page("duration_us"), page("tier", false, "1")]) {
     yield { kind: "collections", filter, page: sorted };
-    yield { kind: "compilations", filter, page: sorted };
+    yield { kind: "compilations", filter, tier: null, assembly: null, page: sorted };
   }
   for (const { name } of ask<"exceptions">({ kind: "exceptions", filter, page: page("") }).rows) {
     yield { kind: "throws", filter, type_name: name, buckets: 100 };
@@ -38,16 +41,16 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
       [false, false],
       [false, true],
     ]) {
-      yield { kind: "chart", filter, thread, exact, own_code, fold_tasks, buckets: 150 };
+      yield { kind: "chart", selection: { ...plain, metric: "wall", own_code }, thread, exact, buckets: 150 };
     }
   }
   for (const metric of Object.keys(METRICS) as Metric[]) {
     for (const own_code of [false, true]) {
       const selection = {
-        filter,
+        ...plain,
         metric,
         own_code,
-        fold_tasks,
+        group_by: own_code && metric === "wall" ? ("type" as const) : plain.group_by,
         type_name: own_code && metric === "alloc" ? "string" : null,
       };
       const methods = {
@@ -78,7 +81,7 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
         page: page("own", true, own_code ? "" : ".cs"),
       };
       for (const inverted of [false, true]) {
-        const view = { inverted, zooms: [], min_share: 0, search: "system.*(" };
+        const view = { inverted, zooms: [], min_share: 0, search: "system.*(", reveal: own_code };
         const { labels, label, depth } = ask<"tree">({ kind: "tree", selection, view });
         const lastRoot = labels[label[Math.max(depth.lastIndexOf(1), 0)]].id;
         yield { kind: "tree", selection, view: { ...view, zooms: [[lastRoot]] } };

@@ -30,9 +30,8 @@ export function App({ backend }: { backend: Backend }) {
   }, []);
 
   const change = (changes: Partial<Settings>) => {
-    const next = { ...settings, ...changes };
-    setSettings(next);
-    backend.storeSettings(JSON.stringify(next)).catch((error: unknown) => {
+    setSettings({ ...settings, ...changes });
+    backend.storeSettings(changes).catch((error: unknown) => {
       setFailure(`The setting holds for this page only: ${messageOf(error)}`);
     });
   };

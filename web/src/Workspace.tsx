@@ -4,13 +4,13 @@ import { useCallback, useEffect, useLayoutEffect, useMemo, useRef } from "preact
 import { useQuery } from "./backend/useQuery";
 import { Brand } from "./components/Brand";
 import { Empty } from "./components/Empty";
-import { LabelChips, OverviewStrip, RangeChip } from "./components/OverviewStrip";
-import { Shortcuts } from "./components/Shortcuts";
+import { FilterChips, OverviewStrip, RangeChip } from "./components/OverviewStrip";
+import { isShortcut, Shortcuts } from "./components/Shortcuts";
 import { ThreadPicker } from "./components/ThreadPicker";
 import { baseName, commandLine, formats } from "./format";
-import { toAllocatingLine } from "./source/link";
+import { toAllocatingLine, toSource } from "./source/link";
 import { AppContext, ProfileContext, useApp, useProfile } from "./state/context";
-import { filterOf, formatRoute, go, toTab, UNFILTERED } from "./state/route";
+import { address, backToTab, filterOf, go, toTab, UNFILTERED } from "./state/route";
 import { Allocations } from "./tabs/Allocations";
 import { Compare } from "./tabs/Compare";
 import { Exceptions } from "./tabs/Exceptions";
@@ -99,7 +99,7 @@ export function Workspace() {
 
 function BackToFolder() {
   const { route } = useApp();
-  const overview = formatRoute({ ...route, ...toTab(""), ...UNFILTERED, span: null });
+  const overview = address(route, { ...toTab(""), ...UNFILTERED, span: null });
   return route.span && <a href={overview}>The whole folder</a>;
 }
 
@@ -121,7 +121,7 @@ function Header() {
         <code>{command}</code>
       </h1>
       <BackToFolder />
-      <LabelChips />
+      <FilterChips />
       <RangeChip />
       <ThreadPicker />
       <Shortcuts />
@@ -135,22 +135,27 @@ function Tabs() {
   const tabs = useMemo(() => (overview.baseline ? [COMPARE, ...TABS] : TABS), [overview]);
   const isOnlyHeap =
     overview.threads.length === 0 && overview.snapshots.length > 0 && !overview.baseline;
-  const current = tabs.find((tab) => tab.id === (route.tab || (isOnlyHeap && "heap"))) ?? tabs[0];
+  const first = isOnlyHeap ? "heap" : tabs[0].id;
+  const current = tabs.find((tab) => tab.id === (route.tab || first)) ?? tabs[0];
   const type = ["heap", "allocations"].includes(current.id) ? route.selected : "";
   // The selected type goes along to its source.
   const open = useCallback(
-    (id: string) => (id === "source" && type ? toAllocatingLine(type, overview) : toTab(id)),
-    [type, overview],
+    (id: string) =>
+      id === "source" && type
+        ? toAllocatingLine(type, overview)
+        : backToTab(id, route.left[id] ?? (id === first ? route.left[""] : "")),
+    [type, overview, route.left, first],
   );
   const list = useRef<HTMLElement>(null);
 
   useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent) => {
-      const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
-      if (typing || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey)
-        return;
+      if (!isShortcut(event)) return;
       const tab = tabs.find((tab) => tab.key === event.key);
-      if (tab) go(open(tab.id));
+      const row = (event.target as Element).closest("tr, li, summary");
+      const method = row?.querySelector<HTMLElement>("[data-method]")?.dataset.method;
+      if (event.key === "s" && method) go(toSource(Number(method)));
+      else if (tab) go(open(tab.id));
       else if (event.key === "/")
         document.querySelector<HTMLElement>("main [type=search]")?.focus();
       else return;
@@ -164,7 +169,7 @@ function Tabs() {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!step || event.altKey) return;
     const next = (tabs.indexOf(current) + step + tabs.length) % tabs.length;
-    go(toTab(tabs[next].id));
+    go(open(tabs[next].id));
     list.current?.querySelectorAll("a")[next].focus();
   };
 
@@ -176,7 +181,7 @@ function Tabs() {
             key={tab.id}
             id={`tab-${tab.id}`}
             role="tab"
-            href={formatRoute({ ...route, ...open(tab.id) })}
+            href={address(route, open(tab.id))}
             aria-selected={tab === current}
             aria-keyshortcuts={tab.key}
             tabIndex={tab === current ? 0 : -1}

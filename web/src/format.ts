@@ -128,20 +128,32 @@ export const sentence = (text: string) =>
 
 export const threadName = (thread: ThreadInfo) => thread.name || "Thread";
 
-/** Splits `Shop.Cart.Add(int)` into `Shop.`, `Cart.Add` and `(int)`; C++ and Rust paths likewise. */
-export function splitName(name: string): [scope: string, core: string, parameters: string] {
+/** Where each dotted part of a name starts, and where the last ends. C++ and Rust paths likewise. */
+function partsOf(name: string): [starts: number[], end: number] {
   const starts = [0];
-  let end = name.length;
-  for (let at = 0, depth = 0; at < name.length && end === name.length; at++) {
+  if (/^\[|\+0x[\da-f]+$/.test(name)) return [starts, name.length];
+  for (let at = 0, depth = 0; at < name.length; at++) {
     const char = name[at];
-    if (char === "(" && depth === 0 && at > 0) end = at;
+    if (char === "(" && depth === 0 && at > 0) return [starts, at];
     else if (char === "<" || char === "[") depth++;
     else if (char === ">" || char === "]") depth--;
     else if (depth === 0 && char === "." && name[at - 1] !== ".") starts.push(at + 1);
     else if (depth === 0 && char === ":" && name[at - 1] === ":") starts.push(at + 1);
   }
-  const start = /^\[|\+0x[\da-f]+$/.test(name) ? 0 : (starts.at(-2) ?? 0);
+  return [starts, name.length];
+}
+
+/** Splits `Shop.Cart.Add(int)` into `Shop.`, `Cart.Add` and `(int)`. */
+export function splitName(name: string): [scope: string, core: string, parameters: string] {
+  const [starts, end] = partsOf(name);
+  const start = starts.at(-2) ?? 0;
   return [name.slice(0, start), name.slice(start, end), name.slice(end)];
+}
+
+/** Splits `Cart.Add` into `Cart.` and `Add`. */
+export function splitCore(core: string): [type: string, member: string] {
+  const start = partsOf(core)[0].at(-1);
+  return [core.slice(0, start), core.slice(start)];
 }
 
 /** The rule of every search box, as on the server: either case, and `*` for any run of text. */

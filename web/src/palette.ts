@@ -54,10 +54,14 @@ export const SMALL_FONT = "11px Inter, system-ui, sans-serif";
 export const CATEGORIES: Record<Category, { title: string; hue: number; saturation: number }> = {
   own: { title: "Own code", hue: 28, saturation: 95 },
   framework: { title: "Framework", hue: 212, saturation: 75 },
+  libraries: { title: "Libraries", hue: 345, saturation: 62 },
+  jit: { title: "JIT", hue: 190, saturation: 70 },
+  gc: { title: "GC", hue: 52, saturation: 72 },
   runtime: { title: "Runtime", hue: 266, saturation: 58 },
   native: { title: "Native", hue: 140, saturation: 38 },
-  type: { title: "Type", hue: 178, saturation: 55 },
-  remark: { title: "Remark", hue: 220, saturation: 8 },
+  type: { title: "Type", hue: 166, saturation: 55 },
+  profiler: { title: "Profiler", hue: 20, saturation: 16 },
+  unknown: { title: "Unknown", hue: 220, saturation: 8 },
 };
 
 function tint(theme: Theme, hue: number, saturation: number, shade = 0): string {
@@ -78,7 +82,7 @@ export function categoryColour(category: Category, theme: Theme): string {
 /** There are few distinct colours, so that the frames of each can be drawn in one go. */
 export function frameColour(label: Label, colouring: Settings["colouring"], theme: Theme): string {
   const variant = (hash(label.name) % 5) - 2;
-  if (label.category === "remark") return tint(theme, 220, 10, theme.dark ? -8 : 9);
+  if (label.category === "unknown") return tint(theme, 220, 10, theme.dark ? -8 : 9);
   const code = label.category !== "type";
   if (code && colouring === "module")
     return tint(theme, (hash(label.module) % 18) * 20, 65, variant);

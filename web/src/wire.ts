@@ -4,7 +4,11 @@ export type Metric = "cpu" | "wall" | "lock" | "wait" | "alloc" | "objects" | "l
 
 export type Filter = { from_us: number | null, to_us: number | null, threads: Array<number> | null, endpoint: string | null, request: number | null, };
 
-export type Selection = { filter: Filter, metric: Metric, own_code: boolean, fold_tasks: boolean, type_name: string | null, };
+export type Selection = { filter: Filter, metric: Metric, own_code: boolean, fold_tasks: boolean, group_by: GroupBy,
+/**
+ * Whether idleness counts.
+ */
+idle: boolean, type_name: string | null, };
 
 export type Page = {
 /**
@@ -16,17 +20,23 @@ export type TreeView = { inverted: boolean,
 /**
  * Paths of label ids, below which the tree is wanted in as much detail as at its root.
  */
-zooms: Array<Array<number>>, min_share: number, search: string, };
+zooms: Array<Array<number>>, min_share: number, search: string,
+/**
+ * Whether the paths to what matches are wanted, however small.
+ */
+reveal: boolean, };
 
-export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "compilations", filter: Filter, page: Page, } | { "kind": "locks", filter: Filter, handles: boolean, page: Page, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", filter: Filter, thread: number, exact: boolean, own_code: boolean, fold_tasks: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "memory", filter: Filter, } | { "kind": "findings" } | { "kind": "endpoints", filter: Filter, page: Page, } | { "kind": "requests", filter: Filter, } | { "kind": "request", id: number, } | { "kind": "holders", filter: Filter, };
+export type Query = { "kind": "overview" } | { "kind": "activity", filter: Filter, buckets: number, } | { "kind": "tree", selection: Selection, view: TreeView, } | { "kind": "methods", selection: Selection, page: Page, min_share: number, } | { "kind": "neighbours", selection: Selection, label: number, } | { "kind": "types", filter: Filter, page: Page, } | { "kind": "exceptions", filter: Filter, page: Page, } | { "kind": "throws", filter: Filter, type_name: string, buckets: number, } | { "kind": "collections", filter: Filter, page: Page, } | { "kind": "collection", pid: number, number: number, } | { "kind": "compilations", filter: Filter, tier: string | null, assembly: string | null, page: Page, } | { "kind": "locks", selection: Selection, page: Page, } | { "kind": "categories", filter: Filter, } | { "kind": "threads", filter: Filter, } | { "kind": "changes", selection: Selection, before: boolean, view: TreeView, page: Page, } | { "kind": "lanes", filter: Filter, buckets: number, } | { "kind": "chart", selection: Selection, thread: number, exact: boolean, buckets: number, } | { "kind": "lines", selection: Selection, label: number | null, file: number | null, page: Page, } | { "kind": "source", file: number, } | { "kind": "heap", snapshot: number, page: Page, } | { "kind": "paths", snapshot: number, type_id: number, } | { "kind": "heap_changes", page: Page, } | { "kind": "memory", filter: Filter, } | { "kind": "findings" } | { "kind": "endpoints", filter: Filter, page: Page, } | { "kind": "requests", filter: Filter, } | { "kind": "request", id: number, } | { "kind": "holders", filter: Filter, };
 
 export type AllocationMode = "off" | "sampled" | "exact";
 
-export type Target = { "command": { line: string, folder: string, } } | { "pid": number };
+export type Target = { "command": string } | { "pid": number };
 
-export type Launch = { target: Target, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, requests: boolean, native_alloc: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
-
-export type Category = "own" | "framework" | "runtime" | "native" | "type" | "remark";
+export type Launch = { target: Target,
+/**
+ * Where it runs, and where the file goes.
+ */
+folder: string, alloc: AllocationMode, live: boolean, heap: boolean, awaits: boolean, requests: boolean, native_alloc: boolean, embed_source: boolean, calls: Array<string>, rate_hz: number | null, seconds: number | null, };
 
 export type Label = { id: number, name: string, module: string, category: Category, };
 
@@ -131,11 +141,15 @@ inlined: Array<number>, awaiting: Array<number>,
 /**
  * The value of the stacks that hold a match for the search.
  */
-matched: number, };
+matched: number,
+/**
+ * What was set aside.
+ */
+idle: number, };
 
 export type MethodRow = { label: Label, own: number, total: number, };
 
-export type Methods = { rows: Array<MethodRow>, count: number, total: number, };
+export type Methods = { rows: Array<MethodRow>, count: number, total: number, idle: number, };
 
 export type Neighbours = { method: MethodRow | null, callers: Array<[Label, number]>, callees: Array<[Label, number]>, };
 
@@ -181,6 +195,16 @@ threads: Array<[number, number]>, thread_count: number, sites: Array<ThrowSite>,
 
 export type CollectionRow = { number: number, pid: number, time_us: number, generation: number, reason: string, kind: string, duration_us: number, pause_us: number, heap_before_bytes: number | null, heap_after_bytes: number | null, generation_bytes: Array<number>, promoted_bytes: number, };
 
+export type CollectionDetail = { row: CollectionRow,
+/**
+ * The one that set it off.
+ */
+thread: number, trace: Trace,
+/**
+ * The start and the length of each.
+ */
+pauses: Array<[number, number]>, };
+
 export type Generation = { generation: number, count: number, pause_us: number, max_pause_us: number, };
 
 export type Collections = { rows: Array<CollectionRow>, count: number, generations: Array<Generation>, pause_us: number, max_pause_us: number, pause_percent: number, };
@@ -197,7 +221,7 @@ export type LockRow = { stack: number,
  */
 label: Label, count: number, wait_us: number, max_wait_us: number, trace: Trace, };
 
-export type Locks = { rows: Array<LockRow>, count: number, waits: number, wait_us: number, };
+export type Locks = { rows: Array<LockRow>, count: number, waits: number, wait_us: number, idle: number, };
 
 export type Lane = { thread: number, cpu_us: number, on_cpu: Array<number>,
 /**
@@ -353,7 +377,7 @@ export type HeapChangeRow = { name: string, objects: Change, bytes: Change, reta
 
 export type HeapChanges = { rows: Array<HeapChangeRow>, count: number, bytes: Change, };
 
-export type Hello = { start_page: boolean, folder: boolean, windows: boolean, settings: string | null, };
+export type Hello = { start_page: boolean, folder: boolean, windows: boolean, max_rate_hz: number, settings: string | null, };
 
 export type Entry = { name: string, path: string,
 /**
@@ -379,6 +403,10 @@ export type Status = { phase: Phase,
  */
 command: Array<string>, attached: boolean, file: string, file_bytes: number, elapsed_us: number, exit_code: number | null,
 /**
+ * The user ended it.
+ */
+stopped: boolean,
+/**
  * The end of what the recorder and its target wrote.
  */
 output: string, preview: Preview | null, };
@@ -402,3 +430,7 @@ cells: Array<number | null>, peaks: Array<Peak>,
 gaps: Array<Gap>, warnings: Array<string>, };
 
 export type Measure = "cpu" | "pauses" | "exceptions" | "resident";
+
+export type Category = "own" | "libraries" | "framework" | "jit" | "gc" | "runtime" | "native" | "profiler" | "type" | "unknown";
+
+export type GroupBy = "method" | "type" | "namespace" | "assembly" | "category";

@@ -41,7 +41,7 @@ enum Column {
 use Column::{Blob, Guid, Row, Text};
 
 /// Types nested deeper than this are cut off. Real ones stay far below it.
-pub(crate) const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
 const U16: Column = Column::Fixed(2);
 const U32: Column = Column::Fixed(4);

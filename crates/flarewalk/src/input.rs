@@ -3,7 +3,7 @@
 use crate::progress;
 use anyhow::{Context, anyhow, bail};
 use flarewalk_formats::{folded, gcdump, nettrace, pprof};
-use flarewalk_query::{Grouping, interpret, match_lambdas};
+use flarewalk_query::{Grouping, Pattern, interpret, match_lambdas};
 use flarewalk_recording::{Archive, ArchiveError, MAGIC, Opened, ReadError, Recording};
 use flarewalk_report::FilterArgs;
 use indicatif::ProgressBar;
@@ -76,7 +76,7 @@ pub fn open_pair(
             Content::Two(sides) => Ok(*sides),
             Content::One(_) => {
                 bail!(
-                    "{} holds one run; name a second file to compare it with, or two ranges with `--before` and `--after`",
+                    "{} is only one side; name a second file to compare it with, or two ranges with `--before` and `--after`",
                     before.display()
                 )
             }
@@ -167,7 +167,7 @@ pub fn open_archive(paths: &[PathBuf]) -> anyhow::Result<Archive> {
     });
     opened.map_err(|error| match error {
         ArchiveError::File(path, ReadError::NotARecording) => anyhow!(
-            "{}: only Flarewalk's own recordings have a timeline, and can be joined; open it by itself, in another view",
+            "{}: only Flarewalk's own recordings can be joined, or have the view `timeline`; open it by itself",
             failure(&path)
         ),
         ArchiveError::File(path, error) => anyhow!(error).context(failure(&path)),
@@ -210,6 +210,13 @@ impl Input {
     fn into_recording(self, scale: u32, grouping: &Grouping) -> anyhow::Result<Recording> {
         match self {
             Self::Recording(mut recording) => {
+                let is_known =
+                    |own: &&Pattern| recording.modules.iter().any(|it| own.matches_whole(&it.name));
+                if let Some(own) = grouping.own.iter().find(|own| !is_known(own)) {
+                    bail!(
+                        "`--own {own}` is no assembly or library of it; `--group-by assembly` lists them, and `*` stands for any text"
+                    );
+                }
                 interpret(&mut recording, grouping);
                 Ok(*recording)
             }

@@ -30,6 +30,8 @@ enum Command {
     View(view::Args),
     /// List what grew and what shrank between two recordings
     Diff(diff::Args),
+    /// Add the names of native frames, and lines, to a recording from symbol servers or folders
+    Symbols(symbols::Args),
     /// Write a linker order file from a run of an instrumented program
     Order(order::Args),
     /// List the running .NET processes
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::View(args) => view::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Symbols(args) => symbols::run(args),
         Command::Order(args) => order::run(args),
         Command::Ps(args) => ps::run(args),
         Command::Top(args) => top::run(args),

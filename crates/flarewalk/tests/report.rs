@@ -237,7 +237,7 @@ fn lines_heap_and_findings_read_as_they_did() {
 fn a_librarys_line_without_source_takes_nothing_from_its_caller() {
     let mut builder = checkout(embedded());
     let file = builder.file(SourceFile { path: "concat.c".into(), ..SourceFile::default() });
-    let location = Some(builder.location(Location { file, line: 9, tier: None }));
+    let location = Some(builder.location(Location { file, line: 9, ..Location::default() }));
     builder.batch.stacks.last_mut().unwrap().location = location;
     let lines = json_of(&holding(builder), "--view lines");
     let row =

@@ -1,10 +1,10 @@
 //! Methods by self and total, as comma-separated values.
 
 use crate::{Profile, printable};
-use flarewalk_query::{Label, Tree};
+use flarewalk_query::{Label, Sort, Tree};
 use std::io::{self, Write};
 
-pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+pub fn write(profile: &Profile, sort: Sort, out: &mut impl Write) -> io::Result<()> {
     let recording = profile.selection.recording();
     let unit = profile.metric.unit().suffix();
     let thread = if profile.shape.by_thread { "thread,thread_id,pid," } else { "" };
@@ -13,7 +13,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let whole = profile.tree();
     let percent = |value: u64| value as f64 * 100.0 / whole.total().max(1) as f64;
     let mut write_rows = |start: &str, tree: &Tree| {
-        tree.functions().into_iter().try_for_each(|function| {
+        tree.rows(recording, sort).into_iter().try_for_each(|function| {
             let name = cell(&function.label.name(recording));
             let module = cell(function.label.module(recording).map_or("", |module| &module.name));
             let (own, total) = (function.self_value, function.total_value);

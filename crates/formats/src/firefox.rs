@@ -1,8 +1,8 @@
 //! The Firefox Profiler's processed format. The profiler upgrades older versions as it loads them.
 
 use crate::marks::{Kind, Mark, marks};
-use crate::{Code, Profile, Streamed, printable};
-use flarewalk_query::{Label, Metric, Stretch, ThreadRow, Tree, Unit, process_name};
+use crate::{Profile, Streamed, printable};
+use flarewalk_query::{Category, Label, Metric, Stretch, ThreadRow, Tree, Unit, process_name};
 use flarewalk_recording::{FileId, Recording};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
@@ -14,20 +14,30 @@ use std::iter::repeat_n;
 const FORMAT_VERSION: u32 = 49;
 const GECKO_VERSION: u32 = 24;
 
-/// In the order of [`Code`], then of [`Kind`].
-const CATEGORIES: [(&str, &str); 10] = [
+/// In the order of [`Category`], then of the kinds of marks that are no category of code.
+const CATEGORIES: [(&str, &str); 12] = [
     ("Own code", "orange"),
+    ("Libraries", "lightred"),
     ("Framework", "blue"),
+    ("JIT", "lightblue"),
+    ("GC", "brown"),
     ("Runtime", "purple"),
     ("Native", "green"),
+    ("Profiler", "darkgray"),
     ("Type", "yellow"),
     ("Other", "grey"),
-    ("GC", "brown"),
-    ("JIT", "purple"),
     ("Exception", "red"),
     ("Lock", "magenta"),
 ];
-const FIRST_MARK_CATEGORY: usize = Code::Other as usize + 1;
+
+fn category_of(kind: Kind) -> usize {
+    match kind {
+        Kind::Gc => Category::Gc as usize,
+        Kind::Jit => Category::Jit as usize,
+        Kind::Exception => Category::ALL.len(),
+        Kind::Lock => Category::ALL.len() + 1,
+    }
+}
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let timeline = profile.timeline(true);
@@ -237,7 +247,7 @@ fn write_marks(
     table: &mut Object<impl Write>,
 ) -> io::Result<()> {
     table.column("name", marks, |mark| mark.kind() as usize)?;
-    table.column("category", marks, |mark| FIRST_MARK_CATEGORY + mark.kind() as usize)?;
+    table.column("category", marks, |mark| category_of(mark.kind()))?;
     table.column("phase", marks, |mark| u8::from(mark.duration_us.is_some()))?;
     table.column("startTime", marks, |mark| ms(mark.time_us))?;
     table.column("endTime", marks, |mark| mark.duration_us.map(|us| ms(mark.time_us) + ms(us)))?;
@@ -255,7 +265,7 @@ fn write_code(
     thread: &mut Object<impl Write>,
 ) -> io::Result<()> {
     let Tables { stacks, frames, .. } = tables;
-    let category = |label: &Label| Code::of(*label, recording) as usize;
+    let category = |label: &Label| label.category(recording) as usize;
     let (mut functions, mut files) =
         (IndexMap::<Label, Option<usize>>::new(), IndexSet::<FileId>::new());
     for frame in frames {
@@ -284,7 +294,8 @@ fn write_code(
             (),
         )
     })?;
-    let kinds = &CATEGORIES[FIRST_MARK_CATEGORY..];
+    let kinds =
+        [Kind::Gc, Kind::Jit, Kind::Exception, Kind::Lock].map(|it| CATEGORIES[category_of(it)]);
     let first_file = kinds.len() + functions.len();
     thread.table("funcTable", functions.len(), |table| {
         table.field("name", Streamed(|| kinds.len()..first_file))?;

@@ -20,7 +20,7 @@ mod text;
 pub use text::{printable, write_json};
 
 use flarewalk_query::{Label, Metric, Selection, Shape, Timeline, Tree};
-use flarewalk_recording::{FrameKind, Origin, Recording, ThreadId};
+use flarewalk_recording::ThreadId;
 use serde::{Serialize, Serializer};
 
 /// A JSON array whose items are made as it is written. Names repeat, so the output can be far larger
@@ -63,34 +63,6 @@ impl Profile<'_> {
         match words.as_slice() {
             [] => self.metric.title().to_owned(),
             _ => format!("{} of {}", self.metric.title(), printable(&words.join(" "))),
-        }
-    }
-}
-
-/// What decides a frame's colour.
-#[derive(Clone, Copy)]
-enum Code {
-    Own,
-    Framework,
-    Runtime,
-    Native,
-    Type,
-    Other,
-}
-
-impl Code {
-    fn of(label: Label, recording: &Recording) -> Self {
-        let origin = label.module(recording).map(|module| module.origin());
-        match label.without_line(recording) {
-            Label::Type(_) => Self::Type,
-            Label::Frame(id) => match (recording.frames[id as usize].kind(), origin) {
-                (FrameKind::Remark | FrameKind::Broken, _) => Self::Other,
-                (_, Some(Origin::Framework)) => Self::Framework,
-                (_, Some(Origin::Runtime)) => Self::Runtime,
-                (_, Some(Origin::Native)) | (FrameKind::Native, None) => Self::Native,
-                (_, Some(Origin::Own) | None) => Self::Own,
-            },
-            _ => Self::Other,
         }
     }
 }

@@ -63,14 +63,13 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// With `by_thread`, the paths at depth 0 are threads.
-    pub fn calls(&self, by_thread: bool) -> Calls<'a> {
+    /// In a shape by thread, the paths at depth 0 are threads.
+    pub fn calls(&self, shape: &Shape) -> Calls<'a> {
         let selected =
             self.recording.calls.iter().filter(|c| self.has_site(c.thread, c.stack, None));
         let mut records: Vec<_> = selected.filter_map(|c| self.part_of(c)).collect();
         records.sort_by_key(|c| c.thread);
-        let shape = Shape { by_thread, ..Shape::default() };
-        let mut builder = TreeBuilder::new(self.recording, &shape);
+        let mut builder = TreeBuilder::new(self.recording, shape);
         let added: Vec<_> =
             records.iter().map(|c| builder.add(c.thread, c.stack, None, c.self_ns)).collect();
         let (tree, places) = builder.finish();

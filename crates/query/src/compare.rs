@@ -5,7 +5,7 @@
 
 use crate::metric::SAMPLING_DISTANCE_BYTES;
 use crate::tree_builder::Draft;
-use crate::{Label, Metric, Selection, Shape, Tree, Weight, add};
+use crate::{Category, Label, Metric, Selection, Shape, Tree, Weight, add};
 use flarewalk_recording::{AllocationMode, Engine, Module, Recording};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -57,6 +57,7 @@ impl Change {
 pub struct Compared<'a> {
     pub name: Cow<'a, str>,
     pub module: Option<&'a Module>,
+    pub category: Category,
     pub self_change: Change,
     pub total_change: Change,
 }
@@ -87,7 +88,7 @@ type Figures = [u64; 4];
 struct Names<'a> {
     scale: f64,
     ids: FxHashMap<Cow<'a, str>, u32>,
-    entries: Vec<(Cow<'a, str>, Option<&'a Module>)>,
+    entries: Vec<(Cow<'a, str>, Option<&'a Module>, Category)>,
 }
 
 impl<'a> Names<'a> {
@@ -96,7 +97,11 @@ impl<'a> Names<'a> {
         tree.relabelled(|label| {
             *shared.entry(label).or_insert_with(|| {
                 let id = *self.ids.entry(label.name(recording)).or_insert_with_key(|name| {
-                    self.entries.push((name.clone(), label.module(recording)));
+                    self.entries.push((
+                        name.clone(),
+                        label.module(recording),
+                        label.category(recording),
+                    ));
                     self.entries.len() as u32 - 1
                 });
                 if label.is_frame() { Label::Frame(id) } else { Label::Thread(id) }
@@ -105,12 +110,12 @@ impl<'a> Names<'a> {
     }
 
     fn compared(&self, label: Label, [own, total]: [Figures; 2]) -> Compared<'a> {
-        let (name, module) = match label {
+        let (name, module, category) = match label {
             Label::Frame(id) | Label::Thread(id) => self.entries[id as usize].clone(),
-            _ => ("all".into(), None),
+            _ => ("all".into(), None, Category::Unknown),
         };
         let [self_change, total_change] = [own, total].map(|it| Change::of(it, self.scale));
-        Compared { name, module, self_change, total_change }
+        Compared { name, module, category, self_change, total_change }
     }
 }
 

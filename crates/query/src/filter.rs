@@ -1,7 +1,8 @@
 //! Which events a query sees.
 
-use crate::Chain;
+use crate::idle::idle_stacks;
 use crate::labels::LabelFilter;
+use crate::{Chain, Metric};
 use flarewalk_recording::{Gap, ProcessId, Recording, Span, StackId, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -29,11 +30,19 @@ pub struct Filter {
     /// The same for the spans, each with those inside it.
     pub spans: Vec<String>,
     pub request: Option<u64>,
+    /// The stacks that are idleness in this metric do not count.
+    pub without_idle: Option<Metric>,
 }
 
 /// Text to find anywhere in a name, in either case. `*` stands for any run of characters.
 #[derive(Clone, Debug)]
 pub struct Pattern(String);
+
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(out)
+    }
+}
 
 impl Pattern {
     pub fn new(pattern: &str) -> Self {
@@ -44,6 +53,13 @@ impl Pattern {
         let name = name.to_lowercase();
         let mut parts = self.0.split('*');
         parts.try_fold(name.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    }
+
+    /// Whether it is all of a file's name, with or without its ending.
+    pub fn matches_whole(&self, name: &str) -> bool {
+        let whole = Self(format!("\0{}\0", self.0.trim().trim_end_matches(".dll")));
+        let stem = name.find(".so").map_or(name.trim_end_matches(".dll"), |at| &name[..at]);
+        [name, stem].iter().any(|name| whole.matches(&format!("\0{name}\0")))
     }
 }
 
@@ -104,6 +120,9 @@ impl<'a> Selection<'a> {
         for (id, mark) in (0..).zip(&mut stack_marks).filter(|_| !labels.is_open()) {
             *mark |= u8::from(!labels.passes(recording.labels_of(id))) * DROPPED;
         }
+        let without_idle = filter.without_idle.filter(|metric| metric.has_idle());
+        let idle = without_idle.map(|metric| idle_stacks(recording, metric)).unwrap_or_default();
+        stack_marks.iter_mut().zip(&idle).for_each(|(mark, &it)| *mark |= u8::from(it) * DROPPED);
         let types = chosen_types(recording, filter.type_name.as_deref());
         let type_marks = recording.texts.iter().zip(&types);
         let type_marks = type_marks
@@ -120,7 +139,10 @@ impl<'a> Selection<'a> {
             threads,
             processes,
             stack_marks,
-            has_every_stack: keep.is_empty() && drop.is_empty() && labels.is_open(),
+            has_every_stack: keep.is_empty()
+                && drop.is_empty()
+                && labels.is_open()
+                && !idle.contains(&true),
             labels,
             type_marks,
             types,
@@ -128,6 +150,15 @@ impl<'a> Selection<'a> {
             same_lines: OnceLock::new(),
             sample_totals: OnceLock::new(),
         }
+    }
+
+    /// What a filter leaves of a metric once idleness is set aside, and how much that is.
+    pub fn busy(recording: &'a Recording, filter: &Filter, metric: Metric) -> (Self, u64) {
+        let busy = Self::new(recording, &Filter { without_idle: Some(metric), ..filter.clone() });
+        let whole = || Self::new(recording, &Filter { without_idle: None, ..filter.clone() });
+        let idle =
+            metric.has_idle().then(|| whole().total(metric).saturating_sub(busy.total(metric)));
+        (busy, idle.unwrap_or(0))
     }
 
     pub fn recording(&self) -> &'a Recording {

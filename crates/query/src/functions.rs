@@ -1,8 +1,10 @@
 //! Figures per function, from a tree that is not inverted. Recursion counts once.
 
+use crate::interpret::{is_system, is_thread_root};
 use crate::rank::RankBy;
 use crate::{Label, Node, Tree, add};
-use rustc_hash::FxHashMap;
+use flarewalk_recording::Recording;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -47,7 +49,42 @@ impl Tally {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    BySelf,
+    ByTotal,
+}
+
 impl Tree {
+    /// The functions for a reader's table. It has no rows for the frames with which threads start,
+    /// unless it is by self value and they have one.
+    pub fn rows(&self, recording: &Recording, sort: Sort) -> Vec<Function> {
+        let is_start = |label: Label| match label {
+            Label::Frame(id) => {
+                let frame = &recording.frames[id as usize];
+                frame.name == "_start"
+                    || is_thread_root(frame)
+                    || label.module(recording).is_some_and(is_system)
+            }
+            _ => !label.is_frame(),
+        };
+        let mut starts = Vec::new();
+        let mut at = 0;
+        while let Some(node) = self.nodes.get(at) {
+            let goes_on = at == 0 || is_start(node.label);
+            starts.extend((goes_on && node.self_value < node.total_value).then_some(node.label));
+            at = if goes_on { at + 1 } else { node.end as usize };
+        }
+        let starts = FxHashSet::from_iter(starts);
+        let mut rows = self.functions();
+        rows.retain(|it| !starts.contains(&it.label) || sort == Sort::BySelf && it.self_value > 0);
+        if sort == Sort::ByTotal {
+            rows.rank_by(|it| Reverse(it.total_value));
+        }
+        rows
+    }
+
     /// Every frame and type, by self value and then by total.
     pub fn functions(&self) -> Vec<Function> {
         let mut tallies = FxHashMap::<Label, Tally>::default();

@@ -98,7 +98,7 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn collection_row(&self, c: &'a Collection) -> CollectionRow<'a> {
+    pub(crate) fn collection_row(&self, c: &'a Collection) -> CollectionRow<'a> {
         let process = self.recording.threads[c.thread as usize].process;
         let sizes = c.generation_bytes.as_slice();
         CollectionRow {

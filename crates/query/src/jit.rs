@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 
+pub(crate) const NO_ASSEMBLY: &str = "[no assembly]";
+
 /// One compilation. A method has a row for each tier that it reached.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct CompiledMethod<'a> {
@@ -69,7 +71,7 @@ impl<'a> Selection<'a> {
             duration_us: sum(methods.iter().map(|method| method.duration_us)),
             code_bytes: sum(methods.iter().map(|method| method.code_bytes)),
             tiers: totals(&methods, |method| method.tier),
-            assemblies: totals(&methods, |method| method.assembly.unwrap_or("[no assembly]")),
+            assemblies: totals(&methods, |method| method.assembly.unwrap_or(NO_ASSEMBLY)),
             methods,
         }
     }

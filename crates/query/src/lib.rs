@@ -10,6 +10,7 @@
 mod allocations;
 mod awaits;
 mod calls;
+mod category;
 mod compare;
 mod cost;
 mod exceptions;
@@ -20,6 +21,7 @@ mod gc;
 mod heap;
 mod history;
 mod holders;
+mod idle;
 mod interpret;
 mod jit;
 mod labels;
@@ -35,7 +37,9 @@ mod rank;
 mod requests;
 mod reshape;
 mod scan;
+mod scope;
 mod series;
+mod shape;
 mod summary;
 mod threads;
 mod timeline;
@@ -45,12 +49,13 @@ mod tree_builder;
 pub use allocations::{AllocationSite, Allocations, Amounts, TypeAllocations};
 pub use awaits::AwaitSite;
 pub use calls::{CallPath, CalledMethod, Calls};
+pub use category::{Category, CategoryTotal};
 pub use compare::{Change, Compared, ComparedNode, Comparison};
 pub use cost::ProfilingCost;
 pub use exceptions::{ExceptionSite, ExceptionType, Exceptions};
 pub use filter::{Filter, Pattern, Selection};
 pub use findings::{Finding, FindingKind};
-pub use functions::{Function, Neighbour, Neighbours};
+pub use functions::{Function, Neighbour, Neighbours, Sort};
 pub use gc::{CollectionRow, Gc, GenerationTotal};
 pub use heap::{
     ComparedType, HeapComparison, HeapType, Holder, NO_SNAPSHOT, Retention, RootPath, Step,
@@ -71,12 +76,14 @@ pub use plumbing::stacks_without_plumbing;
 pub use requests::{
     Breakdowns, Difference, Endpoint, Part, PartKind, Piece, RequestRow, Tail, missing_requests,
 };
+pub use scope::split_name;
 pub use series::{ReadingRow, Series};
+pub use shape::{GroupBy, Shape};
 pub use summary::{GapRow, LossTotal, ProcessRow, Summary};
 pub use threads::ThreadRow;
 pub use timeline::{Stretch, Timeline};
 pub use tree::{Mark, Node, Tree};
-pub use tree_builder::{Shape, Share};
+pub use tree_builder::Share;
 
 /// Sums figures from a file, which may be large enough to overflow.
 fn sum(values: impl IntoIterator<Item = u64>) -> u64 {

@@ -58,7 +58,7 @@ pub struct Lines<'a> {
 pub fn missing_lines(recording: &Recording) -> Option<&'static str> {
     recording.locations.is_empty().then_some(
         "the recording has no source lines; record with a portable PDB beside or embedded in each \
-         assembly, or with DWARF (`-g`) in native code",
+         assembly, or with DWARF (`-g`) in native code. `flarewalk symbols` adds a PDB's afterwards",
     )
 }
 

@@ -208,6 +208,7 @@ impl Metric {
         };
         let mut processes = recording.processes.iter();
         (!present).then(|| match self {
+            _ if recording.run.timeless => "the pprof file does not have this metric; `report FILE` shows what it has, and `--metric` picks one",
             Self::Cpu => "the recording has no CPU time",
             Self::Wall => "the recording has no wall time",
             Self::Lock | Self::Wait | Self::Exceptions if !processes.any(|p| p.runtime_events) => {
@@ -253,6 +254,7 @@ impl Metric {
         let mut processes = recording.processes.iter();
         self.missing(recording).is_none()
             || match self {
+                _ if recording.run.timeless => false,
                 Self::Cpu | Self::Wall => true,
                 Self::Lock => tells_of_waits(recording, 8),
                 Self::Wait => tells_of_wait_handles(recording),

@@ -1,9 +1,11 @@
 //! What things are called in results. Names are the target's own text: escape them on output.
 
 use crate::plumbing::bare_name;
+use crate::scope::scopes;
+use crate::{Category, GroupBy};
 use flarewalk_recording::{
-    FrameId, FrameKind, Location, Module, Origin, Process, Recording, Stack, StackId, TextId,
-    Thread, ThreadId,
+    FrameId, FrameKind, Location, Module, Process, Recording, Stack, StackId, TextId, Thread,
+    ThreadId,
 };
 use serde::{Deserialize, Serialize, Serializer};
 use std::borrow::Cow;
@@ -24,6 +26,9 @@ pub enum Label {
     NoStack,
     /// In a tree by line, a frame at a line: the first stack that ends there, inlined or not as this is.
     Line(StackId),
+    /// The type, namespace or assembly of a frame, which is the first in it.
+    Group(GroupBy, FrameId),
+    Category(Category),
 }
 
 impl Label {
@@ -35,12 +40,34 @@ impl Label {
             Self::Line(id) => Self::Frame(recording.stacks[id as usize].frame).name(recording),
             Self::Type(id) => recording.texts[id as usize].as_str().into(),
             Self::NoStack => "[no stack]".into(),
+            Self::Category(category) => category.bracketed().into(),
+            Self::Group(by, id) => {
+                let frame = &recording.frames[id as usize];
+                let module = Self::Frame(id).module(recording).map(|module| &*module.name);
+                match (by, scopes(frame)) {
+                    (GroupBy::Namespace, Some(["", _])) => "[no namespace]",
+                    (GroupBy::Namespace, Some([name, _])) | (GroupBy::Type, Some([_, name])) => {
+                        name
+                    }
+                    _ => module.unwrap_or(&frame.name),
+                }
+                .into()
+            }
         }
     }
 
     pub fn module(self, recording: &Recording) -> Option<&Module> {
         let Self::Frame(id) = self.without_line(recording) else { return None };
         Some(&recording.modules[recording.frames[id as usize].module? as usize])
+    }
+
+    pub fn category(self, recording: &Recording) -> Category {
+        match self.without_line(recording) {
+            Self::Frame(id) | Self::Group(_, id) => Category::of_frame(recording, id),
+            Self::Category(category) => category,
+            Self::Type(_) => Category::Type,
+            _ => Category::Unknown,
+        }
     }
 
     pub fn without_line(self, recording: &Recording) -> Self {
@@ -150,11 +177,11 @@ impl<'a> Chain<'a> {
 
     /// The innermost entry that is the program's own code.
     pub(crate) fn own_entry(self) -> Option<&'a Stack> {
-        let module = |entry: &Stack| Label::Frame(entry.frame).module(self.recording);
         let mut inside = self.managed().take_while(|it| !is_middleware(self.name_of(it)));
-        // The stubs that the framework compiles for a program's handlers are in no file.
         inside.find(|it| {
-            module(it).is_some_and(|it| it.origin() == Origin::Own && it.name != "dynamic assembly")
+            let label = Label::Frame(it.frame);
+            label.module(self.recording).is_some()
+                && label.category(self.recording) == Category::Own
         })
     }
 

@@ -1,7 +1,7 @@
 //! The recording at a glance.
 
 use crate::metric::NO_RUNTIME_EVENTS;
-use crate::{Metric, ProfilingCost, Selection, add, percent, process_name, sum};
+use crate::{CategoryTotal, Metric, ProfilingCost, Selection, add, percent, process_name, sum};
 use flarewalk_recording::{AllocationMode, Engine, Gap, Process, ProcessId};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -66,6 +66,7 @@ pub struct Summary<'a> {
     pub losses: Vec<LossTotal<'a>>,
     pub profiling: Option<ProfilingCost>,
     pub cpu_us: u64,
+    pub categories: Vec<CategoryTotal>,
     pub wall_us: u64,
     pub alloc_bytes: u64,
     pub objects: u64,
@@ -136,6 +137,7 @@ impl<'a> Selection<'a> {
             losses: losses.into_iter().map(|(what, count)| LossTotal { what, count }).collect(),
             profiling: ProfilingCost::of(recording),
             cpu_us: sum(threads.iter().map(|thread| thread.cpu_us)),
+            categories: self.categories(),
             wall_us: sum(threads.iter().map(|thread| thread.wall_us)),
             alloc_bytes: self.total(Metric::Alloc),
             objects: self.total(Metric::Objects),

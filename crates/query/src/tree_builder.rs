@@ -1,25 +1,12 @@
 //! Turns weighted stacks into a tree.
 
 use crate::scan::summed;
-use crate::{Label, Metric, Node, Selection, Tree, Weight, add, stacks_without_plumbing};
-use flarewalk_recording::{
-    EMPTY_STACK, FrameId, Origin, Recording, Stack, StackId, TextId, ThreadId,
-};
+use crate::shape::Shaper;
+use crate::{Label, Metric, Node, Selection, Shape, Tree, Weight, add, stacks_without_plumbing};
+use flarewalk_recording::{EMPTY_STACK, FrameId, Recording, Stack, StackId, TextId, ThreadId};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::cmp::Reverse;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Shape {
-    /// Put each thread's stacks under a node of its own.
-    pub by_thread: bool,
-    /// A run of frames from modules of these origins becomes its first frame alone.
-    pub fold: Vec<Origin>,
-    /// Leave out task plumbing, as [`stacks_without_plumbing`] does.
-    pub fold_tasks: bool,
-    /// Keep a method's lines apart, as [`Label::Line`]s.
-    pub by_line: bool,
-}
 
 /// Some of what one metric has at one node of a tree.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +99,7 @@ pub(crate) struct TreeBuilder<'a> {
     recording: &'a Recording,
     stacks: Cow<'a, [Stack]>,
     shape: &'a Shape,
+    shaper: Shaper<'a>,
     /// For each stack, where it was last placed.
     placed: Vec<Placement>,
     unplaced: Vec<StackId>,
@@ -151,6 +139,7 @@ impl<'a> TreeBuilder<'a> {
                 false => recording.stacks.as_slice().into(),
             },
             shape,
+            shaper: Shaper::new(recording, shape),
             placed: vec![
                 Placement { heading: u32::MAX, node: 0, marked: 0 };
                 recording.stacks.len()
@@ -165,23 +154,25 @@ impl<'a> TreeBuilder<'a> {
     pub(crate) fn add(
         &mut self,
         thread: ThreadId,
-        mut stack: StackId,
+        leaf: StackId,
         type_name: Option<TextId>,
         value: u64,
     ) -> u32 {
         let top = if self.shape.by_thread { self.draft.child(0, Label::Thread(thread)) } else { 0 };
         self.placed[EMPTY_STACK as usize] = Placement { heading: top, node: top, marked: 0 };
+        let mut stack = leaf;
         while self.placed[stack as usize].heading != top {
             self.unplaced.push(stack);
             stack = self.stacks[stack as usize].parent;
         }
         let Placement { mut node, mut marked, .. } = self.placed[stack as usize];
         while let Some(stack) = self.unplaced.pop() {
-            let Stack { frame, inlined, awaiting, .. } = self.stacks[stack as usize];
-            if !(self.folds(Label::Frame(frame)) && self.folds(self.draft.label(node))) {
-                let label = self.label(stack);
+            let entry @ Stack { inlined, awaiting, .. } = self.stacks[stack as usize];
+            if let Some(label) = self.shaper.label(&entry, self.draft.label(node)) {
+                let is_frame = matches!(label, Label::Frame(_));
+                let label = if is_frame { self.label(stack) } else { label };
                 node = self.draft.child(node, label);
-                if inlined || awaiting {
+                if is_frame && (inlined || awaiting) {
                     self.marked.push(Marked { above: marked, node, value: 0, inlined, awaiting });
                     marked = self.marked.len() as u32 - 1;
                 }
@@ -189,7 +180,7 @@ impl<'a> TreeBuilder<'a> {
             self.placed[stack as usize] = Placement { heading: top, node, marked };
         }
         if node == top {
-            node = self.draft.child(node, Label::NoStack);
+            node = self.draft.child(node, self.shaper.stand_in(leaf));
         }
         if let Some(type_name) = type_name {
             node = self.draft.child(node, Label::Type(type_name));
@@ -218,13 +209,6 @@ impl<'a> TreeBuilder<'a> {
         let location = location.map(|id| self.recording.locations[id as usize]);
         let key = (frame, location.map(|at| (at.file, at.line)), inlined);
         Label::Line(*self.lines.entry(key).or_insert(id))
-    }
-
-    fn folds(&self, label: Label) -> bool {
-        !self.shape.fold.is_empty()
-            && label
-                .module(self.recording)
-                .is_some_and(|module| self.shape.fold.contains(&module.origin()))
     }
 }
 

@@ -37,7 +37,7 @@ fn recordings() -> impl Strategy<Value = Recording> {
             let file =
                 builder.file(SourceFile { path: (id / 4).to_string(), ..SourceFile::default() });
             let tier = Some(builder.text(["tier 0", "tier 1"][id as usize % 2]));
-            builder.location(Location { file, line: 1 + id / 2 % 2, tier });
+            builder.location(Location { file, line: 1 + id / 2 % 2, tier, method: 0 });
         }
         let process = builder.process(Process { runtime_events: true, ..Process::default() }).id;
         for os_id in 0..3 {
@@ -256,7 +256,7 @@ proptest! {
             let selection = Selection::new(&recording, &Filter { from_us, to_us, ..Filter::default() });
             // What is alive is a level, and no sum.
             let totals = Metric::ALL.into_iter().filter(|&it| it != Metric::Live).map(|it| selection.total(it));
-            let others = [selection.gc().pause_us, selection.jit().duration_us, selection.calls(false).total_ns];
+            let others = [selection.gc().pause_us, selection.jit().duration_us, selection.calls(&Shape::default()).total_ns];
             Vec::from_iter(totals.chain(others))
         };
         let sums = figures(0, Some(split_us)).into_iter().zip(figures(split_us, None)).map(|(one, other)| one + other);

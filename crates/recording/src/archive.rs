@@ -204,7 +204,7 @@ impl Archive {
                 }
                 Err(error) => error.to_string(),
             };
-            warnings.push(format!("{}, and only that file: {why}", name(path)));
+            warnings.push(format!("{}: {why}", name(path)));
             let start_us =
                 origin_us.saturating_add(reader.duration_us()).max(outline.start_unix_us);
             gaps.push(Gap { start_us, end_us: outline.end_unix_us, restarted: false });

@@ -1,5 +1,6 @@
 //! The file: a header, then checksummed and compressed chunks of one batch each.
 
+mod batches;
 mod codec;
 mod limits;
 mod outline;
@@ -10,6 +11,7 @@ use crate::batch::{Batch, Segment};
 use crate::merge::{Joint, Merger};
 use crate::recording::Recording;
 use crate::samples::Samples;
+pub use batches::each_batch;
 use limits::Allowance;
 pub(crate) use outline::read_outline;
 use prost::Message;
@@ -95,7 +97,9 @@ pub enum ReadError {
 pub enum Damage {
     #[error("the recording was cut short or is still being written; it is shown up to the cut")]
     Cut,
-    #[error("the recording is damaged at byte {offset} ({cause}); it is shown up to there")]
+    #[error(
+        "the recording is damaged in the chunk at byte {offset} ({cause}); what comes before that is shown"
+    )]
     Corrupt { offset: u64, cause: String },
 }
 

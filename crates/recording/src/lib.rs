@@ -19,6 +19,7 @@ mod merge;
 mod outline;
 mod recording;
 mod requests;
+mod runtime_work;
 mod samples;
 mod segment;
 mod snapshot;
@@ -30,13 +31,16 @@ pub use archive::{Archive, ArchiveError, is_archived};
 pub use batch::{Batch, Segment};
 pub use builder::Builder;
 pub use events::*;
-pub use file::{Damage, FORMAT_VERSION, MAGIC, Opened, ReadError, Reader, Writer, read};
+pub use file::{
+    Damage, FORMAT_VERSION, MAGIC, Opened, ReadError, Reader, Writer, each_batch, read,
+};
 pub use footprint::*;
 pub use ids::{Record, Table};
 pub use merge::{InvalidBatch, Merger};
 pub use outline::{Outline, Outliner, SECOND_US, Second};
 pub use recording::Recording;
 pub use requests::*;
+pub use runtime_work::RuntimeWork;
 pub use samples::{Block, Samples};
 pub use segment::{Carrier, Segmenter};
 pub use snapshot::*;

@@ -13,12 +13,14 @@ pub enum ChecksumKind {
     Md5 = 1,
     Sha1 = 2,
     Sha256 = 3,
+    /// The file is no source, but a Portable PDB that was not at hand, and this is its id.
+    PdbId = 4,
 }
 
 impl ChecksumKind {
     pub fn of(self, bytes: &[u8]) -> Vec<u8> {
         match self {
-            Self::None => Vec::new(),
+            Self::None | Self::PdbId => Vec::new(),
             Self::Md5 => md5::Md5::digest(bytes).to_vec(),
             Self::Sha1 => sha1::Sha1::digest(bytes).to_vec(),
             Self::Sha256 => sha2::Sha256::digest(bytes).to_vec(),
@@ -48,7 +50,7 @@ impl SourceFile {
     /// ends since, which moves no line.
     pub fn verify(&self, bytes: &[u8]) -> Option<String> {
         let kind = self.checksum_kind();
-        let matches = |bytes: &[u8]| kind != ChecksumKind::None && kind.of(bytes) == self.checksum;
+        let matches = |bytes: &[u8]| !self.checksum.is_empty() && kind.of(bytes) == self.checksum;
         let lines = || {
             let lines = bytes.split(|&byte| byte == b'\n');
             lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect::<Vec<_>>()
@@ -69,6 +71,10 @@ pub struct Location {
     /// In words, such as `tier 1` or `precompiled`. Native code has none.
     #[prost(uint32, optional, tag = "3")]
     pub tier: Option<TextId>,
+    /// In a PDB that was not at hand, the row of the method, and `line` is then 1 more than the IL
+    /// offset. Otherwise 0.
+    #[prost(uint32, tag = "4")]
+    pub method: u32,
 }
 
 #[cfg(test)]

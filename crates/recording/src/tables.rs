@@ -3,6 +3,7 @@
 //! The field tags are the file format. Add tags; never change or reuse one.
 //! Times count from the start of the recording.
 
+use crate::runtime_work::RuntimeWork;
 use prost::{Enumeration, Message};
 
 /// An index into [`Recording::processes`](crate::Recording::processes).
@@ -162,6 +163,11 @@ pub struct Process {
     pub exceptions_off: bool,
 }
 
+impl Process {
+    /// The highest rate that a recorder takes.
+    pub const MAX_RATE_HZ: u32 = 10_000;
+}
+
 /// A later record with the same id replaces the earlier one.
 #[derive(Clone, PartialEq, Message)]
 pub struct Thread {
@@ -183,7 +189,7 @@ pub struct Thread {
 /// Whose code a module holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
 pub enum Origin {
-    /// The program's own code, and its packages.
+    /// The program's own code, with any package that is not known to be one.
     Own = 0,
     /// The managed class libraries that ship with .NET.
     Framework = 1,
@@ -191,6 +197,8 @@ pub enum Origin {
     Runtime = 2,
     /// Any other native library.
     Native = 3,
+    /// An assembly from a package.
+    Library = 4,
 }
 
 /// An assembly, an executable or a shared library.
@@ -234,6 +242,12 @@ pub struct Frame {
     /// For a lambda, a hash of what it does, which stays when its number changes. Otherwise 0.
     #[prost(uint32, tag = "5")]
     pub fingerprint: u32,
+    /// How many of the name's dotted parts are the namespace.
+    #[prost(uint32, tag = "6")]
+    pub namespace_parts: u32,
+    /// How many of those after them are the type, or 0 if neither is known.
+    #[prost(uint32, tag = "7")]
+    pub type_parts: u32,
 }
 
 /// A call chain: its leaf frame, and the stack of its callers.
@@ -260,6 +274,8 @@ pub struct Stack {
     /// They are those of the records that name this very stack, which is the parent of no other.
     #[prost(uint32, optional, tag = "7")]
     pub labels: Option<LabelsId>,
+    #[prost(enumeration = "RuntimeWork", tag = "8")]
+    pub work: i32,
 }
 
 /// Written last. A file without one was cut short, or is still being written.

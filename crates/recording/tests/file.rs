@@ -36,10 +36,12 @@ fn add_records(builder: &mut Builder, name: &str, n: u64) {
         checksum: n.to_le_bytes().into(),
         text: Some(name.clone()),
     });
-    let location = Some(builder.location(Location { file, line: small, tier: Some(text) }));
+    let location =
+        Some(builder.location(Location { file, line: small, tier: Some(text), method: 0 }));
     let labels =
         Some(builder.labels(Labels { endpoint: Some(text), span: Some(text), request: n }));
     let stack = builder.stack(Stack {
+        work: RuntimeWork::Allocation.into(),
         parent: stack,
         frame,
         inlined: true,

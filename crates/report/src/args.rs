@@ -5,10 +5,10 @@ use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use flarewalk_formats::printable;
 use flarewalk_query::{
-    Filter, Grouping, Metric, Pattern, Shape, endpoint_names, matching, missing_requests,
-    process_name, span_names, thread_name,
+    Filter, GroupBy, Grouping, Metric, Pattern, Shape, Sort, endpoint_names, matching,
+    missing_requests, process_name, span_names, thread_name,
 };
-use flarewalk_recording::{Origin, Recording, Request};
+use flarewalk_recording::{Recording, Request};
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -23,36 +23,69 @@ pub struct StackArgs {
     /// Keep each thread's stacks apart
     #[arg(long)]
     pub threads: bool,
-    /// Fold each run of framework, runtime and library frames into its first
+    /// Show only the program's own methods, each with the time of the other code that it calls
     #[arg(long)]
     pub own_code: bool,
     /// Leave out the frames through which tasks start and resume
     #[arg(long)]
     pub fold_tasks: bool,
+    /// What to rank methods by [default: self]
+    #[arg(long, value_enum, value_name = "BY")]
+    sort: Option<SortBy>,
     #[command(flatten)]
     pub group: GroupArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SortBy {
+    /// A method's own share
+    #[value(name = "self")]
+    Own,
+    /// With all that it calls
+    Total,
+}
+
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum GroupBy {
+enum Group {
     /// A generic method is one, whatever its type arguments
     #[default]
     Method,
     /// Each instantiation of a generic method is apart
     Instantiation,
+    /// A class or a struct, with its lambdas
+    Type,
+    Namespace,
+    /// Or a native library
+    Assembly,
+    /// Own code, libraries, framework, JIT, GC and so on
+    Category,
 }
 
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct GroupArgs {
-    /// What counts as one method
+    /// What counts as one row or frame
     #[arg(long, value_enum, default_value_t, value_name = "WHAT")]
-    group_by: GroupBy,
+    group_by: Group,
+    /// An assembly or a native library that is own code, such as 'Shop.*'; repeatable [default: all but packages and the framework]
+    #[arg(long, value_name = "PATTERN")]
+    own: Vec<String>,
 }
 
 impl GroupArgs {
-    pub fn grouping(self, filter: &FilterArgs) -> Grouping {
+    pub fn by(&self) -> GroupBy {
+        match self.group_by {
+            Group::Method | Group::Instantiation => GroupBy::Method,
+            Group::Type => GroupBy::Type,
+            Group::Namespace => GroupBy::Namespace,
+            Group::Assembly => GroupBy::Assembly,
+            Group::Category => GroupBy::Category,
+        }
+    }
+
+    pub fn grouping(&self, filter: &FilterArgs) -> Grouping {
         Grouping {
-            by_instantiation: self.group_by == GroupBy::Instantiation,
+            by_instantiation: self.group_by == Group::Instantiation,
+            own: self.own.iter().flat_map(|list| list.split(',')).map(Pattern::new).collect(),
             patterns: filter
                 .frame
                 .iter()
@@ -64,18 +97,46 @@ impl GroupArgs {
 }
 
 impl StackArgs {
-    pub fn settle(&mut self, recording: &Recording) {
-        let mut held = Metric::ALL.into_iter().filter(|it| it.missing(recording).is_none());
-        let imported = recording.run.timeless.then(|| held.next()).flatten();
-        self.metric = self.asked_metric.or(imported).unwrap_or_default();
+    pub fn asked_metric(&self) -> Option<Metric> {
+        self.asked_metric
+    }
+
+    /// For a metric that was given as the view.
+    pub fn ask_for(&mut self, metric: Option<Metric>) -> anyhow::Result<()> {
+        if let Some((view, flag)) =
+            metric.zip(self.asked_metric).filter(|(view, flag)| view != flag)
+        {
+            bail!("`--view {view}` and `--metric {flag}` name two metrics; leave one of them out");
+        }
+        self.asked_metric = self.asked_metric.or(metric);
+        Ok(())
+    }
+
+    /// Unless one was asked for, the metric is CPU time, or the first that imported profiles all have.
+    pub fn settle(&mut self, recordings: &[&Recording]) {
+        let is_held = |metric: &Metric| recordings.iter().all(|it| metric.missing(it).is_none());
+        let is_imported = recordings.iter().any(|it| it.run.timeless);
+        let held = is_imported.then(|| Metric::ALL.into_iter().find(is_held)).flatten();
+        self.metric = self.asked_metric.or(held).unwrap_or_default();
+    }
+
+    pub fn asked_sort(&self) -> Option<Sort> {
+        self.sort.map(|by| match by {
+            SortBy::Own => Sort::BySelf,
+            SortBy::Total => Sort::ByTotal,
+        })
+    }
+
+    pub fn sort(&self) -> Sort {
+        self.asked_sort().unwrap_or_default()
     }
 
     pub fn shape(&self) -> Shape {
-        let others = [Origin::Framework, Origin::Runtime, Origin::Native];
         Shape {
             by_thread: self.threads,
-            fold: if self.own_code { others.into() } else { vec![] },
+            own_code: self.own_code,
             fold_tasks: self.fold_tasks,
+            group_by: self.group.by(),
             by_line: false,
         }
     }
@@ -129,6 +190,22 @@ impl FilterArgs {
 
     pub fn type_name(&self) -> Option<&str> {
         self.type_name.as_deref()
+    }
+
+    /// Refuses `--type` for a metric that has none.
+    pub fn check_type(&self, metric: Option<Metric>) -> anyhow::Result<()> {
+        if self.type_name.is_some() && !metric.is_some_and(Metric::has_types) {
+            bail!(
+                "`--type` needs a metric that has types, such as `--metric alloc` or `--metric exceptions`; `--frame` picks methods"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether it picks threads or stacks.
+    pub fn has_sites(&self) -> bool {
+        let lists = [&self.thread, &self.frame, &self.exclude, &self.endpoint, &self.span];
+        self.request.is_some() || lists.iter().any(|list| !list.is_empty())
     }
 
     /// The same with another range.
@@ -196,6 +273,7 @@ impl FilterArgs {
             type_name: self.type_name.clone(),
             endpoints: self.endpoint.clone(),
             spans: self.span.clone(),
+            without_idle: None,
             request: self.request.as_deref().map(|word| request(recording, word)).transpose()?,
         })
     }

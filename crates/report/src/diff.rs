@@ -3,7 +3,7 @@
 use super::change::{change_json, relative, signed};
 use super::{HeapDiff, clock, text};
 use flarewalk_formats::write_json;
-use flarewalk_query::{Change, Compared, Comparison, Metric, Selection};
+use flarewalk_query::{Change, Compared, Comparison, GroupBy, Metric, Selection};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -30,6 +30,7 @@ pub struct Diff<'a> {
     pub metric: Metric,
     /// Whether methods are ranked by their totals.
     pub by_total: bool,
+    pub group_by: GroupBy,
     pub limit: usize,
     /// If both recordings have a snapshot.
     pub heap: Option<HeapDiff<'a>>,
@@ -94,7 +95,7 @@ impl Diff<'_> {
             if !rows.is_empty() {
                 writeln!(out, "\n{title} ({measure})")?;
             }
-            let name = if self.metric.has_types() { "<Type or method" } else { "<Method" };
+            let name = text::names_heading(self.group_by, self.metric);
             text::table(
                 ["Change", "", "Before", "After", "<", name],
                 rows.into_iter(),

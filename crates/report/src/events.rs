@@ -15,7 +15,7 @@ const MAX_INDENT: usize = 60;
 const SHORT_STACK: usize = 8;
 
 impl Report<'_> {
-    /// Prints the start of a row's stack, or with `--limit` all of it as it was recorded.
+    /// Prints the start of a row's stack, or with `--limit` all of it.
     pub(super) fn print_chain(
         &self,
         chain: Chain,
@@ -23,8 +23,7 @@ impl Report<'_> {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let whole = self.options.limit.is_some();
-        let name =
-            |label: Label| if whole { label.name(self.recording) } else { self.short_name(label) };
+        let name = |label: Label| label.name(self.recording);
         let frames = self.recording.walk(chain.id).map(|entry| {
             let name = name(Label::Frame(entry.frame));
             let location = entry
@@ -82,7 +81,7 @@ impl Report<'_> {
                 row.type_name.to_owned(),
             ]
         });
-        let headings = ["", "Bytes", "Objects", "Large", "Pinned", "Live", "<Type"];
+        let headings = ["", "Bytes", "Objects", "Large", "Pinned", "Live", "<*Type"];
         text::table(headings, rows, self.limit(15), out)?;
         writeln!(out, "\nBy stack")?;
         for site in table.sites.iter().take(self.limit(5)) {
@@ -124,7 +123,7 @@ impl Report<'_> {
                 row.type_name.into(),
             ]
         });
-        text::table(["Thrown", "Rethrows", "Unhandled", "<Type"], rows, self.limit(15), out)?;
+        text::table(["Thrown", "Rethrows", "Unhandled", "<*Type"], rows, self.limit(15), out)?;
         writeln!(out, "\nBy stack")?;
         for site in table.sites.iter().take(self.limit(10)) {
             write!(out, "  {} × {}", count(site.count), printable(site.type_name))?;
@@ -248,11 +247,11 @@ impl Report<'_> {
             [time(row.duration_us), size(row.code_bytes), at, row.tier.into(), row.name.into()]
         });
         writeln!(out)?;
-        text::table(["Time", "Code", "At", "<Tier", "<Method"], rows, self.limit(20), out)
+        text::table(["Time", "Code", "At", "<Tier", "<*Method"], rows, self.limit(20), out)
     }
 
     pub(super) fn calls(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut calls = self.selection.calls(self.options.stacks.threads);
+        let mut calls = self.selection.calls(&self.shape());
         let note = self.note(Metric::Calls, calls.paths.is_empty());
         if self.options.json {
             calls.methods.truncate(self.limit(0));
@@ -273,13 +272,13 @@ impl Report<'_> {
                 row.name.to_string(),
             ]
         });
-        text::table(["Calls", "Total", "Self", "Per call", "<Method"], rows, self.limit(20), out)?;
+        text::table(["Calls", "Total", "Self", "Per call", "<*Method"], rows, self.limit(20), out)?;
         let rows = calls.paths.iter().map(|row| {
             let name = "  ".repeat(MAX_INDENT.min(row.depth as usize)) + &row.name;
             [unless_zero(row.count, count), time_ns(row.total_ns), time_ns(row.self_ns), name]
         });
         writeln!(out)?;
-        text::table(["Calls", "Total", "Self", "<Path"], rows, self.limit(50), out)
+        text::table(["Calls", "Total", "Self", "<*Path"], rows, self.limit(50), out)
     }
 }
 

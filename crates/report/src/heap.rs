@@ -124,7 +124,7 @@ impl<'a> Report<'a> {
             let (retained, name) = (row.retained_bytes, row.type_name.to_owned());
             [share(retained, heap.bytes), size(retained), size(row.bytes), count(row.objects), name]
         });
-        text::table(["Retained", "", "Own", "Objects", "<Type"], rows, self.limit(15), out)?;
+        text::table(["Retained", "", "Own", "Objects", "<*Type"], rows, self.limit(15), out)?;
         if !heap.holders.is_empty() {
             writeln!(out, "\nBiggest holders")?;
         }

@@ -59,7 +59,7 @@ impl<'a> HeapDiff<'a> {
                     row.name.to_owned(),
                 ]
             });
-            let headings = ["Retained", "Own", "Objects", "Own before", "Own after", "<Type"];
+            let headings = ["Retained", "Own", "Objects", "Own before", "Own after", "<*Type"];
             text::table(headings, rows, self.limit, out)?;
         }
         text::notes(&self.notes.iter().map(String::as_str).collect::<Vec<_>>(), out)

@@ -1,7 +1,7 @@
 //! The `lines` view.
 
 use super::json::{Measure, Named, write_noted};
-use super::{Report, text};
+use super::{Report, fitting, text};
 use flarewalk_formats::source::{self, Unavailable};
 use flarewalk_query::{Label, Line, LineValues, Lines, Metric, missing_lines};
 use flarewalk_recording::{FileId, Location, Recording};
@@ -9,6 +9,9 @@ use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::path::PathBuf;
+
+/// The rest of the line is for the source.
+const METHOD_COLUMNS: usize = 64;
 
 /// A generated file can be one line.
 const MAX_SHOWN_CHARS: usize = 200;
@@ -107,7 +110,7 @@ fn shortened(line: &str) -> String {
 impl Report<'_> {
     pub(super) fn lines(&self, out: &mut impl Write) -> io::Result<()> {
         let (metric, limit) = (self.metric(), self.limit(20));
-        let lines = self.selection.lines(metric);
+        let lines = self.busy.lines(metric);
         let note = match lines.total {
             0 if !metric.is_recorded(self.recording) => self.note(metric, true),
             1.. if lines.lines.is_empty() => missing_lines(self.recording)
@@ -141,10 +144,12 @@ impl Report<'_> {
         };
         let rows = lines.lines.iter().map(|line| {
             let [share, here, own, total] = figures(line.values);
-            let place = self.place(Location { file: line.file, line: line.line, tier: None });
+            let place =
+                self.place(Location { file: line.file, line: line.line, ..Location::default() });
             let method = Label::Frame(line.frame).name(self.recording);
+            let method = fitting::to_room(&method, METHOD_COLUMNS);
             let words =
-                quotes.text(line).map_or(method.to_string(), |text| format!("{method}: {text}"));
+                quotes.text(line).map_or(method.clone(), |text| format!("{method}: {text}"));
             [share, here, own, total, tiers(line), place, words]
         });
         let headings = ["Here", "", "Self", "Total", "<Tier", "<Line", "<Method and source"];

@@ -13,16 +13,22 @@ impl Report<'_> {
         struct Json<'a> {
             #[serde(flatten)]
             table: Locks<'a>,
+            idle_us: u64,
             by_lock: Vec<Lock<'a>>,
             deadlocks: Vec<Vec<Deadlocked<'a>>>,
         }
         let (mut table, deadlocks) = (self.selection.locks(), self.selection.deadlocks());
+        table.wait_handles = self.busy.locks().wait_handles;
         let note = self.note(Metric::Lock, table.locks.sites.is_empty());
         if self.options.json {
             table.locks.sites.truncate(self.limit(0));
             table.wait_handles.sites.truncate(self.limit(0));
             let by_lock = self.selection.by_lock().into_iter().take(self.limit(0)).collect();
-            return write_noted(Json { table, by_lock, deadlocks }, note, out);
+            return write_noted(
+                Json { table, idle_us: self.idle_us, by_lock, deadlocks },
+                note,
+                out,
+            );
         } else if table.locks.sites.len() + table.wait_handles.sites.len() == 0 {
             return text::nothing(note, out);
         }
@@ -31,7 +37,12 @@ impl Report<'_> {
         }
         self.print_waits(Metric::Lock, &table.locks, self.limit(10), out)?;
         writeln!(out)?;
-        self.print_waits(Metric::Wait, &table.wait_handles, self.limit(5), out)
+        if self.idle_us > 0 && table.wait_handles.sites.is_empty() {
+            writeln!(out, "{}: only idle ones.", Metric::Wait.title())?;
+        } else {
+            self.print_waits(Metric::Wait, &table.wait_handles, self.limit(5), out)?;
+        }
+        self.print_idle(out)
     }
 
     /// Each lock, with its waiters and holders. Returns whether there was any.

@@ -1,13 +1,12 @@
 //! The views of one metric's stacks, which `--threads` repeats for each thread.
 
 use super::json::{self, Keyed, Measure, Named};
-use super::{Report, text};
+use super::{Report, fitting, text};
 use flarewalk_formats::printable;
-use flarewalk_query::{Filter, Function, Label, Neighbour, Pattern, Selection, Tree};
+use flarewalk_query::{Filter, Function, Label, Metric, Neighbour, Pattern, Selection, Sort, Tree};
 use flarewalk_recording::{Recording, Thread};
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::io::{self, Write};
 
 #[derive(Serialize)]
@@ -35,22 +34,11 @@ impl Serialize for PathJson<'_> {
 impl<'a> Report<'a> {
     /// The whole profile, or with `--threads` each thread's, heaviest first.
     pub(super) fn sections(&self) -> Vec<Tree> {
-        let tree = self.selection.tree(self.metric(), &self.shape());
+        let tree = self.busy.tree(self.metric(), &self.shape());
         if !self.options.stacks.threads {
             return vec![tree];
         }
         tree.children(0).map(|thread| tree.subtree(thread)).collect()
-    }
-
-    /// The tree in which frames that share a short name are one.
-    pub(super) fn by_short_names(&self, tree: &Tree) -> Tree {
-        let (mut first_of_module, mut merged) = (HashMap::new(), HashMap::new());
-        tree.relabelled(|label| {
-            *merged.entry(label).or_insert_with(|| match self.short_name(label) {
-                name if name == label.name(self.recording) => label,
-                name => *first_of_module.entry(name).or_insert(label),
-            })
-        })
     }
 
     fn thread_of(&self, section: &Tree) -> Option<&'a Thread> {
@@ -77,6 +65,12 @@ impl<'a> Report<'a> {
             rows: Keyed<R>,
         }
         #[derive(Serialize)]
+        struct Head {
+            metric: Metric,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            idle_us: Option<u64>,
+        }
+        #[derive(Serialize)]
         struct ThreadHead<'a> {
             name: Cow<'a, str>,
             os_id: u32,
@@ -85,7 +79,7 @@ impl<'a> Report<'a> {
 
         let (metric, unit) = (self.metric(), self.unit());
         let total = sections.iter().map(Tree::total).fold(0, u64::saturating_add);
-        let note = self.note(metric, total == 0);
+        let note = self.note(metric, total == 0 && self.idle_us == 0);
         let head = |section: &Tree| {
             self.thread_of(section).map(|thread| ThreadHead {
                 name: section.nodes[0].label.name(self.recording),
@@ -94,7 +88,8 @@ impl<'a> Report<'a> {
             })
         };
         if self.options.json {
-            let (whole, total) = (Keyed("metric", metric), Measure("total", unit, total));
+            let idle_us = metric.has_idle().then_some(self.idle_us);
+            let (whole, total) = (Head { metric, idle_us }, Measure("total", unit, total));
             if !self.options.stacks.threads {
                 let rows = Keyed(key, rows(&sections[0]));
                 return json::write_noted(Section { head: whole, total, rows }, note, out);
@@ -106,7 +101,7 @@ impl<'a> Report<'a> {
             });
             let rows = Keyed("threads", threads.collect::<Vec<_>>());
             return json::write_noted(Section { head: whole, total, rows }, note, out);
-        } else if total == 0 {
+        } else if total == 0 && self.idle_us == 0 {
             return text::nothing(note, out);
         }
 
@@ -117,6 +112,7 @@ impl<'a> Report<'a> {
             heading += &format!(", {} of the recording's", text::share(total, whole));
         }
         text::heading(&heading, note, out)?;
+        self.print_idle(out)?;
         for section in sections {
             writeln!(out)?;
             if let Some(ThreadHead { name, os_id, pid }) = head(section) {
@@ -132,14 +128,17 @@ impl<'a> Report<'a> {
     pub(super) fn top(&self, out: &mut impl Write) -> io::Result<()> {
         let limit = self.limit(if self.options.stacks.threads { 10 } else { 30 });
         let rows = |tree: &Tree| {
-            let functions = tree.functions().into_iter().take(limit);
+            let functions = self.rows(tree).into_iter().take(limit);
             functions.map(|f| self.function_json(f, tree.total())).collect::<Vec<_>>()
         };
         let print = |tree: &Tree, out: &mut _| {
-            let name = |label| self.name_and_module(label);
-            self.function_table(&tree.functions(), name, tree.total(), limit, out)
+            self.function_table(&self.rows(tree), tree.total(), limit, out)
         };
         self.by_section(&self.sections(), "methods", rows, print, out)
+    }
+
+    pub(super) fn rows(&self, tree: &Tree) -> Vec<Function> {
+        tree.rows(self.recording, self.options.stacks.sort())
     }
 
     pub(super) fn function_json(&self, function: Function, total: u64) -> FunctionJson<'a> {
@@ -156,7 +155,6 @@ impl<'a> Report<'a> {
     pub(super) fn function_table(
         &self,
         functions: &[Function],
-        name: impl Fn(Label) -> String,
         total: u64,
         limit: usize,
         out: &mut impl Write,
@@ -168,10 +166,10 @@ impl<'a> Report<'a> {
                 self.unit().show(function.self_value),
                 text::share(function.total_value, total),
                 self.unit().show(function.total_value),
-                name(function.label),
+                self.name_and_module(function.label),
             ]
         });
-        let heading = if metric.has_types() { "<Type or method" } else { "<Method" };
+        let heading = text::names_heading(self.shape().group_by, metric);
         text::table(["Self", "", "Total", "", heading], rows, limit, out)
     }
 
@@ -224,10 +222,13 @@ impl<'a> Report<'a> {
 
     /// The functions that match `--frame`, by total, or without it all, by self.
     fn subjects(&self, tree: &Tree) -> Vec<Function> {
-        let mut functions = tree.functions();
         let patterns: Vec<_> = self.filter.keep.iter().map(|text| Pattern::new(text)).collect();
-        if !patterns.is_empty() {
-            functions.retain(|f| patterns.iter().any(|p| p.matches(&f.label.name(self.recording))));
+        if patterns.is_empty() {
+            return self.rows(tree);
+        }
+        let mut functions = tree.functions();
+        functions.retain(|f| patterns.iter().any(|p| p.matches(&f.label.name(self.recording))));
+        if self.options.stacks.asked_sort() != Some(Sort::BySelf) {
             functions.sort_by_key(|function| std::cmp::Reverse(function.total_value));
         }
         functions
@@ -247,7 +248,11 @@ impl<'a> Report<'a> {
         for (at, function) in subjects.iter().take(self.subject_limit()).enumerate() {
             let Function { label, self_value, total_value } = *function;
             let gap = if at > 0 { "\n" } else { "" };
-            writeln!(out, "{gap}{}", printable(&self.name_and_module(label)))?;
+            writeln!(
+                out,
+                "{gap}{}",
+                fitting::to_line(&printable(&self.name_and_module(label)), 0)
+            )?;
             let (total, own) = (unit.show(total_value), unit.show(self_value));
             writeln!(
                 out,
@@ -256,7 +261,7 @@ impl<'a> Report<'a> {
             )?;
             let neighbours = tree.neighbours(label);
             for (title, rows) in
-                [("<Called by", neighbours.callers), ("<Calls", neighbours.callees)]
+                [("<*Called by", neighbours.callers), ("<*Calls", neighbours.callees)]
             {
                 let rows = rows.iter().map(|row| {
                     let share = text::share(row.total_value, total_value);

@@ -179,15 +179,22 @@ impl Report<'_> {
     }
 
     pub(super) fn awaits(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut sites = self.selection.awaits();
-        let note = self.note(Metric::Await, sites.is_empty());
+        #[derive(serde::Serialize)]
+        struct Json<'a> {
+            sites: Vec<flarewalk_query::AwaitSite<'a>>,
+            idle_us: u64,
+        }
+        let mut sites = self.busy.awaits();
+        let note = self.note(Metric::Await, sites.is_empty() && self.idle_us == 0);
         if self.options.json {
             sites.truncate(self.limit(0));
-            return write_noted(Keyed("sites", sites), note, out);
-        } else if sites.is_empty() {
+            return write_noted(Json { sites, idle_us: self.idle_us }, note, out);
+        } else if sites.is_empty() && self.idle_us == 0 {
             return text::nothing(note, out);
         }
-        text::heading("Awaits by line, without what their callees await\n", note, out)?;
+        text::heading("Awaits by line, without what their callees await", note, out)?;
+        self.print_idle(out)?;
+        writeln!(out)?;
         let rows = sites.iter().map(|it| {
             let site = format!("{}  {}", it.method, it.place.words().unwrap_or_default());
             [
@@ -200,7 +207,7 @@ impl Report<'_> {
             ]
         });
         text::table(
-            ["Awaits", "Total", "p50", "p99", "Longest", "<Method"],
+            ["Awaits", "Total", "p50", "p99", "Longest", "<*Method"],
             rows,
             self.limit(20),
             out,

@@ -5,7 +5,7 @@ use super::clock;
 use super::text::{self, count, counted, notes, size, time};
 use super::timeline::gap_words;
 use flarewalk_formats::{printable, write_json};
-use flarewalk_query::{Finding, Label, Metric, ProcessRow, Shape, Summary, missing_requests};
+use flarewalk_query::{Finding, Metric, ProcessRow, Shape, Sort, Summary, missing_requests};
 use std::io::{self, Write};
 
 /// A kind of event: whether there was any, its name, and the figures or why there are none.
@@ -37,7 +37,12 @@ impl Report<'_> {
             field("Gap", &gap_words(&gap, |us| self.clock.moment(us)), out)?;
         }
         text::more(summary.gaps.len(), self.limit(10), out)?;
-        for process in summary.processes.iter().take(self.limit(20)) {
+        for process in summary
+            .processes
+            .iter()
+            .filter(|it| it.pid > 0 || !self.recording.run.timeless)
+            .take(self.limit(20))
+        {
             field("Process", &describe(process, summary.processes.len() > 1), out)?;
         }
         text::more(summary.processes.len(), self.limit(20), out)?;
@@ -92,19 +97,15 @@ impl Report<'_> {
 
     fn hottest(&self, limit: usize, out: &mut impl Write) -> io::Result<()> {
         let metric = self.metric();
-        let tree = self.selection.tree(metric, &Shape { by_thread: false, ..self.shape() });
-        let tree = self.by_short_names(&tree);
-        let mut functions = tree.functions();
-        functions.retain(|function| function.self_value > 0);
+        let tree = self.busy.tree(metric, &Shape { by_thread: false, ..self.shape() });
+        let mut functions = self.rows(&tree);
+        functions.retain(|it| it.self_value > 0 || self.options.stacks.sort() == Sort::ByTotal);
         functions.truncate(limit);
         if !functions.is_empty() {
             writeln!(out, "\n{}, hottest first", metric.title())?;
         }
-        let name = |label: Label| match self.short_name(label) {
-            name if name == label.name(self.recording) => self.name_and_module(label),
-            name => name.into_owned(),
-        };
-        self.function_table(&functions, name, tree.total(), limit, out)
+        self.print_idle(out)?;
+        self.function_table(&functions, tree.total(), limit, out)
     }
 
     fn kinds(&self, s: &Summary) -> Vec<Line> {
@@ -165,6 +166,12 @@ impl Report<'_> {
             ),
             line("Calls", Metric::Calls, s.calls, count(s.calls) + " traced"),
         ];
+        if s.categories.len() > 1 {
+            let shown = s.categories.iter().filter(|it| text::percent(it.cpu_us, s.cpu_us) >= 0.5);
+            let shares =
+                shown.map(|it| format!("{} {:.0}%", it.name, text::percent(it.cpu_us, s.cpu_us)));
+            lines.insert(1, (true, "Categories", shares.collect::<Vec<_>>().join(", ")));
+        }
         if Metric::Await.is_recorded(self.recording) {
             lines.push(line(
                 "Awaiting",
@@ -196,7 +203,7 @@ impl Report<'_> {
             ));
         }
         if s.processes.iter().all(|p| p.runtime_version.is_none() && !p.runtime_events) {
-            lines.retain(|line| line.0 || line.1 == "CPU");
+            lines.retain(|line| line.0 || line.1 == "CPU" && !self.recording.run.timeless);
         }
         let peaks = [
             s.peak_resident_bytes.map(|bytes| size(bytes) + " resident"),
@@ -225,7 +232,10 @@ fn field(name: &str, words: &str, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn circumstances(summary: &Summary) -> String {
-    let mut words = clock::length(summary.duration_us);
+    let mut words = match summary.duration_us {
+        0 => "an unknown length".to_owned(),
+        us => clock::length(us),
+    };
     if summary.started_unix_us > 0 {
         words += &format!(" from {}", clock::in_full(summary.started_unix_us));
     }

@@ -1,9 +1,11 @@
 //! Tables, stacks and figures for a terminal. Every cell and frame is made printable here.
 
+use super::fitting;
 use comfy_table::{CellAlignment, presets};
 use flarewalk_formats::printable;
-use flarewalk_query::Unit;
+use flarewalk_query::{GroupBy, Metric, Unit};
 use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
 
 pub fn time(us: u64) -> String {
     Unit::Microseconds.show(us)
@@ -47,8 +49,19 @@ pub fn unless_zero(value: u64, show: impl Fn(u64) -> String) -> String {
     if value == 0 { String::new() } else { show(value) }
 }
 
-/// Prints the first `limit` rows. A heading that starts with `<` marks a column of text, and a
-/// column that is blank throughout is left out.
+pub fn names_heading(by: GroupBy, metric: Metric) -> &'static str {
+    match by {
+        GroupBy::Method if metric.has_types() => "<*Type or method",
+        GroupBy::Method => "<*Method",
+        GroupBy::Type => "<*Type",
+        GroupBy::Namespace => "<*Namespace",
+        GroupBy::Assembly => "<Assembly",
+        GroupBy::Category => "<Category",
+    }
+}
+
+/// Prints the first `limit` rows. A heading that starts with `<` marks a column of text, and with `<*`
+/// a last one of names, which are shortened to fit. A column that is blank throughout is left out.
 pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl ExactSizeIterator<Item = [String; N]>,
@@ -65,7 +78,7 @@ pub fn table<const N: usize>(
 
     let mut table = comfy_table::Table::new();
     table.load_preset(presets::NOTHING);
-    table.add_row(aligned.iter().map(|&at| headings[at].trim_start_matches('<')));
+    table.add_row(aligned.iter().map(|&at| headings[at].trim_start_matches(['<', '*'])));
     table.add_rows(rows.iter().map(|row| aligned.iter().map(|&at| printable(&row[at]))));
     for (column, &at) in table.column_iter_mut().zip(aligned) {
         column.set_padding((2, 0));
@@ -73,11 +86,17 @@ pub fn table<const N: usize>(
             column.set_cell_alignment(CellAlignment::Right);
         }
     }
-    let ends = loose.into_iter().chain(rows.iter().map(|row| row[last].as_str()));
+    let has_names = headings[last].starts_with("<*");
+    let ends = loose
+        .map(|it| it.trim_start_matches('*'))
+        .into_iter()
+        .chain(rows.iter().map(|row| row[last].as_str()));
     for (line, end) in
         table.lines().zip(ends.filter(|_| loose.is_some()).chain([""].into_iter().cycle()))
     {
-        writeln!(out, "{}", format!("{line}  {}", printable(end)).trim_end())?;
+        let end = printable(end);
+        let end = if has_names { fitting::to_line(&end, line.width() + 2).into() } else { end };
+        writeln!(out, "{}", format!("{line}  {end}").trim_end())?;
     }
     more(all_rows, limit, out)
 }
@@ -98,7 +117,12 @@ pub fn frames<S: AsRef<str> + PartialEq>(
 ) -> io::Result<()> {
     let mut left = leaf_first.len();
     for run in leaf_first.chunk_by(|a, b| a == b).take(limit) {
-        writeln!(out, "      {}{}", printable(run[0].as_ref()), repeats(run.len()))?;
+        let times = repeats(run.len());
+        writeln!(
+            out,
+            "      {}{times}",
+            fitting::to_line(&printable(run[0].as_ref()), 6 + times.width())
+        )?;
         left -= run.len();
     }
     if left > 0 {

@@ -30,8 +30,11 @@ pub fn write_timeline(
     options: &Options,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let (bytes, range) =
-        (archive.bytes_in(&range), range.start..range.end.min(archive.span_us().end));
+    // An outline has only whole seconds, so the range grows to those that it touches.
+    let (span, end_us) =
+        (archive.span_us(), range.end.div_ceil(SECOND_US).saturating_mul(SECOND_US));
+    let range = (range.start - range.start % SECOND_US).max(span.start)..end_us.min(span.end);
+    let bytes = archive.bytes_in(&range);
     let mut seconds = archive.seconds();
     seconds.retain(|it| {
         it.unix_s >= range.start / SECOND_US && it.unix_s < range.end.div_ceil(SECOND_US)
@@ -102,7 +105,10 @@ pub fn write_timeline(
     writeln!(out, "\nBusiest seconds")?;
     let rows = peaks.iter().map(|it| [clock.second(start_us(it)), cores(it.cpu_us, 1)]);
     text::table(["<Time", "CPU"], rows, usize::MAX, out)?;
-    let around = [busiest.saturating_sub(MARGIN_US), busiest.saturating_add(MARGIN_US)];
+    let around = [
+        busiest.saturating_sub(MARGIN_US).max(range.start),
+        busiest.saturating_add(MARGIN_US).min(end_us),
+    ];
     let [from, to] = around.map(clock::in_full);
     writeln!(out, "\nNext:\n  flarewalk report {sources} --from {from} --to {to}")
 }

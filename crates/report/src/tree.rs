@@ -2,7 +2,7 @@
 
 use super::json::Measure;
 use super::profile::FunctionJson;
-use super::{Report, text};
+use super::{Report, fitting, text};
 use flarewalk_formats::printable;
 use flarewalk_query::{Function, Node, Tree};
 use serde::Serialize;
@@ -26,7 +26,7 @@ struct NodeJson<'a> {
 impl Report<'_> {
     pub(super) fn tree(&self, out: &mut impl Write) -> io::Result<()> {
         let shaped = |tree: &Tree| {
-            let least = (tree.total() as f64 * self.options.min_percent / 100.0).ceil() as u64;
+            let least = (tree.total() as f64 * self.options.min_percent() / 100.0).ceil() as u64;
             if self.options.invert { tree.inverted(least) } else { tree.pruned(least) }
         };
         let rows = |tree: &Tree| {
@@ -43,8 +43,7 @@ impl Report<'_> {
             });
             nodes.collect::<Vec<_>>()
         };
-        let print =
-            |tree: &Tree, out: &mut _| self.print_tree(&shaped(&self.by_short_names(tree)), out);
+        let print = |tree: &Tree, out: &mut _| self.print_tree(&shaped(tree), out);
         self.by_section(&self.sections(), "nodes", rows, print, out)
     }
 
@@ -70,26 +69,27 @@ impl Report<'_> {
                 guides += if is_last { "└─ " } else { "├─ " };
                 forks.push((node.end, if is_last { "   " } else { "│  " }));
             }
-            let name = self.short_name(node.label);
+            let name = node.label.name(self.recording);
             let recursions = (at + 1..node.end as usize).take_while(|&next| {
                 let other = &tree.nodes[next];
                 is_only_child(next)
-                    && self.short_name(other.label) == name
+                    && other.label.name(self.recording) == name
                     && other.mark() == node.mark()
             });
             let run = &tree.nodes[at..=at + recursions.count()];
             let self_value = run.iter().map(|node| node.self_value).fold(0, u64::saturating_add);
             let self_value = if self.options.invert { 0 } else { self_value };
-            writeln!(
-                out,
-                "  {:>6}  {:>9}  {:>6}  {guides}{}{}{}",
+            let start = format!(
+                "  {:>6}  {:>9}  {:>6}  {guides}",
                 text::share(node.total_value, tree.total()),
                 self.unit().show(node.total_value),
                 text::unless_zero(self_value, |value| text::share(value, tree.total())),
-                printable(&name),
-                text::repeats(run.len()),
-                node.mark().map(|mark| format!("  [{}]", mark.name())).unwrap_or_default(),
-            )?;
+            );
+            let mark = node.mark().map(|mark| format!("  [{}]", mark.name()));
+            let end = text::repeats(run.len()) + &mark.unwrap_or_default();
+            let name =
+                fitting::to_line(&printable(&name), start.chars().count() + end.chars().count());
+            writeln!(out, "{start}{name}{end}")?;
             at += run.len();
         }
         Ok(())

@@ -13,7 +13,7 @@ pub fn file_reader(file: File) -> Memory {
 }
 
 pub(crate) struct Access {
-    pid: u32,
+    pub pid: u32,
     pub memory: Option<Memory>,
     /// The path of the program, once it is known.
     pub program: PathBuf,
@@ -26,6 +26,13 @@ impl Access {
 
     pub fn root(&self) -> PathBuf {
         os::root_of(self.pid)
+    }
+
+    /// The paths in a folder, as [`Self::open`] takes them.
+    pub fn list(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
+        let read = || under(&self.root(), folder).read_dir().or_else(|_| folder.read_dir()).ok();
+        let entries = folder.is_absolute().then(read).flatten().into_iter().flatten().flatten();
+        entries.map(move |entry| folder.join(entry.file_name()))
     }
 
     /// Opens a path as the process sees it or, once the process has gone, as this one does.

@@ -4,9 +4,11 @@ use crate::access::{Access, Memory, file_reader};
 use crate::arch::StackCopy;
 use crate::arch::unwind_codes::Rule;
 use crate::deed::Deed;
+use crate::entry_points::EntryPoints;
 use crate::image_cache::ImageCache;
 use crate::libraries::Mapped;
 use crate::managed::{Assemblies, complete};
+use crate::perf_map::PerfMap;
 use crate::resolved::{Exit, Handler, ResolvedAddress, Site, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::names::{MethodId, TypeId};
@@ -47,6 +49,8 @@ pub struct AddressSpace {
     compiled: BTreeMap<u64, Compiled>,
     resolved: FxHashMap<u64, Rc<ResolvedAddress>>,
     type_names: FxHashMap<TypeId, TextId>,
+    perf_map: PerfMap,
+    pub(crate) entry_points: EntryPoints,
     /// Every module that was loaded since the last carry-over, or at it.
     modules: Vec<ModuleId>,
 }
@@ -81,6 +85,8 @@ impl AddressSpace {
             compiled,
             resolved,
             type_names,
+            perf_map: PerfMap::new(pid),
+            entry_points: EntryPoints::default(),
             modules,
         }
     }
@@ -106,6 +112,7 @@ impl AddressSpace {
             true
         });
         self.type_names.clear();
+        self.perf_map.carry_over();
         let libraries = self.libraries.values().filter_map(|mapped| mapped.record);
         self.modules = libraries.chain(self.assemblies.records()).collect();
         self.modules.sort_unstable();
@@ -400,7 +407,12 @@ impl AddressSpace {
         self.compiled_at(address).is_some()
             || self.assemblies.holds(address)
             || self.library_at(address).is_some()
+            || self.perf_map.holds(address)
             || self.locate(address).is_some()
+    }
+
+    pub(crate) fn is_managed(&self) -> bool {
+        self.assemblies.records().next().is_some()
     }
 
     /// What `resolve` has found there before, if that is managed code.
@@ -422,6 +434,8 @@ impl AddressSpace {
             mapped.resolve(address, &mut sources)
         } else if let Some(place) = self.assemblies.precompiled(address, &mut sources) {
             place
+        } else if !self.is_managed() && self.compiled.is_empty() && self.locator.is_none() {
+            return self.perf_map.resolve(out, address);
         } else {
             if self.compiled_at(address).is_none() {
                 let code = self.locate(address)?;

@@ -5,6 +5,8 @@ use flarewalk_recording::ChecksumKind;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub(crate) const CODE_BYTES: u64 = 1024;
+
 /// A file of native code. Addresses are the file's own.
 pub(crate) trait Binary {
     /// Unwinds one frame. For a return address, `address` is that of the byte before it.
@@ -18,6 +20,13 @@ pub(crate) trait Binary {
     /// The function at an address, then those inlined there. Empty if nothing names it.
     fn functions(&mut self, address: u64) -> Vec<Function>;
     fn function_start(&mut self, address: u64) -> Option<u64>;
+    /// Where the function around an address starts, and up to [`CODE_BYTES`] of its instructions.
+    fn function_code(&mut self, address: u64) -> Option<(u64, Vec<u8>)>;
+    /// Whether the function has set up a frame pointer by this address, if that can be told.
+    fn has_frame_pointer(&mut self, _address: u64) -> Option<bool> {
+        None
+    }
+    fn exports(&self, name: &str) -> bool;
     fn file_facts(&self) -> Option<std::fs::Metadata>;
     /// What the reader of the recording should know about the names.
     fn complaint(&mut self) -> Option<String> {

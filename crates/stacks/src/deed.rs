@@ -28,6 +28,7 @@ pub struct Type {
     /// Without type arguments, which the IL of generic code does not have.
     bare: u64,
     is_array: bool,
+    pub(crate) is_thrown: bool,
 }
 
 impl Deed {
@@ -48,7 +49,12 @@ impl Deed {
             FxBuildHasher.hash_one(type_name),
             FxBuildHasher.hash_one(outside.collect::<String>()),
         );
-        Self::Makes(Type { whole, bare, is_array: type_name.ends_with(']') })
+        Self::Makes(Type { whole, bare, is_array: type_name.ends_with(']'), is_thrown: false })
+    }
+
+    /// The same, for an object that is being thrown.
+    pub fn to_throw(self) -> Self {
+        if let Self::Makes(it) = self { Self::Makes(Type { is_thrown: true, ..it }) } else { self }
     }
 
     /// Whether an instruction that does this may be what does the other.

@@ -21,14 +21,15 @@ impl Image {
     /// Of an assembly.
     pub fn open(loaded: &flarewalk_protocol::Module, access: &Access) -> Option<Self> {
         let headers = Headers::parse(loaded.headers)?;
-        let same = |file: &File| {
-            let mut start = [0; HEADER_BYTES];
-            os::read_at(file, 0, &mut start) && Headers::parse(&start).as_ref() == Some(&headers)
-        };
-        Some(match access.open(&loaded.path).filter(same) {
+        Some(match access.open(&loaded.path).filter(|file| Self::starts_file(&headers, file)) {
             Some(file) => Self::in_file(file, headers),
             None => Self::in_memory(access.memory.clone()?, loaded.base, loaded.flat, headers),
         })
+    }
+
+    pub fn starts_file(headers: &Headers, file: &File) -> bool {
+        let mut start = [0; HEADER_BYTES];
+        os::read_at(file, 0, &mut start) && Headers::parse(&start).as_ref() == Some(headers)
     }
 
     pub fn in_file(file: File, headers: Headers) -> Self {

@@ -5,19 +5,23 @@
 
 mod access;
 mod address_space;
+pub mod afterwards;
 pub mod arch;
 mod binary;
 mod deed;
 mod demangle;
 pub mod elf;
+mod entry_points;
 mod image;
 mod image_cache;
 mod libraries;
 mod locks;
 mod managed;
+mod native_pdb;
 mod os;
 #[cfg(windows)]
 mod pe;
+mod perf_map;
 mod resolved;
 mod sources;
 mod walk;

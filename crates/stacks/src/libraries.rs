@@ -49,8 +49,12 @@ impl Mapped {
         }
         let name =
             Path::new(&library.path).file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // A single-file app has the runtime in its own executable.
+        let is_runtime =
+            program && binary.as_ref().is_some_and(|it| it.borrow().exports("DotNetRuntimeInfo"));
+        let origin = if is_runtime { Origin::Runtime } else { origin(&name, program) };
         let record = out.module(Module {
-            origin: origin(&name, program).into(),
+            origin: origin.into(),
             name: name.clone(),
             path: recorded_path(&library.path),
             build_id: hex(&library.build_id),
@@ -101,8 +105,8 @@ impl Mapped {
                 .binary
                 .clone()
                 .map_or(Exit::Unknown, |binary| Exit::Native { binary, address }),
-            reached_by: match origin(&self.name, false) {
-                Origin::Runtime if !is_imported => Deed::CallsRuntime,
+            reached_by: match self.record.map(|id| sources.out.module_at(id).origin()) {
+                Some(Origin::Runtime) if !is_imported => Deed::CallsRuntime,
                 _ => Deed::CallsNative,
             },
             ..ResolvedAddress::default()
@@ -121,7 +125,7 @@ impl Mapped {
             ),
         };
         let file = *self.files.borrow_mut().entry(path).or_insert_with_key(add);
-        sources.out.location(Location { file, line: number, tier: None })
+        sources.out.location(Location { file, line: number, ..Location::default() })
     }
 }
 

@@ -9,6 +9,7 @@ mod system {
     use std::os::unix::ffi::OsStrExt;
     use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
     use std::path::{Path, PathBuf};
+    use std::time::{Duration, SystemTime};
 
     /// Fills `bytes`, or fails.
     pub fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> bool {
@@ -54,6 +55,38 @@ mod system {
         tasks.map(|task| task.path()).find(lives).unwrap_or(main)
     }
 
+    pub fn maps(pid: u32) -> Option<String> {
+        Some(
+            String::from_utf8_lossy(&std::fs::read(living_task(pid).join("maps")).ok()?)
+                .into_owned(),
+        )
+    }
+
+    /// The file in which a process that was `seen` alive names its JIT's code. One that is older than
+    /// the process, or another user's, is not its own.
+    pub fn open_perf_map(pid: u32, seen: SystemTime) -> Option<File> {
+        let task = living_task(pid);
+        let read = |path: &Path| {
+            std::fs::read(path).ok().map(|it| String::from_utf8_lossy(&it).into_owned())
+        };
+        let status = read(&task.join("status")).unwrap_or_default();
+        let last =
+            |key| status.lines().find_map(|it| it.strip_prefix(key))?.split_whitespace().last();
+        let name = format!("tmp/perf-{}.map", last("NSpid:").unwrap_or(&pid.to_string()));
+        let age = || {
+            let stat = read(&task.join("stat"))?;
+            let ticks: f64 = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+            let now: f64 = read("/proc/uptime".as_ref())?.split(' ').next()?.parse().ok()?;
+            Duration::try_from_secs_f64(now - ticks / 100.0).ok()
+        };
+        let started = age().map_or(seen, |age| SystemTime::now() - age) - Duration::from_secs(1);
+        let root = if status.is_empty() { "/".into() } else { task.join("root") };
+        let owner = task.metadata().or_else(|_| Path::new("/proc/self").metadata()).ok()?.uid();
+        let file = open_regular(&root.join(name))?;
+        let facts = file.metadata().ok()?;
+        (facts.uid() == owner && facts.modified().ok()? >= started).then_some(file)
+    }
+
     /// The kernel keeps a program's file within reach, even after it is deleted or replaced.
     pub fn open_program(root: &Path) -> Option<File> {
         File::open(root.with_file_name("exe")).ok()
@@ -93,6 +126,15 @@ mod system {
 
     pub fn path_of(bytes: &[u8]) -> PathBuf {
         String::from_utf8_lossy(bytes).into_owned().into()
+    }
+
+    /// Windows loads a composite image as a library, and has no perf maps.
+    pub fn maps(_pid: u32) -> Option<String> {
+        None
+    }
+
+    pub fn open_perf_map(_pid: u32, _seen: std::time::SystemTime) -> Option<File> {
+        None
     }
 
     /// All processes see the same files.

@@ -1,7 +1,7 @@
 //! Walks a copied stack from its leaf to its root, through managed and native frames alike.
 
 use crate::address_space::AddressSpace;
-use crate::arch::frameless::{leave_by_frame_pointer, leave_stub};
+use crate::arch::frameless::{leave_by_frame_pointer, leave_stub, leave_undescribed};
 use crate::arch::unwind_codes::{EPILOGUE_BYTES, leave_epilogue};
 use crate::arch::{Registers, StackCopy, Step};
 use crate::deed::Deed;
@@ -39,7 +39,7 @@ impl AddressSpace {
     pub fn walk(&mut self, out: &mut Builder, start: Start, leaf: Leaf) -> StackId {
         let Start { mut registers, stack, mut code } = start;
         let mut resolved: Vec<Walked> = Vec::with_capacity(128);
-        let mut exact = true;
+        let (mut exact, mut chained) = (true, false);
         let broken = loop {
             let before = registers;
             // A return address can be the first byte of the next function.
@@ -47,6 +47,8 @@ impl AddressSpace {
             let after_managed =
                 resolved.last().is_some_and(|last| matches!(last.place.exit, Exit::Managed { .. }));
             let known = after_managed.then(|| self.known_managed(address)).flatten();
+            // To stop a thread, the runtime replaces a return address with the start of a function of its
+            // own, and keeps the real one to itself. The caller is lost, but rbp still leads past it.
             let hijacked =
                 after_managed && known.is_none() && self.starts_native_function(registers.pc);
             let place = if hijacked {
@@ -59,9 +61,6 @@ impl AddressSpace {
                 _ if hijacked => leave_by_frame_pointer(&mut registers, &stack),
                 Some(Exit::Native { binary, address }) => {
                     match binary.borrow_mut().step(*address, &mut registers, &stack, &is_code) {
-                        // A library's start-up code and a leaf on Windows have no unwind data, and as small
-                        // a frame as a stub.
-                        Step::NoRule if exact => leave_stub(&mut registers, &stack, &is_code),
                         // The runtime forges a frame above a faulting instruction, which made no call.
                         Step::Caller
                             if stack.word(registers.sp.wrapping_sub(8)) != Some(registers.pc)
@@ -87,13 +86,41 @@ impl AddressSpace {
                     .unwrap_or_else(|| rule.apply(&mut registers, &stack, &is_code))
                 }
                 Some(Exit::Unknown) => Step::NoRule,
+                None if !self.is_managed() => Step::NoRule,
                 None if exact => leave_stub(&mut registers, &stack, &is_code),
                 None => break Some("[broken stack: unknown return address]"),
             };
-            let unknown = place.is_none() && step != Step::Caller;
+            let is_foreign = match place.as_ref().map(|place| &place.exit) {
+                Some(Exit::Native { .. }) => true,
+                _ => !self.is_managed(),
+            };
+            let (mut step, mut framed) = (step, None);
+            if step == Step::NoRule && is_foreign {
+                if let Some(Exit::Native { binary, address }) =
+                    place.as_ref().map(|place| &place.exit)
+                {
+                    framed = binary.borrow_mut().has_frame_pointer(*address);
+                }
+                (step, chained) = match registers.get(Registers::FP) {
+                    Some(0) if chained => (Step::Root, false),
+                    _ => leave_undescribed(exact, framed, &mut registers, &stack, &is_code),
+                };
+            } else {
+                chained = false;
+            }
+            let unknown = place.is_none() && (step != Step::Caller || is_foreign);
+            if unknown && step != Step::Caller && !exact {
+                break Some("[broken stack: unknown return address]");
+            }
             let unnamed = || remark(out, if unknown { "[unknown code]" } else { "[stub]" });
             let (place, frame_pointer) = (place.unwrap_or_else(unnamed), before.get(Registers::FP));
             resolved.push(Walked { place, frame_pointer });
+            if chained && framed == Some(false) {
+                resolved.push(Walked {
+                    place: remark(out, "[callers may be missing]"),
+                    frame_pointer: None,
+                });
+            }
             match step {
                 Step::Root => break None,
                 Step::NoRule => break Some("[broken stack: no unwind data]"),
@@ -111,13 +138,16 @@ impl AddressSpace {
             Leaf::Cause(deed) => (resolved.iter().position(|it| it.place.program_code), deed),
             Leaf::Actual => (None, Deed::Unknown),
         };
+        if let Some(entered) = cause.and_then(|cause| cause.checked_sub(1)) {
+            self.entry_points.hear(&resolved[entered].place, deed);
+        }
         let root = broken.map(|reason| out.frame(reason, None, FrameKind::Broken));
         self.intern(out, root, &resolved[cause.unwrap_or(0)..], deed)
     }
 
     /// `walked` starts with the leaf, which does `deed`.
     fn intern(
-        &self,
+        &mut self,
         out: &mut Builder,
         root: Option<FrameId>,
         walked: &[Walked],
@@ -134,6 +164,10 @@ impl AddressSpace {
             }
             let mut handler_of = owner(&walked[index..]).map_or(0, |up| depth - depths[index + up]);
             depths[index] = depth;
+            let is_entered = walked
+                .get(index + 1)
+                .is_some_and(|it| matches!(it.place.exit, Exit::Managed { .. }));
+            let work = if is_entered { self.entry_points.work(place).into() } else { 0 };
             for (level, &Site { frame, location }) in
                 culprits.as_deref().unwrap_or(&place.sites).iter().enumerate()
             {
@@ -144,6 +178,7 @@ impl AddressSpace {
                     inlined,
                     location,
                     handler_of,
+                    work,
                     ..Stack::default()
                 });
                 depth += 1;

@@ -1,5 +1,6 @@
 //! The viewer, the query engine and a recording as one HTML file.
 
+use crate::Opening;
 use crate::page::{BODY, ENGINE, HEAD, SCRIPT, STYLE};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flarewalk_recording::Recording;
@@ -9,9 +10,16 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' 'wasm-unsaf
                       style-src 'unsafe-inline'; img-src data:";
 
 /// Writes a page that needs no server and no network.
-pub fn write_html(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
+pub fn write_html(
+    recording: &Recording,
+    name: &str,
+    opening: &Opening,
+    out: &mut impl Write,
+) -> io::Result<()> {
     writeln!(out, r#"{HEAD}<meta http-equiv="Content-Security-Policy" content="{POLICY}">"#)?;
     write!(out, "<style>{STYLE}</style>{BODY}")?;
+    let about = serde_json::json!({ "name": name, "fragment": opening.fragment() });
+    Elements { class: "about", out }.write_all(about.to_string().as_bytes())?;
     Elements { class: "engine", out }.write_all(ENGINE)?;
     recording.write(Elements { class: "recording", out })?;
     writeln!(out, "<script>{SCRIPT}</script>")?;
@@ -45,7 +53,13 @@ mod tests {
     fn no_name_appears_in_the_markup() {
         let (mut builder, mut html) = (Builder::default(), Vec::new());
         builder.frame("</script><script>alert(1)</script><!--", None, FrameKind::Managed);
-        super::write_html(&builder.finish().unwrap(), &mut html).unwrap();
+        super::write_html(
+            &builder.finish().unwrap(),
+            "</script>alert(1)",
+            &Default::default(),
+            &mut html,
+        )
+        .unwrap();
         assert!(!String::from_utf8(html).unwrap().contains("alert(1)"));
     }
 

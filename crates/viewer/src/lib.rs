@@ -7,12 +7,14 @@
 
 mod checkouts;
 mod export;
+mod opening;
 mod os;
 mod page;
 mod server;
 
 pub use export::write_html;
 pub use flarewalk_query::page::Named;
+pub use opening::Opening;
 pub use os::open_browser;
 #[cfg(windows)]
 #[doc(hidden)]

@@ -36,7 +36,7 @@ fn recording() -> Recording {
     let tier = Some(builder.text(&name("tier")));
     let mut call = |parent, name: &str, file, line, inlined, awaiting| {
         let frame = builder.frame(name, module, FrameKind::Managed);
-        let location = Some(builder.location(Location { file, line, tier }));
+        let location = Some(builder.location(Location { file, line, tier, method: 0 }));
         builder.stack(Stack {
             handler_of: 0,
             parent,

@@ -11,6 +11,9 @@ export interface Answers {
   exceptions: wire.Exceptions;
   throws: wire.Throws;
   collections: wire.Collections;
+  collection: wire.CollectionDetail | null;
+  categories: [wire.Category, number][];
+  threads: [id: number, cpuUs: number][];
   compilations: wire.Compilations;
   locks: wire.Locks;
   changes: wire.Changes;
@@ -39,13 +42,14 @@ export interface Backend {
   hasFolder: boolean;
   /** Whether the start page runs its commands on Windows. */
   onWindows: boolean;
+  maxRateHz?: number;
   ask<K extends Kind>(
     file: string,
     span: [number, number] | null,
     query: QueryOf<K>,
   ): Promise<Answers[K]>;
   storedSettings: string | null;
-  storeSettings(json: string): Promise<void>;
+  storeSettings(changes: object): Promise<void>;
 }
 
 export const messageOf = (error: unknown) =>

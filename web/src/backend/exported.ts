@@ -1,4 +1,5 @@
 // An exported file, which holds the recording and the engine that answers for it.
+import { parseSettings } from "../state/settings";
 import type { Backend } from "./backend";
 import { openEngine } from "./engine";
 
@@ -14,13 +15,24 @@ function* recording(): Generator<string> {
 
 export async function openExported(engine: string): Promise<Backend> {
   const ask = await openEngine(engine, recording());
+  const text = atob(document.querySelector("script.about")?.textContent ?? "");
+  const about = new TextDecoder().decode(Uint8Array.from(text, (char) => char.charCodeAt(0)));
+  const { name, fragment } = JSON.parse(about) as { name: string; fragment: string };
+  if (fragment && !location.hash) history.replaceState(null, "", fragment);
+  const stored = () => storage()?.getItem(SETTINGS_KEY) ?? null;
   return {
     hasStartPage: false,
     hasFolder: false,
     onWindows: false,
-    ask: (_file, _span, query) => new Promise((answer) => answer(ask(query))),
-    storedSettings: storage()?.getItem(SETTINGS_KEY) ?? null,
-    storeSettings: (settings) => Promise.resolve(storage()?.setItem(SETTINGS_KEY, settings)),
+    ask: (_file, _span, query) =>
+      new Promise((answer) =>
+        answer(query.kind === "overview" ? Object.assign(ask(query), { name }) : ask(query)),
+      ),
+    storedSettings: stored(),
+    storeSettings: (changes) => {
+      const settings = JSON.stringify({ ...parseSettings(stored()), ...changes });
+      return Promise.resolve(storage()?.setItem(SETTINGS_KEY, settings));
+    },
   };
 }
 

@@ -8,7 +8,7 @@ async function post<T>(route: string, body: unknown = {}): Promise<T> {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   }).catch(() => {
-    throw new Error("Flarewalk is no longer running. Start it again with `flarewalk view`.");
+    throw new Error("Flarewalk does not answer. If it has ended, start it with `flarewalk view`.");
   });
   if (!response.ok) throw new Error(await response.text());
   return (await response.json()) as T;
@@ -21,11 +21,12 @@ export async function connect(): Promise<Backend> {
     hasStartPage: hello.start_page,
     hasFolder: hello.folder,
     onWindows: hello.windows,
+    maxRateHz: hello.max_rate_hz,
     ask: (file, span, query) => post("query", { file, span, query }),
     storedSettings: hello.settings,
     // One after another, so that the last change is the one that is kept.
-    storeSettings: (json) =>
-      (stored = stored.catch(() => undefined).then(() => post("settings", json))),
+    storeSettings: (changes) =>
+      (stored = stored.catch(() => undefined).then(() => post("settings", changes))),
   };
 }
 
@@ -36,7 +37,7 @@ export const historyOf = (folder: string, measure: wire.Measure) =>
   post<wire.History>("history", [folder, measure]);
 
 export const startPage = {
-  folder: (path: string) => post<wire.Folder>("folder", path),
+  folder: (listed: string, path: string) => post<wire.Folder>("folder", [listed, path]),
   processes: () => post<wire.RunningProcess[]>("processes"),
   record: (launch: wire.Launch) => post<null>("record", launch),
   status: () => post<wire.Status | null>("status"),

@@ -1,7 +1,7 @@
 // The whole recording at a glance, and the time range picked on it.
 import { useQuery } from "../backend/useQuery";
 import { useApp, useProfile } from "../state/context";
-import { go } from "../state/route";
+import { go, GROUPS, type Route } from "../state/route";
 import { asMarks, BUCKETS, drawTrack, peak, rangeOf, TrackFacts, tracksOf } from "./ActivityChart";
 import { AXIS_HEIGHT, drawAxis, TimePlot, type Plot } from "./TimePlot";
 
@@ -56,20 +56,22 @@ export function RangeChip() {
   );
 }
 
-export function LabelChips() {
-  const { endpoint, request } = useApp().route;
-  return (
-    <>
-      {endpoint && (
-        <button class="chip" title="Show all endpoints" onClick={() => go({ endpoint: "" })}>
-          {endpoint} <span aria-hidden="true">×</span>
+/** All that changes the figures of more than one tab, each with the way to undo it. */
+export function FilterChips() {
+  const { endpoint, request, ownCode, groupBy, idle } = useApp().route;
+  const chips: [string | false, string, Partial<Route>][] = [
+    [endpoint, "Show all endpoints", { endpoint: "" }],
+    [request !== null && `Request ${request}`, "Show all requests", { request: null }],
+    [ownCode && "Own code", "Show all code", { ownCode: false, zoom: [] }],
+    [groupBy !== "method" && GROUPS[groupBy], "Show methods", { groupBy: "method", zoom: [] }],
+    [idle && "With idle time", "Set idle time aside", { idle: false, zoom: [] }],
+  ];
+  return chips.map(
+    ([text, title, undo]) =>
+      text && (
+        <button key={title} class="chip" title={title} onClick={() => go(undo)}>
+          {text} <span aria-hidden="true">×</span>
         </button>
-      )}
-      {request !== null && (
-        <button class="chip" title="Show all requests" onClick={() => go({ request: null })}>
-          Request {request} <span aria-hidden="true">×</span>
-        </button>
-      )}
-    </>
+      ),
   );
 }

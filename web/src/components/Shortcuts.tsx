@@ -5,7 +5,7 @@ import { Facts } from "./Tooltip";
 const GROUPS: Record<string, Record<string, string>> = {
   Anywhere: {
     "1 … 9 0": "Open a tab",
-    "s r h": "Open Source, Requests or Heap",
+    "s r m h": "Open Source, Requests, Memory or Heap",
     "/": "Search",
     "Alt+←": "Undo the last step",
   },
@@ -27,14 +27,22 @@ const GROUPS: Record<string, Record<string, string>> = {
     "↑ ↓": "Select a row",
     "← →": "Close or open a branch",
     Enter: "Open the row",
+    s: "Show its method's source",
   },
 };
+
+/** Whether a key is meant for the page as a whole. */
+export function isShortcut(event: KeyboardEvent): boolean {
+  const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
+  const taken = event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey;
+  return !typing && !taken && !document.querySelector("dialog[open]");
+}
 
 export function Shortcuts() {
   const [open, setOpen] = useState(false);
   useEffect(() => {
     const onKey = (event: KeyboardEvent) => {
-      if (event.key === "?" && !(event.target instanceof HTMLInputElement)) setOpen(true);
+      if (event.key === "?" && isShortcut(event)) setOpen(true);
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);

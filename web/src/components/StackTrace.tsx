@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { placeName, plural } from "../format";
 import { toSource, type Place } from "../source/link";
 import { useApp, useProfile } from "../state/context";
-import { formatRoute, type Route } from "../state/route";
+import { address, type Route } from "../state/route";
 import type { Metric, Trace } from "../wire";
 import { Name } from "./blocks";
 
@@ -23,7 +23,7 @@ export function StackTrace({ trace, ...linking }: { trace: Trace } & Linking) {
         const { mark, folded_mark, place, plumbing } = trace.sites[depth];
         return plumbing && folded.length > 0 ? null : (
           <li key={depth}>
-            <Name label={label} mark={folded.length > 0 ? folded_mark : mark} method={null} />
+            <Name label={label} mark={folded.length > 0 ? folded_mark : mark} plain />
             {place ? (
               <PlaceLink method={label.id} place={place} {...linking} />
             ) : (
@@ -50,7 +50,7 @@ export function PlaceLink(props: { method: number; place: Place } & Linking) {
   const path = useProfile().overview.files[props.place[0]];
   const change = { ...toSource(props.method, props.metric, props.place), ...props.also };
   return (
-    <a class="place" title={path} href={formatRoute({ ...route, ...change })}>
+    <a class="place" title={path} href={address(route, change)}>
       {placeName(path, props.place[1])}
     </a>
   );

@@ -1,9 +1,9 @@
 // A table that the keyboard can walk. The backend sorts and filters it, and sends it a page at a time.
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { count } from "../format";
 import { useApp } from "../state/context";
-import { go } from "../state/route";
+import { amend, go } from "../state/route";
 import type { Page } from "../wire";
 
 export interface Column<Row> {
@@ -11,7 +11,7 @@ export interface Column<Row> {
   cell: (row: Row) => ComponentChildren;
   /** The field to sort by, if the column can be sorted. */
   sort?: string;
-  /** In pixels. The columns without one share the rest. */
+  /** For text, the most pixels. Those without one share what the figures leave, which are never cut. */
   width?: number;
   /** Text is aligned left and sorts upwards first; figures do the opposite. */
   text?: boolean;
@@ -23,11 +23,12 @@ export interface Paging {
 }
 
 const PAGE_ROWS = 200;
+const MAX_SOUGHT_ROWS = 10_000;
 
 /** The page that the route asks for. `order` is the tab's usual one, such as `-bytes`. */
 export function usePaging(order: string): Paging {
   const { route } = useApp();
-  const [limit, setLimit] = useState(PAGE_ROWS);
+  const limit = route.rows ?? PAGE_ROWS;
   const sort = route.sort || order;
   return {
     page: {
@@ -36,8 +37,23 @@ export function usePaging(order: string): Paging {
       search: route.search,
       limit,
     },
-    more: () => setLimit(limit * 2),
+    more: () => go({ rows: limit * 2 }),
   };
+}
+
+/** The row that the route selects, for which the table grows if need be, or else the first. */
+export function useSelected<Row>(
+  data: { rows: Row[]; count: number } | undefined,
+  keyOf: (row: Row) => string | number,
+): Row | undefined {
+  const { selected, search } = useApp().route;
+  const found = data?.rows.find((row) => String(keyOf(row)) === selected);
+  const shown = data?.rows.length ?? 0;
+  const isFurther = selected !== "" && search === "" && !found && shown < (data?.count ?? 0);
+  useLayoutEffect(() => {
+    if (isFurther && shown < MAX_SOUGHT_ROWS) amend({ rows: shown * 2 });
+  }, [isFurther, shown]);
+  return found ?? (isFurther && shown < MAX_SOUGHT_ROWS ? undefined : data?.rows.at(0));
 }
 
 export const topRows = (sort: string, limit: number): Page => ({
@@ -53,7 +69,7 @@ interface Props<Row> {
   rows: Row[];
   /** The number of rows in all, if `rows` is only the first page. */
   total?: number;
-  paging?: Paging;
+  paging?: Pick<Paging, "more"> & Partial<Paging>;
   isSelected?: (row: Row) => boolean;
   /** Called on a click, and as the arrow keys move. */
   onSelect?: (row: Row) => void;
@@ -69,6 +85,7 @@ export function Table<Row>(props: Props<Row>) {
   const body = useRef<HTMLTableSectionElement>(null);
   const selected = isSelected ? rows.findIndex(isSelected) : -1;
   const active = onSelect ?? onOpen;
+  const wide = columns.filter((column) => classOf(column) === "wide").length;
 
   useLayoutEffect(() => {
     const row = body.current?.rows.item(selected);
@@ -103,7 +120,7 @@ export function Table<Row>(props: Props<Row>) {
 
   return (
     <div class="table" tabIndex={active ? -1 : 0}>
-      <table aria-label={label} role={active ? "grid" : "table"}>
+      <table aria-label={label} role={active ? "grid" : "table"} style={{ "--wide": wide }}>
         <thead>
           <tr>
             {columns.map((column) => (
@@ -118,13 +135,14 @@ export function Table<Row>(props: Props<Row>) {
               {...(active && {
                 tabIndex: index === Math.max(selected, 0) ? 0 : -1,
                 "aria-selected": index === selected,
-                onClick: () => active(row),
+                // The first click of two may have put another row under the pointer.
+                onClick: (event: MouseEvent) => event.detail < 2 && active(row),
                 onDblClick: () => onSelect && onOpen?.(row),
                 onKeyDown: (event: KeyboardEvent) => onKeyDown(event, index),
               })}
             >
               {columns.map((column) => (
-                <td key={column.title} class={column.text ? "" : "figure"}>
+                <td key={column.title} class={classOf(column)} style={{ maxWidth: column.width }}>
                   {column.cell(row)}
                 </td>
               ))}
@@ -143,13 +161,14 @@ export function Table<Row>(props: Props<Row>) {
   );
 }
 
+const classOf = <Row,>({ text, width }: Column<Row>) => (!text ? "figure" : width ? "" : "wide");
+
 function Heading<Row>({ column, page }: { column: Column<Row>; page?: Page }) {
   const sorted = page && page.sort === column.sort ? page : null;
   const descends = sorted ? !sorted.descending : !column.text;
   return (
     <th
-      class={column.text ? "" : "figure"}
-      style={{ width: column.width }}
+      class={classOf(column)}
       aria-sort={sorted ? (sorted.descending ? "descending" : "ascending") : undefined}
     >
       {page && column.sort ? (

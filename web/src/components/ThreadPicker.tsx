@@ -1,5 +1,6 @@
 // The choice of threads and processes that filters every tab.
 import { useMemo, useState } from "preact/hooks";
+import { useQuery } from "../backend/useQuery";
 import { count, matcher, plural, threadName } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go } from "../state/route";
@@ -38,13 +39,18 @@ export function ThreadPicker() {
 
 function ThreadList() {
   const { route, format } = useApp();
-  const { overview } = useProfile();
+  const { overview, filter } = useProfile();
   const { threads, processes } = overview;
   const [search, setSearch] = useState("");
   const ids = useMemo(() => byCpu(overview), [overview]);
+  // Those that lived during the range, busiest first.
+  const { data } = useQuery({ kind: "threads", filter: { ...filter, threads: null } });
+  const cpu = new Map(data);
   const chosen = new Set(route.threads ?? ids);
   const matches = matcher(search);
-  const found = ids.filter((id) => matches(`${threadName(threads[id])} ${threads[id].os_id}`));
+  const found = [...cpu.keys()].filter((id) =>
+    matches(`${threadName(threads[id])} ${threads[id].os_id}`),
+  );
 
   const choose = (next: number[]) => go({ threads: next.length === ids.length ? null : next });
   const row = (group: number[], title: string, detail: string, heading = false) => {
@@ -66,7 +72,7 @@ function ThreadList() {
           <small>{detail}</small>
         </label>
         <span class="figure">
-          {format.time(group.reduce((sum, id) => sum + threads[id].cpu_us, 0))}
+          {format.time(group.reduce((sum, id) => sum + (cpu.get(id) ?? 0), 0))}
         </span>
         <button aria-label={`Only ${title} ${detail}`} onClick={() => choose(group)}>
           Only
@@ -85,7 +91,9 @@ function ThreadList() {
           value={search}
           onInput={(event) => setSearch(event.currentTarget.value)}
         />
-        <button onClick={() => choose(found)}>{search ? "Only these" : "All"}</button>
+        <button onClick={() => choose(search ? found : ids)}>
+          {search ? "Only these" : "All"}
+        </button>
         <button onClick={() => choose([])}>None</button>
       </div>
       <div class="choices">
@@ -106,7 +114,10 @@ function ThreadList() {
             )
           );
         })}
-        {found.length === 0 && <p class="rest">No thread matches.</p>}
+        {data && found.length === 0 && <p class="rest">No thread matches.</p>}
+        {data && route.range && (
+          <p class="rest">Threads and CPU times are those of the time range.</p>
+        )}
       </div>
     </>
   );

@@ -1,6 +1,6 @@
 // The pieces that tabs are laid out from.
 import type { ComponentChildren } from "preact";
-import { percent, splitName } from "../format";
+import { percent, splitCore, splitName } from "../format";
 import { MARKS } from "../marks";
 import { CATEGORIES, categoryColour } from "../palette";
 import { SourceIcon } from "../source/link";
@@ -72,25 +72,32 @@ interface NameProps {
   mark?: Mark | null;
   /** The method whose source it offers, if that is not the label's own id; null for none. */
   method?: number | null;
+  /** Without the icon that leads there. */
+  plain?: boolean;
 }
 
-/** A frame's name. Where room is short, its scope and parameters give way first. */
-export function Name({ label, mark, method = label.id }: NameProps) {
+/** A frame's name. Where room is short, its parameters give way, then its scope, then its type. */
+export function Name({ label, mark, method = label.id, plain }: NameProps) {
   const { theme } = useApp();
-  const plain = label.category === "remark" || label.category === "type";
-  const [scope, core, parameters] = plain ? ["", label.name, ""] : splitName(label.name);
+  const [scope, core, parameters] = splitName(label.name);
+  const [type, member] = splitCore(core);
   return (
-    <span class="name" title={`${label.name}\n${label.module || CATEGORIES[label.category].title}`}>
+    <span
+      class="name"
+      title={`${label.name}\n${label.module || CATEGORIES[label.category].title}`}
+      data-method={label.category === "type" ? undefined : (method ?? 0)}
+    >
       <Swatch colour={categoryColour(label.category, theme)} />
       {scope && <span class="scope">{scope}</span>}
-      <span class="core">{core}</span>
+      {type && <span class="type">{type}</span>}
+      <span class="core">{member}</span>
       <span class="parameters">{parameters}</span>
       {mark && (
         <i class={`mark ${mark}`} title={MARKS[mark].hint}>
           {mark}
         </i>
       )}
-      {method !== null && <SourceIcon method={method} />}
+      {method !== null && !plain && <SourceIcon method={method} />}
     </span>
   );
 }

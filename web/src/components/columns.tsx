@@ -14,5 +14,5 @@ export const typeColumn: Column<{ name: string }> = {
   title: "Type",
   sort: "name",
   text: true,
-  cell: (row) => <span title={row.name}>{row.name}</span>,
+  cell: ({ name }) => <Name label={{ id: 0, name, module: "", category: "type" }} plain />,
 };

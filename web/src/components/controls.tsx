@@ -2,8 +2,8 @@
 import type { ComponentChildren } from "preact";
 import { METRICS } from "../metrics";
 import { useApp, useProfile } from "../state/context";
-import { go } from "../state/route";
-import type { Metric, Selection } from "../wire";
+import { go, GROUPS } from "../state/route";
+import type { GroupBy, Metric, Selection } from "../wire";
 
 interface SegmentedProps<T> {
   label: string;
@@ -56,10 +56,21 @@ export function FoldSwitches() {
   const { overview } = useProfile();
   return (
     <>
+      <select
+        aria-label="Group by"
+        value={route.groupBy}
+        onChange={(event) => go({ groupBy: event.currentTarget.value as GroupBy, zoom: [] })}
+      >
+        {Object.entries(GROUPS).map(([group, title]) => (
+          <option key={group} value={group}>
+            {title}
+          </option>
+        ))}
+      </select>
       <Switch
         on={route.ownCode}
         onChange={(ownCode) => go({ ownCode, zoom: [] })}
-        hint="Fold each run of framework, runtime and native frames into its first frame"
+        hint="Show only the program's own methods, each with the time of the other code that it calls"
       >
         Own code only
       </Switch>
@@ -74,6 +85,19 @@ export function FoldSwitches() {
       )}
     </>
   );
+}
+
+/** Says how much idleness the figures leave out. */
+export function Idle({ us = 0 }: { us?: number }) {
+  const { format } = useApp();
+  return us > 0 ? (
+    <p class="caveat">
+      Set aside: {format.time(us)} of idle pool threads and accept loops.{" "}
+      <button class="link" onClick={() => go({ idle: true, zoom: [] })}>
+        Count it
+      </button>
+    </p>
+  ) : null;
 }
 
 export function InvertSwitch() {
@@ -111,7 +135,8 @@ export function useSelection(metric?: Metric, type_name: string | null = null): 
   const { route } = useApp();
   const { overview, filter } = useProfile();
   metric ??= route.metric ?? overview.metrics.at(0) ?? "cpu";
-  return { filter, metric, own_code: route.ownCode, fold_tasks: !route.plumbing, type_name };
+  const { ownCode: own_code, groupBy: group_by, idle } = route;
+  return { filter, metric, own_code, fold_tasks: !route.plumbing, group_by, idle, type_name };
 }
 
 export function MetricPicker() {

@@ -27,6 +27,7 @@ export interface Graph {
   subject: string;
 }
 
+/** With `zooms`, which the call tree has, all that matches the search is in it. */
 export function useGraph(
   selection: Selection,
   search: string,
@@ -34,7 +35,13 @@ export function useGraph(
 ): Graph | undefined {
   const { route, settings } = useApp();
   const min_share = settings.minSharePercent / 100;
-  const view = { inverted: route.inverted, zooms: zooms ?? [route.zoom], min_share, search };
+  const view = {
+    inverted: route.inverted,
+    zooms: zooms ?? [route.zoom],
+    min_share,
+    search,
+    reveal: !!zooms,
+  };
   const { data, query } = useQuery({ kind: "tree", selection, view });
   if (!data || !query) return undefined;
   const { inverted } = query.view;
@@ -138,7 +145,7 @@ interface FrameFactsProps {
 export function FrameFacts({ label, mark, facts }: FrameFactsProps) {
   const origin = [
     label.module,
-    label.category === "remark" ? "" : CATEGORIES[label.category].title,
+    label.category === "unknown" ? "" : CATEGORIES[label.category].title,
     mark && MARKS[mark].title,
   ];
   return (
@@ -154,7 +161,8 @@ export function ColourLegend({ labels, marks }: { labels: Label[]; marks: (Mark 
   const { theme, settings } = useApp();
   const present = useMemo(() => new Set(labels.map((label) => label.category)), [labels]);
   const listed = (Object.keys(CATEGORIES) as Category[]).filter(
-    (category) => settings.colouring === "origin" && category !== "remark" && present.has(category),
+    (category) =>
+      settings.colouring === "origin" && category !== "unknown" && present.has(category),
   );
   return (
     <Legend

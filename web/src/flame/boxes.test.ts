@@ -15,6 +15,7 @@ const tree: Tree = {
   inlined: [],
   awaiting: [],
   matched: 0,
+  idle: 0,
 };
 const rows = rowsOf(tree);
 

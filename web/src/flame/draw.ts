@@ -1,6 +1,6 @@
 // Paints the boxes in view, at most one to a pixel.
 import type { Size } from "../components/canvas";
-import { splitName } from "../format";
+import { splitCore, splitName } from "../format";
 import { FONT, type Theme } from "../palette";
 import type { Range } from "../state/route";
 import type { Label, Mark } from "../wire";
@@ -122,16 +122,10 @@ function title(context: CanvasRenderingContext2D, label: Label, room: number): s
   if (!forms) {
     const [scope, core, parameters] = splitName(label.name);
     const texts = label.name.startsWith("[")
-      ? [label.name, label.name.replace("unnamed code in ", "")]
+      ? [label.name]
       : label.category === "type"
         ? [label.name, label.name.replace(/\b(\w+\.)+/g, "")]
-        : [
-            label.name,
-            scope + core,
-            core + parameters,
-            core,
-            core.replace(/^[\w<>`]+(\.|::)(?=[\w<]+>?$)/, ""),
-          ];
+        : [label.name, scope + core, core + parameters, core, splitCore(core)[1]];
     forms = texts.map((text) => ({ text, width: context.measureText(text).width }));
     titles.set(label, forms);
   }

@@ -144,7 +144,7 @@ export function FolderPage() {
               onOpen={({ unix_s }) => around(unix_s * SECOND_US, (unix_s + 1) * SECOND_US)}
               columns={[
                 { title: "Time", text: true, cell: ({ unix_s }) => localTime(unix_s * SECOND_US) },
-                { title: MEASURES[measure], width: 170, cell: ({ value }) => show(value) },
+                { title: MEASURES[measure], cell: ({ value }) => show(value) },
               ]}
             />
           </Panel>
@@ -156,10 +156,9 @@ export function FolderPage() {
               onOpen={(gap) => open({ from: gap.start_us - 4 * MARGIN_US, to: gap.start_us })}
               columns={[
                 { title: "From", text: true, cell: (gap) => localTime(gap.start_us) },
-                { title: "Length", width: 110, cell: (gap) => length(gap.end_us - gap.start_us) },
+                { title: "Length", cell: (gap) => length(gap.end_us - gap.start_us) },
                 {
                   title: "Then",
-                  width: 150,
                   cell: (gap) => (gap.restarted ? "a restart" : "the same process"),
                 },
               ]}

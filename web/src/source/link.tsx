@@ -1,7 +1,7 @@
 // The ways from a method or a frame to its source.
 import { useContext } from "preact/hooks";
 import { ProfileContext, useApp } from "../state/context";
-import { formatRoute, toTab, type Route } from "../state/route";
+import { address, toTab, type Route } from "../state/route";
 import type { Metric, Overview } from "../wire";
 
 /** The id of a file, and a line of it. */
@@ -38,7 +38,7 @@ export function SourceIcon({ method }: { method: number }) {
       title="Show the source"
       aria-label="Show the source"
       tabIndex={-1}
-      href={formatRoute({ ...route, ...toSource(method) })}
+      href={address(route, toSource(method))}
       onClick={(event) => event.stopPropagation()}
     />
   ) : null;

@@ -11,10 +11,13 @@ import { Problem } from "./Problem";
 /** Coming back from a recording, the user finds the folder as it was left. */
 let lastFolder = "";
 
+const PAGE_ROWS = 500;
+
 export function FileBrowser({ onOpen }: { onOpen: (file: string) => void }) {
   const { format } = useApp();
   const [folder, setFolder] = useState<Folder>();
   const [typed, setTyped] = useState("");
+  const [limit, setLimit] = useState(PAGE_ROWS);
   const [error, setError] = useState("");
 
   const visit = (path: string) => {
@@ -23,9 +26,12 @@ export function FileBrowser({ onOpen }: { onOpen: (file: string) => void }) {
       lastFolder = found.path;
       setFolder(found);
       setTyped(found.path);
+      setLimit(PAGE_ROWS);
       setError("");
     };
-    startPage.folder(path).then(arrive, (cause: unknown) => setError(messageOf(cause)));
+    startPage
+      .folder(folder?.path ?? "", path)
+      .then(arrive, (cause: unknown) => setError(messageOf(cause)));
   };
   // eslint-disable-next-line react-hooks/exhaustive-deps -- only the first folder opens by itself
   useEffect(() => visit(lastFolder), []);
@@ -33,6 +39,7 @@ export function FileBrowser({ onOpen }: { onOpen: (file: string) => void }) {
   const up = folder?.parent
     ? [{ name: "..", path: folder.parent, bytes: null, modified_unix_s: 0 }]
     : [];
+  const rows = [...up, ...(folder?.entries ?? [])];
   const when = ({ modified_unix_s }: Entry) =>
     new Date(modified_unix_s * 1000).toLocaleString([], {
       dateStyle: "medium",
@@ -70,7 +77,9 @@ export function FileBrowser({ onOpen }: { onOpen: (file: string) => void }) {
       <Problem text={error} />
       <Table<Entry>
         label="Files"
-        rows={[...up, ...(folder?.entries ?? [])]}
+        rows={rows.slice(0, limit)}
+        total={rows.length}
+        paging={{ more: () => setLimit(limit * 4) }}
         none=""
         onOpen={(entry) => visit(entry.path)}
         columns={[
@@ -79,8 +88,8 @@ export function FileBrowser({ onOpen }: { onOpen: (file: string) => void }) {
             text: true,
             cell: ({ name, bytes }) => (bytes === null ? <small>{name}/</small> : <b>{name}</b>),
           },
-          { title: "Size", width: 90, cell: ({ bytes }) => bytes !== null && format.bytes(bytes) },
-          { title: "Modified", width: 180, cell: (entry) => entry.bytes !== null && when(entry) },
+          { title: "Size", cell: ({ bytes }) => bytes !== null && format.bytes(bytes) },
+          { title: "Modified", cell: (entry) => entry.bytes !== null && when(entry) },
         ]}
       />
       {folder?.entries.every(({ bytes }) => bytes === null) && (

@@ -16,18 +16,19 @@ interface Props {
   onClose: () => void;
 }
 
-function headline({ phase, preview, exit_code, attached }: Status): string {
+function headline({ phase, preview, exit_code, attached, stopped }: Status): string {
   if (phase === "recording")
     return preview?.finished ? "Recorded; the program goes on" : "Recording";
   if (phase === "stopping") return attached ? "Detaching" : "Waiting for the program to exit";
   if (!preview) return "Nothing was recorded";
+  if (stopped) return "Stopped";
   return exit_code ? `Finished with exit code ${exit_code}` : "Finished";
 }
 
 export function Progress({ status, onExplore, onClose }: Props) {
   const { theme, format, backend } = useApp();
   const command = commandLine(status.command, backend.onWindows);
-  const stop = `Sends the program ${backend.onWindows ? "Ctrl-C" : "SIGTERM"}`;
+  const stop = `Sends the program, and all that it has started, ${backend.onWindows ? "Ctrl-C" : "SIGTERM"}`;
   const { phase, preview } = status;
   const [error, setError] = useState("");
   const order = (send: () => Promise<null>) => () =>

@@ -7,6 +7,7 @@ import { Panel } from "../components/blocks";
 import { Segmented, Switch } from "../components/controls";
 import { Table } from "../components/Table";
 import { commandLine } from "../format";
+import { useApp } from "../state/context";
 import type { AllocationMode, RunningProcess } from "../wire";
 import { Problem } from "./Problem";
 
@@ -48,6 +49,7 @@ const EXTRAS = {
 let lastForm = BLANK;
 
 export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
+  const { backend } = useApp();
   const [form, setForm] = useState(lastForm);
   const [error, setError] = useState("");
   const set = (change: Partial<typeof BLANK>) => {
@@ -61,9 +63,8 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
   const submit = (event: Event) => {
     event.preventDefault();
     const launch = {
-      target: attach
-        ? { pid: Number(form.pid) }
-        : { command: { line: form.line, folder: form.folder } },
+      target: attach ? { pid: Number(form.pid) } : { command: form.line },
+      folder: form.folder,
       alloc,
       live: form.live && alloc !== "off",
       heap: form.heap,
@@ -120,13 +121,6 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
                 {...input("line")}
               />
             </Field>
-            <Field title="Folder" note="Where it runs, and where the recording is saved.">
-              <input
-                class="code"
-                placeholder="The folder that flarewalk view was run in"
-                {...input("folder")}
-              />
-            </Field>
             <Field
               title="Trace calls"
               note="Counts and times these methods exactly, which slows them. Put spaces between patterns."
@@ -135,6 +129,16 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
             </Field>
           </>
         )}
+        <Field
+          title="Folder"
+          note={`Where ${attach ? "" : "it runs, and where "}the recording is saved.`}
+        >
+          <input
+            class="code"
+            placeholder="The folder that flarewalk view was run in"
+            {...input("folder")}
+          />
+        </Field>
         <div class="field">
           <span>Allocations</span>
           <div class="toolbar">
@@ -171,7 +175,7 @@ export function RecordForm({ onStarted }: { onStarted: () => Promise<void> }) {
           </div>
         </div>
         <Field title="Sample rate" unit="Hz">
-          <input {...whole} placeholder="Default" {...input("rate")} />
+          <input {...whole} max={backend.maxRateHz} placeholder="Default" {...input("rate")} />
         </Field>
         <Field title="Stop after" unit="seconds">
           <input {...whole} placeholder="No limit" {...input("seconds")} />
@@ -227,7 +231,7 @@ function Processes({ pid, onPick }: { pid: string; onPick: (pid: string) => void
         isSelected={(process) => String(process.pid) === pid}
         onSelect={(process) => onPick(String(process.pid))}
         columns={[
-          { title: "Id", width: 76, cell: (process) => process.pid },
+          { title: "Id", cell: (process) => process.pid },
           { title: ".NET", text: true, width: 80, cell: (process) => process.runtime_version },
           {
             title: "Command",

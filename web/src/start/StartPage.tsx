@@ -11,10 +11,14 @@ import { Progress } from "./Progress";
 import { RecordForm } from "./RecordForm";
 
 const POLL_MS = 400;
+/** Another tab may start a recording at any time. */
+const IDLE_POLL_MS = 1500;
+/** Fewer failures in a row than this are no news. */
+const PATIENCE = 3;
 
 export function StartPage() {
   const [status, setStatus] = useState<Status | null>(null);
-  const [error, setError] = useState("");
+  const [failures, setFailures] = useState<string[]>([]);
   // A recording that ended before the page opened has been seen, or is among the files.
   const [watching, setWatching] = useState(false);
 
@@ -22,10 +26,10 @@ export function StartPage() {
     try {
       const next = await startPage.status();
       setStatus(next);
-      setError("");
+      setFailures([]);
       if (next && next.phase !== "ended") setWatching(true);
     } catch (cause) {
-      setError(messageOf(cause));
+      setFailures((earlier) => [messageOf(cause), ...earlier].slice(0, PATIENCE));
     }
   }, []);
   useEffect(() => {
@@ -33,10 +37,10 @@ export function StartPage() {
     void refresh();
   }, [refresh]);
   useEffect(() => {
-    if (!status || status.phase === "ended") return;
-    const timer = setTimeout(() => void refresh(), POLL_MS);
+    const isBusy = status !== null && status.phase !== "ended";
+    const timer = setTimeout(() => void refresh(), isBusy ? POLL_MS : IDLE_POLL_MS);
     return () => clearTimeout(timer);
-  }, [status, refresh]);
+  }, [status, failures, refresh]);
 
   const explore = (file: string) => go(toTab("", { ...UNFILTERED, file, metric: null }));
   const shown = watching && status;
@@ -47,7 +51,7 @@ export function StartPage() {
         <span class="hint">See where a .NET or native program spends its time and memory</span>
       </header>
       <main class="start">
-        <Problem text={error} />
+        <Problem text={failures.length === PATIENCE ? failures[0] : ""} />
         {shown && (
           <Progress status={shown} onExplore={explore} onClose={() => setWatching(false)} />
         )}

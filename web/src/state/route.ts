@@ -2,7 +2,7 @@
 // Back all restore it, in a served page and in an exported file alike.
 import { useEffect, useState } from "preact/hooks";
 import { METRICS } from "../metrics";
-import type { Filter, Metric } from "../wire";
+import type { Filter, GroupBy, Metric } from "../wire";
 
 export interface Route {
   /** The recording chosen on the start page. */
@@ -18,6 +18,9 @@ export interface Route {
   request: number | null;
   metric: Metric | null;
   ownCode: boolean;
+  groupBy: GroupBy;
+  /** Whether idle threads and loops count. */
+  idle: boolean;
   /** Whether task plumbing is shown. */
   plumbing: boolean;
   inverted: boolean;
@@ -34,7 +37,23 @@ export interface Route {
   method: number | null;
   /** The type whose allocations the source view shows. */
   type: string;
+  /** How many rows a table has, once more were asked for. */
+  rows: number | null;
+  /** The branches of the call tree that were opened, and as negative numbers those closed. */
+  branches: number[];
+  /** Which of the selected method's rows in the call tree is the one. */
+  branch: number | null;
+  /** For each tab that was left, its part of the address. */
+  left: Record<string, string>;
 }
+
+export const GROUPS: Record<GroupBy, string> = {
+  method: "By method",
+  type: "By type",
+  namespace: "By namespace",
+  assembly: "By assembly",
+  category: "By category",
+};
 
 export interface Range {
   from: number;
@@ -43,6 +62,7 @@ export interface Range {
 
 /** More threads than any recording holds; keeps a mistyped `0-99999999999` from freezing the page. */
 const MAX_THREAD_ID = 5_000_000;
+const LEFT = "left.";
 
 export function parseRoute(fragment: string): Route {
   const params = new URLSearchParams(fragment.replace(/^#/, ""));
@@ -53,6 +73,8 @@ export function parseRoute(fragment: string): Route {
       : [];
     return from < to ? { from, to } : null;
   };
+  const number = (key: string) => (/^\d{1,10}$/.test(text(key)) ? Number(text(key)) : null);
+  const left = [...params].filter(([key]) => key.startsWith(LEFT));
   const route = {
     file: text("file"),
     tab: text("tab"),
@@ -64,6 +86,8 @@ export function parseRoute(fragment: string): Route {
     request: /^\d{1,16}$/.test(text("request")) ? Number(text("request")) : null,
     metric: Object.hasOwn(METRICS, text("metric")) ? (text("metric") as Metric) : null,
     ownCode: params.has("own"),
+    groupBy: Object.hasOwn(GROUPS, text("group")) ? (text("group") as GroupBy) : "method",
+    idle: params.has("idle"),
     inverted: params.has("inverted"),
     zoom: /^\d{1,9}(\.\d{1,9})*$/.test(text("zoom")) ? text("zoom").split(".").map(Number) : [],
     search: text("search"),
@@ -72,6 +96,10 @@ export function parseRoute(fragment: string): Route {
     selected: text("selected"),
     method: /^\d{1,9}$/.test(text("method")) ? Number(text("method")) : null,
     type: text("type"),
+    rows: number("rows"),
+    branches: (text("branches").match(/-?\d{1,10}/g) ?? []).map(Number),
+    branch: number("branch"),
+    left: Object.fromEntries(left.map(([key, part]) => [key.slice(LEFT.length), part])),
   };
   return { ...route, plumbing: text("tasks") ? text("tasks") === "shown" : namesFrames(route) };
 }
@@ -93,6 +121,8 @@ export function formatRoute(route: Route): string {
     request: String(route.request ?? ""),
     metric: route.metric ?? "",
     own: route.ownCode ? "1" : "",
+    group: route.groupBy === "method" ? "" : route.groupBy,
+    idle: route.idle ? "1" : "",
     tasks: route.plumbing ? "shown" : namesFrames(route) ? "folded" : "",
     inverted: route.inverted ? "1" : "",
     zoom: route.zoom.join("."),
@@ -102,6 +132,10 @@ export function formatRoute(route: Route): string {
     selected: route.selected,
     method: String(route.method ?? ""),
     type: route.type,
+    rows: String(route.rows ?? ""),
+    branches: route.branches.join("."),
+    branch: String(route.branch ?? ""),
+    ...Object.fromEntries(Object.entries(route.left).map(([tab, part]) => [LEFT + tab, part])),
   });
   return `#${new URLSearchParams(entries.filter(([, value]) => value)).toString()}`;
 }
@@ -138,20 +172,36 @@ export function filterOf({ range, threads, endpoint, request }: Route): Filter {
 
 export const UNFILTERED = { range: null, threads: null, endpoint: "", request: null };
 
-/** The change that opens a tab: the filters stay, and what belonged to the last tab goes. */
+/** What belongs to one tab. */
+function tabPart(route: Route) {
+  const { inverted, zoom, search, sort, view, selected, method, type } = route;
+  const { rows, branches, branch } = route;
+  return { inverted, zoom, search, sort, view, selected, method, type, rows, branches, branch };
+}
+
+/** The change that opens a tab afresh. The filters stay. */
 export function toTab(tab: string, rest: Partial<Route> = {}): Partial<Route> {
-  return {
-    tab,
-    inverted: false,
-    zoom: [],
-    search: "",
-    sort: "",
-    view: "",
-    selected: "",
-    method: null,
-    type: "",
-    ...rest,
-  };
+  return { tab, ...tabPart(parseRoute("")), ...rest };
+}
+
+/** The change that opens a tab as it was left. */
+export function backToTab(tab: string, part = ""): Partial<Route> {
+  return toTab(tab, tabPart(parseRoute(part)));
+}
+
+/** The address after a change. A tab that is left keeps its part in it, while the recording stays. */
+export function address(route: Route, change: Partial<Route>): string {
+  const next = { ...route, ...change };
+  if (next.file !== route.file || next.span?.from !== route.span?.from) next.left = {};
+  else if (next.tab !== route.tab) {
+    const part = formatRoute({ ...parseRoute(""), ...tabPart(route) });
+    next.left = {
+      ...route.left,
+      [route.tab]: part.replace(/^#(tasks=folded&)?/, ""),
+      [next.tab]: "",
+    };
+  }
+  return formatRoute(next);
 }
 
 const CHANGED = "flarewalk:route";
@@ -161,12 +211,18 @@ let last = { gesture: "", time: 0 };
 
 /** Goes to the current route with `change` applied. Name the `gesture` for keystrokes and wheels. */
 export function go(change: Partial<Route>, gesture = ""): void {
-  const fragment = formatRoute({ ...parseRoute(location.hash), ...change });
+  const fragment = address(parseRoute(location.hash), change);
   if (fragment === (location.hash || "#")) return;
   const time = performance.now();
   const continues = gesture !== "" && gesture === last.gesture && time - last.time < GESTURE_MS;
   last = { gesture, time };
   history[continues ? "replaceState" : "pushState"](null, "", fragment);
+  dispatchEvent(new Event(CHANGED));
+}
+
+/** Like `go`, for what follows from the last step and is none of its own. */
+export function amend(change: Partial<Route>): void {
+  history.replaceState(null, "", address(parseRoute(location.hash), change));
   dispatchEvent(new Event(CHANGED));
 }
 

@@ -11,7 +11,7 @@ export const CHOICES = {
     B: "Bytes",
   },
   times: { auto: "Automatic", start: "From the start", clock: "By the clock" },
-  colouring: { origin: "Whose code", module: "Module", name: "Classic" },
+  colouring: { origin: "Category", module: "Module", name: "Classic" },
 } as const;
 
 type Choices = { -readonly [Key in keyof typeof CHOICES]: keyof (typeof CHOICES)[Key] };

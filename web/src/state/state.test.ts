@@ -23,6 +23,12 @@ test("a route survives the URL", () => {
     sort: "-own",
     view: "tree",
     selected: "商店",
+    groupBy: "type",
+    idle: true,
+    rows: 400,
+    branches: [7, -4_000_000_000],
+    branch: 7,
+    left: { gc: "search=a%26b&sort=-pid" },
   };
   expect(formatRoute(route)).toContain("threads=0-2.7");
   expect(parseRoute(formatRoute(route))).toEqual(route);

@@ -11,7 +11,7 @@ import {
   useSelection,
 } from "../components/controls";
 import { MetricAbsent } from "../components/Empty";
-import { Table, usePaging } from "../components/Table";
+import { Table, usePaging, useSelected } from "../components/Table";
 import { FlameGraph, ResetZoom, useGraph } from "../flame/FlameGraph";
 import { count, plural } from "../format";
 import { useApp, useProfile } from "../state/context";
@@ -24,6 +24,7 @@ export function Allocations() {
   const { data } = useQuery({ kind: "types", filter, page: paging.page });
   const metric = route.view === "objects" || route.view === "live" ? route.view : "alloc";
   const graph = useGraph(useSelection(metric, route.selected || null), "");
+  useSelected(data, (row) => row.name);
   if (!overview.metrics.includes("alloc")) return <MetricAbsent metric="alloc" />;
 
   const bytes = (value: number) => (value ? format.bytes(value) : "–");
@@ -51,27 +52,23 @@ export function Allocations() {
               {
                 title: "Bytes",
                 sort: "bytes",
-                width: 160,
                 cell: (row) => (
                   <Share text={format.bytes(row.bytes)} part={row.bytes} whole={data.bytes} />
                 ),
               },
-              { title: "Objects", sort: "objects", width: 120, cell: (row) => count(row.objects) },
+              { title: "Objects", sort: "objects", cell: (row) => count(row.objects) },
               {
                 title: "Mean size",
-                width: 100,
                 cell: (row) => bytes(row.objects && row.bytes / row.objects),
               },
               {
                 title: "Large heap",
                 sort: "large_bytes",
-                width: 110,
                 cell: (row) => bytes(row.large_bytes),
               },
               {
                 title: overview.live ? "Survivors" : "Survivors (--live)",
                 sort: "live_bytes",
-                width: overview.live ? 110 : 140,
                 cell: (row) => <span title={survivors}>{bytes(row.live_bytes)}</span>,
               },
             ]}

@@ -1,12 +1,11 @@
 // The call tree as rows that open and close. It starts open along its heaviest path.
-import { useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { Name, Share } from "../components/blocks";
 import { Table } from "../components/Table";
 import { parentsOf, pathTo } from "../flame/boxes";
 import { useGraph } from "../flame/FlameGraph";
 import { matcher } from "../format";
 import { markOf } from "../marks";
-import { toSource } from "../source/link";
 import { useApp } from "../state/context";
 import { go } from "../state/route";
 import type { Selection, Tree } from "../wire";
@@ -61,16 +60,27 @@ function rowsOf(
 
 export function CallTree({ selection, selected }: { selection: Selection; selected?: number }) {
   const { route, format } = useApp();
-  const [toggled, setToggled] = useState(new Map<number, boolean>());
+  const toggled = useMemo(
+    () => new Map(route.branches.map((key) => [Math.abs(key), key > 0])),
+    [route.branches],
+  );
   const [zooms, setZooms] = useState<number[][]>([]);
-  const [picked, setPicked] = useState<number>();
-  const graph = useGraph(selection, "", zooms);
+  const graph = useGraph(selection, route.search, zooms);
+  // The rows are for the search that was answered, or none might match meanwhile.
+  const search = graph?.search ?? "";
   const tree = graph?.tree;
   const parents = useMemo(() => (tree ? parentsOf(tree) : []), [tree]);
   const rows = useMemo(
-    () => (tree ? rowsOf(tree, parents, toggled, route.search) : []),
-    [tree, parents, toggled, route.search],
+    () => (tree ? rowsOf(tree, parents, toggled, search) : []),
+    [tree, parents, toggled, search],
   );
+  // A branch that the user opened is fetched in detail, also after a reload.
+  useLayoutEffect(() => {
+    const opened = tree ? rows.filter((row) => row.partial && toggled.get(row.key)) : [];
+    const paths = opened.flatMap((row) => (tree ? [pathTo(tree, parents, row.node)] : []));
+    const missing = paths.filter((path) => !zooms.some((zoom) => zoom.join() === path.join()));
+    if (missing.length > 0) setZooms([...zooms, ...missing]);
+  }, [tree, parents, rows, toggled, zooms]);
   if (!graph || !tree) return null;
 
   const show = format.metric(graph.metric);
@@ -78,28 +88,32 @@ export function CallTree({ selection, selected }: { selection: Selection; select
   const labelOf = (row: Row) => tree.labels[tree.label[row.node]];
   const select = (row?: Row) => {
     if (!row) return;
-    setPicked(row.key);
-    go({ selected: String(labelOf(row).id) }, "select");
+    go({ selected: String(labelOf(row).id), branch: row.key }, "select");
   };
-  const toggle = (row: Row) => {
-    setToggled(new Map(toggled).set(row.key, !row.open));
-    if (!row.open && row.partial) setZooms([...zooms, pathTo(tree, parents, row.node)]);
+  const toggle = ({ key, open }: Row) => {
+    const others = route.branches.filter((other) => Math.abs(other) !== key);
+    go({ branches: [...others, open ? -key : key] }, "select");
   };
   const onKey = (key: string, row: Row) => {
     if (key === "ArrowRight" && row.open) select(rows.at(rows.indexOf(row) + 1));
     else if (key === (row.open ? "ArrowLeft" : "ArrowRight")) toggle(row);
     else if (key === "ArrowLeft") select(rows.find((other) => other.node === parents[row.node]));
-    else if (key === "s") go(toSource(labelOf(row).id));
     else return false;
     return true;
   };
+  const limit = Math.max(route.rows ?? 0, MAX_ROWS);
   const same = rows.filter((row) => labelOf(row).id === selected);
-  const current = same.find((row) => row.key === picked) ?? same.at(0);
+  const current = same.find((row) => row.key === route.branch) ?? same.at(0);
 
   const branch = (row: Row) => {
     const depth = tree.depth[row.node] - 1;
     return (
-      <span class="branch" style={{ paddingLeft: Math.min(depth, MAX_INDENT) * 10 }}>
+      <span
+        class="branch"
+        style={{
+          paddingLeft: `min(${Math.min(depth, MAX_INDENT) * 10}px, ${Math.min(depth, MAX_INDENT) * 1.5}%)`,
+        }}
+      >
         {depth > MAX_INDENT && <small title="Depth">{depth}</small>}
         <button
           tabIndex={-1}
@@ -116,7 +130,8 @@ export function CallTree({ selection, selected }: { selection: Selection; select
   return (
     <Table
       label="Call tree"
-      rows={rows.slice(0, MAX_ROWS)}
+      rows={rows.slice(0, limit)}
+      paging={{ more: () => go({ rows: limit * 2 }) }}
       total={rows.length}
       isSelected={(row) => row === current}
       onSelect={select}
@@ -126,8 +141,8 @@ export function CallTree({ selection, selected }: { selection: Selection; select
         { title: graph.inverted ? "Method, then its callers" : "Method", text: true, cell: branch },
         ...(graph.inverted
           ? []
-          : [{ title: "Self", width: 86, cell: (row: Row) => show(tree.own[row.node]) }]),
-        { title: "Total", width: 146, cell: (row) => share(tree.total[row.node]) },
+          : [{ title: "Self", cell: (row: Row) => show(tree.own[row.node]) }]),
+        { title: "Total", cell: (row) => share(tree.total[row.node]) },
       ]}
     />
   );

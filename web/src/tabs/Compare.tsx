@@ -42,7 +42,7 @@ export function Compare() {
 function CompareStacks({ picker }: { picker: ComponentChildren }) {
   const { route, format, settings } = useApp();
   const { overview } = useProfile();
-  const selection = useSelection();
+  const selection = { ...useSelection(), idle: true };
   const comparable = overview.baseline?.metrics.includes(selection.metric);
   const paging = usePaging("-own");
   const before = route.view === "before";
@@ -51,6 +51,7 @@ function CompareStacks({ picker }: { picker: ComponentChildren }) {
     zooms: [route.zoom],
     min_share: settings.minSharePercent / 100,
     search: "",
+    reveal: false,
   };
   const { data, query } = useQuery(
     comparable ? { kind: "changes", selection, before, view, page: paging.page } : null,
@@ -108,25 +109,21 @@ function CompareStacks({ picker }: { picker: ComponentChildren }) {
                 {
                   title: "Self before",
                   sort: "before",
-                  width: 110,
                   cell: (row) => show(row.own.before),
                 },
                 {
                   title: "Self after",
                   sort: "after",
-                  width: 110,
                   cell: (row) => show(row.own.after),
                 },
                 {
                   title: "Change in self",
                   sort: "own",
-                  width: 200,
                   cell: (row) => <Difference change={row.own} show={show} />,
                 },
                 {
                   title: "Change in total",
                   sort: "total",
-                  width: 200,
                   cell: (row) => <Difference change={row.total} show={show} />,
                 },
               ]}

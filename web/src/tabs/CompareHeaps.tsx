@@ -30,7 +30,6 @@ export function CompareHeaps({ picker }: { picker: ComponentChildren }) {
   const size = (title: string, side: "before" | "after"): Column<HeapChangeRow> => ({
     title,
     sort: side,
-    width: 100,
     cell: (row) => format.bytes(row.bytes[side]),
   });
   const change = (
@@ -40,7 +39,6 @@ export function CompareHeaps({ picker }: { picker: ComponentChildren }) {
   ): Column<HeapChangeRow> => ({
     title,
     sort: key,
-    width: 190,
     cell: (row) => <Difference change={row[key]} show={show} />,
   });
 

@@ -5,19 +5,17 @@ import { Name, Panel, Share } from "../components/blocks";
 import { Search } from "../components/controls";
 import { MetricAbsent, NothingSelected } from "../components/Empty";
 import { StackTrace } from "../components/StackTrace";
-import { Table, usePaging } from "../components/Table";
+import { Table, usePaging, useSelected } from "../components/Table";
 import { count, plural, splitName, sum, threadName } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go } from "../state/route";
 import type { Throws, ThrowSite } from "../wire";
 
 export function Exceptions() {
-  const { route } = useApp();
   const { overview, filter } = useProfile();
   const paging = usePaging("-count");
   const { data } = useQuery({ kind: "exceptions", filter, page: paging.page });
-  const type_name = (data?.rows.find((row) => row.name === route.selected) ?? data?.rows.at(0))
-    ?.name;
+  const type_name = useSelected(data, (row) => row.name)?.name;
   const { data: throws, query } = useQuery(
     type_name === undefined ? null : { kind: "throws", filter, type_name, buckets: BUCKETS },
   );
@@ -55,14 +53,12 @@ export function Exceptions() {
               {
                 title: "Count",
                 sort: "count",
-                width: 130,
                 cell: (row) => (
                   <Share text={count(row.count)} part={row.count} whole={data.throws} />
                 ),
               },
               {
                 title: "Rethrows",
-                width: 80,
                 cell: (row) => (row.rethrows > 0 ? count(row.rethrows) : ""),
               },
             ]}
@@ -87,7 +83,6 @@ export function Exceptions() {
               },
               {
                 title: "Count",
-                width: 130,
                 cell: ([, part]) => <Share text={count(part)} part={part} whole={thrown} />,
               },
             ]}
@@ -134,9 +129,9 @@ function Details({ name, throws }: { name: string; throws: Throws }) {
               cell: ({ text }) =>
                 text ? <span class="message">{text}</span> : <small>{absent}</small>,
             },
-            { title: "Count", width: 80, cell: (row) => count(row.count) },
-            { title: "First", width: 90, cell: (row) => format.moment(row.first_us) },
-            { title: "Last", width: 90, cell: (row) => format.moment(row.last_us) },
+            { title: "Count", cell: (row) => count(row.count) },
+            { title: "First", cell: (row) => format.moment(row.first_us) },
+            { title: "Last", cell: (row) => format.moment(row.last_us) },
           ]}
         />
       </div>

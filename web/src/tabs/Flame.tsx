@@ -1,5 +1,6 @@
 import { Caveat } from "../components/Caveat";
 import {
+  Idle,
   InvertSwitch,
   MetricPicker,
   FoldSwitches,
@@ -33,6 +34,7 @@ export function Flame() {
         <Search label="Search frames" />
       </div>
       <Caveat metric={selection.metric} />
+      <Idle us={graph?.tree.idle} />
       <div class="panel fill">
         {overview.metrics.includes(selection.metric) ? (
           graph && <FlameGraph graph={graph} />

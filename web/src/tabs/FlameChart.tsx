@@ -1,7 +1,7 @@
 // One thread's stacks in order of time, under the lanes and on their time axis.
 import { useMemo } from "preact/hooks";
 import { useQuery } from "../backend/useQuery";
-import { FoldSwitches, Search, Segmented } from "../components/controls";
+import { FoldSwitches, Search, Segmented, useSelection } from "../components/controls";
 import { Empty } from "../components/Empty";
 import { onTimeWheel, setRange } from "../components/TimePlot";
 import { FlameCanvas, useLabelColours } from "../flame/FlameCanvas";
@@ -15,19 +15,12 @@ import type { Chart } from "../wire";
 
 export function FlameChart({ thread }: { thread: number }) {
   const { route } = useApp();
-  const { overview, filter } = useProfile();
+  const { overview } = useProfile();
   const info = overview.threads[thread];
   const exact = info.traced && route.view !== "sampled";
   const buckets = innerWidth;
-  const { data, query } = useQuery({
-    kind: "chart",
-    filter,
-    thread,
-    exact,
-    own_code: route.ownCode,
-    fold_tasks: !route.plumbing,
-    buckets,
-  });
+  const selection = useSelection("wall");
+  const { data, query } = useQuery({ kind: "chart", selection, thread, exact, buckets });
   return (
     <section class="flame-chart" aria-label="Flame chart">
       <aside>

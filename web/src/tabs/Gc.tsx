@@ -3,14 +3,17 @@ import { ActivityChart, BUCKETS, rangeOf, tracksOf } from "../components/Activit
 import { Card, Duration, Panel } from "../components/blocks";
 import { Search } from "../components/controls";
 import { EventsAbsent, NothingSelected } from "../components/Empty";
+import { StackTrace } from "../components/StackTrace";
 import { Table, usePaging, type Column } from "../components/Table";
-import { count, percent, plural, sum } from "../format";
+import { count, percent, plural, sum, threadName } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import { fit } from "../viewport";
 import type { CollectionRow } from "../wire";
 
 const HEAPS = ["Generation 0", "Generation 1", "Generation 2", "Large objects", "Pinned objects"];
+
+const keyOf = (row: CollectionRow) => `${row.pid}.${row.number}`;
 
 export function Gc() {
   const { route, theme, format, settings } = useApp();
@@ -23,6 +26,9 @@ export function Gc() {
   if (data.generations.length === 0) return <NothingSelected />;
 
   const tracks = tracksOf(activity, theme, format);
+  const [pid = -1, number = -1] = /^\d{1,9}\.\d{1,9}$/.test(route.selected)
+    ? route.selected.split(".").map(Number)
+    : [];
 
   const bytes = (value: number | null) => (value === null ? "–" : format.bytes(value));
   const sizes = (row: CollectionRow) =>
@@ -30,7 +36,6 @@ export function Gc() {
   const process: Column<CollectionRow> = {
     title: "Process",
     sort: "pid",
-    width: 84,
     cell: (row) => row.pid,
   };
   return (
@@ -77,59 +82,93 @@ export function Gc() {
           rows={data.rows}
           total={data.count}
           paging={paging}
-          onOpen={({ time_us, duration_us }) =>
-            go(toTab("timeline", { range: fit(time_us - duration_us * 2, duration_us * 5, whole) }))
-          }
+          isSelected={(row) => keyOf(row) === route.selected}
+          onSelect={(row) => go({ selected: keyOf(row) }, "select")}
           columns={[
             ...(overview.processes.length > 1 ? [process] : []),
-            { title: "Number", width: 76, cell: (row) => count(row.number) },
+            { title: "Number", cell: (row) => count(row.number) },
             {
               title: "Time",
               sort: "time_us",
-              width: 100,
               cell: (row) => format.moment(row.time_us),
             },
             {
               title: "Generation",
               sort: "generation",
-              width: 110,
               cell: (row) => <b class={`generation g${row.generation}`}>{row.generation}</b>,
             },
-            { title: "Reason", sort: "reason", text: true, cell: (row) => row.reason },
+            {
+              title: "Reason",
+              sort: "reason",
+              text: true,
+              cell: (row) => <span title={row.reason}>{row.reason}</span>,
+            },
             { title: "Kind", sort: "kind", text: true, width: 110, cell: (row) => row.kind },
             {
               title: "Pause",
               sort: "pause_us",
-              width: 100,
               cell: (row) => <Duration us={row.pause_us} longMs={settings.longPauseMs} />,
             },
             {
               title: "Duration",
               sort: "duration_us",
-              width: 100,
               cell: (row) => format.time(row.duration_us),
             },
             {
               title: "Heap before",
               sort: "heap_before_bytes",
-              width: 116,
               cell: (row) => bytes(row.heap_before_bytes),
             },
             {
               title: "Heap after",
               sort: "heap_after_bytes",
-              width: 110,
               cell: (row) => <span title={sizes(row)}>{bytes(row.heap_after_bytes)}</span>,
             },
             {
               title: "Promoted",
               sort: "promoted_bytes",
-              width: 110,
               cell: (row) => bytes(row.promoted_bytes),
             },
           ]}
         />
       </Panel>
+      {pid >= 0 && number >= 0 && <Detail pid={pid} number={number} />}
     </>
+  );
+}
+
+function Detail({ pid, number }: { pid: number; number: number }) {
+  const { format } = useApp();
+  const { overview, whole } = useProfile();
+  const { data } = useQuery({ kind: "collection", pid, number });
+  if (!data) return null;
+  const { row, trace, pauses } = data;
+  const thread = overview.threads[data.thread];
+  const show = (from: number, length: number) =>
+    go(
+      toTab("timeline", {
+        range: fit(from - length * 2, length * 5, whole),
+        selected: String(data.thread),
+      }),
+    );
+  return (
+    <Panel
+      name="Collection"
+      title={`Collection ${count(row.number)}, ${row.kind}, was set off by ${threadName(thread)} ${thread.os_id}`}
+      tools={
+        <div class="pauses">
+          {pauses.map(([from, length]) => (
+            <button key={from} title="Show it in the timeline" onClick={() => show(from, length)}>
+              Pause of {format.time(length)} at {format.moment(from)}
+            </button>
+          ))}
+          <button onClick={() => go({ selected: "" })}>Close</button>
+        </div>
+      }
+    >
+      <div class="scroll" tabIndex={0}>
+        <StackTrace trace={trace} metric="alloc" />
+      </div>
+    </Panel>
   );
 }

@@ -5,7 +5,7 @@ import { Prose } from "../components/Caveat";
 import { typeColumn } from "../components/columns";
 import { Search } from "../components/controls";
 import { Empty } from "../components/Empty";
-import { Table, usePaging } from "../components/Table";
+import { Table, usePaging, useSelected } from "../components/Table";
 import { count, plural, sentence } from "../format";
 import { toAllocatingLine } from "../source/link";
 import { useApp, useProfile } from "../state/context";
@@ -22,13 +22,13 @@ export function Heap() {
   const { data, query, error } = useQuery(
     snapshot < 0 ? null : { kind: "heap", snapshot, page: paging.page },
   );
+  const selected = useSelected(data, (row) => row.name);
   if (snapshot < 0) return <NoSnapshot />;
   const info = snapshots[query?.snapshot ?? snapshot];
   if (!data || !query) {
     return error ? null : <Empty title={`Working through ${plural(info.objects, "object")}…`} />;
   }
 
-  const selected = data.rows.find((row) => row.name === route.selected) ?? data.rows.at(0);
   const share = (bytes: number) => (
     <Share text={format.bytes(bytes)} part={bytes} whole={data.bytes} />
   );
@@ -98,17 +98,15 @@ export function Heap() {
             onSelect={(row) => go({ selected: row.name }, "select")}
             columns={[
               typeColumn,
-              { title: "Objects", sort: "objects", width: 96, cell: (row) => count(row.objects) },
+              { title: "Objects", sort: "objects", cell: (row) => count(row.objects) },
               {
                 title: "Own size",
                 sort: "bytes",
-                width: 90,
                 cell: (row) => format.bytes(row.bytes),
               },
               {
                 title: "Retained",
                 sort: "retained_bytes",
-                width: 146,
                 cell: (row) => share(row.retained_bytes),
               },
             ]}

@@ -40,11 +40,10 @@ export function Holders() {
         columns={[
           { title: "Lock (click for its longest wait)", text: true, cell: (lock) => lock.name },
           { title: "Held by", text: true, cell: (lock) => lock.holders.at(0)?.name },
-          { title: "Waits", width: 80, cell: (lock) => count(lock.count) },
-          { title: "Total", width: 90, cell: (lock) => format.time(lock.wait_us) },
+          { title: "Waits", cell: (lock) => count(lock.count) },
+          { title: "Total", cell: (lock) => format.time(lock.wait_us) },
           {
             title: "Longest",
-            width: 94,
             cell: (lock) => <Duration us={lock.max_wait_us} longMs={settings.longWaitMs} />,
           },
         ]}

@@ -10,10 +10,13 @@ import { go } from "../state/route";
 import type { JitTotal } from "../wire";
 
 export function Jit() {
-  const { theme, format, settings } = useApp();
+  const { route, theme, format, settings } = useApp();
   const { overview, filter, whole } = useProfile();
   const paging = usePaging("-duration_us");
-  const { data } = useQuery({ kind: "compilations", filter, page: paging.page });
+  const only = (title: string) =>
+    route.view.startsWith(`${title}:`) ? route.view.slice(title.length + 1) : null;
+  const [tier, assembly] = [only("Tier"), only("Assembly")];
+  const { data } = useQuery({ kind: "compilations", filter, tier, assembly, page: paging.page });
   const { data: activity } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
   if (overview.compilations === 0) return <EventsAbsent what="JIT compilations" />;
   if (!data || !activity) return null;
@@ -26,13 +29,13 @@ export function Jit() {
       <Table
         label={`By ${title.toLowerCase()}`}
         rows={rows}
-        onOpen={(row) => go({ search: row.name })}
+        isSelected={(row) => row.name === only(title)}
+        onSelect={(row) => go({ view: `${title}:${row.name}`, search: "" }, "select")}
         columns={[
           { title, text: true, cell: (row) => <span title={row.name}>{row.name}</span> },
-          { title: "Count", width: 64, cell: (row) => count(row.count) },
+          { title: "Count", cell: (row) => count(row.count) },
           {
             title: "Time",
-            width: 140,
             cell: (row) => (
               <Share
                 text={format.time(row.duration_us)}
@@ -59,7 +62,16 @@ export function Jit() {
         <Panel
           name="Compilations"
           title={`${plural(total("count"), "compilation")} took ${format.time(total("duration_us"))} and made ${format.bytes(total("code_bytes"))} of code`}
-          tools={<Search label="Find methods" />}
+          tools={
+            <>
+              {(tier ?? assembly) !== null && (
+                <button class="chip" title="Show all compilations" onClick={() => go({ view: "" })}>
+                  {tier ?? assembly} <span aria-hidden="true">×</span>
+                </button>
+              )}
+              <Search label="Find methods" />
+            </>
+          }
         >
           <Table
             label="Compilations"
@@ -77,19 +89,16 @@ export function Jit() {
               {
                 title: "At",
                 sort: "time_us",
-                width: 84,
                 cell: (row) => format.moment(row.time_us),
               },
               {
                 title: "Took",
                 sort: "duration_us",
-                width: 90,
                 cell: (row) => <Duration us={row.duration_us} longMs={settings.slowCompileMs} />,
               },
               {
                 title: "Code",
                 sort: "code_bytes",
-                width: 90,
                 cell: (row) => format.bytes(row.code_bytes),
               },
             ]}

@@ -1,10 +1,10 @@
 import { useQuery } from "../backend/useQuery";
 import { ActivityChart, BUCKETS, rangeOf, tracksOf } from "../components/ActivityChart";
 import { Duration, Name, Panel, Share } from "../components/blocks";
-import { Search, Segmented } from "../components/controls";
+import { Idle, Search, Segmented, useSelection } from "../components/controls";
 import { MetricAbsent, NothingSelected } from "../components/Empty";
 import { StackTrace } from "../components/StackTrace";
-import { Table, usePaging } from "../components/Table";
+import { Table, usePaging, useSelected } from "../components/Table";
 import { count, plural } from "../format";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
@@ -15,15 +15,9 @@ export function Locks() {
   const { overview, filter, whole } = useProfile();
   const metric = route.view === "wait" ? "wait" : "lock";
   const paging = usePaging("-wait_us");
-  const { data } = useQuery({
-    kind: "locks",
-    filter,
-    handles: metric === "wait",
-    page: paging.page,
-  });
+  const { data } = useQuery({ kind: "locks", selection: useSelection(metric), page: paging.page });
   const { data: activity } = useQuery({ kind: "activity", filter, buckets: BUCKETS });
-  const selected =
-    data?.rows.find((row) => String(row.stack) === route.selected) ?? data?.rows.at(0);
+  const selected = useSelected(data, (row) => row.stack);
   const tracks = activity && tracksOf(activity, theme, format);
 
   return (
@@ -40,6 +34,7 @@ export function Locks() {
         </output>
         <Search label="Find frames" />
       </div>
+      <Idle us={data?.idle} />
       {!overview.metrics.includes(metric) ? (
         <MetricAbsent metric={metric} />
       ) : data?.waits === 0 ? (
@@ -72,13 +67,12 @@ export function Locks() {
                       title: "Waiting in",
                       sort: "name",
                       text: true,
-                      cell: (row) => <Name label={row.label} method={null} />,
+                      cell: (row) => <Name label={row.label} plain />,
                     },
-                    { title: "Waits", sort: "count", width: 80, cell: (row) => count(row.count) },
+                    { title: "Waits", sort: "count", cell: (row) => count(row.count) },
                     {
                       title: "Total",
                       sort: "wait_us",
-                      width: 146,
                       cell: (row) => (
                         <Share
                           text={format.time(row.wait_us)}
@@ -89,13 +83,11 @@ export function Locks() {
                     },
                     {
                       title: "Mean",
-                      width: 84,
                       cell: (row) => format.time(row.wait_us / row.count),
                     },
                     {
                       title: "Longest",
                       sort: "max_wait_us",
-                      width: 94,
                       cell: (row) => <Duration us={row.max_wait_us} longMs={settings.longWaitMs} />,
                     },
                   ]}

@@ -142,12 +142,11 @@ export function Memory() {
               },
               {
                 title: "Resident",
-                width: 160,
                 cell: ({ bytes }) => (
                   <Share text={format.bytes(bytes)} part={bytes} whole={resident} />
                 ),
               },
-              { title: "Change", width: 120, cell: ({ change }) => signed(change) },
+              { title: "Change", cell: ({ change }) => signed(change) },
             ]}
           />
         </Panel>
@@ -158,10 +157,9 @@ export function Memory() {
               rows={process.generations}
               columns={[
                 { title: "Generation", text: true, cell: ([name]) => name },
-                { title: "Used", width: 110, cell: ([, used]) => format.bytes(used) },
+                { title: "Used", cell: ([, used]) => format.bytes(used) },
                 {
                   title: "Committed",
-                  width: 110,
                   cell: ([, , committed]) => format.bytes(committed),
                 },
               ]}

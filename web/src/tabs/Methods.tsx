@@ -4,6 +4,7 @@ import { Name, Panel, Share } from "../components/blocks";
 import { Caveat } from "../components/Caveat";
 import { methodColumn } from "../components/columns";
 import {
+  Idle,
   InvertSwitch,
   MetricPicker,
   FoldSwitches,
@@ -12,12 +13,22 @@ import {
   useSelection,
 } from "../components/controls";
 import { MetricAbsent, NothingSelected } from "../components/Empty";
-import { Table, usePaging } from "../components/Table";
+import { Table, usePaging, useSelected, type Column } from "../components/Table";
 import { toSource } from "../source/link";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
-import type { Label, Selection } from "../wire";
+import type { Label, MethodRow, Selection } from "../wire";
 import { CallTree } from "./CallTree";
+
+const ROOM_FOR_MODULES = 1150;
+
+const moduleColumn: Column<MethodRow> = {
+  title: "Module",
+  sort: "module",
+  text: true,
+  width: 150,
+  cell: (row) => <small title={row.label.module}>{row.label.module}</small>,
+};
 
 export function Methods() {
   const { route, settings } = useApp();
@@ -31,6 +42,7 @@ export function Methods() {
   const selected = /^\d{1,9}$/.test(route.selected)
     ? Number(route.selected)
     : data?.rows.at(0)?.label.id;
+  useSelected(asTree ? undefined : data, (row) => row.label.id);
   const share = (value: number) => (
     <Share text={show(value)} part={value} whole={data?.total ?? 0} />
   );
@@ -43,7 +55,7 @@ export function Methods() {
           label="Form"
           options={{ table: "Table", tree: "Call tree" }}
           value={asTree ? "tree" : "table"}
-          onChange={(view) => go({ view, search: "" })}
+          onChange={(view) => go({ view })}
         />
         {asTree && <InvertSwitch />}
         <FoldSwitches />
@@ -51,6 +63,7 @@ export function Methods() {
         <Search label="Find methods" />
       </div>
       <Caveat metric={selection.metric} />
+      <Idle us={data?.idle} />
       {!overview.metrics.includes(selection.metric) ? (
         <MetricAbsent metric={selection.metric} />
       ) : data?.total === 0 ? (
@@ -64,6 +77,7 @@ export function Methods() {
                   selection.metric,
                   selection.own_code,
                   selection.fold_tasks,
+                  selection.group_by,
                   route.inverted,
                 ])}
                 selection={selection}
@@ -79,21 +93,11 @@ export function Methods() {
                   isSelected={(row) => row.label.id === selected}
                   onSelect={(row) => go({ selected: String(row.label.id) }, "select")}
                   onOpen={(row) => findInGraph(row.label)}
-                  onKey={(key, row) => {
-                    if (key === "s") go(toSource(row.label.id));
-                    return key === "s";
-                  }}
                   columns={[
                     methodColumn,
-                    {
-                      title: "Module",
-                      sort: "module",
-                      text: true,
-                      width: 150,
-                      cell: (row) => <small title={row.label.module}>{row.label.module}</small>,
-                    },
-                    { title: "Self", sort: "own", width: 146, cell: (row) => share(row.own) },
-                    { title: "Total", sort: "total", width: 146, cell: (row) => share(row.total) },
+                    ...(innerWidth < ROOM_FOR_MODULES ? [] : [moduleColumn]),
+                    { title: "Self", sort: "own", cell: (row) => share(row.own) },
+                    { title: "Total", sort: "total", cell: (row) => share(row.total) },
                   ]}
                 />
               )
@@ -134,7 +138,6 @@ function Neighbours({ selection, label }: { selection: Selection; label?: number
           { title: name, text: true, cell: ([neighbour]) => <Name label={neighbour} /> },
           {
             title: "Share",
-            width: 146,
             cell: ([, value]) => <Share text={show(value)} part={value} whole={method.total} />,
           },
         ]}

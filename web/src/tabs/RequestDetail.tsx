@@ -75,7 +75,6 @@ export function RequestDetail({ id }: { id: number }) {
             { title: "Where its time went", text: true, cell: (part) => <PartName part={part} /> },
             {
               title: "Time",
-              width: 146,
               cell: ({ duration_us: us }) => (
                 <Share text={format.time(us)} part={us} whole={request.duration_us} />
               ),

@@ -66,7 +66,6 @@ function Endpoints() {
   ): Column<EndpointRow> => ({
     title,
     sort,
-    width: 100,
     cell: (row) => (row[sort] ? show(row[sort]) : "–"),
   });
   return (
@@ -93,7 +92,6 @@ function Endpoints() {
             {
               title: "CPU",
               sort: "cpu_us",
-              width: 146,
               cell: (row) => (
                 <Share text={format.time(row.cpu_us)} part={row.cpu_us} whole={data.cpu_us} />
               ),
@@ -178,8 +176,8 @@ function Slowest({ dots, differences }: Answer) {
             rows={differences}
             columns={[
               { title: "Where", text: true, cell: ([part]) => <PartName part={part} /> },
-              { title: "Slow", width: 90, cell: ([part]) => format.time(part.duration_us) },
-              { title: "Typical", width: 90, cell: ([, us]) => format.time(us) },
+              { title: "Slow", cell: ([part]) => format.time(part.duration_us) },
+              { title: "Typical", cell: ([, us]) => format.time(us) },
             ]}
           />
         </Panel>
@@ -193,10 +191,9 @@ function Slowest({ dots, differences }: Answer) {
             { title: "Endpoint", text: true, cell: (dot) => dot.endpoint },
             {
               title: "Status",
-              width: 90,
               cell: (dot) => (dot.unfinished ? "unfinished" : dot.status),
             },
-            { title: "Duration", width: 90, cell: (dot) => format.time(dot.duration_us) },
+            { title: "Duration", cell: (dot) => format.time(dot.duration_us) },
           ]}
         />
       </Panel>

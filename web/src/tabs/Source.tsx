@@ -23,11 +23,12 @@ const select = (place: Place) => go({ selected: placeKey(place) }, "select");
 export function Source() {
   const { route, format } = useApp();
   const { overview, located } = useProfile();
-  // Neither switch changes what a line costs.
+  // None of these changes what a line costs.
   const selection = {
     ...useSelection(undefined, route.type || null),
     own_code: false,
     fold_tasks: false,
+    group_by: "method" as const,
   };
   const { method } = route;
   const paging = usePaging(method === null ? "-innermost" : "-total");
@@ -52,7 +53,6 @@ export function Source() {
   const figure = (key: keyof typeof FIGURES): Column<LineRow> => ({
     title: FIGURES[key].title,
     sort: key,
-    width: 136,
     cell: (row) => <Share text={show(row[key])} part={row[key]} whole={data?.total ?? 0} />,
   });
   const nothing = () => {

@@ -7,7 +7,7 @@ import {
   rangeOf,
   tracksOf,
 } from "../components/ActivityChart";
-import { Card, Panel, Share } from "../components/blocks";
+import { Card, Legend, Panel, Share } from "../components/blocks";
 import { Prose } from "../components/Caveat";
 import { methodColumn, typeColumn } from "../components/columns";
 import { useSelection } from "../components/controls";
@@ -15,6 +15,7 @@ import { Table, topRows } from "../components/Table";
 import { Facts } from "../components/Tooltip";
 import { commandLine, count, length, localTime, percent, plural, sentence, sum } from "../format";
 import { METRICS } from "../metrics";
+import { CATEGORIES, categoryColour } from "../palette";
 import { useApp, useProfile } from "../state/context";
 import { go, toTab } from "../state/route";
 import type { Activity, Gap, Methods, Metric, Overview, ProcessInfo } from "../wire";
@@ -38,6 +39,7 @@ export function Summary() {
       <Warnings overview={overview} />
       <Findings />
       <Totals activity={data} managed={managed} />
+      <Categories />
       <div class="summary-grid">
         <Panel name="Over time" title="Over time">
           {data && tracks && (
@@ -137,6 +139,37 @@ function Totals({ activity, managed }: { activity?: Activity; managed: boolean }
   );
 }
 
+function Categories() {
+  const { theme, format } = useApp();
+  const { data } = useQuery({ kind: "categories", filter: useProfile().filter });
+  if (!data || data.length < 2) return null;
+  const total = sum(data.map(([, us]) => us));
+  return (
+    <section class="categories" aria-label="CPU time by category">
+      <div>
+        {data.map(([category, us]) => (
+          <i
+            key={category}
+            title={`${CATEGORIES[category].title}: ${format.time(us)}`}
+            style={{ flexGrow: us, background: categoryColour(category, theme) }}
+          />
+        ))}
+      </div>
+      <Legend
+        items={data.map(([category, us]) => [
+          `${CATEGORIES[category].title} ${percent(us, total)}`,
+          categoryColour(category, theme),
+        ])}
+      />
+    </section>
+  );
+}
+
+const STOPS: Partial<Record<number, string>> = {
+  130: "stopped by Ctrl-C",
+  143: "stopped by SIGTERM",
+};
+
 const ENGINES: Partial<Record<string, string>> = {
   cpu_timer: "CPU timer",
   perf_events: "perf events",
@@ -151,7 +184,9 @@ function facts(overview: Overview): [string, string][] {
   const started = new Date((overview.started_unix_us + overview.from_us) / 1000);
   const gap = ({ start_us, end_us, restarted }: Gap) =>
     `${length(end_us - start_us)} from ${localTime(overview.started_unix_us + start_us)}${restarted ? ", then a restart" : ""}`;
-  const ending = overview.attached ? "attached" : exit_code !== null && `exit code ${exit_code}`;
+  const ending = overview.attached
+    ? "attached"
+    : exit_code !== null && (STOPS[exit_code] ?? `exit code ${exit_code}`);
   const list = (...parts: (string | false)[]) => parts.filter(Boolean).join(" · ");
   const all: [string, string][] = [
     ["Command", commandLine(overview.command, overview.platform.startsWith("windows"))],
@@ -252,10 +287,9 @@ export function TopMethodsTable({
         methodColumn,
         {
           title: "Self",
-          width: 150,
           cell: (row) => <Share text={show(row.own)} part={row.own} whole={methods.total} />,
         },
-        { title: "Total", width: 86, cell: (row) => show(row.total) },
+        { title: "Total", cell: (row) => show(row.total) },
       ]}
     />
   );
@@ -281,12 +315,11 @@ function TopTypes() {
             typeColumn,
             {
               title: "Bytes",
-              width: 150,
               cell: (row) => (
                 <Share text={format.bytes(row.bytes)} part={row.bytes} whole={data.bytes} />
               ),
             },
-            { title: "Objects", width: 104, cell: (row) => count(row.objects) },
+            { title: "Objects", cell: (row) => count(row.objects) },
           ]}
         />
       )}

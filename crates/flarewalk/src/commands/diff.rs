@@ -5,7 +5,7 @@ mod gate;
 use crate::input;
 use anyhow::{Context, anyhow, bail};
 use flarewalk_formats::write_json;
-use flarewalk_query::{Comparison, NO_SNAPSHOT, Selection, match_lambdas};
+use flarewalk_query::{Comparison, Metric, NO_SNAPSHOT, Selection, Sort, match_lambdas};
 use flarewalk_recording::Recording;
 use flarewalk_report::{self as report, Diff, FilterArgs, HeapDiff, Moment, Scaling, StackArgs};
 use std::io::{self, BufWriter, Write};
@@ -15,9 +15,10 @@ use std::process::ExitCode;
 /// Apart from 1, which is any error, and 2, which is a wrong command line.
 const GREW_TOO_MUCH: u8 = 3;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum View {
     /// Methods by the metric, and the heaps too if both files have a snapshot
+    #[default]
     Top,
     /// Only the heap snapshots, by type
     Heap,
@@ -35,13 +36,13 @@ pub struct Args {
     /// The range to compare with that, such as 03:08..03:10, or -5m.. for the last five minutes
     #[arg(long, value_name = "FROM..TO", value_parser = Moment::parse_range, allow_hyphen_values = true, requires = "before")]
     after: Option<[Option<Moment>; 2]>,
-    /// What to compare
-    #[arg(long, value_enum, default_value_t = View::Top)]
-    view: View,
+    /// What to compare. The name of a metric stands for the view `top` of it
+    #[arg(long, default_value = "top", value_parser = report::view_parser::<View>())]
+    view: (View, Option<Metric>),
     #[command(flatten)]
     stacks: StackArgs,
-    /// Compare methods with all that they call, not by themselves
-    #[arg(long)]
+    /// Compare methods with all that they call, as `--sort total` does
+    #[arg(long, conflicts_with = "sort")]
     total: bool,
     /// Exit with code 3 if the metric's total, or with `--view heap` the heap, grew by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = report::percentage)]
@@ -53,7 +54,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Show a differential flame graph in the browser instead
-    #[arg(long, conflicts_with_all = ["json", "fail_above", "limit", "total", "metric", "own_code", "fold_tasks", "view", "FilterArgs"])]
+    #[arg(long, conflicts_with_all = ["json", "fail_above", "limit", "total", "sort", "metric", "own_code", "fold_tasks", "view", "FilterArgs"])]
     open: bool,
     #[command(flatten)]
     filter: FilterArgs,
@@ -63,15 +64,19 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if args.stacks.threads {
         bail!("`diff` compares methods over all threads; choose one with `--thread NAME`");
     }
+    args.stacks.ask_for(args.view.1)?;
     let recordings = open(&args)?;
-    args.stacks.settle(&recordings[1]);
+    args.stacks.settle(&recordings.each_ref());
     let (metric, has_ranges) = (args.stacks.metric, args.before.is_some());
     let paths = [&*args.files[0], &*args.files[args.files.len() - 1]];
     if args.open {
-        return super::view::show_diff(paths, recordings);
+        return super::view::show_diff(paths, recordings, &args.stacks.group);
     }
     if recordings.iter().any(|it| it.is_only_snapshots()) {
-        args.view = View::Heap;
+        args.view.0 = View::Heap;
+    }
+    if args.view.0 == View::Top {
+        args.filter.check_type(Some(metric))?;
     }
     let [before, after] = [0, 1].map(|side| {
         let selection = select(&args, &recordings[side]);
@@ -91,7 +96,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let heap = || HeapDiff::new(sides, limit);
 
     let mut out = BufWriter::new(io::stdout().lock());
-    let (what, total, printed) = if args.view == View::Heap {
+    let (what, total, printed) = if args.view.0 == View::Heap {
         let heap = heap();
         let printed =
             if args.json { write_json(&heap.json(), &mut out) } else { heap.write_text(&mut out) };
@@ -106,7 +111,9 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         }
         let heap =
             sides.iter().all(|side| side.snapshots().next().is_some() && !has_ranges).then(heap);
-        let diff = Diff { comparison, sides, metric, by_total: args.total, limit, heap, scaling };
+        let (by_total, group_by) =
+            (args.total || args.stacks.sort() == Sort::ByTotal, args.stacks.group.by());
+        let diff = Diff { comparison, sides, metric, by_total, group_by, limit, heap, scaling };
         let printed = if args.json { diff.write_json(&mut out) } else { diff.write_text(&mut out) };
         (metric.name(), total, printed)
     };
@@ -150,14 +157,14 @@ fn open(args: &Args) -> anyhow::Result<[Recording; 2]> {
 
 fn select<'a>(args: &Args, recording: &'a Recording) -> anyhow::Result<Selection<'a>> {
     let metric = args.stacks.metric;
-    if args.view == View::Top
+    if args.view.0 == View::Top
         && !metric.is_recorded(recording)
         && let Some(why) = metric.missing(recording)
     {
         bail!(why);
     }
     let selection = Selection::new(recording, &args.filter.resolve(recording)?);
-    if args.view == View::Heap && selection.snapshots().next().is_none() {
+    if args.view.0 == View::Heap && selection.snapshots().next().is_none() {
         bail!(NO_SNAPSHOT);
     }
     Ok(selection)

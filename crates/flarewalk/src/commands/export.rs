@@ -5,6 +5,7 @@ use anyhow::{Context, bail};
 use flarewalk_formats::{Profile, chrome, csv, firefox, folded, pprof, speedscope, svg};
 use flarewalk_query::{Metric, Selection};
 use flarewalk_report::{FilterArgs, StackArgs};
+use flarewalk_viewer::Opening;
 use indicatif::ProgressBar;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -31,14 +32,39 @@ enum Format {
     Csv,
 }
 
+impl Format {
+    fn of(path: &Path) -> anyhow::Result<Self> {
+        let name = path.to_string_lossy().to_lowercase();
+        let endings: [(Self, &[&str]); 6] = [
+            (Self::Svg, &[".svg"]),
+            (Self::Html, &[".html", ".htm"]),
+            (Self::Csv, &[".csv"]),
+            (Self::Folded, &[".folded", ".collapsed"]),
+            (Self::Pprof, &[".pprof", ".pb.gz", ".pprof.gz"]),
+            (Self::Speedscope, &[".speedscope.json"]),
+        ];
+        let found = endings.iter().find(|(_, endings)| endings.iter().any(|it| name.ends_with(it)));
+        let choices = match name.ends_with(".json") {
+            true => "speedscope|firefox|chrome",
+            false => "svg|html|folded|pprof|csv|speedscope|firefox|chrome",
+        };
+        found.map(|it| it.0).with_context(|| {
+            format!(
+                "the name {} does not tell the format; add `--format {choices}`",
+                path.display()
+            )
+        })
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A recording, a .nettrace or pprof file, or folded stacks. A folder or several recordings are read as one
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// What to write
-    #[arg(long)]
-    format: Format,
+    /// What to write [default: what the ending of OUT says]
+    #[arg(long, required_unless_present = "output")]
+    format: Option<Format>,
     /// Where to write it, instead of standard output
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -47,6 +73,9 @@ pub struct Args {
     /// Start the flame graph from the leaves (svg)
     #[arg(long)]
     invert: bool,
+    /// Count idle pool threads and accept loops in a flame graph too, as other formats do (wall, wait and await)
+    #[arg(long)]
+    idle: bool,
     #[command(flatten)]
     filter: FilterArgs,
 }
@@ -60,28 +89,42 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     };
     let output = args.output.as_ref().filter(|path| *path != "-");
     let is_for_terminal = output.is_none() && io::stdout().is_terminal();
-    if args.invert && args.format != Format::Svg {
-        bail!("`--invert` applies only to `--format svg`");
-    } else if args.format == Format::Html && unapplied != FilterArgs::default() {
+    let format = args
+        .format
+        .map_or_else(|| Format::of(output.map_or("-".as_ref(), PathBuf::as_path)), Ok)?;
+    if args.invert && !matches!(format, Format::Svg | Format::Html) {
+        bail!("`--invert` applies only to `--format svg` and `html`");
+    } else if args.stacks.asked_sort().is_some() && format != Format::Csv {
+        bail!("`--sort` applies only to `--format csv`, the one that has rows");
+    } else if args.stacks.threads && format == Format::Html {
+        bail!("`--threads` does not apply to `--format html`; the page has a picker for threads");
+    } else if format == Format::Html && unapplied != FilterArgs::default() {
         bail!(
             "`--format html` holds the whole recording; drop the filters and set them in the page"
         );
-    } else if args.format == Format::Pprof && is_for_terminal {
+    } else if format == Format::Pprof && is_for_terminal {
         bail!("pprof is binary; name a file with `-o`, such as `-o profile.pb.gz`");
     }
     let recording =
         input::open(&args.files, &args.filter, &args.stacks.group.grouping(&args.filter))?;
-    args.stacks.settle(&recording);
+    args.stacks.settle(&[&recording]);
     let metric = args.stacks.metric;
-    if args.format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
+    if format != Format::Pprof {
+        args.filter.check_type(Some(metric))?;
+    }
+    if format == Format::Chrome && !matches!(metric, Metric::Cpu | Metric::Wall) {
         bail!("`--format chrome` holds CPU and wall time; for {metric}, use `--format firefox`");
     }
-    let selection = Selection::new(&recording, &args.filter.resolve(&recording)?);
+    let filter = args.filter.resolve(&recording)?;
+    let (selection, idle) = match format == Format::Svg && !args.idle {
+        true => Selection::busy(&recording, &filter, metric),
+        false => (Selection::new(&recording, &filter), 0),
+    };
     match metric.missing(&recording) {
-        _ if args.format == Format::Html => {}
+        _ if format == Format::Html && args.stacks.asked_metric().is_none() => {}
         Some(why) if !metric.is_recorded(&recording) => bail!("{why}"),
         Some(why) => eprintln!("flarewalk: warning: {why}"),
-        None if selection.total(metric) == 0 => {
+        None if selection.total(metric) == 0 && idle == 0 => {
             eprintln!("flarewalk: warning: nothing passes the filters");
         }
         None => metric.caveat(&recording).iter().for_each(|note| eprintln!("flarewalk: {note}")),
@@ -91,7 +134,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let bar =
         if is_for_terminal { ProgressBar::hidden() } else { progress::exporting(&recording)? };
     match output {
-        None => write(&args, &profile, bar.wrap_write(io::stdout().lock()))?,
+        None => write(&args, format, &profile, idle, bar.wrap_write(io::stdout().lock()))?,
         Some(path) if args.files.iter().any(|file| is_same_file(path, file)) => {
             bail!("{} is the file being read; give `-o` another name", path.display())
         }
@@ -99,23 +142,40 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             bail!("{} is a recording, which would be lost; give `-o` another name", path.display())
         }
         Some(path) => File::create(path)
-            .and_then(|file| write(&args, &profile, bar.wrap_write(file)))
+            .and_then(|file| write(&args, format, &profile, idle, bar.wrap_write(file)))
             .with_context(|| format!("cannot write {}; give `-o` another path", path.display()))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn write(args: &Args, profile: &Profile, out: impl Write) -> io::Result<()> {
+/// `idle` is what the profile has set aside.
+fn write(
+    args: &Args,
+    format: Format,
+    profile: &Profile,
+    idle: u64,
+    out: impl Write,
+) -> io::Result<()> {
     let out = &mut BufWriter::with_capacity(1 << 16, out);
-    match args.format {
+    match format {
         Format::Folded => folded::write(profile, out)?,
-        Format::Svg => svg::write(profile, args.invert, out)?,
-        Format::Html => flarewalk_viewer::write_html(profile.selection.recording(), out)?,
+        Format::Svg => svg::write(profile, args.invert, idle, out)?,
+        Format::Html => {
+            let name = args.files[0].file_name().unwrap_or_default().to_string_lossy();
+            let opening = Opening {
+                metric: args.stacks.asked_metric(),
+                own_code: args.stacks.own_code,
+                group_by: args.stacks.group.by(),
+                inverted: args.invert,
+                idle: args.idle,
+            };
+            flarewalk_viewer::write_html(profile.selection.recording(), &name, &opening, out)?
+        }
         Format::Speedscope => speedscope::write(profile, out)?,
         Format::Pprof => pprof::write(profile, out)?,
         Format::Firefox => firefox::write(profile, out)?,
         Format::Chrome => chrome::write(profile, out)?,
-        Format::Csv => csv::write(profile, out)?,
+        Format::Csv => csv::write(profile, args.stacks.sort(), out)?,
     }
     out.flush()
 }

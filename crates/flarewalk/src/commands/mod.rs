@@ -11,5 +11,6 @@ pub mod ps;
 pub mod record;
 pub mod report;
 pub mod stacks;
+pub mod symbols;
 pub mod top;
 pub mod view;

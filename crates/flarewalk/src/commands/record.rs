@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = continuous::duration)]
     delay: Option<Duration>,
     /// Samples per CPU-second, up to 10000
-    #[arg(long, value_name = "HZ", default_value_t = DEFAULT_RATE_HZ, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    #[arg(long, value_name = "HZ", default_value_t = DEFAULT_RATE_HZ, value_parser = clap::value_parser!(u32).range(1..=i64::from(flarewalk_recording::Process::MAX_RATE_HZ)))]
     rate: u32,
     /// How to take samples
     #[arg(long, value_enum, default_value_t = Engine::Auto)]

@@ -25,6 +25,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.options.check(&args.filter)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     let grouping = args.options.grouping(&args.filter);
     let content = if input::is_archive(&args.files) || args.options.is_timeline() {

@@ -5,7 +5,7 @@ use anyhow::{Context, bail};
 use flarewalk_query::Grouping;
 use flarewalk_recording::Recording;
 use flarewalk_report::{FilterArgs, GroupArgs};
-use flarewalk_viewer::{Content, Named, Server, open_browser};
+use flarewalk_viewer::{Content, Named, Opening, Server, open_browser};
 use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -63,8 +63,12 @@ pub fn show(path: &Path) -> anyhow::Result<ExitCode> {
 }
 
 /// Like [`show`], and opens on the differential flame graph.
-pub fn show_diff(paths: [&Path; 2], sides: [Recording; 2]) -> anyhow::Result<ExitCode> {
-    serve(pair(paths, sides), &Args::default(), io::stderr())
+pub fn show_diff(
+    paths: [&Path; 2],
+    sides: [Recording; 2],
+    group: &GroupArgs,
+) -> anyhow::Result<ExitCode> {
+    serve(pair(paths, sides), &Args { group: group.clone(), ..Args::default() }, io::stderr())
 }
 
 #[cfg(windows)]
@@ -95,7 +99,8 @@ fn serve(content: Content, args: &Args, mut out: impl Write) -> anyhow::Result<E
     for folder in args.source.iter().rev() {
         server.add_checkout(folder).map_err(anyhow::Error::msg)?;
     }
-    let (url, one_time_url) = (server.url(), server.one_time_url());
+    let fragment = Opening { group_by: args.group.by(), ..Opening::default() }.fragment();
+    let (url, one_time_url) = (server.url() + &fragment, server.one_time_url() + &fragment);
     server.run(|| {
         eprintln!("flarewalk: the viewer is at this address until you press Ctrl-C");
         // The browser still gets there if nobody reads the address.

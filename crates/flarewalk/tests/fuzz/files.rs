@@ -6,8 +6,8 @@ use crate::support::*;
 use crate::{FLAGS, SCENARIO, mutate};
 use fastrand::Rng;
 use flarewalk_formats::{chrome, csv, firefox, folded, nettrace, pprof, speedscope, svg};
-use flarewalk_query::{Comparison, Filter, Metric, Retention, Selection, Shape};
-use flarewalk_recording::{Batch, Merger, Origin, Recording, Writer};
+use flarewalk_query::{Comparison, Filter, GroupBy, Metric, Retention, Selection, Shape, Sort};
+use flarewalk_recording::{Batch, Merger, Recording, Writer};
 use prost::Message;
 use std::{fs, io};
 
@@ -19,15 +19,19 @@ fn analyse(recording: &Recording, mut random: Rng) -> bool {
     let filter = match random.u8(..4) {
         0 => Filter { from_us: 1000, to_us: Some(recording.duration_us / 2), ..Filter::default() },
         1 => Filter { keep: vec!["e".into()], drop: vec!["x*y".into()], ..Filter::default() },
+        2 => Filter { without_idle: Some(Metric::Await), ..Filter::default() },
         _ => Filter::default(),
     };
     let (selection, metric) =
         (&Selection::new(recording, &filter), random.choice(Metric::ALL).unwrap());
-    let fold = if random.bool() { vec![Origin::Framework, Origin::Runtime] } else { Vec::new() };
-    let shape = Shape { by_thread: random.bool(), fold, ..Shape::default() };
+    let own_code = random.bool();
+    let group_by =
+        [GroupBy::Method, GroupBy::Method, GroupBy::Type, GroupBy::Namespace, GroupBy::Category]
+            [random.usize(..5)];
+    let shape = Shape { by_thread: random.bool(), own_code, group_by, ..Shape::default() };
     let _ = (selection.summary(), selection.threads(), selection.readings(), selection.gc());
     let _ = (selection.jit(), selection.locks(), selection.exceptions(), selection.allocations());
-    let _ = (selection.calls(shape.by_thread), selection.thread_series(metric, 50));
+    let _ = (selection.calls(&shape), selection.thread_series(metric, 50));
     let _ = (selection.findings(), selection.lines(metric), selection.memory());
     for snapshot in selection.snapshots() {
         let retention = Retention::new(snapshot);
@@ -41,12 +45,12 @@ fn analyse(recording: &Recording, mut random: Rng) -> bool {
         (&flarewalk_formats::Profile { selection, metric, shape }, &mut io::sink());
     let _ = match random.u8(..7) {
         0 => chrome::write(profile, out),
-        1 => csv::write(profile, out),
+        1 => csv::write(profile, Sort::ByTotal, out),
         2 => firefox::write(profile, out),
         3 => folded::write(profile, out),
         4 => pprof::write(profile, out),
         5 => speedscope::write(profile, out),
-        _ => svg::write(profile, false, out),
+        _ => svg::write(profile, false, 0, out),
     };
     true
 }

@@ -33,7 +33,7 @@ pub fn checkout(file: SourceFile) -> Builder {
     let mut call = |parent, name, line: Option<(u32, &str)>, like: Stack| {
         let location = line.map(|(line, tier)| {
             let tier = Some(b.text(tier));
-            b.location(Location { file, line, tier })
+            b.location(Location { file, line, tier, method: 0 })
         });
         let frame = frame(b, name);
         b.stack(Stack { parent, frame, location, ..like })

@@ -274,7 +274,8 @@ pub fn hostile() -> Builder {
         });
         let lost = b.file(SourceFile { path: name.into(), ..SourceFile::default() });
         let stack = [lost, file].into_iter().fold(EMPTY_STACK, |parent, file| {
-            let location = Some(b.location(Location { file, line: 1, tier: Some(text) }));
+            let location =
+                Some(b.location(Location { file, line: 1, tier: Some(text), method: 0 }));
             b.stack(Stack { parent, frame: method, location, ..Stack::default() })
         });
         run(b, thread, stack, 0..4);

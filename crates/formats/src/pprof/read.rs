@@ -390,7 +390,7 @@ impl Import<'_> {
             });
             let location = (!is_module && !path.is_empty()).then(|| {
                 let file = self.out.file(SourceFile { path: path.into(), ..SourceFile::default() });
-                self.out.location(Location { file, line, tier: None })
+                self.out.location(Location { file, line, ..Location::default() })
             });
             let name = &name[..name.floor_char_boundary(Recording::MAX_NAME_BYTES)];
             Some(Stack {

@@ -3,7 +3,7 @@
 //! Each frame is a nested `<svg>` placed in percent, so the picture fits any width and clips its
 //! own labels without the script, which adds zoom and search.
 
-use crate::{Code, Profile, printable};
+use crate::{Profile, printable};
 use flarewalk_query::Node;
 use std::io::{self, Write};
 
@@ -15,17 +15,22 @@ const SMALLEST: u64 = 20_000;
 /// More than this makes a browser slow, so the smallest frames go first.
 const MAX_FRAMES: usize = 50_000;
 
-/// In the order of [`Code`].
-const LEGEND: [(&str, &str); 6] = [
+/// In the order of [`Category`](flarewalk_query::Category).
+const LEGEND: [(&str, &str); 10] = [
     ("own", "Own code"),
+    ("libraries", "Libraries"),
     ("framework", "Framework"),
+    ("jit", "JIT"),
+    ("gc", "GC"),
     ("runtime", "Runtime"),
     ("native", "Native"),
+    ("profiler", "Profiler"),
     ("type", "Type"),
     ("other", "Other"),
 ];
 
-pub fn write(profile: &Profile, invert: bool, out: &mut impl Write) -> io::Result<()> {
+/// `idle` is what the selection has set aside.
+pub fn write(profile: &Profile, invert: bool, idle: u64, out: &mut impl Write) -> io::Result<()> {
     let recording = profile.selection.recording();
     let whole = profile.tree();
     let total = whole.total();
@@ -41,6 +46,8 @@ pub fn write(profile: &Profile, invert: bool, out: &mut impl Write) -> io::Resul
     let title = escape(&profile.title());
     let unit = profile.metric.unit_in(profile.selection.recording());
     let top = if invert { "Leaves at the top" } else { "Callers above callees" };
+    let aside =
+        if idle > 0 { format!(", without {} of idleness", unit.show(idle)) } else { String::new() };
     let caveat = profile.metric.caveat(recording).unwrap_or_default();
     write!(
         out,
@@ -50,7 +57,7 @@ pub fn write(profile: &Profile, invert: bool, out: &mut impl Write) -> io::Resul
 <style>{style}</style>
 <rect class="page" width="100%" height="100%"/>
 <svg x="1%" width="72%" height="36"><text class="title" y="28">{title}</text></svg>
-<text class="dim" x="1%" y="48">{shown} in all. {top}. Click to zoom; Esc resets.</text>
+<text class="dim" x="1%" y="48">{shown} in all{aside}. {top}. Click to zoom; Esc resets.</text>
 <text class="caveat" x="1%" y="94">{caveat}</text>
 <foreignObject x="74%" y="10" width="25%" height="30"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search (press /)" aria-label="Search"/></foreignObject>
 <text id="matched" class="dim" x="99%" y="56" text-anchor="end"/>
@@ -61,7 +68,7 @@ pub fn write(profile: &Profile, invert: bool, out: &mut impl Write) -> io::Resul
         caveat = escape(caveat),
     )?;
     let classes: Vec<_> =
-        tree.nodes.iter().map(|node| LEGEND[Code::of(node.label, recording) as usize].0).collect();
+        tree.nodes.iter().map(|node| LEGEND[node.label.category(recording) as usize].0).collect();
     let used = LEGEND.iter().filter(|(class, _)| classes[1..].contains(class));
     for (x, (class, words)) in (0..).step_by(104).zip(used) {
         writeln!(

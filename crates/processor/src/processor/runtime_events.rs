@@ -76,8 +76,11 @@ impl Processor {
         let Throw { object, again, type_id, message, site: mark } = throw;
         let (type_name, deed) = self.making(out, Some(&type_id));
         let type_name = type_name.unwrap_or_else(|| out.text("[type without metadata]"));
-        let site =
-            self.stitched_site(out, at, if again == Again::No { deed } else { Deed::Unknown });
+        let site = self.stitched_site(
+            out,
+            at,
+            if again == Again::No { deed.to_throw() } else { Deed::Unknown },
+        );
         let identity = Identity { object, again, site: mark.map(|mark| mark.site) };
         let record = self.events.thrown(out, site, type_name, message.as_deref(), identity);
         self.pick(out, at, mark.map(|mark| (mark, Picked::Throw(record))));

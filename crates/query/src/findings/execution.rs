@@ -1,8 +1,8 @@
 //! CPU time that goes to the runtime's machinery instead of the program's work.
 
-use super::{Case, FindingKind, Inquiry, SECOND_US, count, fold_stacks, time};
-use crate::{Label, Metric, percent};
-use flarewalk_recording::{Block, ProcessId, Sample, ThreadId};
+use super::{Case, FindingKind, Inquiry, SECOND_US, count, time};
+use crate::{Metric, percent};
+use flarewalk_recording::{Block, ProcessId, RuntimeWork, Sample, ThreadId};
 use std::collections::BTreeMap;
 
 const MIN_THROWS: u64 = 1000;
@@ -100,14 +100,11 @@ impl Inquiry<'_, '_> {
                 && self.age_us(thread, time_us) < startup_us[self.process_of(thread) as usize]
         };
         let is_awaited = |stack| self.culprits[stack as usize].is_some();
-        let is_jit = |frame| {
-            Label::Frame(frame).module(recording).is_some_and(|m| m.name.contains("clrjit"))
-        };
-        let in_jit = fold_stacks(recording, is_jit, |above: bool, own| above || own);
+        let in_jit = |stack| recording.stacks[stack as usize].work() == RuntimeWork::Jit;
         let early = || self.early_samples().filter(|s| is_early(s.thread, s.time_us));
         let early_us = self.cpu_by_process(early());
-        let jit_us = self
-            .cpu_by_process(early().filter(|s| in_jit[s.stack as usize] && is_awaited(s.stack)));
+        let jit_us =
+            self.cpu_by_process(early().filter(|s| in_jit(s.stack) && is_awaited(s.stack)));
 
         let compilations = || {
             selection

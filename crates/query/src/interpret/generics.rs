@@ -13,19 +13,19 @@ const MAX_ARGUMENTS: usize = 32;
 
 pub fn merge(recording: &mut Recording, patterns: &[Pattern]) {
     let names = definitions(&recording.frames);
-    if names.iter().all(Option::is_none) {
-        return;
-    }
     let frames = &mut recording.frames;
     let mut ids: FxHashMap<_, FrameId> = FxHashMap::default();
-    for (id, frame) in (0..).zip(&*frames).filter(|(_, frame)| frame.name.contains('<')) {
+    // Two frames can have one name: recorders differ in what else they tell, and offsets get names afterwards.
+    for (id, frame) in (0..).zip(&*frames).filter(|(_, frame)| frame.module.is_some()) {
         ids.entry((frame.module, frame.name.clone())).or_insert(id);
     }
     let merged = (0..).zip(names).map(|(id, name): (FrameId, _)| {
         let frame = frames[id as usize].clone();
         let is_named =
             |name: &String| patterns.iter().any(|it| it.matches(&frame.name) && !it.matches(name));
-        let Some(name) = name.filter(|name| !is_named(name)) else { return id };
+        let Some(name) = name.filter(|name| !is_named(name)) else {
+            return ids.get(&(frame.module, frame.name)).copied().unwrap_or(id);
+        };
         *ids.entry((frame.module, name.clone())).or_insert_with(|| {
             frames.push(Frame { name, definition: None, ..frame });
             frames.len() as FrameId - 1

@@ -46,7 +46,8 @@ pub fn straighten(recording: &mut Recording) {
     {
         is_async[stack.frame as usize] = true;
     }
-    let is_root: Vec<_> = frames.iter().map(is_thread_root).collect();
+    let is_root: Vec<_> =
+        frames.iter().map(|it| it.kind() != FrameKind::Managed || is_thread_root(it)).collect();
 
     let mut states = vec![State::default()];
     for id in 1..stacks.len() as StackId {
@@ -97,9 +98,8 @@ pub fn straighten(recording: &mut Recording) {
     }
 }
 
-fn is_thread_root(frame: &Frame) -> bool {
-    frame.kind() != FrameKind::Managed
-        || THREAD_ROOTS.iter().any(|root| frame.name.starts_with(root))
+pub(crate) fn is_thread_root(frame: &Frame) -> bool {
+    THREAD_ROOTS.iter().any(|root| frame.name.starts_with(root))
 }
 
 /// For each entry that runs a handler, the entry of its method's own frame.

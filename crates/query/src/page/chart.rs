@@ -1,10 +1,11 @@
 //! One thread's stacks in order of time, with no more boxes across than the page has pixels.
 
-use super::labels::{self, FOREIGN, LabelTable};
+use super::labels::{self, LabelTable};
 use super::traces::walk;
 use crate::page::wire::{Chart, Mark};
-use crate::{Label, Selection};
-use flarewalk_recording::{Block, Recording, Sample, Stack, StackId, ThreadId};
+use crate::shape::Shaper;
+use crate::{Label, Selection, Shape};
+use flarewalk_recording::{Block, Sample, Stack, StackId, ThreadId};
 
 const MAX_DEPTH: usize = 500;
 /// A sample's time is only about right, so a gap up to this long goes to the sample after it.
@@ -89,7 +90,7 @@ pub fn sampled(
     selection: &Selection,
     table: &[Stack],
     thread: ThreadId,
-    own_code: bool,
+    shape: &Shape,
     buckets: u16,
 ) -> Chart {
     let (recording, pixel_us) = (selection.recording(), pixel_us(selection, buckets));
@@ -102,13 +103,13 @@ pub fn sampled(
         .into_iter()
         .map(|sample| Some(sample?.stack))
         .collect();
+    let shaper = Shaper::new(recording, shape);
     let mut open: Vec<usize> = Vec::new();
     let mut done = 0;
     for run in stacks.chunk_by(|a, b| a == b) {
         let (start_us, end_us) = (edge_us(done), edge_us(done + run.len()));
         done += run.len();
-        let mut path =
-            run[0].map(|stack| path(recording, table, stack, own_code)).unwrap_or_default();
+        let mut path = run[0].map(|stack| path(&shaper, table, stack)).unwrap_or_default();
         draft.chart.too_deep |= path.len() > MAX_DEPTH;
         path.truncate(MAX_DEPTH);
         for (depth, &(label, mark)) in path.iter().enumerate() {
@@ -132,20 +133,17 @@ pub fn sampled(
 }
 
 /// Root first, folded as a tree's paths are.
-fn path(
-    recording: &Recording,
-    table: &[Stack],
-    stack: StackId,
-    own_code: bool,
-) -> Vec<(Label, Option<Mark>)> {
-    let foreign =
-        |label: Label| label.module(recording).is_some_and(|m| FOREIGN.contains(&m.origin()));
-    let entries = walk(table, stack).map(|(_, entry)| entry);
-    let mut path: Vec<_> = entries.map(|e| (Label::Frame(e.frame), labels::mark(e))).collect();
-    path.reverse();
-    path.dedup_by(|callee, caller| own_code && foreign(callee.0) && foreign(caller.0));
+fn path(shaper: &Shaper, table: &[Stack], stack: StackId) -> Vec<(Label, Option<Mark>)> {
+    let entries: Vec<_> = walk(table, stack).map(|(_, entry)| entry).collect();
+    let mut path: Vec<(Label, _)> = Vec::new();
+    for entry in entries.into_iter().rev() {
+        let label = shaper.label(entry, path.last().map_or(Label::Root, |above| above.0));
+        path.extend(
+            label.map(|it| (it, labels::mark(entry).filter(|_| matches!(it, Label::Frame(_))))),
+        );
+    }
     if path.is_empty() {
-        path.push((Label::NoStack, None));
+        path.push((shaper.stand_in(stack), None));
     }
     path
 }

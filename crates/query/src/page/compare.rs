@@ -3,7 +3,7 @@
 use super::labels;
 use super::paging::{self, Key};
 use super::{flame, lines, select, trees};
-use crate::page::wire::{self, Category, Change, ChangeRow, Changes, Filter, Page, TreeView};
+use crate::page::wire::{self, Change, ChangeRow, Changes, Filter, Page, TreeView};
 use crate::{self as query, Comparison, Label, Node, Tree};
 use flarewalk_recording::Recording;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -44,7 +44,7 @@ impl Compared {
                     id: labels::id(label),
                     name: function.name.to_string(),
                     module: function.module.map(|module| module.name.clone()).unwrap_or_default(),
-                    category: function.module.map_or(Category::Remark, |m| m.origin().into()),
+                    category: function.category,
                 },
                 method: located.get(&*function.name).copied(),
                 own: change(function.self_change),

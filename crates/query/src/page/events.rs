@@ -4,9 +4,10 @@ use super::activity::end_of;
 use super::labels::{self, label};
 use super::paging::{self, Key};
 use super::traces::Tracer;
+use crate::jit::NO_ASSEMBLY;
 use crate::page::wire::*;
 use crate::rank::RankBy;
-use crate::{self as query, Selection, WaitSite};
+use crate::{self as query, Category, Selection, WaitSite};
 use flarewalk_recording::{Compilation, Recording};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -147,6 +148,19 @@ pub fn collections(selection: &Selection, page: &Page) -> Collections {
     }
 }
 
+pub fn collection(tracer: Tracer, pid: u32, number: u32) -> Option<CollectionDetail> {
+    let all = Selection::all(tracer.recording);
+    let mut numbered = all.collections().filter(|it| it.number == number);
+    let (found, row) =
+        numbered.find_map(|it| Some((it, all.collection_row(it))).filter(|it| it.1.pid == pid))?;
+    Some(CollectionDetail {
+        row: collection_row(&row),
+        thread: found.thread,
+        trace: tracer.trace(found.stack),
+        pauses: found.pauses.iter().map(|it| (it.time_us, it.duration_us)).collect(),
+    })
+}
+
 fn compilation_row(recording: &Recording, c: &Compilation) -> CompilationRow {
     CompilationRow {
         label: label(recording, query::Label::Frame(c.method)),
@@ -157,8 +171,17 @@ fn compilation_row(recording: &Recording, c: &Compilation) -> CompilationRow {
     }
 }
 
-pub fn compilations(selection: &Selection, page: &Page) -> Compilations {
+/// The rows may be of one tier, and of one assembly.
+pub fn compilations(
+    selection: &Selection,
+    [tier, assembly]: [Option<&str>; 2],
+    page: &Page,
+) -> Compilations {
     let rows = selection.compilations().map(|c| compilation_row(selection.recording(), &c));
+    let rows = rows.filter(|row| {
+        let module = Some(&*row.label.module).filter(|it| !it.is_empty()).unwrap_or(NO_ASSEMBLY);
+        tier.is_none_or(|it| it == row.tier) && assembly.is_none_or(|it| it == module)
+    });
     let text =
         |row: &CompilationRow| format!("{} {} {}", row.label.name, row.label.module, row.tier);
     let (rows, count) = paging::page(rows.collect(), page, text, |row, column| match column {
@@ -182,13 +205,14 @@ pub fn compilations(selection: &Selection, page: &Page) -> Compilations {
     Compilations { rows, count, tiers: totals(jit.tiers), assemblies: totals(jit.assemblies) }
 }
 
-pub fn locks(selection: &Selection, tracer: Tracer, handles: bool, page: &Page) -> Locks {
+pub fn locks(wanted: &crate::page::wire::Selection, tracer: Tracer, page: &Page) -> Locks {
+    let (selection, idle) = super::select_busy(tracer.recording, wanted);
     let recording = selection.recording();
     let locks = selection.locks();
-    let waits = if handles { locks.wait_handles } else { locks.locks };
+    let waits = if wanted.metric == Metric::Wait { locks.wait_handles } else { locks.locks };
     let waiter = |site: &WaitSite| {
         let frames = || labels::of_stack(recording, site.stack.id);
-        let own = frames().find(|&frame| labels::category(recording, frame) == Category::Own);
+        let own = frames().find(|&frame| frame.category(recording) == Category::Own);
         label(recording, own.or(frames().next()).unwrap_or(query::Label::NoStack))
     };
     let text = |site: &WaitSite| site.stack.leaf_first().collect::<Vec<_>>().join("\n");
@@ -207,5 +231,5 @@ pub fn locks(selection: &Selection, tracer: Tracer, handles: bool, page: &Page) 
         max_wait_us: site.max_wait_us,
         trace: tracer.trace(site.stack.id),
     });
-    Locks { rows: rows.collect(), count, waits: waits.count, wait_us: waits.wait_us }
+    Locks { rows: rows.collect(), count, waits: waits.count, wait_us: waits.wait_us, idle }
 }

@@ -8,11 +8,13 @@ use crate::add;
 use crate::page::wire::{self, TreeView};
 use crate::{Label, Mark, Node, Pattern, Tree};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 
 /// Nodes narrower than this fraction of a zoom are left out: under a pixel on most screens.
 const DETAIL: u64 = 2500;
+/// Of nodes that are there only for a search.
+const MAX_REVEALED: usize = 20_000;
 const MAX_NODES: usize = 150_000;
 
 struct Branch {
@@ -38,14 +40,22 @@ type Visible = (wire::Tree, Vec<u32>);
 type Describe<'a> = &'a dyn Fn(Label) -> wire::Label;
 
 pub fn visible(tree: &Tree, view: &TreeView, describe: Describe) -> Visible {
+    let hits = hits(tree, &view.search, describe);
+    let leads = if view.reveal { leads(tree, &hits, view.inverted) } else { Vec::new() };
     let mut details = std::iter::successors(Some(DETAIL), |detail| Some(detail / 2));
-    let found = details.find_map(|detail| open(tree, view, describe, detail));
+    let found = details.find_map(|detail| open(tree, view, (&hits, &leads), describe, detail));
     let (visible, sources) = found.unwrap_or_default();
-    (wire::Tree { matched: matched(tree, &view.search, describe), ..visible }, sources)
+    (wire::Tree { matched: matched(tree, &hits), ..visible }, sources)
 }
 
 /// `None` if there are too many nodes, unless no detail is left to give up.
-fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option<Visible> {
+fn open(
+    tree: &Tree,
+    view: &TreeView,
+    (hits, leads): (&[bool], &[bool]),
+    describe: Describe,
+    detail: u64,
+) -> Option<Visible> {
     let floor = (tree.total() as f64 * view.min_share) as u64;
     let members = if view.inverted {
         let ends = (0..).zip(&tree.nodes).filter(|(_, node)| node.self_value > 0);
@@ -67,7 +77,9 @@ fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option
         zooms: view.zooms.iter().map(Vec::as_slice).chain([&[][..]]).collect(),
     }];
     let (mut out, mut table) = (wire::Tree::default(), LabelTable::default());
-    let mut sources = Vec::new();
+    let (mut sources, mut revealed) = (Vec::new(), 0);
+    let found = hits.iter().zip(&tree.nodes).filter(|it| *it.0 && !leads.is_empty());
+    let found: FxHashSet<_> = found.map(|it| it.1.label).collect();
     while let Some(Pending { branch, depth, mut start, mut least, zooms }) = pending.pop() {
         if out.label.len() == MAX_NODES && detail > 1 {
             return None;
@@ -89,7 +101,13 @@ fn open(tree: &Tree, view: &TreeView, describe: Describe, detail: u64) -> Option
         for branch in children {
             let (id, total) = (labels::id(branch.label), branch.total);
             let zooms: Vec<_> = zooms.iter().filter_map(|rest| rest.strip_prefix(&[id])).collect();
-            if total >= least || !zooms.is_empty() {
+            let is_wanted = total >= least || !zooms.is_empty();
+            let goes_on = |&(at, _): &(u32, u64)| leads.get(at as usize) == Some(&true);
+            let is_revealed = !is_wanted
+                && revealed < MAX_REVEALED
+                && (found.contains(&branch.label) || branch.members.iter().any(goes_on));
+            revealed += usize::from(is_revealed);
+            if is_wanted || is_revealed {
                 pending.push(Pending { branch, depth: depth + 1, start, least, zooms });
             }
             add(&mut start, total);
@@ -134,20 +152,32 @@ fn callers(tree: &Tree, parent: Branch) -> Vec<Branch> {
     branches
 }
 
-fn matched(tree: &Tree, search: &str, describe: Describe) -> u64 {
-    if search.trim().is_empty() {
-        return 0;
+/// For each node, whether it matches. Empty without a search.
+fn hits(tree: &Tree, search: &str, describe: Describe) -> Vec<bool> {
+    let (pattern, mut known) = (Pattern::new(search.trim()), FxHashMap::default());
+    let hit = |node: &Node| {
+        let matches = || node.depth > 0 && pattern.matches(&describe(node.label).name);
+        *known.entry(node.label).or_insert_with(matches)
+    };
+    if search.trim().is_empty() { Vec::new() } else { tree.nodes.iter().map(hit).collect() }
+}
+
+/// For each node, whether a match is at it or further on, in the direction of reading.
+fn leads(tree: &Tree, hits: &[bool], inverted: bool) -> Vec<bool> {
+    let mut leads = hits.to_vec();
+    let links = (0..hits.len()).map(|at| (at, tree.nodes[at].parent as usize));
+    match inverted {
+        true => links.for_each(|(at, parent)| leads[at] |= leads[parent]),
+        false => links.rev().for_each(|(at, parent)| leads[parent] |= leads[at]),
     }
-    let pattern = Pattern::new(search.trim());
-    let mut known = FxHashMap::default();
+    leads
+}
+
+fn matched(tree: &Tree, hits: &[bool]) -> u64 {
     let (mut sum, mut at) = (0, 1);
-    while let Some(node) = tree.nodes.get(at) {
-        if *known.entry(node.label).or_insert_with(|| pattern.matches(&describe(node.label).name)) {
-            add(&mut sum, node.total_value);
-            at = node.end as usize;
-        } else {
-            at += 1;
-        }
+    while let Some(&is_hit) = hits.get(at) {
+        add(&mut sum, u64::from(is_hit) * tree.nodes[at].total_value);
+        at = if is_hit { tree.nodes[at].end as usize } else { at + 1 };
     }
     sum
 }

@@ -1,21 +1,22 @@
 //! Frames and types as the page knows them.
 
 use crate::Label;
-use crate::page::wire::{self, Category, Mark};
-use flarewalk_recording::{FrameKind, Origin, Recording, Stack, StackId};
+use crate::page::wire::{self, Mark};
+use flarewalk_recording::{Recording, Stack, StackId};
 use rustc_hash::FxHashMap;
 
 // Ids sort as labels do, and stay the same while a recording grows.
 const FIRST_TYPE: u32 = 500_000_000;
+const FIRST_GROUP: u32 = 900_000_000;
+const FIRST_CATEGORY: u32 = 999_999_000;
 const NO_STACK: u32 = 999_999_999;
-
-/// What the switch for own code folds.
-pub const FOREIGN: [Origin; 3] = [Origin::Framework, Origin::Runtime, Origin::Native];
 
 pub fn id(label: Label) -> u32 {
     match label {
         Label::Frame(frame) => frame + 1,
         Label::Type(text) => FIRST_TYPE + text,
+        Label::Group(_, frame) => FIRST_GROUP + frame,
+        Label::Category(category) => FIRST_CATEGORY + category as u32,
         Label::NoStack => NO_STACK,
         _ => 0,
     }
@@ -26,32 +27,7 @@ pub fn label(recording: &Recording, label: Label) -> wire::Label {
         id: id(label),
         name: label.name(recording).into_owned(),
         module: label.module(recording).map(|module| module.name.clone()).unwrap_or_default(),
-        category: category(recording, label),
-    }
-}
-
-impl From<Origin> for Category {
-    fn from(origin: Origin) -> Self {
-        match origin {
-            Origin::Own => Self::Own,
-            Origin::Framework => Self::Framework,
-            Origin::Runtime => Self::Runtime,
-            Origin::Native => Self::Native,
-        }
-    }
-}
-
-pub fn category(recording: &Recording, label: Label) -> Category {
-    match (label, label.module(recording).map(|module| module.origin())) {
-        (_, Some(origin)) => origin.into(),
-        (Label::Type(_), None) => Category::Type,
-        // Nothing says that code without a module is foreign, so it is never folded.
-        (Label::Frame(frame), None) => match recording.frames[frame as usize].kind() {
-            FrameKind::Managed => Category::Own,
-            FrameKind::Native => Category::Native,
-            _ => Category::Remark,
-        },
-        _ => Category::Remark,
+        category: label.category(recording),
     }
 }
 

@@ -1,8 +1,8 @@
 //! What each thread was doing, bucket by bucket.
 
-use super::labels;
-use crate::page::wire::{Category, Lane, Lanes};
-use crate::{Label, Metric, Selection};
+use crate::Category;
+use crate::page::wire::{Lane, Lanes};
+use crate::{Metric, Selection};
 use flarewalk_recording::{Recording, Sample, Stack};
 
 /// The page asks only for the lanes on screen.
@@ -154,7 +154,7 @@ fn own_waits(recording: &Recording) -> Vec<bool> {
         name.strip_prefix("System.Threading.")
             .is_some_and(|rest| WAITS.iter().any(|it| rest.starts_with(it)))
     };
-    let is_own = |frame| labels::category(recording, Label::Frame(frame)) == Category::Own;
+    let is_own = |frame| Category::of_frame(recording, frame) == Category::Own;
     let (frames, mut waits): (Vec<_>, _) =
         (recording.frames.iter().map(|it| is_wait(&it.name)).collect(), vec![false]);
     for &Stack { parent, frame, .. } in &recording.stacks[1..] {

@@ -2,7 +2,8 @@
 
 use super::labels::{self, label};
 use super::paging::{self, Key};
-use crate::page::wire::{Category, LineRow, Lines, Metric, Page};
+use crate::Category;
+use crate::page::wire::{LineRow, Lines, Metric, Page};
 use crate::rank::RankBy;
 use crate::{Label, Line, Selection};
 use flarewalk_recording::{FileId, Recording};
@@ -41,7 +42,7 @@ pub fn lines(
         .collect();
     files.rank_by(|&(file, _, value)| (Reverse(value), file));
 
-    let own = |line: &&Line| labels::category(recording, Label::Frame(line.frame)) == Category::Own;
+    let own = |line: &&Line| Category::of_frame(recording, line.frame) == Category::Own;
     let hottest = found.lines.iter().find(own).or(found.lines.first());
     let hottest = hottest.map(|line| (line.file, line.line));
     let text = |line: &Line| {

@@ -3,14 +3,17 @@
 use super::labels::{id, label};
 use super::paging::{self, Key};
 use crate::page::wire::{MethodRow, Methods, Neighbours, Page};
-use crate::{Function, Neighbour, Tree};
+use crate::{Function, Neighbour, Sort, Tree};
 use flarewalk_recording::Recording;
 
 const MAX_NEIGHBOURS: usize = 500;
 
 pub fn methods(recording: &Recording, tree: &Tree, page: &Page, min_share: f64) -> Methods {
+    // What is sought is found, however small.
+    let min_share = if page.search.trim().is_empty() { min_share } else { 0.0 };
     let least = ((tree.total() as f64 * min_share) as u64).max(1);
-    let mut functions = tree.functions();
+    let mut functions =
+        tree.rows(recording, if page.sort == "total" { Sort::ByTotal } else { Sort::BySelf });
     functions.retain(|function| function.total_value >= least);
     let name = |function: &Function| function.label.name(recording).into_owned();
     let (rows, count) = paging::page(functions, page, name, |function, column| match column {
@@ -21,7 +24,7 @@ pub fn methods(recording: &Recording, tree: &Tree, page: &Page, min_share: f64) 
         _ => Key::Absent,
     });
     let rows = rows.into_iter().map(|function| row(recording, function)).collect();
-    Methods { rows, count, total: tree.total() }
+    Methods { rows, count, total: tree.total(), idle: 0 }
 }
 
 pub fn neighbours(recording: &Recording, tree: &Tree, of: u32) -> Neighbours {

@@ -20,7 +20,6 @@ mod requests;
 mod tests;
 mod traces;
 mod trees;
-mod unnamed;
 
 pub mod wire;
 
@@ -36,7 +35,6 @@ use methods::methods;
 use overview::overview;
 use std::sync::OnceLock;
 use traces::Tracer;
-use unnamed::gather_unnamed;
 use wire::{Filter, Findings, Overview, Page, Preview, Query, SourceText};
 
 /// A recording, and what the page calls it.
@@ -48,8 +46,7 @@ pub struct Named {
 }
 
 impl Named {
-    pub fn after_file(path: &std::path::Path, mut recording: Recording) -> Self {
-        gather_unnamed(&mut recording);
+    pub fn after_file(path: &std::path::Path, recording: Recording) -> Self {
         let retentions = recording.snapshots.iter().map(|_| OnceLock::new()).collect();
         Self {
             name: path.file_name().unwrap_or_default().display().to_string(),
@@ -73,7 +70,8 @@ pub struct Profile {
     /// The shown stacks without task plumbing.
     folded: Vec<Stack>,
     findings: OnceLock<Findings>,
-    tree: Last<query::Tree>,
+    /// With the idleness that it leaves out.
+    tree: Last<(query::Tree, u64)>,
     compared: Last<Compared>,
 }
 
@@ -105,13 +103,25 @@ impl Profile {
             }
             Query::Activity { filter, buckets } => json(&activity(&select(filter), *buckets)),
             Query::Tree { selection, view } => {
-                json(&flame::visible(&tree(selection), view, &|of| label(recording, of)).0)
+                let (tree, idle) = &*tree(selection);
+                json(&wire::Tree {
+                    idle: *idle,
+                    ..flame::visible(tree, view, &|of| label(recording, of)).0
+                })
             }
             Query::Methods { selection, page, min_share } => {
-                json(&methods(recording, &tree(selection), page, *min_share))
+                let (tree, idle) = &*tree(selection);
+                json(&wire::Methods { idle: *idle, ..methods(recording, tree, page, *min_share) })
             }
             Query::Neighbours { selection, label } => {
-                json(&methods::neighbours(recording, &tree(selection), *label))
+                json(&methods::neighbours(recording, &tree(selection).0, *label))
+            }
+            Query::Categories { filter } => {
+                let totals = select(filter).categories().into_iter();
+                json(&Vec::from_iter(totals.map(|it| (it.category, it.cpu_us))))
+            }
+            Query::Threads { filter } => {
+                json(&Vec::from_iter(select(filter).threads().iter().map(|it| (it.id, it.cpu_us))))
             }
             Query::Types { filter, page } => json(&events::types(&select(filter), page)),
             Query::Exceptions { filter, page } => json(&events::exceptions(&select(filter), page)),
@@ -123,12 +133,13 @@ impl Profile {
             Query::Collections { filter, page } => {
                 json(&events::collections(&select(filter), page))
             }
-            Query::Compilations { filter, page } => {
-                json(&events::compilations(&select(filter), page))
-            }
-            Query::Locks { filter, handles, page } => {
-                json(&events::locks(&select(filter), tracer, *handles, page))
-            }
+            Query::Collection { pid, number } => json(&events::collection(tracer, *pid, *number)),
+            Query::Compilations { filter, tier, assembly, page } => json(&events::compilations(
+                &select(filter),
+                [tier, assembly].map(Option::as_deref),
+                page,
+            )),
+            Query::Locks { selection, page } => json(&events::locks(selection, tracer, page)),
             Query::Changes { selection, before, view, page } => {
                 let baseline = &baseline()?.recording;
                 let compared =
@@ -136,12 +147,18 @@ impl Profile {
                 json(&compared.changes(*before, view, page))
             }
             Query::Lanes { filter, buckets } => json(&lanes::lanes(&select(filter), *buckets)),
-            Query::Chart { filter, thread, exact: true, buckets, .. } => {
-                json(&chart::traced(&select(filter), *thread, *buckets))
+            Query::Chart { selection, thread, exact: true, buckets } => {
+                json(&chart::traced(&select(&selection.filter), *thread, *buckets))
             }
-            Query::Chart { filter, thread, exact: false, own_code, fold_tasks, buckets } => {
-                let table = if *fold_tasks { &self.folded } else { &recording.stacks };
-                json(&chart::sampled(&select(filter), table, *thread, *own_code, *buckets))
+            Query::Chart { selection, thread, exact: false, buckets } => {
+                let table = if selection.fold_tasks { &self.folded } else { &recording.stacks };
+                json(&chart::sampled(
+                    &select(&selection.filter),
+                    table,
+                    *thread,
+                    &trees::shape(selection),
+                    *buckets,
+                ))
             }
             Query::Lines { selection: wanted, label, file, page } => {
                 let selection = self::select(recording, &wanted.filter, wanted.type_name.as_ref());
@@ -170,7 +187,6 @@ impl Profile {
 /// A recording that is still being made, at a glance. `None` before its first thread.
 pub fn preview(mut recording: Recording, buckets: u16, limit: usize) -> Option<Preview> {
     query::interpret(&mut recording, &query::Grouping::default());
-    gather_unnamed(&mut recording);
     let all = query::Selection::all(&recording);
     let page = Page { sort: "own".into(), descending: true, search: String::new(), limit };
     (!recording.threads.is_empty()).then(|| Preview {
@@ -195,7 +211,23 @@ fn select<'a>(
     filter: &Filter,
     type_name: Option<&String>,
 ) -> query::Selection<'a> {
-    let filter = query::Filter {
+    query::Selection::new(recording, &resolve(filter, type_name))
+}
+
+/// With how much idleness is set aside.
+fn select_busy<'a>(
+    recording: &'a Recording,
+    wanted: &wire::Selection,
+) -> (query::Selection<'a>, u64) {
+    let filter = resolve(&wanted.filter, wanted.type_name.as_ref());
+    match wanted.idle {
+        true => (query::Selection::new(recording, &filter), 0),
+        false => query::Selection::busy(recording, &filter, wanted.metric.events()),
+    }
+}
+
+fn resolve(filter: &Filter, type_name: Option<&String>) -> query::Filter {
+    query::Filter {
         from_us: filter.from_us.unwrap_or(0),
         to_us: filter.to_us,
         threads: filter.threads.clone(),
@@ -203,6 +235,5 @@ fn select<'a>(
         endpoints: filter.endpoint.iter().cloned().collect(),
         request: filter.request,
         ..query::Filter::default()
-    };
-    query::Selection::new(recording, &filter)
+    }
 }

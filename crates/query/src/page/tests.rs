@@ -89,23 +89,15 @@ fn inverting_starts_from_the_leaves_and_a_search_counts_recursion_once() {
 }
 
 #[test]
-fn the_unnamed_frames_of_a_runtime_library_are_gathered() {
-    let mut builder = builder(&[]);
-    let mut frame = |name: &str, origin: Origin| {
-        let module = name.split('+').next().unwrap().to_owned();
-        let module =
-            builder.module(Module { name: module, origin: origin.into(), ..Module::default() });
-        builder.frame(name, Some(module), FrameKind::Native)
+fn a_search_reveals_what_is_too_narrow_in_either_direction() {
+    let samples = [("main;hot", 1_000_000), ("main;cool", 30), ("main;cold;sought;leaf", 1)];
+    let profile = Profile::new(named(builder(&samples)), None);
+    let revealed = |inverted| {
+        let view = json!({"inverted": inverted, "zooms": [], "min_share": 0.1, "search": "sought", "reveal": true});
+        boxes(&ask(&profile, json!({"kind": "tree", "selection": cpu(), "view": view})), &[])
     };
-    let [a, b, jit] = ["clr+0x1", "clr+0x2", "jit+0x1"].map(|name| frame(name, Origin::Runtime));
-    let other = frame("z+0x1", Origin::Native);
-    for frames in [vec![a, b, a, jit, other], vec![b, jit], vec![b, a]] {
-        let stack = builder.stack_of(frames);
-        builder.batch.samples.push(Sample { stack, cpu_us: 1, wall_us: 1, ..Sample::default() });
-    }
-    let answer = tree(&Profile::new(named(builder), None), false, json!([]), "");
-    let nodes = ["all 3", "[unnamed code in clr] 3", "[unnamed code in jit] 2", "z+0x1 1"];
-    assert_eq!(boxes(&answer, &["total"]), nodes);
+    assert_eq!(revealed(false), ["all", "main", "hot", "cold", "sought"]);
+    assert_eq!(revealed(true), ["all", "hot", "main", "leaf", "sought"]);
 }
 
 #[test]
@@ -130,8 +122,8 @@ fn lanes_share_out_each_bucket() {
 
 fn chart(builder: Builder, exact: bool, own_code: bool) -> Vec<String> {
     let query = json!({
-        "kind": "chart", "filter": {}, "thread": 0, "exact": exact, "own_code": own_code,
-        "buckets": 100,
+        "kind": "chart", "thread": 0, "exact": exact, "buckets": 100,
+        "selection": {"filter": {}, "metric": "wall", "own_code": own_code},
     });
     boxes(&ask(&Profile::new(named(builder), None), query), &["depth", "start_us", "duration_us"])
 }
@@ -145,7 +137,7 @@ fn a_sampled_chart_joins_neighbours_in_order_of_time() {
     };
     let all = ["m 0 0 50", "a 1 0 30", "sys1 2 10 20", "sys2 3 10 20", "b 1 30 10", "a 1 40 10"];
     assert_eq!(chart(samples(), false, false), all);
-    assert_eq!(chart(samples(), false, true), [&all[..3], &all[4..]].concat());
+    assert_eq!(chart(samples(), false, true), [&all[..2], &all[4..]].concat());
 }
 
 #[test]
@@ -196,7 +188,7 @@ fn the_source_opens_in_own_code_and_each_line_that_waits_has_its_row() {
     let mut at = |name: &str, line| {
         let plain = stack(&mut builder, name);
         let entry = builder.batch.stacks[plain as usize - 1];
-        let location = Some(builder.location(Location { file, line, tier: None }));
+        let location = Some(builder.location(Location { file, line, ..Location::default() }));
         builder.stack(Stack { location, ..entry })
     };
     let [library, rare, common] = [at("sys", 1), at("main", 2), at("main", 3)];
@@ -210,8 +202,7 @@ fn the_source_opens_in_own_code_and_each_line_that_waits_has_its_row() {
 
     let lines = ask(&profile, json!({"kind": "lines", "selection": cpu(), "page": page}));
     assert_eq!((&lines["rows"][0]["line"], &lines["hottest"]), (&json!(1), &json!([0, 2])));
-    let locks =
-        ask(&profile, json!({"kind": "locks", "filter": {}, "handles": false, "page": page}));
+    let locks = ask(&profile, json!({"kind": "locks", "selection": cpu(), "page": page}));
     assert_eq!((&locks["rows"][0]["count"], &locks["rows"][1]["count"]), (&json!(2), &json!(1)));
     assert_eq!(locks["rows"][0]["trace"]["sites"][0]["place"], json!([0, 3]));
 }
@@ -227,8 +218,7 @@ fn an_empty_recording_and_ids_out_of_range_get_answers() {
         let query = json!({
             "kind": kind, "filter": {"from_us": u64::MAX, "to_us": 0, "threads": [9]},
             "selection": cpu(), "page": page, "view": view, "buckets": 0, "min_share": -1,
-            "label": 9, "type_name": "", "handles": false, "thread": 9, "exact": false,
-            "own_code": true,
+            "label": 9, "type_name": "", "thread": 9, "exact": false,
         });
         assert!(ask(&profile, query).is_object(), "{kind}");
     }

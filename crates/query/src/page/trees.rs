@@ -1,7 +1,6 @@
 //! The call tree of each of the page's metrics.
 
-use super::labels::FOREIGN;
-use super::select;
+use super::select_busy;
 use crate::page::wire::{self, Metric};
 use crate::{self as query, Label, Node, Shape, Tree};
 use flarewalk_recording::Recording;
@@ -47,17 +46,18 @@ impl Metric {
     }
 }
 
-pub fn build(recording: &Recording, wanted: &wire::Selection) -> Tree {
-    let selection = select(recording, &wanted.filter, wanted.type_name.as_ref());
+/// With how much idleness is set aside.
+pub fn build(recording: &Recording, wanted: &wire::Selection) -> (Tree, u64) {
+    let (selection, idle) = select_busy(recording, wanted);
     if wanted.metric == Metric::CallTime {
-        return traced_time(&selection.calls(false));
+        return (traced_time(&selection.calls(&Shape { fold_tasks: false, ..shape(wanted) })), 0);
     }
-    selection.tree(wanted.metric.events(), &shape(wanted))
+    (selection.tree(wanted.metric.events(), &shape(wanted)), idle)
 }
 
 pub fn shape(wanted: &wire::Selection) -> Shape {
-    let fold = if wanted.own_code { FOREIGN.to_vec() } else { Vec::new() };
-    Shape { fold, fold_tasks: wanted.fold_tasks, ..Shape::default() }
+    let wire::Selection { own_code, fold_tasks, group_by, .. } = *wanted;
+    Shape { own_code, fold_tasks, group_by, ..Shape::default() }
 }
 
 fn traced_time(calls: &query::Calls) -> Tree {

@@ -91,7 +91,9 @@ fn figures(selection: &Selection) -> Vec<Line> {
 }
 
 fn methods(selection: &Selection, Choice { metric, by_total }: Choice, rows: usize) -> Vec<Line> {
-    let mut functions = selection.tree(metric, &Shape::default()).functions();
+    let mut functions = selection
+        .tree(metric, &Shape::default())
+        .rows(selection.recording(), flarewalk_query::Sort::BySelf);
     if by_total {
         functions.sort_by_key(|function| Reverse(function.total_value));
     }

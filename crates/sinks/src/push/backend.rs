@@ -61,24 +61,19 @@ pub struct Client {
 }
 
 impl Client {
-    /// `authorities` is the variable that may name them, before `SSL_CERT_FILE`.
     pub fn new(
         url: String,
         timeout: Duration,
         authorities: Option<String>,
         own: Option<ClientCert>,
     ) -> anyhow::Result<Self> {
-        let roots = match authorities.or_else(|| variable("SSL_CERT_FILE")) {
-            Some(path) => RootCerts::from(certificates(&path)?),
-            None => RootCerts::WebPki,
-        };
         let config = ureq::Agent::config_builder()
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
             // Profiles and credentials go only where the user said.
             .max_redirects(0)
             .user_agent(concat!("flarewalk/", env!("CARGO_PKG_VERSION")))
-            .tls_config(TlsConfig::builder().root_certs(roots).client_cert(own).build());
+            .tls_config(tls(authorities, own)?);
         Ok(Self { agent: config.build().into(), url, headers: Vec::new() })
     }
 
@@ -107,6 +102,22 @@ impl Client {
         })?;
         let retry_after =
             response.headers().get("retry-after").and_then(|it| retry_after(it.to_str().ok()?));
+        let header =
+            |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let status = response.status();
+        let stray = match () {
+            _ if status.is_redirection() => {
+                format!("redirects to {}, which is not followed", shortened(header("location")))
+            }
+            _ if status.is_success() && header("content-type").starts_with("text/html") => {
+                "answered with a web page, such as a login's".into()
+            }
+            _ => String::new(),
+        };
+        if !stray.is_empty() {
+            let words = format!("{} {stray}; give the address that takes profiles", self.url);
+            return Err(Outcome::Refused { status: status.as_u16(), words });
+        }
         let mut answer =
             Answer { status: response.status().as_u16(), retry_after, body: Vec::new() };
         let _ = response.into_body().into_reader().take(ANSWER_BYTES).read_to_end(&mut answer.body);
@@ -120,17 +131,26 @@ impl Client {
         said: &str,
         cure: Option<&str>,
     ) -> Outcome {
-        let words = format!(
-            "{} answered {status} ({}); {}",
-            self.url,
-            shortened(said),
-            cure.unwrap_or("trying again")
-        );
+        let said = Some(shortened(said))
+            .filter(|it| !it.is_empty())
+            .map(|it| format!(" ({it})"))
+            .unwrap_or_default();
+        let words =
+            format!("{} answered {status}{said}; {}", self.url, cure.unwrap_or("trying again"));
         match cure {
             Some(_) => Outcome::Refused { status: *status, words },
             None => Outcome::Deferred { status: *status, words, retry_after: *retry_after },
         }
     }
+}
+
+/// `authorities` is a file that names them, in place of `SSL_CERT_FILE`.
+pub fn tls(authorities: Option<String>, own: Option<ClientCert>) -> anyhow::Result<TlsConfig> {
+    let roots = match authorities.or_else(|| variable("SSL_CERT_FILE")) {
+        Some(path) => RootCerts::from(certificates(&path)?),
+        None => RootCerts::WebPki,
+    };
+    Ok(TlsConfig::builder().root_certs(roots).client_cert(own).build())
 }
 
 pub fn shortened(said: &str) -> String {

@@ -6,6 +6,7 @@ mod profiles;
 mod pyroscope;
 mod stretches;
 
+pub use backend::tls;
 pub use otlp::Otlp;
 pub use pyroscope::{Pyroscope, label};
 pub use stretches::Pushes;

@@ -21,9 +21,7 @@ pub fn leave_stub(
     Step::Caller
 }
 
-/// To stop a thread, the runtime replaces a return address with the start of a function of its own,
-/// and keeps the real one to itself. The caller is lost, but rbp still leads past it,
-/// except on Windows, where frames form no chain.
+/// Leaves the nearest frame that has set rbp. On Windows, frames form no chain.
 pub fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> Step {
     let frame = registers.get(Registers::FP).filter(|&frame| frame >= registers.sp && cfg!(unix));
     let Some((frame, saved, pc)) =
@@ -34,4 +32,26 @@ pub fn leave_by_frame_pointer(registers: &mut Registers, stack: &StackCopy) -> S
     *registers = Registers::new(pc, frame + 16);
     registers.set(Registers::FP, Some(saved));
     Step::Caller
+}
+
+/// Leaves a function that has no unwind data. `framed` tells whether it has set rbp, if that is known.
+/// Returns too whether rbp was used.
+pub fn leave_undescribed(
+    exact: bool,
+    framed: Option<bool>,
+    registers: &mut Registers,
+    stack: &StackCopy,
+    is_code: &dyn Fn(u64) -> bool,
+) -> (Step, bool) {
+    // A library's start-up code and a leaf on Windows have as small a frame as a stub.
+    let top = stack.word(registers.sp);
+    let is_small =
+        framed.map_or(top.is_some_and(is_code) || top == registers.get(Registers::FP), |it| !it);
+    if exact && is_small && leave_stub(registers, stack, is_code) == Step::Caller {
+        return (Step::Caller, false);
+    }
+    match leave_by_frame_pointer(registers, stack) {
+        Step::NoRule if exact => (leave_stub(registers, stack, is_code), false),
+        step => (step, step == Step::Caller),
+    }
 }

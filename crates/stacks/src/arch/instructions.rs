@@ -161,3 +161,35 @@ pub fn leaves_context(code: &[u8]) -> bool {
     let code = code.strip_prefix(&[0xF3, 0x0F, 0x1E, 0xFA]).unwrap_or(code);
     code.starts_with(&[0x48, 0x89, 0xDC, 0x48, 0x8B, 0x3C, 0x24])
 }
+
+/// Whether a function keeps all that its caller passed, as one must that binds a call and then makes it.
+pub fn saves_argument_registers(code: &[u8]) -> bool {
+    let before_call = decode(code).take_while(|it| it.mnemonic() != Mnemonic::Call);
+    let stores = before_call
+        .filter(|it| it.memory_base() == Register::RSP && it.op0_kind() == OpKind::Memory);
+    let stored: Vec<_> = stores.map(|it| it.op1_register()).collect();
+    let last = if cfg!(windows) { Register::XMM3 } else { Register::XMM7 };
+    // A variadic function saves them too, but only after a test of how many it was given.
+    let has_branch = decode(code)
+        .take_while(|it| it.op1_register() != last)
+        .any(|it| it.mnemonic() == Mnemonic::Je);
+    [Register::XMM0, Register::XMM1, last].iter().all(|it| stored.contains(it)) && !has_branch
+}
+
+/// Whether it has the shifts of xorshift32, by which the JIT's probes choose what to count.
+pub fn draws_random_bits(code: &[u8]) -> bool {
+    let mut shifts = decode(code).filter_map(|it| Some((it.mnemonic(), it.try_immediate(1).ok()?)));
+    let wanted = [(Mnemonic::Shl, 13), (Mnemonic::Shr, 17), (Mnemonic::Shl, 5)];
+    wanted.into_iter().all(|shift| shifts.any(|found| found == shift))
+}
+
+pub fn sets_frame_pointer(code: &[u8]) -> bool {
+    decode(code).any(|it| {
+        (it.mnemonic(), it.op0_register(), it.op1_register())
+            == (Mnemonic::Mov, Register::RBP, Register::RSP)
+    })
+}
+
+pub fn is_return(code: &[u8]) -> bool {
+    code.starts_with(&[0xC3])
+}

@@ -39,10 +39,10 @@ impl Cfi {
             .or_else(|| self.debug_frame.as_ref()?.rule(address))
     }
 
-    pub fn function_start(&self, address: u64) -> Option<u64> {
+    pub fn function(&self, address: u64) -> Option<Range<u64>> {
         (self.eh_frame.as_ref().and_then(|table| table.fde(address)))
             .or_else(|| self.debug_frame.as_ref()?.fde(address))
-            .map(|fde| fde.initial_address())
+            .map(|fde| fde.initial_address()..fde.end_address())
     }
 
     pub fn frame_pointer_function(&self, address: u64) -> Option<FramePointerFunction> {

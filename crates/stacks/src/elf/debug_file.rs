@@ -41,7 +41,7 @@ pub fn find_supplement(image: &Image, path: &Path, root: &Path) -> Option<Image>
 }
 
 /// The target's root is gone once it exits, and the host may hold the debug files of a container.
-fn first_match(
+pub fn first_match(
     resolved: Vec<PathBuf>,
     root: &Path,
     matches: impl Fn(&Image) -> bool,

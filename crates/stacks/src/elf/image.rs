@@ -5,13 +5,18 @@
 use super::ElfError;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
-use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, ReadRef};
+use object::{
+    BigEndian, CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, ReadRef, U64Bytes,
+};
 use std::fs::File;
 use std::sync::Arc;
 
 pub const PAGE: u64 = 4096;
 /// Deflate cannot shrink data further, so a section that claims more is corrupt.
 const BEST_COMPRESSION: u64 = 1032;
+
+/// Only the pages that are written take memory.
+const MAX_MINI_BYTES: usize = 128 << 20;
 
 pub type Reader = gimli::EndianArcSlice<gimli::LittleEndian>;
 
@@ -89,6 +94,8 @@ impl Image {
         let table = header.sections(LE, data).unwrap_or_default();
         for section in table.iter().filter(|section| section.sh_type(LE) != elf::SHT_NOBITS) {
             image.note_build_id(section.notes(LE, data));
+            let mut name = table.section_name(LE, section).unwrap_or_default().to_vec();
+            let (offset, size) = (section.sh_offset(LE), section.sh_size(LE));
             let (offset, size, compression) = match section.compression(LE, data) {
                 Ok(Some((header, offset, size))) => {
                     let format = match header.ch_type.get(LE) {
@@ -98,10 +105,18 @@ impl Image {
                     };
                     (offset, size, Some((format, header.ch_size.get(LE))))
                 }
-                _ => (section.sh_offset(LE), section.sh_size(LE), None),
+                // The older form has a `z` in its name, and starts with `ZLIB` and its size.
+                _ if name.starts_with(b".zdebug_") && size >= 12 => {
+                    name.remove(1);
+                    let plain = data
+                        .read_at::<U64Bytes<BigEndian>>(offset.wrapping_add(4))
+                        .map_or(0, |it| it.get(BigEndian));
+                    (offset.wrapping_add(12), size - 12, Some((CompressionFormat::Zlib, plain)))
+                }
+                _ => (offset, size, None),
             };
             image.sections.push(Section {
-                name: table.section_name(LE, section).unwrap_or_default().to_vec(),
+                name,
                 address: section.sh_addr(LE),
                 offset,
                 size,
@@ -133,6 +148,16 @@ impl Image {
 
     pub fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
+    }
+
+    /// The small file of symbols that Fedora and its kin pack into a stripped one.
+    pub fn mini_debug_info(&self) -> Option<Self> {
+        let (packed, mut plain) = (self.section_bytes(".gnu_debugdata")?, vec![0; MAX_MINI_BYTES]);
+        let mut room = plain.as_mut_slice();
+        lzma_rs::xz_decompress(&mut &*packed, &mut room).ok()?;
+        let len = MAX_MINI_BYTES - room.len();
+        plain.truncate(len);
+        Self::parse(Source::Bytes(plain)).ok()
     }
 
     /// A section's content, decompressed.

@@ -9,6 +9,7 @@ mod cfi;
 mod debug_file;
 mod dwarf;
 mod frame_size;
+mod go;
 mod image;
 mod rule;
 mod symbols;
@@ -16,16 +17,19 @@ mod symbols;
 mod tests;
 
 use crate::arch::hijack::ELF_PROLOGUE;
+use crate::arch::instructions::{is_return, sets_frame_pointer};
 use crate::arch::{Registers, StackCopy, Step};
-use crate::binary::{Binary, Function};
+use crate::binary::{Binary, CODE_BYTES, Function};
 use cfi::Cfi;
 pub(crate) use dwarf::Dwarf;
 use frame_size::FrameSize;
+use go::GoTable;
 use image::{Image, PAGE, Source};
 use rule::Rule;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use symbols::Symbols;
 
@@ -46,9 +50,11 @@ pub struct Elf {
     /// Some toolchains leave `.debug_frame` only in the separate debug file.
     debug_cfi: OnceCell<Option<Cfi>>,
     symbols: OnceCell<Symbols>,
+    go: OnceCell<Option<GoTable>>,
     dwarf: OnceCell<Option<Dwarf>>,
     rules: FxHashMap<u64, Rule>,
     frame_sizes: FxHashMap<u64, Option<FrameSize>>,
+    frame_pointers: FxHashMap<u64, Option<bool>>,
 }
 
 impl Elf {
@@ -72,9 +78,11 @@ impl Elf {
             debug_file: OnceCell::new(),
             debug_cfi: OnceCell::new(),
             symbols: OnceCell::new(),
+            go: OnceCell::new(),
             dwarf: OnceCell::new(),
             rules: FxHashMap::default(),
             frame_sizes: FxHashMap::default(),
+            frame_pointers: FxHashMap::default(),
         }
     }
 
@@ -133,6 +141,26 @@ impl Elf {
         self.find_functions(address).into_iter().map(|function| function.name).collect()
     }
 
+    /// The function at `address`, without a look at DWARF.
+    pub fn symbol(&self, address: u64) -> Option<String> {
+        let named = self.symbols().name(address, || self.function_range_start(address));
+        named.or_else(|| self.go()?.name(address))
+    }
+
+    pub fn has_symbol_table(&self) -> bool {
+        let has = |image: &Image| image.section(".symtab").is_some();
+        has(&self.image) || self.debug_file().is_some_and(|debug| has(&debug.image))
+    }
+
+    fn symbols(&self) -> &Symbols {
+        self.symbols
+            .get_or_init(|| Symbols::load(&self.image, self.debug_file().map(|debug| &debug.image)))
+    }
+
+    fn go(&self) -> Option<&GoTable> {
+        self.go.get_or_init(|| GoTable::load(&self.image)).as_ref()
+    }
+
     fn find_functions(&mut self, address: u64) -> Vec<Function> {
         let debug_file = self.debug_file();
         let dwarf = self.dwarf.get_or_init(|| match debug_file {
@@ -142,13 +170,7 @@ impl Elf {
         });
         let mut functions =
             dwarf.as_ref().map(|dwarf| dwarf.functions(address)).unwrap_or_default();
-        let symbols = self
-            .symbols
-            .get_or_init(|| Symbols::load(&self.image, debug_file.map(|debug| &debug.image)));
-        Function::name_outermost(
-            &mut functions,
-            symbols.name(address, || self.function_range_start(address)),
-        );
+        Function::name_outermost(&mut functions, self.symbol(address));
         if functions.is_empty() {
             let name = bare::name_of_return_target(&self.image, address.wrapping_add(1));
             functions.extend(name.map(|name| Function::named(name.to_owned())));
@@ -162,11 +184,16 @@ impl Elf {
     }
 
     fn function_range_start(&self, address: u64) -> Option<u64> {
-        self.in_tables(|cfi| cfi.function_start(address))
+        Some(self.in_tables(|cfi| cfi.function(address))?.start)
     }
 
     fn find_rule(&self, address: u64, pc: u64) -> Rule {
-        match self.in_tables(|cfi| cfi.rule(address)) {
+        // Only Go's own table tells where its stacks start.
+        match self
+            .go()
+            .and_then(|go| go.rule(address))
+            .or_else(|| self.in_tables(|cfi| cfi.rule(address)))
+        {
             Some(Rule::Compact(rule))
                 if rule.counts_from_sp() && self.is_hijack_landing(address) =>
             {
@@ -224,6 +251,29 @@ impl Binary for Elf {
 
     fn function_start(&mut self, address: u64) -> Option<u64> {
         self.function_range_start(address)
+    }
+
+    fn function_code(&mut self, address: u64) -> Option<(u64, Vec<u8>)> {
+        let Range { start, end } = self.in_tables(|cfi| cfi.function(address))?;
+        Some((start, self.image.loaded(start, end.wrapping_sub(start).min(CODE_BYTES))?.to_vec()))
+    }
+
+    fn has_frame_pointer(&mut self, address: u64) -> Option<bool> {
+        if let Some(&known) = self.frame_pointers.get(&address) {
+            return known;
+        }
+        let has = self.symbols().start(address).and_then(|start| {
+            let code = self.image.loaded(start, (address - start).min(CODE_BYTES))?;
+            Some(
+                sets_frame_pointer(&code)
+                    && !self.image.loaded(address, 1).is_some_and(|it| is_return(&it)),
+            )
+        });
+        *self.frame_pointers.entry(address).or_insert(has)
+    }
+
+    fn exports(&self, name: &str) -> bool {
+        symbols::exports(&self.image, name).is_some()
     }
 
     fn file_facts(&self) -> Option<std::fs::Metadata> {

@@ -33,7 +33,8 @@ impl Symbols {
             this.add_plt(image);
         }
         this.add_table(image, ".symtab", ".strtab")
-            .or_else(|| this.add_table(debug_file?, ".symtab", ".strtab"));
+            .or_else(|| this.add_table(debug_file?, ".symtab", ".strtab"))
+            .or_else(|| this.add_table(&image.mini_debug_info()?, ".symtab", ".strtab"));
 
         // Of several aliases, `poll` is better known than `__poll` or `__GI___poll`.
         let mut symbols = std::mem::take(&mut this.symbols);
@@ -64,6 +65,11 @@ impl Symbols {
             })?;
         let name = demangle(self.raw_name(symbol));
         (!name.is_empty()).then(|| if symbol.plt { name + "@plt" } else { name })
+    }
+
+    pub fn start(&self, address: u64) -> Option<u64> {
+        let before = &self.symbols[..self.symbols.partition_point(|s| s.address <= address)];
+        before.last().filter(|it| address - it.address < it.size).map(|it| it.address)
     }
 
     fn raw_name(&self, symbol: &Symbol) -> &[u8] {
@@ -121,6 +127,13 @@ impl Symbols {
             }
         }
     }
+}
+
+/// It reads the tables only if they are small, as those of a program mostly are.
+pub fn exports(image: &Image, name: &str) -> Option<()> {
+    image.section(".dynstr").filter(|section| section.size < 1 << 20)?;
+    let strings = image.section_bytes(".dynstr")?;
+    strings.split(|&byte| byte == 0).any(|found| found == name.as_bytes()).then_some(())
 }
 
 /// The offset in `.dynstr` of the name that each slot of the global offset table is bound to.

@@ -7,7 +7,7 @@ use crate::sources::Sources;
 use flarewalk_clr::metadata::split_token;
 use flarewalk_clr::names::MethodId;
 use flarewalk_protocol::{Code, Inlinee, Mapping, Method};
-use flarewalk_recording::{Builder, FrameId, FrameKind};
+use flarewalk_recording::{Builder, Frame, FrameId};
 
 /// The mapping for an offset in the function or handler that starts at `start`. A prologue belongs
 /// to the statement that follows it.
@@ -86,7 +86,13 @@ impl Assemblies {
         }
         self.enters_monitor(code, at).then(|| {
             let name = "System.Threading.Monitor.Enter(object, ref bool)";
-            let enter = sources.out.frame(name, self.core_library(), FrameKind::Managed);
+            let enter = sources.out.add_frame(Frame {
+                name: name.into(),
+                module: self.core_library(),
+                namespace_parts: 2,
+                type_parts: 1,
+                ..Frame::default()
+            });
             [self.sites(code, frame, at, sources), vec![Site::bare(enter)]].concat()
         })
     }
@@ -108,10 +114,7 @@ impl Assemblies {
                 let lines = self.lines(method.module, sources)?;
                 let row = split_token(method.token).1;
                 let il = callee.map_or(mapping.il, |(number, _)| self.call_of(code, number));
-                let line = il
-                    .and_then(|il| lines.pdb.line(row, il))
-                    .or_else(|| lines.pdb.unknown_line(row));
-                lines.location(line?, code.tier.as_deref(), sources)
+                lines.location(row, il, code.tier.as_deref(), sources)
             });
             sites.push(Site { frame, location });
             let Some((_, callee)) = callee else { return sites };

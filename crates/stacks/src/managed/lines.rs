@@ -3,13 +3,14 @@
 use super::pdb::{Line, Pdb};
 use crate::image::{Image, MAX_READ_BYTES};
 use crate::sources::{Sources, read_file};
-use flarewalk_recording::{Carrier, FileId, Location, LocationId, Table};
+use flarewalk_recording::{Carrier, ChecksumKind, FileId, Location, LocationId, SourceFile, Table};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::path::Path;
 
 pub struct Lines {
-    pub pdb: Pdb,
+    /// Or else what tells the one that is missing, so that `flarewalk symbols` can add the lines.
+    pdb: Result<Pdb, SourceFile>,
     files: RefCell<FxHashMap<u32, Option<FileId>>>,
 }
 
@@ -30,8 +31,18 @@ impl Lines {
                 sources.note(format!("{place} is from another build of {name}, which therefore has no source lines."));
             }
             found.filter(is_wanted)
-        })?;
+        });
+        let pdb = pdb.ok_or_else(|| SourceFile {
+            path: wanted.file_name().to_owned(),
+            checksum_kind: ChecksumKind::PdbId.into(),
+            checksum: wanted.id.clone(),
+            text: None,
+        });
         Some(Self { pdb, files: RefCell::default() })
+    }
+
+    pub fn pdb(&self) -> Option<&Pdb> {
+        self.pdb.as_ref().ok()
     }
 
     pub fn carry_over(&mut self, carrier: &mut Carrier) {
@@ -42,19 +53,28 @@ impl Lines {
             .for_each(|id| *id = carrier.id(Table::File, *id));
     }
 
+    /// Of an offset in a method, which may be unknown.
     pub fn location(
         &self,
-        line: Line,
+        method: u32,
+        il: Option<u32>,
         tier: Option<&str>,
         sources: &mut Sources,
     ) -> Option<LocationId> {
-        let add = || {
-            Some(sources.checked(self.pdb.document(line.document)?, || {
-                self.pdb.embedded_source(line.document)
-            }))
+        let (Line { document, number: line }, method) = match &self.pdb {
+            Ok(pdb) => (pdb.line_or_file(method, il)?, 0),
+            Err(_) => {
+                (Line { document: 0, number: il.map_or(0, |il| il.saturating_add(1)) }, method)
+            }
         };
-        let file = (*self.files.borrow_mut().entry(line.document).or_insert_with(add))?;
+        let add = || match &self.pdb {
+            Ok(pdb) => {
+                Some(sources.checked(pdb.document(document)?, || pdb.embedded_source(document)))
+            }
+            Err(missing) => Some(sources.out.file(missing.clone())),
+        };
+        let file = (*self.files.borrow_mut().entry(document).or_insert_with(add))?;
         let tier = tier.map(|tier| sources.out.text(tier));
-        Some(sources.out.location(Location { file, line: line.number, tier }))
+        Some(sources.out.location(Location { file, line, tier, method }))
     }
 }

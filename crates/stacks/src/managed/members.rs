@@ -30,7 +30,7 @@ impl Assemblies {
             arguments: Default::default(),
         };
         let frame = sources.out.add_frame(self.frame(module, method.token, method.name(self)?));
-        let location = lines.location(lines.pdb.line(row, offset)?, None, sources);
+        let location = lines.location(row, Some(offset), None, sources);
         Some(sources.out.stack(Stack { frame, location, ..Stack::default() }))
     }
 }

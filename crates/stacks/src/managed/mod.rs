@@ -1,6 +1,7 @@
 //! Managed code: the modules that define it, its precompiled form, and its lines.
 
 mod bounds;
+mod composite;
 mod culprit;
 mod flow;
 mod il;
@@ -10,7 +11,8 @@ mod members;
 mod modules;
 mod naming;
 mod native_format;
-mod pdb;
+mod origins;
+pub mod pdb;
 mod ready_to_run;
 
 pub use flow::complete;

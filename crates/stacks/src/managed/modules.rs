@@ -1,13 +1,16 @@
 //! The managed modules that a process has loaded.
 
+use super::composite::{self, Composite};
 use super::il::{Body, Step};
 use super::lines::Lines;
+use super::origins::Origins;
 use super::pdb::Line;
-use super::ready_to_run::{Function, ReadyToRun};
+use super::ready_to_run::{Function, ReadyToRun, composite_name};
 use crate::access::{Access, recorded_path};
 use crate::arch::unwind_codes::Rule;
 use crate::deed::Deed;
 use crate::image::Image;
+use crate::os;
 use crate::resolved::{Exit, Handler, ResolvedAddress, Site, hex, is_helper, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
@@ -25,6 +28,8 @@ struct Assembly {
     name: String,
     record: ModuleId,
     image: Option<Image>,
+    /// If it is no assembly but a composite image, the place of its ReadyToRun header.
+    composite_header: Option<u32>,
     metadata: OnceCell<Option<Metadata>>,
     ready_to_run: OnceCell<Option<ReadyToRun>>,
     lines: OnceCell<Option<Lines>>,
@@ -36,9 +41,13 @@ impl Assembly {
     }
 
     fn lines(&self, sources: &mut Sources) -> Option<&Lines> {
-        self.lines
-            .get_or_init(|| Lines::open(self.image.as_ref()?, &self.name, &self.path, sources))
-            .as_ref()
+        let open = || {
+            let lines = Lines::open(self.image.as_ref()?, &self.name, &self.path, sources)?;
+            // An offset in each of the framework's frames would multiply the stacks of every recording.
+            let is_framework = sources.out.module_at(self.record).origin() == Origin::Framework;
+            (lines.pdb().is_some() || !is_framework).then_some(lines)
+        };
+        self.lines.get_or_init(open).as_ref()
     }
 }
 
@@ -67,6 +76,7 @@ pub(super) struct Known {
 #[derive(Default)]
 pub struct Assemblies {
     pub(super) known: Known,
+    origins: Origins,
     by_id: FxHashMap<u64, Assembly>,
     /// The end and the module of each image whose code can run, by its start.
     images: BTreeMap<u64, (u64, u64)>,
@@ -95,10 +105,11 @@ impl Assemblies {
             None if loaded.base == 0 => "dynamic assembly".to_owned(),
             None => stem().into_owned(),
         };
+        let origin = self.origins.of(&name, &loaded.path, access);
         let record = out.module(Module {
             name: name.clone(),
             path: recorded_path(&loaded.path),
-            origin: origin(&name, &loaded.path).into(),
+            origin: origin.into(),
             build_id: hex(metadata.as_ref().and_then(Metadata::mvid).unwrap_or_default()),
         });
         if let Some(image) = image.as_ref().filter(|_| !loaded.flat) {
@@ -106,6 +117,12 @@ impl Assemblies {
                 loaded.base,
                 (loaded.base.saturating_add(image.headers.loaded_len.into()), loaded.id),
             );
+        }
+        let owner = image.as_ref().and_then(|it| {
+            composite_name(it.directories()?.ready_to_run.start, |range| it.read(range))
+        });
+        if let Some(owner) = owner {
+            self.load_composite(out, owner, origin, access);
         }
         // Most modules are never sampled, so metadata that can be read again is not kept.
         let in_file = image.as_ref().is_some_and(Image::is_in_file);
@@ -118,12 +135,44 @@ impl Assemblies {
                 name,
                 record,
                 image,
+                composite_header: None,
                 metadata,
                 ready_to_run: OnceCell::new(),
                 lines: OnceCell::new(),
             },
         );
         record
+    }
+
+    /// The runtime maps it just before or after it tells of the first assembly, so each one tries.
+    fn load_composite(
+        &mut self,
+        out: &mut Builder,
+        name: String,
+        origin: Origin,
+        access: &Access,
+    ) -> Option<()> {
+        self.named(&name).is_none().then_some(())?;
+        let Composite { base, image, header } =
+            composite::find(&name, &os::maps(access.pid)?, access)?;
+        let record =
+            out.module(Module { name: name.clone(), origin: origin.into(), ..Module::default() });
+        // No module of the runtime's lies at that address, so it serves as an id.
+        self.images.insert(base, (base.saturating_add(image.headers.loaded_len.into()), base));
+        let (path, ready_to_run, lines) = Default::default();
+        let (image, composite_header, metadata) = (Some(image), Some(header), None.into());
+        let whole = Assembly {
+            id: base,
+            path,
+            name,
+            record,
+            image,
+            composite_header,
+            metadata,
+            ready_to_run,
+            lines,
+        };
+        self.by_id.insert(base, whole).map(drop)
     }
 
     pub fn unload(&mut self, module: u64) {
@@ -169,7 +218,7 @@ impl Assemblies {
             .lines
             .get()?
             .as_ref()?
-            .pdb
+            .pdb()?
             .line(split_token(method.token).1, il)
     }
 
@@ -220,7 +269,7 @@ impl Assemblies {
         let (index, _) = tables.function_at(rva).filter(|(_, it)| it.code.start == rva)?;
         tables.handler(index)?;
         let owner =
-            tables.owner(index, assembly.metadata()?, &|name| self.named(name)?.metadata())?;
+            tables.owner(index, assembly.metadata(), &|name| self.named(name)?.metadata())?;
         Some((self.definer(assembly, &owner.assembly)?.id, owner.token))
     }
 
@@ -232,8 +281,9 @@ impl Assemblies {
     pub fn precompiled(&self, address: u64, sources: &mut Sources) -> Option<ResolvedAddress> {
         let (assembly, rva) = self.image_at(address)?;
         let image = assembly.image.as_ref()?;
-        let parse =
-            || ReadyToRun::parse(image.directories()?.ready_to_run, |range| image.read(range));
+        let header =
+            || assembly.composite_header.or_else(|| Some(image.directories()?.ready_to_run.start));
+        let parse = || ReadyToRun::parse(header()?, |range| image.read(range));
         let tables = assembly.ready_to_run.get_or_init(parse).as_ref()?;
         let (index, function) = tables.function_at(rva)?;
         let mut known = self.known.precompiled.borrow_mut();
@@ -242,10 +292,12 @@ impl Assemblies {
             .or_insert_with(|| self.describe(assembly, tables, (index, function), sources.out));
         let location = method.definition.and_then(|(module, row)| {
             let lines = self.lines(module, sources)?;
-            let il = tables.il_at(rva, |range| image.read(range));
-            let line =
-                il.map_or_else(|| lines.pdb.unknown_line(row), |il| lines.pdb.line(row, il))?;
-            lines.location(line, Some("precompiled"), sources)
+            lines.location(
+                row,
+                tables.il_at(rva, |range| image.read(range)),
+                Some("precompiled"),
+                sources,
+            )
         });
         let offset = rva - function.code.start;
         let start = address - u64::from(offset);
@@ -268,9 +320,10 @@ impl Assemblies {
         (index, function): (u32, &Function),
         out: &mut Builder,
     ) -> Precompiled {
-        let owner = assembly
-            .metadata()
-            .and_then(|own| tables.owner(index, own, &|name| self.named(name)?.metadata()));
+        let is_readable = assembly.composite_header.is_some() || assembly.metadata().is_some();
+        let owner = is_readable
+            .then(|| tables.owner(index, assembly.metadata(), &|name| self.named(name)?.metadata()))
+            .flatten();
         let defined = (owner.as_ref())
             .and_then(|owner| Some((self.definer(assembly, &owner.assembly)?, owner.token)));
         let method = defined.map(|(definer, token)| (definer.id, token));
@@ -299,22 +352,4 @@ impl Assemblies {
             unwind_info: read(4).and_then(|header| read(4 + 2 * u32::from(header[2]))),
         }
     }
-}
-
-/// A self-contained app has the framework in its own folder, so the name must tell too.
-fn origin(name: &str, path: &str) -> Origin {
-    const PREFIXES: [&str; 8] = [
-        "Flarewalk.Hook",
-        "mscorlib",
-        "System.",
-        "Microsoft.AspNetCore",
-        "Microsoft.Extensions.",
-        "Microsoft.Win32.",
-        "Microsoft.CSharp",
-        "netstandard",
-    ];
-    let framework = path.replace('\\', "/").contains("/shared/Microsoft.")
-        || name == "System"
-        || PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-    if framework { Origin::Framework } else { Origin::Own }
 }

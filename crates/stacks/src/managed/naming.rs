@@ -2,7 +2,7 @@
 
 use super::modules::Assemblies;
 use crate::deed::Deed;
-use flarewalk_clr::metadata::{Metadata, split_token, table, token};
+use flarewalk_clr::metadata::{MAX_DEPTH, Metadata, split_token, table, token};
 use flarewalk_clr::names::{MethodName, Modules, method_name};
 use flarewalk_clr::signature::Generics;
 use flarewalk_recording::{Frame, FrameKind};
@@ -17,7 +17,11 @@ impl Assemblies {
         let plain = || method_name(self.metadata(module)?, method, Generics::default());
         let definition =
             name.contains('<').then(plain).flatten().map(|it| self.spelled(module, it));
+        let scope = self.metadata(module).and_then(|metadata| scope_parts(metadata, method));
+        let (namespace_parts, type_parts) = scope.unwrap_or_default();
         Frame {
+            namespace_parts,
+            type_parts,
             definition: definition.filter(|definition| *definition != name),
             name,
             module: self.record(module),
@@ -84,6 +88,21 @@ impl Assemblies {
         let mut members = metadata.methods_of(metadata.owner_of_method(row));
         name(row) == "MoveNext" && members.any(|row| name(row).ends_with("SetStateMachine"))
     }
+}
+
+/// How many dotted parts a method's namespace has, and the type in which its author wrote it.
+fn scope_parts(metadata: &Metadata, method: u32) -> Option<(u32, u32)> {
+    let (table::METHOD_DEF, row) = split_token(method) else { return None };
+    let owner = Some(metadata.owner_of_method(row));
+    let types: Vec<_> =
+        std::iter::successors(owner, |&row| metadata.enclosing_type(row)).take(MAX_DEPTH).collect();
+    let is_generated = |&&row: &&u32| {
+        let name = metadata.text(table::TYPE_DEF, row, 1).unwrap_or_default();
+        name.starts_with('<') || name.contains(['$', '@'])
+    };
+    let namespace = metadata.text(table::TYPE_DEF, *types.last()?, 2)?;
+    let written = types.iter().skip_while(is_generated).count().max(1);
+    Some((namespace.split_terminator('.').count() as u32, written as u32))
 }
 
 /// The compiler's numbers for a lambda's method and for the lambda. `_Lambda$__2-0` has both, and

@@ -48,9 +48,10 @@ impl Pdb {
         line_at(self.0.blob(table::METHOD_DEBUG_INFO, method, 1)?, document, il)
     }
 
-    /// A method's file, without a line.
-    pub fn unknown_line(&self, method: u32) -> Option<Line> {
-        Some(Line { number: 0, ..self.line(method, 0)? })
+    /// If the offset is unknown, the method's file with line 0.
+    pub fn line_or_file(&self, method: u32, il: Option<u32>) -> Option<Line> {
+        il.and_then(|il| self.line(method, il))
+            .or_else(|| Some(Line { number: 0, ..self.line(method, 0)? }))
     }
 
     pub fn document(&self, row: u32) -> Option<SourceFile> {

@@ -11,6 +11,7 @@ use flarewalk_clr::image::directory;
 use flarewalk_clr::metadata::{Metadata, table, token};
 use flarewalk_clr::names::{MethodName, member_path, method_name};
 use flarewalk_clr::signature::{Generics, NamedType, SignatureReader};
+use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::ops::Range;
 
@@ -20,6 +21,8 @@ mod section {
     pub const DEBUG_INFO: u32 = 105;
     pub const INSTANCES: u32 = 109;
     pub const MANIFEST: u32 = 112;
+    pub const COMPONENTS: u32 = 115;
+    pub const OWNER: u32 = 116;
 }
 
 mod flag {
@@ -39,8 +42,8 @@ pub struct Function {
 
 #[derive(Clone, Copy)]
 enum Entry {
-    /// A row of the method table.
-    Plain(u32),
+    /// In a composite image, the manifest's reference to an assembly, or else 0. Then a row of its method table.
+    Plain(u32, u32),
     /// Where the signature of a generic instance is in `instances`.
     Instance(usize),
 }
@@ -74,13 +77,9 @@ struct Instance<'a> {
 
 impl ReadyToRun {
     /// `read` gives the bytes of a range of RVAs.
-    pub fn parse(header: Range<u32>, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<Self> {
-        let header = read(header)?;
-        let mut header = Bytes(&header);
-        let version = Bytes(header.take(12)?.strip_prefix(b"RTR\0")?).u16()?;
-        let sections: Vec<_> =
-            (0..header.u32()?).map_while(|_| header.u32().zip(directory(&mut header))).collect();
-        let place = |wanted| Some(sections.iter().find(|(kind, _)| *kind == wanted)?.1.clone());
+    pub fn parse(header: u32, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<Self> {
+        let (version, sections) = main_sections(header, &read)?;
+        let place = |wanted| sections.get(&wanted).cloned();
         let content = |wanted| read(place(wanted)?);
 
         let function = |entry: &[u8]| {
@@ -88,10 +87,23 @@ impl ReadyToRun {
             Some(Function { code: entry.u32()?..entry.u32()?, unwind_info: entry.u32()? })
         };
         let functions = content(section::FUNCTIONS)?.chunks(12).filter_map(function).collect();
-        let (methods, instances) =
-            (content(section::METHODS)?, content(section::INSTANCES).unwrap_or_default());
-        let plain = array(&methods)
-            .filter_map(|(index, entry)| Some((first_function(entry)?, Entry::Plain(index + 1))));
+        let instances = content(section::INSTANCES).unwrap_or_default();
+        // Each has the place of its CLI header, and of a list of its own sections.
+        let components = content(section::COMPONENTS).unwrap_or_default();
+        let components = (1..).zip(components.chunks(16)).filter_map(|(number, entry)| {
+            Some((
+                number,
+                sections_at(Bytes::at(entry, 8)?.u32()?, &read)?.remove(&section::METHODS)?,
+            ))
+        });
+        let lists = place(section::METHODS).map(|own| (0, own)).into_iter().chain(components);
+        let plain = lists.flat_map(|(number, methods)| {
+            let methods = read(methods).unwrap_or_default();
+            let rows = array(&methods).filter_map(|(index, entry)| {
+                Some((first_function(entry)?, Entry::Plain(number, index + 1)))
+            });
+            rows.collect::<Vec<_>>()
+        });
         let generic =
             hashed_values(&instances).unwrap_or_default().into_iter().filter_map(|offset| {
                 let none = Generics::default();
@@ -145,15 +157,18 @@ impl ReadyToRun {
         mapping_at(&mappings, offset(function.code.start)?, offset(rva)?)?.il
     }
 
-    /// `loaded` finds another assembly by its name.
+    /// `own` is the image's own metadata, which a composite one lacks. `loaded` finds an assembly by its name.
     pub fn owner<'a>(
         &'a self,
         function: u32,
-        own: &'a Metadata,
+        own: Option<&'a Metadata>,
         loaded: &dyn Fn(&str) -> Option<&'a Metadata>,
     ) -> Option<Owner> {
+        let in_manifest =
+            |row| loaded(&self.manifest.as_ref()?.text(table::ASSEMBLY_REF, row, 4)?);
         let offset = match self.entry_of(function)?.1 {
-            Entry::Plain(row) => {
+            Entry::Plain(component, row) => {
+                let own = if component == 0 { own? } else { in_manifest(component)? };
                 let token = token(table::METHOD_DEF, row);
                 let name = method_name(own, token, Generics::default())?;
                 return Some(Owner { name, assembly: own.assembly_name()?.into_owned(), token });
@@ -161,17 +176,23 @@ impl ReadyToRun {
             Entry::Instance(offset) => offset,
         };
         // An index counts the IL's assembly references, then the manifest itself, then its references.
-        let find_module = |index: u32| match index.checked_sub(own.rows(table::ASSEMBLY_REF) + 1) {
-            _ if index == 0 => Some(own),
-            None => loaded(&own.text(table::ASSEMBLY_REF, index, 4)?),
+        let references = own.map_or(0, |own| own.rows(table::ASSEMBLY_REF));
+        let find_module = |index: u32| match index.checked_sub(references + 1) {
+            _ if index == 0 => own,
+            None => loaded(&own?.text(table::ASSEMBLY_REF, index, 4)?),
             Some(0) => self.manifest.as_ref(),
-            Some(row) => loaded(&self.manifest.as_ref()?.text(table::ASSEMBLY_REF, row, 4)?),
+            Some(row) => in_manifest(row),
         };
         let none = Generics::default();
-        let mut reader =
-            SignatureReader::new(Bytes::at(&self.instances, offset)?, Some(own), &none);
+        let mut reader = SignatureReader::new(Bytes::at(&self.instances, offset)?, own, &none);
         reader.find_module = &find_module;
         let Instance { metadata, owner, token, arguments } = instance(&mut reader)?;
+        // With no module of its own, a token is of its owner's, and only a primitive type names none.
+        let metadata = match &owner {
+            _ if own.is_some() || metadata.is_some() => metadata,
+            Some(owner) => owner.metadata,
+            None => loaded("System.Private.CoreLib"),
+        };
         let of_type = owner.as_ref().map(|owner| owner.arguments.clone()).unwrap_or_default();
         let generics = Generics { of_type, of_method: arguments };
         let name = match flarewalk_clr::metadata::split_token(token) {
@@ -184,6 +205,32 @@ impl ReadyToRun {
             token,
         })
     }
+}
+
+type Sections = FxHashMap<u32, Range<u32>>;
+
+/// With the major version of the format.
+fn main_sections(
+    header: u32,
+    read: &impl Fn(Range<u32>) -> Option<Vec<u8>>,
+) -> Option<(u16, Sections)> {
+    let rest = header.checked_add(8)?;
+    Some((Bytes(read(header..rest)?.strip_prefix(b"RTR\0")?).u16()?, sections_at(rest, read)?))
+}
+
+/// Flags and a count, then the kind and the place of each.
+fn sections_at(start: u32, read: &impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<Sections> {
+    let list = start.checked_add(8)?;
+    let count = Bytes::at(&read(start..list)?, 4)?.u32()?.min(256);
+    let entries = read(list..list.checked_add(12 * count)?)?;
+    let mut entries = Bytes(&entries);
+    Some(std::iter::from_fn(|| entries.u32().zip(directory(&mut entries))).collect())
+}
+
+/// The file name of the composite image that has an assembly's code.
+pub fn composite_name(header: u32, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<String> {
+    let name = read(main_sections(header, &read)?.1.remove(&section::OWNER)?)?;
+    Some(String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned())
 }
 
 fn first_function(mut entry: Bytes) -> Option<u32> {

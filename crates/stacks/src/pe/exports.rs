@@ -41,6 +41,10 @@ impl Exports {
         Some(Self { directory: (bytes, place.start), functions })
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.directory.0.split(|&byte| byte == 0).any(|found| found == name.as_bytes())
+    }
+
     /// `start` is that of the function around the address, if the table has it.
     pub fn name(&self, image: &Image, rva: u32, start: Option<u32>) -> Option<String> {
         let wanted = start.unwrap_or(rva);

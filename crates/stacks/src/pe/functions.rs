@@ -4,6 +4,7 @@ use crate::arch::unwind_codes::Rule;
 use crate::image::Image;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;
+use std::ops::Range;
 
 const CHAINED: u8 = 4 << 3;
 /// Windows itself gives up on a longer chain.
@@ -60,6 +61,12 @@ impl Functions {
         let ((start, own), earlier) = chain.split_first()?;
         let rule = Rule::parse(own, rva.wrapping_sub(*start))?;
         earlier.iter().try_fold(rule, |rule, (_, codes)| rule.and(codes, u32::MAX))
+    }
+
+    /// The part of a function that an address is in.
+    pub fn part(&self, rva: u32) -> Option<Range<u32>> {
+        let before = &self.0[..self.0.partition_point(|entry| entry.start <= rva)];
+        before.last().filter(|entry| rva < entry.end).map(|entry| entry.start..entry.end)
     }
 
     /// Where the function starts that an address is in some part of.

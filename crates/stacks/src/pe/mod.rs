@@ -4,26 +4,25 @@
 mod exports;
 mod functions;
 mod mingw;
-mod pdb;
 
 use crate::access::Access;
 use crate::arch::hijack::PE_PROLOGUE;
 use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule, leave_epilogue};
 use crate::arch::{Registers, StackCopy, Step};
-use crate::binary::Binary;
-use crate::binary::Function;
+use crate::binary::{Binary, CODE_BYTES, Function};
 use crate::image::Image;
+use crate::native_pdb::NativePdb;
+use crate::os;
 use exports::Exports;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;
 use flarewalk_protocol::Library;
 use functions::Functions;
 use mingw::Mingw;
-use pdb::Pdb;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const PAGE: usize = 4096;
 
@@ -35,7 +34,7 @@ pub struct Pe {
     functions: OnceCell<Functions>,
     exports: OnceCell<Exports>,
     mingw: OnceCell<Option<Mingw>>,
-    pdb: Option<Option<Pdb>>,
+    pdb: Option<Option<NativePdb>>,
     complaint: Option<String>,
     /// For each address met, its rule and its instructions.
     exits: FxHashMap<u32, (Option<Rule>, Vec<u8>)>,
@@ -116,6 +115,25 @@ impl Pe {
     }
 }
 
+/// Looks beside the binary, and where the linker wrote it. An error is a note for the reader.
+fn open_pdb(image: &Image, path: &Path) -> Result<Option<NativePdb>, String> {
+    let Some(wanted) = image.headers.pdb(|range| image.read(range)) else { return Ok(None) };
+    let linked = Some(PathBuf::from(&wanted.path)).filter(|linked| os::is_local(linked));
+    let mut outcome = Ok(None);
+    for place in [path.with_file_name(wanted.file_name())].into_iter().chain(linked) {
+        let Some(file) = os::open_regular(&place) else { continue };
+        if let found @ Some(_) = NativePdb::read(file, &wanted) {
+            return Ok(found);
+        }
+        outcome = Err(format!(
+            "{} is damaged or from another build of {}, and was not used.",
+            place.display(),
+            path.display()
+        ));
+    }
+    outcome
+}
+
 impl Binary for Pe {
     /// A leaf function needs no entry in the table, and so has no rule. The walk leaves it as it
     /// does a stub.
@@ -140,7 +158,7 @@ impl Binary for Pe {
     fn functions(&mut self, address: u64) -> Vec<Function> {
         let rva = address as u32;
         let pdb = self.pdb.get_or_insert_with(|| {
-            Pdb::open(&self.image, &self.path).unwrap_or_else(|complaint| {
+            open_pdb(&self.image, &self.path).unwrap_or_else(|complaint| {
                 self.complaint = Some(complaint);
                 None
             })
@@ -160,6 +178,16 @@ impl Binary for Pe {
 
     fn function_start(&mut self, address: u64) -> Option<u64> {
         self.table().start(&self.image, address as u32).map(u64::from)
+    }
+
+    fn function_code(&mut self, address: u64) -> Option<(u64, Vec<u8>)> {
+        let start = self.table().start(&self.image, address as u32)?;
+        let len = self.table().part(start)?.len().min(CODE_BYTES as usize);
+        Some((start.into(), self.image.read_from(start, len as u32)?))
+    }
+
+    fn exports(&self, name: &str) -> bool {
+        self.exports.get_or_init(|| Exports::load(&self.image)).has(name)
     }
 
     fn file_facts(&self) -> Option<std::fs::Metadata> {

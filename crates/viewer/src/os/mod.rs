@@ -1,6 +1,8 @@
 //! What differs between operating systems. Both sides offer the same names.
 
 #[cfg(unix)]
+mod descendants;
+#[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 #[expect(unsafe_code, reason = "std has no console events, jobs, drives or shell")]

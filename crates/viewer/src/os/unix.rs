@@ -1,11 +1,13 @@
 //! Linux.
 
+use super::descendants::{Descendant, descendants};
 use super::{open_with, variable};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
 use std::{env, io};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -30,20 +32,41 @@ pub fn in_new_group(command: &mut Command) -> &mut Command {
 
 /// A child that was started [`in_new_group`], and all that it starts. Use it only until the child
 /// has been waited for, after which its id may be reused.
-pub struct Group(Pid);
+pub struct Group {
+    leader: Pid,
+    /// Those that were there when it was asked to stop.
+    descendants: Vec<Descendant>,
+}
 
 impl Group {
     pub fn of(child: &Child) -> io::Result<Self> {
-        Ok(Self(Pid::from_raw(child.id() as i32)))
+        Ok(Self { leader: Pid::from_raw(child.id() as i32), descendants: Vec::new() })
     }
 
-    /// Asks the child to end.
-    pub fn stop(&self, _flarewalk: &Path) {
-        let _ = kill(self.0, Signal::SIGTERM);
+    /// Asks the child to end, which asks its own. A script does not pass that on, so the rest are asked
+    /// once it has ended, or after `grace`.
+    pub fn stop(&mut self, _flarewalk: &Path, grace: Duration) {
+        self.descendants = descendants(self.leader);
+        let _ = kill(self.leader, Signal::SIGTERM);
+        let (told, rest): (Vec<_>, Vec<_>) =
+            self.descendants.iter().partition(|it| it.parent == self.leader);
+        std::thread::spawn(move || {
+            let asked = Instant::now();
+            while told.iter().any(Descendant::lives) && asked.elapsed() < grace {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            rest.iter().for_each(|it| it.signal(Signal::SIGTERM));
+        });
+    }
+
+    /// Whether some that were asked to stop have not.
+    pub fn has_stragglers(&self) -> bool {
+        self.descendants.iter().any(Descendant::lives)
     }
 
     pub fn kill(&self) {
-        let _ = killpg(self.0, Signal::SIGKILL);
+        let _ = killpg(self.leader, Signal::SIGKILL);
+        self.descendants.iter().for_each(|it| it.signal(Signal::SIGKILL));
     }
 }
 

@@ -67,10 +67,15 @@ impl Group {
     }
 
     /// Asks the group to end. Only a process on its console can, so another `flarewalk` joins that.
-    pub fn stop(&self, flarewalk: &Path) {
+    pub fn stop(&mut self, flarewalk: &Path, _grace: std::time::Duration) {
         let mut command = Command::new(flarewalk);
         command.args(["ctrl-c", &self.id.to_string()]).creation_flags(DETACHED_PROCESS);
         let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
+    }
+
+    /// All on the console have heard the request, and none is waited for.
+    pub fn has_stragglers(&self) -> bool {
+        false
     }
 
     pub fn kill(&self) {

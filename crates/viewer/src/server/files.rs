@@ -16,7 +16,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 /// The files that a folder lists. A file of any other name opens when its path is typed.
 const EXTENSIONS: [&str; 8] =
     ["flare", "nettrace", "gcdump", "folded", "collapsed", "pprof", "pb", "gz"];
-const MAX_ENTRIES: usize = 2000;
 
 /// Holds one recording at a time, since each may be large.
 pub struct Files {
@@ -70,23 +69,23 @@ impl Files {
     }
 }
 
-/// A path as the user typed it: `~` is the home folder, and nothing is the current one.
-pub fn resolve(typed: &str) -> Result<PathBuf, String> {
+/// A path as the user typed it: `~` is the home folder, and a relative one starts from `base`.
+pub fn resolve(base: &Path, typed: &str) -> Result<PathBuf, String> {
     // Explorer's "Copy as path" adds the quotes.
     let typed = typed.trim();
     let typed = typed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(typed);
     let path = match (Path::new(typed).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
-        _ => Path::new(".").join(typed),
+        _ => Path::new(".").join(base).join(typed),
     };
     dunce::canonicalize(path).map_err(|error| format!("cannot open {typed}: {error}"))
 }
 
 /// The recordings in a folder, newest first, and then its folders. The top of a drive also lists
 /// the other drives.
-pub fn list(typed: &str) -> Result<Folder, String> {
+pub fn list(base: &Path, typed: &str) -> Result<Folder, String> {
     let text = |path: &Path| path.display().to_string();
-    let path = resolve(typed)?;
+    let path = resolve(base, typed)?;
     let parent = path.parent().map(text);
     if !path.is_dir() {
         return Ok(Folder { path: text(&path), parent, entries: vec![], file: Some(text(&path)) });
@@ -96,7 +95,6 @@ pub fn list(typed: &str) -> Result<Folder, String> {
     entries.sort_by_cached_key(|entry| {
         (Reverse(entry.bytes.map(|_| entry.modified_unix_s)), entry.name.to_lowercase())
     });
-    entries.truncate(MAX_ENTRIES);
     if parent.is_none() {
         let drive = |root: &PathBuf| Entry {
             name: text(root).replace('\\', ""),

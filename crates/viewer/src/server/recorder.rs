@@ -34,6 +34,8 @@ struct Run {
     file: PathBuf,
     started: Instant,
     output: Arc<Mutex<VecDeque<u8>>>,
+    /// How long the recorder may need the program for, once it is asked to stop.
+    grace: Duration,
     stopping: bool,
     ended: Option<(ExitStatus, Duration)>,
 }
@@ -47,11 +49,11 @@ struct Previewed {
 
 impl Run {
     /// The child's group while it is ours to signal.
-    fn living(&mut self) -> Option<&Group> {
-        if self.ended.is_none() {
+    fn living(&mut self) -> Option<&mut Group> {
+        if self.ended.is_none() && !self.group.has_stragglers() {
             self.ended = self.child.try_wait().ok()?.map(|exit| (exit, self.started.elapsed()));
         }
-        self.ended.is_none().then_some(&self.group)
+        self.ended.is_none().then_some(&mut self.group)
     }
 }
 
@@ -75,17 +77,17 @@ impl Recorder {
         if run.as_mut().and_then(Run::living).is_some() {
             return Err("A recording is under way; stop it first.".into());
         }
-        let (folder, stem, target) = match &launch.target {
-            Target::Pid(pid) => ("", format!("pid-{pid}"), vec!["-p".into(), pid.to_string()]),
-            Target::Command { line, folder } => {
+        let (stem, target) = match &launch.target {
+            Target::Pid(pid) => (format!("pid-{pid}"), vec!["-p".into(), pid.to_string()]),
+            Target::Command(line) => {
                 let words = os::split_command(line)?;
                 if words.is_empty() {
                     return Err("Type the command to run.".into());
                 }
-                (folder.as_str(), stem(&words), [vec!["--".into()], words].concat())
+                (stem(&words), [vec!["--".into()], words].concat())
             }
         };
-        let folder = files::resolve(folder)?;
+        let folder = files::resolve("".as_ref(), &launch.folder)?;
         if !folder.is_dir() {
             return Err(format!("{} is not a folder.", folder.display()));
         }
@@ -102,6 +104,7 @@ impl Recorder {
             file,
             started: Instant::now(),
             output: keep_tail(output),
+            grace: Duration::from_secs(if launch.heap || launch.live { 30 } else { 1 }),
             stopping: false,
             ended: None,
         });
@@ -123,10 +126,10 @@ impl Recorder {
     pub fn stop(&self) {
         if let Some(run) = lock(&self.run).as_mut()
             && !run.stopping
-            && let Some(group) = run.living()
+            && let (grace, Some(group)) = (run.grace, run.living())
         {
             // If the request cannot be sent, the page goes on to offer force.
-            group.stop(&self.flarewalk);
+            group.stop(&self.flarewalk, grace);
             run.stopping = true;
         }
     }
@@ -164,6 +167,7 @@ impl Recorder {
             file_bytes: file.metadata().map_or(0, |file| file.len()),
             elapsed_us: run.ended.map_or(run.started.elapsed(), |end| end.1).as_micros() as u64,
             exit_code: run.ended.and_then(|(exit, _)| os::exit_code(exit)),
+            stopped: run.stopping,
             output: String::from_utf8_lossy(lock(&run.output).make_contiguous()).into_owned(),
             preview: None,
         };
@@ -253,6 +257,7 @@ mod tests {
     fn modes_become_flags_that_no_pattern_can_add_to() {
         let launch = Launch {
             target: Target::Pid(1),
+            folder: String::new(),
             alloc: AllocationMode::Exact,
             live: true,
             heap: true,

@@ -11,6 +11,7 @@ use axum::{Json, Router, middleware};
 use flarewalk_query::Measure;
 use flarewalk_query::page::Profile;
 use flarewalk_query::page::wire::{Hello, Launch, Query};
+use flarewalk_recording::Process;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -30,9 +31,9 @@ pub fn router(guard: Arc<Guard>, served: Arc<Served>) -> Router {
         ("api/hello", post(hello)),
         ("api/query", post(query)),
         ("api/history", post(history)),
-        ("api/settings", post(|Json(json): Json<String>| answer(move || settings::store(&json)))),
+        ("api/settings", post(|Json(changes)| answer(move || settings::store(changes)))),
         ("api/checkout", post(checkout)),
-        ("api/folder", post(|s, Json(path): Json<String>| start(s, move |_| files::list(&path)))),
+        ("api/folder", post(folder)),
         ("api/processes", post(|s| start(s, |page| page.recorder.processes()))),
         ("api/record", post(record)),
         ("api/status", post(|s| start(s, |page| Ok(page.recorder.status())))),
@@ -59,7 +60,8 @@ async fn hello(State(served): Shared) -> Response {
     let start_page = matches!(served.source, Source::StartPage(_));
     let folder = matches!(served.source, Source::Archive(_));
     answer(move || {
-        Ok(Hello { start_page, folder, windows: cfg!(windows), settings: settings::load() })
+        let (windows, max_rate_hz) = (cfg!(windows), Process::MAX_RATE_HZ);
+        Ok(Hello { start_page, folder, windows, max_rate_hz, settings: settings::load() })
     })
     .await
 }
@@ -97,7 +99,11 @@ async fn history(
 }
 
 async fn checkout(State(served): Shared, Json(folder): Json<String>) -> Response {
-    answer(move || served.checkouts.add(files::resolve(&folder)?)).await
+    answer(move || served.checkouts.add(files::resolve("".as_ref(), &folder)?)).await
+}
+
+async fn folder(source: Shared, Json((listed, typed)): Json<(String, String)>) -> Response {
+    start(source, move |_| files::list(listed.as_ref(), &typed)).await
 }
 
 async fn record(source: Shared, Json(launch): Json<Launch>) -> Response {

@@ -1,11 +1,9 @@
 //! What the queries answer. Values without a unit in their name are in that of their metric.
 
 use super::{Metric, SnapshotInfo};
+use crate::Category;
 
 wire! { Serialize:
-    #[derive(Copy)]
-    pub enum Category { Own, Framework, Runtime, Native, Type, Remark }
-
     pub struct Label {
         pub id: u32,
         pub name: String,
@@ -160,6 +158,8 @@ wire! { Serialize:
         pub awaiting: Vec<u64>,
         /// The value of the stacks that hold a match for the search.
         pub matched: u64,
+        /// What was set aside.
+        pub idle: u64,
     }
 
     pub struct MethodRow {
@@ -172,6 +172,7 @@ wire! { Serialize:
         pub rows: Vec<MethodRow>,
         pub count: usize,
         pub total: u64,
+        pub idle: u64,
     }
 
     pub struct Neighbours {
@@ -277,6 +278,15 @@ wire! { Serialize:
         pub promoted_bytes: u64,
     }
 
+    pub struct CollectionDetail {
+        pub row: CollectionRow,
+        /// The one that set it off.
+        pub thread: u32,
+        pub trace: Trace,
+        /// The start and the length of each.
+        pub pauses: Vec<(u64, u64)>,
+    }
+
     pub struct Generation {
         pub generation: u32,
         pub count: u64,
@@ -330,6 +340,7 @@ wire! { Serialize:
         pub count: usize,
         pub waits: u64,
         pub wait_us: u64,
+        pub idle: u64,
     }
 
     /// The percentage of each bucket spent in each state, rounded up, and its number of throws.

@@ -37,6 +37,8 @@ pub use start::*;
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Category, GroupBy, Measure};
+    use ts_rs::TS;
 
     #[test]
     fn the_typescript_is_current() {
@@ -48,7 +50,7 @@ mod tests {
             heap::declarations(),
             start::declarations(),
             history::declarations(),
-            vec![<crate::Measure as ts_rs::TS>::decl()],
+            vec![Measure::decl(), Category::decl(), GroupBy::decl()],
         ];
         let mut text = "// Generated from crates/query/src/page/wire; do not edit.\n".to_owned();
         for declaration in modules.concat() {

@@ -1,5 +1,7 @@
 //! What the page asks.
 
+use crate::GroupBy;
+
 wire! { Deserialize:
     #[derive(Copy, Eq, serde::Serialize)]
     pub enum Metric {
@@ -24,6 +26,11 @@ wire! { Deserialize:
         pub own_code: bool,
         #[serde(default)]
         pub fold_tasks: bool,
+        #[serde(default)]
+        pub group_by: GroupBy,
+        /// Whether idleness counts.
+        #[serde(default)]
+        pub idle: bool,
         pub type_name: Option<String>,
     }
 
@@ -41,6 +48,9 @@ wire! { Deserialize:
         pub zooms: Vec<Vec<u32>>,
         pub min_share: f64,
         pub search: String,
+        /// Whether the paths to what matches are wanted, however small.
+        #[serde(default)]
+        pub reveal: bool,
     }
 
     #[serde(tag = "kind")]
@@ -54,19 +64,14 @@ wire! { Deserialize:
         Exceptions { filter: Filter, page: Page },
         Throws { filter: Filter, type_name: String, buckets: u16 },
         Collections { filter: Filter, page: Page },
-        Compilations { filter: Filter, page: Page },
-        Locks { filter: Filter, handles: bool, page: Page },
+        Collection { pid: u32, number: u32 },
+        Compilations { filter: Filter, tier: Option<String>, assembly: Option<String>, page: Page },
+        Locks { selection: Selection, page: Page },
+        Categories { filter: Filter },
+        Threads { filter: Filter },
         Changes { selection: Selection, before: bool, view: TreeView, page: Page },
         Lanes { filter: Filter, buckets: u16 },
-        Chart {
-            filter: Filter,
-            thread: u32,
-            exact: bool,
-            own_code: bool,
-            #[serde(default)]
-            fold_tasks: bool,
-            buckets: u16,
-        },
+        Chart { selection: Selection, thread: u32, exact: bool, buckets: u16 },
         Lines { selection: Selection, label: Option<u32>, file: Option<u32>, page: Page },
         Source { file: u32 },
         Heap { snapshot: u32, page: Page },
@@ -84,12 +89,14 @@ wire! { Deserialize:
     pub enum AllocationMode { Off, Sampled, Exact }
 
     pub enum Target {
-        Command { line: String, folder: String },
+        Command(String),
         Pid(u32),
     }
 
     pub struct Launch {
         pub target: Target,
+        /// Where it runs, and where the file goes.
+        pub folder: String,
         pub alloc: AllocationMode,
         pub live: bool,
         #[serde(default)]

@@ -7,6 +7,7 @@ wire! { Serialize:
         pub start_page: bool,
         pub folder: bool,
         pub windows: bool,
+        pub max_rate_hz: u32,
         pub settings: Option<String>,
     }
 
@@ -52,6 +53,8 @@ wire! { Serialize:
         pub file_bytes: u64,
         pub elapsed_us: u64,
         pub exit_code: Option<i32>,
+        /// The user ended it.
+        pub stopped: bool,
         /// The end of what the recorder and its target wrote.
         pub output: String,
         pub preview: Option<Preview>,

@@ -2,18 +2,16 @@
 
 use crate::binary::{Function, Line};
 use crate::demangle::demangle;
-use crate::image::Image;
-use crate::os;
+use flarewalk_clr::image::PdbReference;
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData};
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
 
 type Tables<'a> = Context<'a, 'static>;
 
 self_cell::self_cell!(
-    pub struct Pdb {
+    pub struct NativePdb {
         owner: ContextPdbData<'static, 'static, File>,
         #[not_covariant]
         dependent: Tables,
@@ -25,34 +23,17 @@ fn guarded<T>(read: impl FnOnce() -> Option<T>) -> Option<T> {
     catch_unwind(AssertUnwindSafe(read)).ok()?
 }
 
-impl Pdb {
-    /// Looks beside the binary, and where the linker wrote it. An error is a note for the reader.
-    pub fn open(image: &Image, path: &Path) -> Result<Option<Self>, String> {
-        let Some(wanted) = image.headers.pdb(|range| image.read(range)) else { return Ok(None) };
-        let linked = Some(PathBuf::from(&wanted.path)).filter(|linked| os::is_local(linked));
-        let mut outcome = Ok(None);
-        for place in [path.with_file_name(wanted.file_name())].into_iter().chain(linked) {
-            let Some(file) = os::open_regular(&place) else { continue };
-            let found = guarded(|| {
-                let mut pdb = PDB::open(file).ok()?;
-                let (guid, age) =
-                    (pdb.pdb_information().ok()?.guid, pdb.debug_information().ok()?.age());
-                (wanted.id.starts_with(&guid.to_bytes_le())
-                    && age.is_none_or(|age| age == wanted.age))
+impl NativePdb {
+    /// `None` if it is damaged, or from another build.
+    pub fn read(file: File, wanted: &PdbReference) -> Option<Self> {
+        guarded(|| {
+            let mut pdb = PDB::open(file).ok()?;
+            let (guid, age) =
+                (pdb.pdb_information().ok()?.guid, pdb.debug_information().ok()?.age());
+            (wanted.id.starts_with(&guid.to_bytes_le()) && age.is_none_or(|age| age == wanted.age))
                 .then_some(())?;
-                Self::try_new(ContextPdbData::try_from_pdb(pdb).ok()?, |data| data.make_context())
-                    .ok()
-            });
-            if found.is_some() {
-                return Ok(found);
-            }
-            outcome = Err(format!(
-                "{} is damaged or from another build of {}, and was not used.",
-                place.display(),
-                path.display()
-            ));
-        }
-        outcome
+            Self::try_new(ContextPdbData::try_from_pdb(pdb).ok()?, |data| data.make_context()).ok()
+        })
     }
 
     /// Outermost first.
