@@ -3,13 +3,17 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium, type Browser, type Locator, type Page } from "playwright-core";
 
-export function launch(): Promise<Browser> {
-  const names = ["chromium", "chromium-browser", "google-chrome"];
+export function onPath(...names: string[]): string {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const executablePath = folders
+  const found = folders
     .flatMap((folder) => names.map((name) => join(folder, name)))
     .find((path) => existsSync(path));
-  if (!executablePath) throw new Error("there is no chromium on PATH");
+  if (!found) throw new Error(`there is no ${names[0]} on PATH`);
+  return found;
+}
+
+export function launch(): Promise<Browser> {
+  const executablePath = onPath("chromium", "chromium-browser", "google-chrome");
   const quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
   return chromium.launch({
     executablePath,
@@ -19,14 +23,16 @@ export function launch(): Promise<Browser> {
 
 export const VIEWPORT = { width: 1280, height: 720 };
 
-/** Waits until the page has every answer that it asked for, and has drawn them. */
+/** In a page, waits until it has every answer that it asked for, and has drawn them. */
+export async function calm(): Promise<void> {
+  for (let frames = 0; frames < 3; frames = document.body.ariaBusy === "true" ? 0 : frames + 1) {
+    await new Promise(requestAnimationFrame);
+  }
+}
+
 export async function settled(page: Page): Promise<void> {
   await page.waitForSelector("main, .empty a, .toast");
-  await page.evaluate(async () => {
-    for (let calm = 0; calm < 3; calm = document.body.ariaBusy === "true" ? 0 : calm + 1) {
-      await new Promise(requestAnimationFrame);
-    }
-  });
+  await page.evaluate(calm);
 }
 
 export async function openTab(page: Page, name: string): Promise<void> {

@@ -17,7 +17,14 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
     limit: 50,
   });
   const fold_tasks = filter.threads === null;
-  const plain = { filter, own_code: false, fold_tasks, group_by: "method", idle: !fold_tasks, type_name: null } as const;
+  const plain = {
+    filter,
+    own_code: false,
+    fold_tasks,
+    group_by: "method",
+    idle: !fold_tasks,
+    type_name: null,
+  } as const;
   yield { kind: "categories", filter };
   yield { kind: "threads", filter };
   yield { kind: "activity", filter, buckets: 240 };
@@ -26,7 +33,8 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
   for (const sorted of [page("name", false), page("count", true, "s*e"), page("bytes")]) {
     yield { kind: "types", filter, page: sorted };
     yield { kind: "exceptions", filter, page: sorted };
-    for (const metric of ["lock", "wait"] as const) yield { kind: "locks", selection: { ...plain, metric }, page: sorted };
+    for (const metric of ["lock", "wait"] as const)
+      yield { kind: "locks", selection: { ...plain, metric }, page: sorted };
   }
   for (const sorted of [page("time_us", false), page("duration_us"), page("tier", false, "1")]) {
     yield { kind: "collections", filter, page: sorted };
@@ -41,7 +49,13 @@ function* queries(ask: Ask, filter: Filter): Generator<Query> {
       [false, false],
       [false, true],
     ]) {
-      yield { kind: "chart", selection: { ...plain, metric: "wall", own_code }, thread, exact, buckets: 150 };
+      yield {
+        kind: "chart",
+        selection: { ...plain, metric: "wall", own_code },
+        thread,
+        exact,
+        buckets: 150,
+      };
     }
   }
   for (const metric of Object.keys(METRICS) as Metric[]) {

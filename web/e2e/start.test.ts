@@ -39,7 +39,7 @@ test("launches a command with chosen modes, shows it as it runs, stops it and ex
   await click(page, "Explore");
   const facts = page.getByRole("region", { name: "Recording" });
   expect(await facts.innerText()).toMatch(
-    /exit code 143.* 50 Hz.*survivors tracked.*Shop\.Ledger\.\*, Shop\.Checkout/s,
+    /stopped by SIGTERM.* 50 Hz.*survivors tracked.*Shop\.Ledger\.\*, Shop\.Checkout/s,
   );
   expect(await page.locator("main").innerText()).not.toContain("still being written");
 

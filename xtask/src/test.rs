@@ -37,6 +37,7 @@ const BY_VERSION: &[&str] = &[
     "heap::",
     "locks::",
     "names::",
+    "readable::the_runtimes_time",
     "requests::",
     "sampling::sleepers_have_wall_time",
     "source::",

@@ -10,6 +10,8 @@ pub type Tool = (&'static str, &'static str);
 pub const FOR_TESTS: &[Tool] = &[
     ("chromium", "chromium"),
     ("clang", "clang"),
+    ("debuginfod", "debuginfod"),
+    ("firefox-esr", "firefox-esr"),
     ("g++", "g++"),
     ("git", "git"),
     ("ld.gold", "binutils"),
@@ -24,6 +26,7 @@ pub const FOR_TESTS: &[Tool] = &[
     ("tmux", "tmux"),
     ("unshare", "util-linux"),
     ("wrk", "wrk"),
+    ("xz", "xz-utils"),
 ];
 
 pub const FOR_WINDOWS: &[Tool] = &[

@@ -29,6 +29,10 @@ const VIEWS: [&str; 15] = [
     "heap",
 ];
 
+fn by_thread(view: &str) -> &'static str {
+    if VIEWS[..6].contains(&view) || view == "calls" { "--threads" } else { "" }
+}
+
 fn json_of(sandbox: &Sandbox, flags: &str) -> Value {
     sandbox.report(&format!("{flags} --json")).json()
 }
@@ -133,7 +137,7 @@ fn a_view_without_data_names_the_flag_that_records_it() {
     for view in VIEWS {
         assert!(
             !holding(Builder::default())
-                .report(&format!("--view {view} --threads"))
+                .report(&format!("--view {view} {}", by_thread(view)))
                 .stdout
                 .is_empty()
         );
@@ -158,30 +162,10 @@ fn biased_figures_are_labelled() {
 }
 
 #[test]
-fn the_runtimes_unnamed_frames_are_gathered_where_space_is_short() {
-    let mut builder = Builder::default();
-    let process = managed_process(&mut builder, 1, "app").id;
-    let thread = thread(&mut builder, process, 1, "Main");
-    for offset in 1..=3 {
-        let stack =
-            stack(&mut builder, &format!("Main() > libclrjit.so+0x9 > libclrjit.so+0x{offset}"));
-        run(&mut builder, thread, stack, 0..4);
-    }
-    let sandbox = holding(builder);
-    assert_says(&sandbox.report("").stdout, "100.0%  12.0 ms  [unnamed code in libclrjit.so]\n");
-    assert_says(
-        &sandbox.report("--view tree").stdout,
-        "100.0%  [unnamed code in libclrjit.so] ×2\n",
-    );
-    assert_says(&sandbox.report("--view top").stdout, "libclrjit.so+0x3\n");
-    assert_eq!(json_of(&sandbox, "--view tree")["nodes"][4]["name"], "libclrjit.so+0x3");
-}
-
-#[test]
 fn hostile_names_stay_text() {
     let sandbox = holding(hostile());
     for view in VIEWS {
-        for flags in ["", "--threads", "--json"] {
+        for flags in ["", by_thread(view), "--json"] {
             assert_inert(&sandbox.report(&format!("--view {view} {flags}")).stdout, view);
         }
     }

@@ -296,7 +296,9 @@ fn a_newer_version_is_refused() {
 fn the_properties_cover_every_kind_of_record() {
     let mut builder = Builder::default();
     add_records(&mut builder, "name", 1);
-    let batch = Batch { end: Some(End::default()), ..Segmenter::default().take(&mut builder) };
+    // An outline is for finding a file, and is no part of what it holds.
+    let (end, outline) = (Some(End::default()), Some(Outline::default()));
+    let batch = Batch { end, outline, ..Segmenter::default().take(&mut builder) };
     let text = format!("{batch:#?}");
     let is_empty = |line: &&str| line.ends_with(": [],") || line.ends_with(": None,");
     let empty: Vec<_> = text.lines().filter(|l| !l.starts_with("     ")).filter(is_empty).collect();

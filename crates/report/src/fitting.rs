@@ -60,7 +60,12 @@ pub fn to_room(name: &str, room: usize) -> String {
 fn unqualified(types: &str) -> String {
     let is_in_name = |letter: char| letter.is_alphanumeric() || "_.:".contains(letter);
     let words = types.split_inclusive(|letter| !is_in_name(letter));
-    words.map(|word| word.rsplit(['.', ':']).next().unwrap_or(word)).collect()
+    // A type that is nested in a generic one keeps its dot.
+    words
+        .map(|word| {
+            word.rsplit(['.', ':']).next().filter(|_| !word.starts_with('.')).unwrap_or(word)
+        })
+        .collect()
 }
 
 #[cfg(test)]

@@ -137,7 +137,7 @@ impl Options {
                 "--metric",
                 &[Summary, Top, Tree, Callers, Stacks, Lines, Threads],
             ),
-            (stacks.threads, "--threads", &[Top, Tree, Callers, Stacks, Threads, Calls]),
+            (stacks.threads, "--threads", &[Summary, Top, Tree, Callers, Stacks, Threads, Calls]),
             (stacks.own_code, "--own-code", &of_methods),
             (stacks.fold_tasks, "--fold-tasks", &of_methods),
             (stacks.shape().group_by != GroupBy::Method, "--group-by", &of_methods),

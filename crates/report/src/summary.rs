@@ -5,7 +5,7 @@ use super::clock;
 use super::text::{self, count, counted, notes, size, time};
 use super::timeline::gap_words;
 use flarewalk_formats::{printable, write_json};
-use flarewalk_query::{Finding, Metric, ProcessRow, Shape, Sort, Summary, missing_requests};
+use flarewalk_query::{Finding, Metric, ProcessRow, Sort, Summary, missing_requests};
 use std::io::{self, Write};
 
 /// A kind of event: whether there was any, its name, and the figures or why there are none.
@@ -96,8 +96,11 @@ impl Report<'_> {
     }
 
     fn hottest(&self, limit: usize, out: &mut impl Write) -> io::Result<()> {
+        if self.options.stacks.threads {
+            return writeln!(out).and_then(|()| self.top(out));
+        }
         let metric = self.metric();
-        let tree = self.busy.tree(metric, &Shape { by_thread: false, ..self.shape() });
+        let tree = self.busy.tree(metric, &self.shape());
         let mut functions = self.rows(&tree);
         functions.retain(|it| it.self_value > 0 || self.options.stacks.sort() == Sort::ByTotal);
         functions.truncate(limit);

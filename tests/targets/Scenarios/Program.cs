@@ -47,6 +47,7 @@ static class Program
             case "pipes": Pipes.Run(Number(1)); break;
             case "pool": Pool.Run(); break;
             case "precompiled": Precompiled.Run(); break;
+            case "runtime-work": RuntimeWork.Run(Number(1)); break;
             case "service": Service.Run(); break;
             case "shutdown": Shutdown.Run(); break;
             case "signals": Signals.Run(); break;

@@ -1,5 +1,6 @@
 // An exported file, which holds the recording and the engine that answers for it.
 import { parseSettings } from "../state/settings";
+import type { Overview } from "../wire";
 import type { Backend } from "./backend";
 import { openEngine } from "./engine";
 
@@ -25,9 +26,11 @@ export async function openExported(engine: string): Promise<Backend> {
     hasFolder: false,
     onWindows: false,
     ask: (_file, _span, query) =>
-      new Promise((answer) =>
-        answer(query.kind === "overview" ? Object.assign(ask(query), { name }) : ask(query)),
-      ),
+      new Promise((resolve) => {
+        const answer = ask(query);
+        if (query.kind === "overview") (answer as Overview).name = name;
+        resolve(answer);
+      }),
     storedSettings: stored(),
     storeSettings: (changes) => {
       const settings = JSON.stringify({ ...parseSettings(stored()), ...changes });

@@ -27,6 +27,21 @@ pub fn self_contained(dotnet: &Dotnet, sandbox: &Sandbox) -> String {
     app.join("Scenarios").display().to_string()
 }
 
+/// The same with the host of a single-file app, which has the runtime in it. It runs with no bundle too.
+pub fn with_single_file_host(dotnet: &Dotnet, sandbox: &Sandbox) -> String {
+    // The SDK writes the name of the program over this.
+    const PLACEHOLDER: &[u8] = b"c3ab8ff13720e8ad9047dd39466b3c8974e592c2fa383d4a3960714caef0c4f2";
+    let pack = format!("packs/Microsoft.NETCore.App.Host.linux-x64/{}", dotnet.version);
+    let host = dotnet.root().join(pack).join("runtimes/linux-x64/native/singlefilehost");
+    let mut bytes = fs::read(host).unwrap();
+    let at = bytes.windows(PLACEHOLDER.len()).position(|it| it == PLACEHOLDER).unwrap();
+    bytes[at..at + 14].copy_from_slice(b"Scenarios.dll\0");
+    fs::write(sandbox.path("Scenarios"), bytes).unwrap();
+    let program = self_contained(dotnet, sandbox);
+    copy(&sandbox.path("Scenarios"), &sandbox.path("app"));
+    program
+}
+
 /// The binary, in a place that any user can reach.
 pub fn public_flarewalk(sandbox: &Sandbox) -> String {
     sandbox.folder(".");

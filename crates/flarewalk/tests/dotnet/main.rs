@@ -50,6 +50,8 @@ mod layouts;
 #[cfg(unix)]
 mod other_profiler;
 #[cfg(unix)]
+mod readable;
+#[cfg(unix)]
 mod real_programs;
 #[cfg(unix)]
 mod requests;

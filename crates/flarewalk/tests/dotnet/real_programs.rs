@@ -28,6 +28,10 @@ fn the_csharp_compiler() {
         assert!(sandbox.path("out.dll").exists());
         profile.assert_whole_stacks();
         assert_time_in(&profile, "Microsoft.CodeAnalysis.CSharp.");
+        let stacks = sandbox.folded("");
+        let plain_us: u64 =
+            stacks.iter().filter(|it| it.0.contains("[runtime]")).map(|it| it.1).sum();
+        assert!(plain_us * 20 < profile.target_cpu_us(), "{plain_us} µs are plain [runtime]");
     });
 }
 

@@ -20,20 +20,6 @@ fn output(command: &mut Command) -> String {
     stdout.into_owned()
 }
 
-static GO: LazyLock<PathBuf> = LazyLock::new(|| {
-    if Command::new("go").arg("version").output().is_ok() {
-        return "go".into();
-    }
-    let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
-    if !prefix.join("bin/go").exists() {
-        // Later versions compile pprof on its first use, which takes over a minute.
-        let go = "go-nocgo=1.24";
-        let words = ["create", "--yes", "--quiet", "--channel", "conda-forge", go, "--prefix"];
-        output(Command::new("micromamba").args(words).arg(&prefix));
-    }
-    prefix.join("bin/go")
-});
-
 static BROWSER_SCRIPT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("export-consumers");
     fs::create_dir_all(&folder).unwrap();
@@ -58,7 +44,7 @@ fn go_reads_every_metric_and_the_thread_labels() {
     let sandbox = holding(shop());
     export(&sandbox, "pprof --metric wall -o out.pb.gz").success();
     let pprof = |flags: &str| {
-        let mut command = Command::new(&*GO);
+        let mut command = Command::new(crate::support::go());
         output(
             command
                 .args(["tool", "pprof", "-top"])
@@ -86,7 +72,7 @@ fn what_go_has_rewritten_opens_with_every_metric() {
     let sandbox = holding(shop());
     export(&sandbox, "pprof -o ours.pb.gz").success();
     let words = ["tool", "pprof", "-proto", "-symbolize=none", "-output", "theirs", "ours.pb.gz"];
-    output(Command::new(&*GO).args(words).current_dir(sandbox.path(".")));
+    output(Command::new(crate::support::go()).args(words).current_dir(sandbox.path(".")));
     sandbox.run(&["sh", "-c", "gzip -dc <theirs >plain; head -c 300 theirs >cut"]).success();
     for (metric, _) in TOTALS {
         let diff = sandbox
@@ -118,7 +104,7 @@ fn go_reads_lines_inlined_frames_and_awaits() {
     export(&sandbox, "pprof -o out.pb.gz").success();
     let pprof = |view: &str, metric: &str| {
         let flags = ["tool", "pprof", view, "-lines", "-unit=ms", "-sample_index", metric];
-        output(Command::new(&*GO).args(flags).arg(sandbox.path("out.pb.gz")))
+        output(Command::new(crate::support::go()).args(flags).arg(sandbox.path("out.pb.gz")))
     };
     assert_says(&pprof("-traces", "cpu"), "480ms   Shop.Cart.Price(int) /src/Cart.cs:5 (inline)");
     assert_says(&pprof("-top", "await"), "250ms   100%  Shop.Cart.Checkout(int) /src/Cart.cs:2");

@@ -4,7 +4,7 @@
 
 use crate::support::{Launch, Running, Sandbox};
 
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/targets/native");
+pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/targets/native");
 
 /// The flags for perf events, and for ptrace.
 pub const ENGINES: [&str; 2] = ["", "--engine ptrace"];

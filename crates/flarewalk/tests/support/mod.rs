@@ -5,6 +5,7 @@
 
 mod dotnet;
 mod gcdump;
+mod go;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
@@ -16,6 +17,7 @@ pub use dotnet::{
     Dotnet, each_runtime, each_runtime_alone, runtimes, target, variable, with_one_runtime,
 };
 pub use gcdump::gcdump;
+pub use go::go;
 pub use os::exit;
 pub use process::{Finished, Launch, Running, eventually};
 pub use profile::Profile;

@@ -56,7 +56,8 @@ impl Sandbox {
         command
             .args(line[1..].iter().map(AsRef::as_ref))
             .current_dir(self.0.path())
-            .env("TZ", "UTC0");
+            .env("TZ", "UTC0")
+            .env("COLUMNS", "0");
         command.envs(os::TEMP_VARIABLES.iter().map(|name| (name, self.path("tmp"))));
         command.env("DOTNET_CLI_HOME", self.0.path());
         command.env("XDG_DATA_HOME", self.path("data")).env("LOCALAPPDATA", self.path("data"));

@@ -13,7 +13,7 @@ use flarewalk_recording::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use votes::Vote;
 
-/// How the names of managed callers begin, after `System.`. With `Work::None`, the runtime's code is
+/// How the names of managed callers begin, after `System.`. The first that fits holds. With `Work::None`, the runtime's code is
 /// the caller's own body.
 const CALLERS: [(Work, &[&str]); 10] = [
     (Work::LockSpin, &["Threading.Monitor.Enter_Slowpath", "Threading.Monitor.TryEnter_Slowpath"]),
@@ -30,20 +30,7 @@ const CALLERS: [(Work, &[&str]); 10] = [
     ),
     (Work::ThreadStart, &["Threading.Thread.StartCore", "Threading.Thread.Initialize"]),
     (Work::GcWait, &["Threading.Thread.PollGC"]),
-    (
-        Work::None,
-        &[
-            "Threading.Thread.Sleep",
-            "Threading.Thread.Join",
-            "Threading.Monitor.",
-            "Threading.WaitHandle.",
-            "Threading.EventWaitHandle.",
-            "Threading.Semaphore.",
-            "Threading.Mutex.",
-            "Threading.LowLevelLifoSemaphore.",
-            "GC.WaitForPendingFinalizers",
-        ],
-    ),
+    (Work::None, &["Threading.", "GC.WaitForPendingFinalizers"]),
     (
         Work::ExceptionDispatch,
         &["Runtime.EH.", "Runtime.ExceptionServices.", "Runtime.StackFrameIterator.", "Exception."],
@@ -85,6 +72,8 @@ const CALLERS: [(Work, &[&str]); 10] = [
 enum Part {
     /// With what the runtime does for it, if that is known.
     Managed(Option<Work>),
+    /// It makes a call for the method above it.
+    Stub,
     /// A remark, or the program's native code.
     Outside,
     /// Any other native library's. It goes on with a run, and starts none.
@@ -231,6 +220,7 @@ fn states(recording: &Recording, parts: &[Part]) -> Vec<State> {
         };
         states.push(match parts[entry.frame as usize] {
             Part::Managed(rule) => State { caller: Some(rule), ..outside },
+            Part::Stub => State { caller: above.caller.or(Some(None)), ..outside },
             Part::Engine { work, .. } => enter(work),
             Part::Shim if !above.is_past_start => enter(Work::None),
             Part::Library { .. } | Part::Shim if above.is_inside => above,
@@ -275,9 +265,12 @@ fn parts(recording: &Recording) -> Vec<Part> {
     };
     let natives: Vec<_> = modules.iter().zip(named).map(native).collect();
     let part = |frame: &Frame| match (frame.kind(), frame.module) {
+        _ if frame.name.starts_with("IL_STUB_PInvoke") => Part::Stub,
         (FrameKind::Managed, _) => Part::Managed(rule(&frame.name)),
         // The real `malloc` runs under these.
-        _ if frame.name.starts_with("flarewalk_malloc_hook::") => Part::Outside,
+        _ if frame.name.starts_with("flarewalk_malloc_hook::hooks::") => {
+            Part::Library { is_system: false }
+        }
         (FrameKind::Native, Some(id)) => natives[id as usize],
         _ => Part::Outside,
     };
