@@ -105,3 +105,7 @@ export async function currentLine(page: Page): Promise<string[]> {
     return [...row.children].map((cell) => cell.textContent);
   });
 }
+
+/** The names of frames and types that hold a text. Each is drawn in parts, which shrink by turns. */
+export const named = (within: Page | Locator, text: string) =>
+  within.locator(".name", { hasText: text });

@@ -1,6 +1,6 @@
 // The differential flame graph, and two heaps side by side.
 import { expect, test } from "vitest";
-import { cells, openTab, press, settled } from "./browser";
+import { cells, named, openTab, press, settled } from "./browser";
 import { dotnet } from "./programs";
 import { suite } from "./suite";
 
@@ -44,7 +44,7 @@ test("heap snapshots are compared, and a type that grew leads to what holds it",
   expect([type, before, after]).toEqual(["Scenarios.Holders.Link", "2.40 kB", "120 kB"]);
   expect(objects).toMatch(/^\+4,900 /);
 
-  await page.getByRole("row", { name: type }).click();
+  await named(page.getByRole("row"), type).click();
   await settled(page);
   expect(await cells(page, "Heap types")).toEqual([[type, "5,000", "120 kB", "120 kB"]]);
   const paths = page.getByRole("region", { name: "Paths from roots" });

@@ -54,7 +54,7 @@ test("a lock opens its longest wait, with the holder's lane and stack", async ()
   await expect
     .poll(() => page.getByLabel("Holder").innerText())
     .toMatch(/Reloader \d+ holds it.*Shop\.cs/s);
-  expect(await page.getByRole("option", { selected: true }).innerText()).toContain("Reloader");
+  expect(await page.locator("[role=option][aria-selected=true]").innerText()).toContain("Reloader");
 });
 
 test("the part that grew leads to its caller, and a held type to its line", async () => {

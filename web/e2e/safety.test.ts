@@ -30,7 +30,8 @@ function status(
 }
 
 const LAUNCH = {
-  target: { command: { line: "true", folder: "" } },
+  target: { command: "true" },
+  folder: "",
   alloc: "off",
   live: false,
   calls: [],

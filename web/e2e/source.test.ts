@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { cells, currentLine, figure, params, press, settled } from "./browser";
+import { cells, currentLine, figure, named, params, press, settled } from "./browser";
 import { dotnet } from "./programs";
 import { suite } from "./suite";
 
@@ -22,7 +22,7 @@ test("an inlined method is marked, and leads to its hottest line", async () => {
     /Host\(\),[\w.]+Middle\(double\)inlined,[\w.]+Heavy\(double\)inlined/,
   );
 
-  await page.getByRole("row", { name: "Source.Heavy" }).first().click();
+  await named(page.getByRole("row"), "Source.Heavy").first().click();
   await press(page, "s");
   const [here, own, total, tier, line, text] = await currentLine(page);
   const source = new URL("../../tests/targets/Scenarios/Source.cs", import.meta.url);
@@ -33,7 +33,7 @@ test("an inlined method is marked, and leads to its hottest line", async () => {
   expect([here, total]).toEqual([own, own]);
 
   await page.getByTitle("Show the lines of all methods").click();
-  await page.getByRole("row", { name: "Source.Light" }).first().click();
+  await named(page.getByRole("row"), "Source.Light").first().click();
   expect((await currentLine(page))[5]).toMatch(/\/\/ light$/);
   await page.goto(`${url}#tab=source&threads=none`);
   await page.getByText("Nothing in this selection").waitFor();
@@ -60,7 +60,7 @@ test("awaits have a metric and a mark, and embedded source is exported", async (
   const path = async () => (await cells(page, "Call tree")).map(([name]) => name).join();
   expect(await path()).toMatch(/Source\.Lines\(\)awaiting,[\w.]+Source\.Later\(\)/);
 
-  await page.getByRole("row", { name: "Source.Later" }).first().hover();
+  await named(page.getByRole("row"), "Source.Later").first().hover();
   await page.getByRole("link", { name: "Show the source" }).last().click();
   expect((await currentLine(page))[5]).toContain("await Task.Yield();");
   expect(params(page).get("metric")).toBe("await");

@@ -6,6 +6,7 @@ import {
   cells,
   currentLine,
   figure,
+  named,
   openTab,
   params,
   pixels,
@@ -47,11 +48,7 @@ test("the summary has the report's totals, the settings, a chart and the top row
       .sort(),
   ).toEqual(["int[]", "string"]);
 
-  await page
-    .getByLabel("Top methods")
-    .getByText("Search.EditDistance", { exact: true })
-    .first()
-    .click();
+  await named(page.getByLabel("Top methods"), "Search.EditDistance").first().click();
   await expect.poll(() => page.getByLabel("Selected method").innerText()).toContain("EditDistance");
 });
 
@@ -107,10 +104,7 @@ test("methods sort, and show callers, callees and the call tree", async () => {
   expect(names.length).toBeGreaterThan(2);
   expect(names).toEqual(names.toSorted());
 
-  await page
-    .getByLabel("Methods", { exact: true })
-    .getByText("Checkout.PrintReceipt", { exact: true })
-    .click();
+  await named(page.getByLabel("Methods", { exact: true }), "Checkout.PrintReceipt(").click();
   await settled(page);
   expect((await cells(page, "Callers"))[0][0]).toBe("Shop.Checkout.ServeCustomer()");
   expect((await cells(page, "Callees")).join()).toContain("Concat");
@@ -236,6 +230,7 @@ test("GC, JIT and Locks list what the report lists", async () => {
   const page = await open(`${shop}#tab=gc`);
   expect(figure(await card(page, "Collections"))).toBe(report("gc").collections.length);
   await page.getByRole("row").nth(1).click();
+  await page.getByTitle("Show it in the timeline").first().click();
   await settled(page);
   expect([params(page).get("tab"), params(page).has("range")]).toEqual(["timeline", true]);
 
@@ -295,7 +290,7 @@ test("settings change the page, and are remembered by the next server", async ()
 test("the summary opens with a finding, which leads to its line and its tab", async () => {
   const page = await open(await record([], dotnet("Scenarios", "findings", "induced-collections")));
   const finding = page.getByRole("article", { name: "induces garbage collections" });
-  expect(await finding.innerText()).toMatch(/20 .*Findings\.Tidy.*Remove the call/s);
+  expect(await finding.textContent()).toMatch(/20 .*Findings\.Tidy.*Remove the call/s);
   await finding.getByRole("link", { name: /^Findings\.cs:\d+$/ }).click();
   // The collections are so short that the line may have no sample, and so no cells of figures.
   expect((await currentLine(page)).at(-1)).toContain("GC.Collect(");

@@ -2,11 +2,12 @@
 
 mod commands;
 mod embedded;
+mod examples;
 mod fallback;
 mod input;
 mod progress;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::*;
 use std::process::ExitCode;
 
@@ -56,8 +57,13 @@ enum Command {
     CtrlC { pid: u32 },
 }
 
+fn command_line() -> clap::Command {
+    examples::add(Cli::command())
+}
+
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = Cli::from_arg_matches(&command_line().get_matches());
+    let outcome = match cli.unwrap_or_else(|error| error.exit()).command {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => commands::report::run(args),
         Command::Export(args) => export::run(args),
@@ -70,8 +76,8 @@ fn main() -> ExitCode {
         Command::Stacks(args) => stacks::run(args),
         Command::Env(args) => env::run(args),
         Command::Doctor(args) => doctor::run(args),
-        Command::Completions { shell } => manual::completions(shell, Cli::command()),
-        Command::Manpage => manual::page(Cli::command()),
+        Command::Completions { shell } => manual::completions(shell, command_line()),
+        Command::Manpage => manual::page(command_line()),
         #[cfg(windows)]
         Command::CtrlC { pid } => view::press_ctrl_c(pid),
     };

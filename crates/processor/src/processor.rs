@@ -93,6 +93,8 @@ pub struct Processor {
     compiled: FxHashMap<u32, FrameId>,
     own_thread: Option<u32>,
     latest_us: u64,
+    /// The time of the last reading, with which counters are told.
+    reading_us: u64,
     kernel_us: u64,
     /// The CPU time that the agent has taken since the last reading.
     agent_ns: u64,
@@ -124,6 +126,7 @@ impl Processor {
             compiled: FxHashMap::default(),
             own_thread: None,
             latest_us: state.process.start_us,
+            reading_us: state.process.start_us,
             kernel_us: 0,
             agent_ns: 0,
             finished: false,

@@ -20,8 +20,16 @@ struct Site {
     varies: bool,
     /// How much of what was skipped here is in the recording.
     settled: u64,
+    /// The time up to which that is.
+    settled_us: u64,
     /// The fraction of an object that rounding left over.
     fraction: f64,
+}
+
+/// What was skipped at a site from some time up to that of the record.
+pub(crate) struct Settled {
+    pub record: Picked,
+    pub since_us: u64,
 }
 
 /// By the OS's id of the thread, and the agent's number of the site.
@@ -40,12 +48,18 @@ impl Sites {
         time_us: u64,
         mark: SiteMark,
         picked: Picked,
-    ) -> Option<Picked> {
+    ) -> Option<Settled> {
         let sites = self.0.entry(thread).or_default();
         if mark.is_new {
             sites.remove(&mark.site);
         }
-        let new = Site { picked, varies: !mark.is_proven, settled: 0, fraction: 0.5 };
+        let new = Site {
+            picked,
+            varies: !mark.is_proven,
+            settled: 0,
+            settled_us: time_us,
+            fraction: 0.5,
+        };
         let site = sites.entry(mark.site).or_insert(new);
         let skipped = site.settle(time_us, mark.skipped);
         (site.picked, site.varies) = (picked, !mark.is_proven);
@@ -53,7 +67,7 @@ impl Sites {
     }
 
     /// Returns the record that brings a site up to its total.
-    pub fn skipped(&mut self, thread: u32, site: u32, time_us: u64, total: u64) -> Option<Picked> {
+    pub fn skipped(&mut self, thread: u32, site: u32, time_us: u64, total: u64) -> Option<Settled> {
         self.get(thread, site)?.settle(time_us, total)
     }
 
@@ -92,7 +106,12 @@ impl Sites {
 }
 
 impl Site {
-    fn settle(&mut self, time_us: u64, total: u64) -> Option<Picked> {
+    fn settle(&mut self, time_us: u64, total: u64) -> Option<Settled> {
+        let since_us = std::mem::replace(&mut self.settled_us, time_us);
+        Some(Settled { record: self.sum(time_us, total)?, since_us })
+    }
+
+    fn sum(&mut self, time_us: u64, total: u64) -> Option<Picked> {
         let amount = total.checked_sub(self.settled).filter(|&amount| amount > 0)?;
         self.settled = total;
         let borrowed_stack = self.varies;

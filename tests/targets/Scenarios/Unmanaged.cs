@@ -24,8 +24,8 @@ static unsafe class Unmanaged
                 case "churn": Churn(); break;
                 case "release": Task.Run(Release).Wait(); break;
                 case "objects": for (var i = 0; i < 100; i++) Objects.Add(Filled(1_000_000)); break;
-                case "fragment": Fragment(isPinned: true); break;
-                case "purge": Fragment(isPinned: false); break;
+                case "fragment": Fragment(bytes: 100_000); break;
+                case "purge": Fragment(bytes: 50_000); break;
             }
             Truth.Say("done", 1);
         }
@@ -71,10 +71,10 @@ static unsafe class Unmanaged
         return array;
     }
 
-    /// <summary>Keeps one in ten of 200 MB. Pinned objects cannot be moved together.</summary>
-    static void Fragment(bool isPinned)
+    /// <summary>Keeps one in ten of 200 MB. From 85,000 bytes on, objects are not moved together.</summary>
+    static void Fragment(int bytes)
     {
-        var arrays = Enumerable.Range(0, 4000).Select(_ => GC.AllocateArray<byte>(50_000, isPinned)).ToList();
+        var arrays = Enumerable.Range(0, 200_000_000 / bytes).Select(_ => new byte[bytes]).ToList();
         Objects.AddRange(arrays.Where((_, index) => index % 10 == 0));
         arrays.Clear();
         for (var i = 0; i < 2; i++) GC.Collect();

@@ -3,8 +3,8 @@
 use super::record::watch;
 use flarewalk_collect::{Allocations, Progress, Sink};
 use flarewalk_formats::{printable, write_json};
-use flarewalk_query::{Chain, Selection, describe_deadlock, thread_name};
-use flarewalk_recording::{Batch, FrameKind, Merger, Sample, Thread, ThreadId};
+use flarewalk_query::{Chain, Grouping, Selection, describe_deadlock, interpret, thread_name};
+use flarewalk_recording::{Batch, FrameKind, Merger, Recording, Sample, Thread, ThreadId};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -92,12 +92,11 @@ struct Member {
 
 impl Snapshot {
     /// Running threads first, then in the order of thread ids.
-    fn groups(&self) -> Vec<Group<'_>> {
+    fn groups<'a>(&self, recording: &'a Recording) -> Vec<Group<'a>> {
         let mut members = BTreeMap::<Vec<&str>, Vec<Member>>::new();
         for id in &self.threads {
-            let (thread, sample) =
-                (&self.merger.recording().threads[*id as usize], self.latest.get(id));
-            let chain = sample.map(|sample| Chain::new(self.merger.recording(), sample.stack));
+            let (thread, sample) = (&recording.threads[*id as usize], self.latest.get(id));
+            let chain = sample.map(|sample| Chain::new(recording, sample.stack));
             let mut frames: Vec<_> = chain.into_iter().flat_map(Chain::leaf_first).collect();
             frames.reverse();
             members.entry(frames).or_default().push(Member {
@@ -126,9 +125,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "no thread of process {} was seen; check that it is still running, and try again",
         args.pid
     );
-    let (groups, mut out) = (snapshot.groups(), io::BufWriter::new(io::stdout().lock()));
-    let command = &snapshot.merger.recording().run.command;
-    let deadlocks = Selection::all(snapshot.merger.recording()).deadlocks();
+    let mut recording = std::mem::take(&mut snapshot.merger).finish();
+    interpret(&mut recording, &Grouping::default());
+    let (groups, mut out) = (snapshot.groups(&recording), io::BufWriter::new(io::stdout().lock()));
+    let (command, deadlocks) = (&recording.run.command, Selection::all(&recording).deadlocks());
     if args.json {
         let answer = serde_json::json!({ "pid": args.pid, "command": command, "deadlocks": deadlocks, "stacks": groups });
         write_json(&answer, &mut out)?;

@@ -35,6 +35,7 @@ fn stacks_prints_every_thread_with_equal_stacks_grouped() {
             assert_eq!(text.matches(method).count(), 1, "{method} in:\n{text}");
         }
         assert_says(&text, "Sleeper");
+        assert!(!text.contains("coreclr."), "{text}");
         assert_says(&text, "Service worker with a long name");
         #[cfg(unix)]
         await_quiet(service.pid());

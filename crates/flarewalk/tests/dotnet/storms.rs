@@ -130,6 +130,11 @@ fn allocations_keep_their_bytes() {
         assert_near("the rare one", bytes("Storm.Export("), 20_000_000, 0.01);
         let objects = sandbox.folded_weight("--metric objects", "Storm.Allocate(");
         assert_near("objects", objects, 8_000_000, 0.03);
+        // Counted bytes come late, and many were collected by then. The margin is for uneven rates.
+        let fullest = profile.collections.iter().filter_map(|it| it.heap_before_bytes).max();
+        let mut sizes: Vec<_> = profile.readings.iter().filter_map(|it| it.heap_bytes).collect();
+        sizes.sort_unstable();
+        assert!(sizes[sizes.len() / 2] <= 2 * fullest.unwrap(), "{sizes:?} above {fullest:?}");
         if dotnet.major >= 10 {
             assert_near("a quarter", bytes("Storm.Sign("), 2_000_000_000, 0.04);
         }

@@ -174,7 +174,7 @@ fn stop_on_the_start_page_ends_a_launched_program_and_leaves_an_attached_one() {
         let mut viewer = sandbox.flarewalk("view --no-open").start();
         let url = viewer.expect("http://");
         let record_and_stop = |target: Value| {
-            let launch = json!({"target": target, "alloc": "sampled", "live": false, "calls": []});
+            let launch = json!({"target": target, "folder": "", "alloc": "sampled", "live": false, "calls": []});
             ask(&url, "record", &launch);
             let status = || ask(&url, "status", &Value::Null);
             eventually("a sample", || (status()["preview"]["samples"].as_u64()? > 0).then_some(()));
@@ -186,7 +186,7 @@ fn stop_on_the_start_page_ends_a_launched_program_and_leaves_an_attached_one() {
 
         let words = dotnet.scenario("split 600000");
         let line = words.iter().map(|word| format!("\"{word}\" ")).collect::<String>();
-        assert_eq!(record_and_stop(json!({"command": {"line": line, "folder": ""}})), exit::CTRL_C);
+        assert_eq!(record_and_stop(json!({"command": line})), exit::CTRL_C);
         let mut service = sandbox.service(dotnet);
         assert_eq!(record_and_stop(json!({"pid": service.pid()})), 0);
         service.ask("ping");

@@ -10,6 +10,8 @@ use flarewalk_recording::{Builder, Carrier, Collection, CollectionKind, Pause, T
 #[derive(Default)]
 pub(crate) struct Collections {
     pub heap_bytes: Option<u64>,
+    /// When a collection last told that size.
+    pub sized_us: u64,
     trigger: Option<Site>,
     /// A collection has started since the trigger. A second may, in the same pause.
     triggered: bool,
@@ -68,6 +70,7 @@ impl Collections {
                 }
             }
             Event::HeapStats { ref generation_bytes, promoted_bytes } => {
+                self.sized_us = site.time_us;
                 self.heap_bytes =
                     Some(generation_bytes.iter().fold(0, |sum, size| size.saturating_add(sum)));
                 if let Some(ended) = self.ended.last_mut() {

@@ -174,6 +174,16 @@ impl EventCorrelator {
             self.collections.heap_bytes.map(|heap| heap.saturating_add(bytes));
     }
 
+    /// Bytes that were just counted are a sum over some time. Those from before the last collection
+    /// are in the size that it told, or are gone.
+    pub fn discount_collected(&mut self, bytes: u64, during_us: std::ops::Range<u64>) {
+        let before_us = self.collections.sized_us.saturating_sub(during_us.start);
+        let share = before_us as f64 / during_us.end.saturating_sub(during_us.start).max(1) as f64;
+        let collected = (bytes as f64 * share.min(1.0)) as u64;
+        self.collections.heap_bytes =
+            self.collections.heap_bytes.map(|heap| heap.saturating_sub(collected));
+    }
+
     /// Gives the size of the heap, before any collection has.
     pub fn start_with_heap(&mut self, bytes: u64) {
         self.collections.heap_bytes = Some(bytes);

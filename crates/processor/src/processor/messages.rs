@@ -53,6 +53,7 @@ impl Processor {
                 self.counts.forget_ended();
             }
             Message::Reading { cpu_ns, resident_bytes, sampling_ns } => {
+                self.reading_us = time_us;
                 let agent_ns = std::mem::take(&mut self.agent_ns).saturating_add(sampling_ns);
                 output.agent_ns = output.agent_ns.saturating_add(agent_ns);
                 let pool_delay_us =
@@ -131,6 +132,7 @@ impl Processor {
                 }
                 let bytes = self.counts.take(out, &mut self.state.space, site, counted);
                 self.events.count_allocated(bytes);
+                self.events.discount_collected(bytes, self.reading_us..time_us);
             }
         }
     }

@@ -5,7 +5,7 @@ use super::stacks::At;
 use crate::entry::RawStack;
 use crate::events::{Identity, Names, Site};
 use crate::requests::without_request;
-use crate::sites::Picked;
+use crate::sites::{Picked, Settled};
 use flarewalk_clr::events::Event;
 use flarewalk_clr::names::TypeId;
 use flarewalk_protocol::{Again, Message, Method, SiteMark, Skipped, Throw};
@@ -58,17 +58,19 @@ impl Processor {
         }
     }
 
-    fn fill_in(&mut self, out: &mut Builder, skipped: Option<Picked>) {
-        match skipped {
-            Some(Picked::Throw(mut throws)) => {
+    fn fill_in(&mut self, out: &mut Builder, skipped: Option<Settled>) {
+        let Some(Settled { record, since_us }) = skipped else { return };
+        match record {
+            Picked::Throw(mut throws) => {
                 throws.stack = without_request(out, throws.stack);
                 out.batch.exceptions.push(throws);
             }
-            Some(Picked::Allocation(mut sum, kind)) => {
+            Picked::Allocation(mut sum, kind) => {
                 sum.stack = without_request(out, sum.stack);
                 self.take_skipped_bytes(out, sum, kind);
+                self.events.discount_collected(sum.bytes, since_us..sum.time_us);
             }
-            Some(Picked::Stack(_)) | None => {}
+            Picked::Stack(_) => {}
         }
     }
 
