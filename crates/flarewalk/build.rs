@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// The crates that become shared libraries. Windows has only the first.
+/// The crates that become shared libraries. Windows lacks the last.
 const LIBRARIES: [&str; 3] = ["agent", "order-hook", "malloc-hook"];
 /// The preloaded malloc hook starts before any constructor can allocate.
 const STARTS_FIRST: &str = r#"fn main() {
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,initfirst,-init=flarewalk_malloc_hook_enter");
 }"#;
 /// The crates of this workspace that those depend on.
-const DEPENDENCIES: [&str; 3] = ["clr", "protocol", "ring"];
+const DEPENDENCIES: [&str; 4] = ["clr", "protocol", "ring", "windows"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -23,11 +23,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let target = env::var("TARGET")?;
 
     let windows = env::var_os("CARGO_CFG_WINDOWS").is_some();
-    let libraries = if windows { &LIBRARIES[..1] } else { &LIBRARIES };
+    let libraries = if windows { &LIBRARIES[..2] } else { &LIBRARIES };
 
     // Clippy links nothing, so it needs only files to include.
     if cfg!(clippy) {
-        for name in ["libagent.so", "liborder_hook.so", "libmalloc_hook.so", "agent.dll"] {
+        for name in
+            ["libagent.so", "liborder_hook.so", "libmalloc_hook.so", "agent.dll", "order_hook.dll"]
+        {
             write(&root.join(name), "")?;
         }
         println!("cargo::rustc-env=EMBEDDED_DIR={}", root.display());
@@ -39,9 +41,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
          [profile.release]\nlto = true\ncodegen-units = 1\nstrip = \"debuginfo\"\n\
          [patch.crates-io]\n"
     );
-    for name in
-        LIBRARIES.into_iter().chain(DEPENDENCIES).filter(|&it| !windows || it != "order-hook")
-    {
+    for name in LIBRARIES.into_iter().chain(DEPENDENCIES) {
         let source = source(name)?;
         println!("cargo::rerun-if-changed={source}/src");
         println!("cargo::rerun-if-changed={source}/Cargo.toml");

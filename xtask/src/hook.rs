@@ -1,26 +1,58 @@
-//! `cargo xtask hook`: compiles the managed part of `record --requests`.
+//! `cargo xtask hook`: compiles the managed parts of `record --requests` and `doctor --self-test`.
 
 use crate::dotnet::Dotnet;
 use crate::programs::Run;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 fn folder() -> PathBuf {
     crate::root().join("crates/collect/hook")
 }
 
+/// Each fresh build, with the file that is committed.
+fn builds() -> Result<[(PathBuf, PathBuf); 2]> {
+    let (dotnet, workload) = (Dotnet::install(8)?, crate::root().join("crates/flarewalk/workload"));
+    fs::create_dir_all(crate::root().join("target/hook"))?;
+    Ok([
+        (build(&dotnet)?, folder().join("hook.dll")),
+        (build_workload(&dotnet, &workload)?, workload.join("workload.exe")),
+    ])
+}
+
 pub fn run() -> Result<()> {
-    println!("{} bytes", fs::copy(build()?, folder().join("hook.dll"))?);
+    for (built, committed) in builds()? {
+        println!("{}: {} bytes", committed.display(), fs::copy(built, &committed)?);
+    }
     Ok(())
 }
 
 pub fn check() -> Result<()> {
-    ensure!(
-        fs::read(build()?)? == fs::read(folder().join("hook.dll"))?,
-        "hook.dll is not what its source gives; run `cargo xtask hook` and commit it"
-    );
+    for (built, committed) in builds()? {
+        ensure!(
+            fs::read(built)? == fs::read(&committed)?,
+            "{} is not what its source gives; run `cargo xtask hook` and commit it",
+            committed.display()
+        );
+    }
     Ok(())
+}
+
+fn compiler(dotnet: &Dotnet, folder: &Path, out: &Path) -> Result<Command> {
+    let mut compiler = dotnet.command();
+    compiler.arg(dotnet.sdk()?.1.join("Roslyn/bincore/csc.dll")).current_dir(folder);
+    compiler.args(["-nologo", "-nostdlib", "-deterministic", "-optimize", "-unsafe"]);
+    compiler.args(["-nullable:enable", "-warnaserror", "-warn:9"]);
+    compiler.arg(format!("-out:{}", out.display()));
+    compiler.args(files(folder, "cs")?.iter().filter_map(|path| path.file_name()));
+    Ok(compiler)
+}
+
+fn build_workload(dotnet: &Dotnet, folder: &Path) -> Result<PathBuf> {
+    let out = crate::root().join("target/hook/workload.exe");
+    let reference = format!("-r:{}", dotnet.sdk()?.1.join("ref/netstandard.dll").display());
+    compiler(dotnet, folder, &out)?.arg(reference).run().map(|()| out)
 }
 
 fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
@@ -32,16 +64,9 @@ fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 
 /// Against the oldest runtime's own assemblies. A trimmed program lacks the reference ones, and
 /// would die at its start of a hook that needs them.
-fn build() -> Result<PathBuf> {
-    let dotnet = Dotnet::install(8)?;
+fn build(dotnet: &Dotnet) -> Result<PathBuf> {
     let (_, sdk) = dotnet.sdk()?;
     let out = crate::root().join("target/hook/Flarewalk.Hook.dll");
-    fs::create_dir_all(out.with_file_name(""))?;
-    let mut compiler = dotnet.command();
-    compiler.arg(sdk.join("Roslyn/bincore/csc.dll")).current_dir(folder());
-    compiler.args(["-nologo", "-nostdlib", "-deterministic", "-optimize", "-unsafe"]);
-    compiler.args(["-target:library", "-nullable:enable", "-warnaserror", "-warn:9"]);
-    compiler.arg(format!("-out:{}", out.display()));
     let mut references = String::new();
     for framework in ["Microsoft.NETCore.App", "Microsoft.AspNetCore.App"] {
         let versions = fs::read_dir(sdk.join("../../shared").join(framework))?.flatten();
@@ -50,7 +75,6 @@ fn build() -> Result<PathBuf> {
             .extend(files(&version, "dll")?.iter().map(|it| format!("-r:\"{}\"\n", it.display())));
     }
     fs::write(out.with_extension("rsp"), references)?;
-    compiler.arg(format!("@{}", out.with_extension("rsp").display()));
-    compiler.args(files(&folder(), "cs")?.iter().filter_map(|path| path.file_name())).run()?;
-    Ok(out)
+    let references = format!("@{}", out.with_extension("rsp").display());
+    compiler(dotnet, &folder(), &out)?.args(["-target:library", &references]).run().map(|()| out)
 }

@@ -13,6 +13,7 @@ use flarewalk_clr::hresult::{FAIL, HResult, NO_INTERFACE, OK};
 use flarewalk_clr::profiling::{
     Class, Function, Guid, Info, Interface, Module, Object, Provider, Thread,
 };
+use flarewalk_protocol::PROFILER_CLASS;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -23,7 +24,6 @@ struct Shared<T>(T);
 // SAFETY: it holds only pointers to code and to statics that never change.
 unsafe impl<T> Sync for Shared<T> {}
 
-const PROFILER_ID: Guid = Guid::new(0x7A1F3C52_9D64_4B0E_8F27_F1A2E3A1C0DE);
 const NOTIFICATION_PROFILER_ID: Guid = Guid::new(0x7A1F3C52_9D64_4B0E_8F27_F1A2E3A1C0DF);
 /// `IUnknown`, then `ICorProfilerCallback` 1 to 11.
 const CALLBACK_IDS: [Guid; 12] = [
@@ -50,7 +50,7 @@ static PROFILER: Shared<&[*const (); 98]> = Shared(&CALLBACKS);
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn DllGetClassObject(class: &Guid, _: &Guid, out: &mut This) -> HResult {
     let slot = match *class {
-        PROFILER_ID => Some(Slot::Main),
+        PROFILER_CLASS => Some(Slot::Main),
         NOTIFICATION_PROFILER_ID => Some(Slot::Notification),
         _ => None,
     };
@@ -163,7 +163,7 @@ callback_table! {
     }
     31 thread_assigned(thread: Thread, os_thread: u32) { threads::assigned(thread, os_thread) }
     42 suspending(reason: u32) { callbacks::suspending(reason) }
-    44 suspension_abandoned() { callbacks::resumed() }
+    44 suspension_abandoned() { callbacks::abandoned() }
     46 resumed() { callbacks::resumed() }
     50 object_allocated(object: Object, class: Class) { allocations::allocated(object, class) }
     54 thrown(exception: Object) { exceptions::thrown(exception) }

@@ -13,6 +13,9 @@ use crate::names::{MethodId, TypeId, TypePart};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
+/// The newest major version of .NET that the tests run on.
+pub const NEWEST_TESTED: u16 = 10;
+
 pub mod mask {
     pub const MODULE_LOADS: u64 = 0x4;
     pub const JIT_COMPILATION: u64 = 0x20;
@@ -152,6 +155,11 @@ impl Info {
         self.0.len > 98
     }
 
+    /// Whether it can find dynamic methods, and tell of their unloading. That came with .NET Framework 4.7.
+    pub fn knows_dynamic_methods(self) -> bool {
+        self.0.len > 89
+    }
+
     /// The low and high masks, as one number.
     pub fn set_event_mask(self, mask: u64) -> Result<(), HResult> {
         match call!(self.0, 82, mask as u32 => u32, (mask >> 32) as u32 => u32) {
@@ -161,11 +169,21 @@ impl Info {
     }
 
     pub fn runtime_version(self) -> [u16; 3] {
-        let [mut major, mut minor, mut patch] = [0; 3];
+        self.runtime().1
+    }
+
+    /// Its version does not tell: .NET Core gave the same before .NET 5.
+    pub fn is_framework(self) -> bool {
+        const DESKTOP: u32 = 1;
+        self.runtime().0 == DESKTOP
+    }
+
+    fn runtime(self) -> (u32, [u16; 3]) {
+        let (mut kind, [mut major, mut minor, mut patch]) = (0, [0; 3]);
         let none = null_mut();
-        let _ = call!(self.0, 67, none => *mut u16, none => *mut u16, &mut major => *mut u16, &mut minor => *mut u16,
+        let _ = call!(self.0, 67, none => *mut u16, &mut kind => *mut u32, &mut major => *mut u16, &mut minor => *mut u16,
             &mut patch => *mut u16, none => *mut u16, 0 => u32, none => *mut u16, none => *mut u16);
-        [major, minor, patch]
+        (kind, [major, minor, patch])
     }
 
     /// The runtime looks for running callbacks after this time and twice it, and then only every 5 s.

@@ -5,8 +5,8 @@ use crate::engines::clr::Agents;
 use crate::engines::native;
 use crate::os::{self, Process, Signals};
 use crate::{Allocations, Options, Problem, Sink, environment, runtime};
-use flarewalk_clr::{diagnostics, hresult};
-use flarewalk_protocol::{Channel, Listener, PROFILER_ID};
+use flarewalk_clr::hresult;
+use flarewalk_protocol::{Channel, Listener};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -70,13 +70,23 @@ fn await_main(process: &Process, signals: &Signals) -> Result<(), Problem> {
     Ok(())
 }
 
-pub(crate) fn wait(options: &Options) -> Result<Box<dyn Engine>, Problem> {
+pub(crate) fn wait(account: Option<&str>, options: &Options) -> Result<Box<dyn Engine>, Problem> {
     os::raise_file_limit();
-    let listener =
-        Listener::bind(&environment::waiting_socket()?).map_err(|error| match error.kind() {
-            io::ErrorKind::AddrInUse => Problem::AlreadyWaiting,
-            _ => Problem::System("make a socket to wait on", error),
-        })?;
+    let path = environment::waiting_socket()?;
+    let listener = match account {
+        None => Listener::bind(&path),
+        #[cfg(windows)]
+        Some(_) if !flarewalk_protocol::is_elevated() => return Err(Problem::NotElevated),
+        #[cfg(windows)]
+        Some(account) => Listener::bind_for(&path, account),
+        #[cfg(unix)]
+        Some(_) => return Err(Problem::AccountOnLinux),
+    };
+    let listener = listener.map_err(|error| match (error.kind(), account) {
+        (io::ErrorKind::AddrInUse, _) => Problem::AlreadyWaiting,
+        (io::ErrorKind::NotFound, Some(account)) => Problem::NoSuchAccount(account.into()),
+        _ => Problem::System("make a socket to wait on", error),
+    })?;
     Ok(Box::new(Agents::accepting(listener, options, None)))
 }
 
@@ -104,12 +114,7 @@ fn connect(
         } else if now.is_recorded() {
             (Problem::AlreadyRecorded(pid), BUSY_PATIENCE)
         } else {
-            let attempt = runtime::diagnostics_socket(&now).and_then(|mut socket| {
-                let library = now.share_library("agent", agent)?;
-                diagnostics::attach_profiler(&mut socket, PROFILER_ID, &library).map_err(|error| {
-                    refused(format!("its runtime did not answer ({error}); try again"))
-                })
-            });
+            let attempt = runtime::load_agent(&now, agent);
             // An agent that has just ended a session is about to listen or to detach.
             let leaving = if now.has_agent() && !now.has_other_profiler() {
                 PATIENCE

@@ -38,7 +38,8 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
     }
     let version = || {
         format!(
-            ".NET {}",
+            ".NET {}{}",
+            if process.is_framework() { "Framework " } else { "" },
             process.runtime_version().unwrap_or_else(|| "of an unknown version".into())
         )
     };
@@ -54,6 +55,7 @@ pub fn of_process(pid: u32, agent: &[u8]) -> Vec<Check> {
         ));
     } else {
         let answer = match os::survives_attach(pid) {
+            _ if process.is_framework() => Ok("the runtime is asked only by a recording".into()),
             Ok(true) => diagnostics_socket(&process).map(|_| "its socket answers".into()),
             _ => profilers_allowed(|name| process.variable(name)).map(|()| {
                 "on; its socket was not tried, as its seccomp filter cannot be read".into()

@@ -18,7 +18,10 @@ pub(crate) fn launched(library: &Path, socket: &Path, settings: &Settings) -> Va
     if traced {
         // The JIT would turn a recursive tail call into a loop that has no hooks, and any other
         // into a jump that hides its caller.
-        variables.push(("DOTNET_TailCallOpt".into(), "0".into()));
+        // Runtimes before .NET 6 know only the second name.
+        variables.extend(
+            ["DOTNET_TailCallOpt", "COMPlus_TailCallOpt"].map(|it| (it.into(), "0".into())),
+        );
     }
     variables
 }
@@ -26,7 +29,7 @@ pub(crate) fn launched(library: &Path, socket: &Path, settings: &Settings) -> Va
 /// For a program that something else starts. Its agent stays loaded, and waits for a collector.
 /// This writes the agent to a folder that outlasts a reboot, and returns its path too.
 pub fn resident(agent: &[u8], beside: bool) -> Result<(PathBuf, Variables), Problem> {
-    let library = unpack::library_in(&unpack::lasting_folder()?, "agent", agent)?;
+    let library = unpack::public_library("agent", agent)?;
     let main_slot = !beside && !here().names_other();
     let mut variables = here().loading(&library, &waiting_socket()?, main_slot);
     variables.push((RESIDENT_VARIABLE.into(), "1".into()));
@@ -35,5 +38,7 @@ pub fn resident(agent: &[u8], beside: bool) -> Result<(PathBuf, Variables), Prob
 
 /// Where `record --wait` listens.
 pub(crate) fn waiting_socket() -> Result<PathBuf, Problem> {
-    Ok(os::socket_path(&unpack::lasting_folder()?, "wait"))
+    // A pipe's name must tell users apart, and on Windows all administrators share the lasting folder.
+    let folder = if cfg!(windows) { unpack::private_folder() } else { unpack::lasting_folder() };
+    Ok(os::socket_path(&folder?, "wait"))
 }

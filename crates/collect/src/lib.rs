@@ -18,13 +18,17 @@ mod problem;
 mod profilers;
 mod recorder;
 mod runtime;
+mod saving;
 mod sink;
 
 pub use engines::eventpipe;
+#[cfg(windows)]
+pub use engines::native::guard;
 pub use flarewalk_protocol::{Allocations, DEFAULT_RATE_HZ, Exceptions, Settings};
 pub use launch::Launched;
 pub use options::{Options, Target};
 pub use os::{DotnetProcess, command_of, dotnet_processes, release_signals, unpack};
 pub use problem::Problem;
 pub use recorder::{Outcome, record};
-pub use sink::{FLUSH_INTERVAL, Progress, Sink};
+pub use saving::save;
+pub use sink::{FLUSH_INTERVAL, Progress, Saved, Sink};

@@ -9,7 +9,10 @@ pub enum Target {
     Launch(Vec<OsString>),
     Attach(u32),
     /// The next program that starts with the variables of [`environment::resident`].
-    Wait,
+    /// On Windows it may also run under the account that is named.
+    Wait {
+        account: Option<String>,
+    },
 }
 
 pub struct Options {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 const AS_ROOT: &str = if cfg!(windows) { "as an administrator" } else { "with sudo" };
 const NO_AGENT_CAUSES: &str = if cfg!(windows) {
-    "is 64-bit, and is not started by a service as with IIS. Native programs can be recorded only on Linux"
+    "is 64-bit, and is not started by a service as with IIS"
 } else {
     "does not clear the environment as `sudo` does, and is not started by a daemon as with `docker run`"
 };
@@ -130,15 +130,27 @@ pub enum Problem {
     #[error("`--engine ptrace` works only on Linux; leave it out, or use `--engine safepoint`")]
     NoPtrace,
     #[error(
-        "the process has no .NET runtime, and native programs can be recorded only on Linux; `flarewalk ps` lists the .NET processes"
+        "process {0} is 32-bit, and only 64-bit programs can be recorded; build or start the program for x64"
     )]
-    NotDotnet,
-    #[error("process {0} is 32-bit, and the agent is 64-bit; build or start the program for x64")]
     Not64Bit(u32),
     #[error(
-        "process {0} runs on .NET Framework, which cannot be attached to; launch it with `flarewalk record --`"
+        "`--account` needs an administrator; run this, and `flarewalk env`, from an elevated prompt"
     )]
-    Framework(u32),
+    NotElevated,
+    #[error(
+        "`--account` is for Windows; here, run `env` and `record --wait` as the program's user"
+    )]
+    AccountOnLinux,
+    #[error(
+        "there is no account `{0}`; write one such as \"NT SERVICE\\NAME\", \"IIS AppPool\\NAME\" or NetworkService"
+    )]
+    NoSuchAccount(String),
+    #[error(
+        "{} runs with `--keep`, `--rotate` or `--push` as this user and with this {PLACE}; run this as the recorder's user{}",
+        .0.map_or("no recorder".into(), |pid| format!("no recorder with the id {pid}")),
+        if cfg!(unix) { ", or send the recorder SIGUSR1" } else { "" }
+    )]
+    NoRecorder(Option<u32>),
     #[error(transparent)]
     Unpack(#[from] UnpackError),
     #[error("cannot {0} ({1}); `flarewalk doctor` checks what recording needs")]

@@ -3,7 +3,7 @@
 use crate::engine::{Context, Engine};
 use crate::launch::Launched;
 use crate::os::{self, Signals};
-use crate::{Options, Problem, Progress, Sink, Target, attach, launch, profilers};
+use crate::{Options, Problem, Progress, Sink, Target, attach, launch, profilers, saving};
 use flarewalk_recording::{Cost, End, Run, Segmenter, Snapshot};
 use flarewalk_stacks::ImageCache;
 use std::collections::VecDeque;
@@ -60,9 +60,9 @@ pub fn record(target: &Target, options: &Options, sink: &mut dyn Sink) -> Result
             (run.command, run.target) = (process.command(), process.identity().unwrap_or_default());
             (vec![attach::start(&process, options, &signals, sink)?], None, signals)
         }
-        Target::Wait => {
+        Target::Wait { account } => {
             let signals = Signals::listen()?;
-            (vec![attach::wait(options)?], None, signals)
+            (vec![attach::wait(account.as_deref(), options)?], None, signals)
         }
     };
     let mut recorder = Recorder {
@@ -97,7 +97,7 @@ fn describe(target: &Target, options: &Options) -> Run {
             Target::Launch(command) => {
                 command.iter().map(|word| word.to_string_lossy().into_owned()).collect()
             }
-            Target::Attach(_) | Target::Wait => Vec::new(),
+            Target::Attach(_) | Target::Wait { .. } => Vec::new(),
         },
         recorder: concat!("flarewalk ", env!("CARGO_PKG_VERSION")).to_owned(),
         platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
@@ -141,6 +141,7 @@ struct Recorder<'a> {
 impl Recorder<'_> {
     fn run(&mut self, signals: &Signals, duration: Option<Duration>) {
         let mut flushed = Instant::now();
+        let requests = self.sink.can_save().then(saving::listen).flatten();
         loop {
             let began = Instant::now();
             let busy = self.poll();
@@ -161,13 +162,17 @@ impl Recorder<'_> {
                 SETTLED_POLL_INTERVAL
             };
             let poked = self.hear(signals, if busy { Duration::ZERO } else { pause }, &mut go_on);
+            let asker = requests.as_ref().and_then(|listener| listener.accept(Duration::ZERO));
+            let poked = poked || asker.is_some();
             let is_due = flushed.elapsed() >= self.sink.flush_interval();
             if poked || is_due || self.is_batch_large() || self.is_renewal_due() {
                 flushed = Instant::now();
                 self.flush();
             }
-            if poked && let Err(error) = self.sink.poked() {
-                self.write_error = Some(error);
+            match poked.then(|| self.sink.save()) {
+                Some(Ok(saved)) => _ = asker.map(|asker| asker.send(&saved, None)),
+                Some(Err(error)) => self.write_error = Some(error),
+                None => {}
             }
             let heard_of_one = self.joined.is_some() || !self.context.refusals.is_empty();
             let ended = match self.launched {

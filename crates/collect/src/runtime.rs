@@ -2,6 +2,9 @@
 
 use crate::Problem;
 use crate::os::{Process, RuntimeStream};
+use flarewalk_clr::diagnostics;
+use flarewalk_clr::hresult::HResult;
+use flarewalk_protocol::PROFILER_ID;
 
 fn switched_off(names: &[&str], variable: impl Fn(&str) -> Option<String>) -> Result<(), Problem> {
     let mut names =
@@ -17,17 +20,26 @@ pub(crate) fn profilers_allowed(variable: impl Fn(&str) -> Option<String>) -> Re
 
 pub(crate) fn agent_fits(process: &Process) -> Result<(), Problem> {
     process.obstacle().map_or(Ok(()), Err)?;
-    let too_old = |version: &String| {
-        version
-            .split('.')
-            .next()
-            .and_then(|major| major.parse().ok())
-            .is_some_and(|major: u32| major < 8)
-    };
-    process
-        .runtime_version()
-        .filter(too_old)
-        .map_or(Ok(()), |version| Err(Problem::RuntimeTooOld(version)))
+    let version = process.runtime_version().filter(|it| is_too_old(it) && !process.is_framework());
+    version.map_or(Ok(()), |version| Err(Problem::RuntimeTooOld(version)))
+}
+
+pub(crate) fn is_too_old(version: &str) -> bool {
+    version.split('.').next().and_then(|major| major.parse().ok()).is_some_and(|it: u32| it < 8)
+}
+
+/// Asks the runtime to load the agent, and returns its answer.
+pub(crate) fn load_agent(process: &Process, agent: &[u8]) -> Result<HResult, Problem> {
+    #[cfg(windows)]
+    if process.is_framework() {
+        return Ok(process.attach_to_framework(&process.share_library("agent", agent)?));
+    }
+    let (mut socket, library) =
+        (diagnostics_socket(process)?, process.share_library("agent", agent)?);
+    diagnostics::attach_profiler(&mut socket, PROFILER_ID, &library).map_err(|error| {
+        let reason = format!("its runtime did not answer ({error}); try again");
+        Problem::Refused { pid: process.pid, reason }
+    })
 }
 
 pub(crate) fn diagnostics_socket(process: &Process) -> Result<RuntimeStream, Problem> {

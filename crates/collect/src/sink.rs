@@ -6,6 +6,9 @@ use std::time::Duration;
 
 pub const FLUSH_INTERVAL: Duration = Duration::from_millis(600);
 
+/// What was written, or why nothing was.
+pub type Saved = Result<String, String>;
+
 /// Where a recording goes.
 pub trait Sink {
     /// Is not called until a process has joined. An error ends the recording, but not the target.
@@ -20,9 +23,14 @@ pub trait Sink {
     /// Slow work has begun, after the last `progress`.
     fn working(&mut self, _doing: &str) {}
 
-    /// SIGUSR1 arrived.
-    fn poked(&mut self) -> io::Result<()> {
-        Ok(())
+    /// Whether it holds data that [`Sink::save`] would write out.
+    fn can_save(&self) -> bool {
+        false
+    }
+
+    /// `flarewalk save` has asked, or SIGUSR1 has come. The outer error ends the recording.
+    fn save(&mut self) -> io::Result<Saved> {
+        Ok(Err("it holds nothing back".into()))
     }
 
     /// Whether the next batch should start a segment. The recorder starts others by itself.

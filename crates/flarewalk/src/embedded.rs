@@ -6,6 +6,8 @@ pub static AGENT: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/libagen
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/agent.dll"));
 #[cfg(target_os = "linux")]
 pub static ORDER_HOOK: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/liborder_hook.so"));
+#[cfg(windows)]
+pub static ORDER_HOOK: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/order_hook.dll"));
 #[cfg(target_os = "linux")]
 pub static MALLOC_HOOK: &[u8] = include_bytes!(concat!(env!("EMBEDDED_DIR"), "/libmalloc_hook.so"));
 #[cfg(windows)]

@@ -60,11 +60,19 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
         ],
     ),
     ("order", &[("-o order.txt -- ./app", "For a build with -finstrument-functions")]),
+    ("save", &[("", "After `flarewalk record --keep 10m -p 4242` in another terminal")]),
     ("ps", &[("--json", "For a script")]),
     ("top", &[("-p 4242", "Until you press q")]),
     ("stacks", &[("-p 4242", "A deadlock is named first")]),
     ("env", &[("--format systemd", "Lines for a unit file")]),
-    ("doctor", &[("", "Check this machine"), ("-p 4242", "Check attaching to one process")]),
+    (
+        "doctor",
+        &[
+            ("", "Check this machine"),
+            ("-p 4242", "Check attaching to one process"),
+            ("--self-test", "Record known work, and check the answer"),
+        ],
+    ),
 ];
 
 fn line(command: &str, arguments: &str) -> String {

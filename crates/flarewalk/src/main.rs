@@ -23,6 +23,8 @@ struct Cli {
 enum Command {
     /// Run a command, or attach to a process, and record it
     Record(Box<record::Args>),
+    /// Have a recorder with --keep, --rotate or --push write what it holds now
+    Save(save::Args),
     /// Print a view of a recording
     Report(commands::report::Args),
     /// Write a recording in another format
@@ -55,6 +57,13 @@ enum Command {
     #[cfg(windows)]
     #[command(hide = true)]
     CtrlC { pid: u32 },
+    /// Resume the thread that a killed recorder leaves suspended
+    #[cfg(windows)]
+    #[command(hide = true)]
+    Guard,
+    /// Do the known work of `doctor --self-test`
+    #[command(hide = true)]
+    Workload,
 }
 
 fn command_line() -> clap::Command {
@@ -65,6 +74,7 @@ fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command_line().get_matches());
     let outcome = match cli.unwrap_or_else(|error| error.exit()).command {
         Command::Record(args) => record::run(*args),
+        Command::Save(args) => save::run(args),
         Command::Report(args) => commands::report::run(args),
         Command::Export(args) => export::run(args),
         Command::View(args) => view::run(args),
@@ -80,6 +90,11 @@ fn main() -> ExitCode {
         Command::Manpage => manual::page(command_line()),
         #[cfg(windows)]
         Command::CtrlC { pid } => view::press_ctrl_c(pid),
+        #[cfg(windows)]
+        Command::Guard => {
+            flarewalk_collect::guard().map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+        Command::Workload => doctor::workload::run(),
     };
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

@@ -282,7 +282,11 @@ fn a_stub_joins_its_body_a_continuation_is_cut_and_recursion_stays() {
         "System.Runtime.CompilerServices.AsyncMethodBuilderCore.Start<A.<A>d__1>(ref T)";
     const RUN: &str = "System.Threading.ExecutionContext.RunInternal(object)";
     const BOX: &str = "System.Runtime.CompilerServices.AsyncTaskMethodBuilder<int>.AsyncStateMachineBox<T>.MoveNext()";
+    const DISPATCH: &str = "System.Runtime.CompilerServices.AsyncHelpers.RuntimeAsyncTask<int>.DispatchContinuations()";
     let cases = [
+        // The runtime's own async methods, from .NET 11: a resumed one, and a thunk that calls its body.
+        (format!("Five() > {DISPATCH} > IL_STUB_AsyncResume(object) > C()"), "C()".to_owned()),
+        ("Six() > C() > C()".to_owned(), "Six();C()".to_owned()),
         (format!("One() > A() > {START} > A() > A() > {START} > A()"), "One();A();A()".to_owned()),
         ("Two() > A() > A() > B() > B()".to_owned(), "Two();A();B();B()".to_owned()),
         (format!("Three() > {RUN} > {BOX} > A() > A()"), "A();A()".to_owned()),

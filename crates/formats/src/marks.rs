@@ -51,7 +51,12 @@ impl Mark<'_> {
     pub(crate) fn words(&self, recording: &Recording) -> String {
         let text = |id: u32| &recording.texts[id as usize];
         let words = match self.event {
-            Event::Gc(c) => format!("GC {}: generation {}, {}", c.number, c.generation, c.reason),
+            Event::Gc(c) => match c.known_generation() {
+                Some(generation) => {
+                    format!("GC {}: generation {generation}, {}", c.number, c.reason)
+                }
+                None => format!("GC {}", c.number),
+            },
             Event::Jit(c) => {
                 format!("{} ({})", recording.frames[c.method as usize].name, text(c.tier))
             }

@@ -4,7 +4,7 @@
 
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-/// Holds the path of the log.
+/// Holds the path of the log, or on Windows its name.
 pub const VARIABLE: &str = "FLAREWALK_ORDER_LOG";
 pub const MAGIC: u64 = u64::from_le_bytes(*b"fworder1");
 pub const MOST_FUNCTIONS: usize = 1 << 21;
@@ -37,6 +37,7 @@ pub struct Module {
     /// Set once the rest is written.
     pub ready: AtomicBool,
     /// The file's device, inode, size, and time of change in seconds and nanoseconds.
+    /// On Windows: the image's time stamp, size and checksum, and a hash of its path.
     pub stamp: [AtomicU64; 5],
     /// Ends at the first zero.
     pub path: [AtomicU8; LONGEST_PATH],
@@ -63,7 +64,7 @@ impl FirstCall {
         (self.0 >> 39) as usize % MOST_MODULES
     }
 
-    /// The function's offset in its module's file.
+    /// The function's offset in its module's file, or on Windows its RVA.
     pub fn offset(self) -> u64 {
         self.0 % (1 << 39)
     }

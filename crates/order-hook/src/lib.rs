@@ -1,4 +1,4 @@
-//! The library that Flarewalk preloads to see first calls.
+//! The library that sees first calls. Flarewalk preloads it on Linux, and on Windows the program links it.
 //!
 //! A repeated call is one load and one compare in this process's own table. A first call goes
 //! straight into shared memory, so it outlasts any end of the process. Instrumented code runs in
@@ -6,27 +6,26 @@
 //! `errno`.
 
 #![no_std]
-#![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 mod layout;
-mod linux_x64;
 mod log;
 mod modules;
+#[cfg_attr(unix, path = "os/linux.rs")]
+#[cfg_attr(windows, path = "os/windows.rs")]
+mod os;
 mod set;
 
-use core::ffi::{c_int, c_void};
+use core::cell::Cell;
+use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 use layout::{FirstCall, Log};
-use linux_x64::ThreadState;
 use set::Seen;
 
 static SEEN: Seen = Seen::new();
 
 /// Marks an address in [`SEEN`] whose calls are still being counted, so the fast path misses it.
 const COUNTED: u64 = 1 << 63;
-/// How many calls a thread counts by itself before it adds them to the shared count.
-const BATCH: u32 = 64;
 
 /// Every call that the fast path did not find in its first slot. `site` is in the hook's caller.
 extern "C" fn entered(function: u64, site: u64) {
@@ -35,16 +34,10 @@ extern "C" fn entered(function: u64, site: u64) {
     if found == function {
         return;
     }
-    let thread = ThreadState::current();
-    // A signal handler may enter once more. Beyond that, the program's own `memcpy` is looping.
-    let depth = thread.depth.get();
-    if depth >= 2 {
-        return;
-    }
-    thread.depth.set(depth + 1);
-    if let Some(log) = log::get() {
+    os::unnoticed(|calls| {
+        let Some(log) = log::get() else { return };
         let first = found != function | COUNTED;
-        let counting = log.max_calls.load(Relaxed) != 0 && count(log, thread, first);
+        let counting = log.max_calls.load(Relaxed) != 0 && count(log, calls, first);
         if first && !log.ended.load(Relaxed) {
             match locate(log, function, site) {
                 Some(call) => log::append(log, call),
@@ -56,16 +49,15 @@ extern "C" fn entered(function: u64, site: u64) {
         if let Some(slot) = slot.filter(|_| first || !counting) {
             _ = slot.compare_exchange(if first { 0 } else { found }, mark, Relaxed, Relaxed);
         }
-    }
-    thread.depth.set(depth);
+    });
 }
 
 /// Counts a call towards `--max-calls`, and tells whether the capture goes on.
-fn count(log: &Log, thread: &ThreadState, first: bool) -> bool {
-    let pending = thread.calls.get() + 1;
-    thread.calls.set(pending);
-    if first || pending >= BATCH {
-        thread.calls.set(0);
+fn count(log: &Log, calls: &Cell<u32>, first: bool) -> bool {
+    let pending = calls.get() + 1;
+    calls.set(pending);
+    if first || pending >= os::BATCH {
+        calls.set(0);
         let total = log.calls.fetch_add(pending.into(), Relaxed) + u64::from(pending);
         if total > log.max_calls.load(Relaxed) {
             log.ended.store(true, Relaxed);
@@ -83,29 +75,8 @@ fn locate(log: &Log, function: u64, site: u64) -> Option<FirstCall> {
 #[unsafe(no_mangle)]
 pub extern "C" fn __cyg_profile_func_exit(_function: *const c_void, _caller: *const c_void) {}
 
-/// Forgets every address, because the next library may be loaded where this one was.
-///
-/// # Safety
-/// As for the C library's `dlclose`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    type Dlclose = unsafe extern "C" fn(*mut c_void) -> c_int;
-    // SAFETY: the next `dlclose` is the C library's, which has this type; null becomes `None`.
-    let next: Option<Dlclose> =
-        unsafe { core::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"dlclose".as_ptr())) };
-    // SAFETY: the caller vouches for the handle.
-    let result = next.map_or(-1, |next| unsafe { next(handle) });
+/// Forgets every address, because the next library may be loaded where one was.
+fn forget() {
     modules::forget();
-    SEEN.clear(linux_x64::zero_pages);
-    result
+    SEEN.clear(os::zero_pages);
 }
-
-/// Opens the log before the program can clear its environment or give up its rights.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = {
-    extern "C" fn at_load() {
-        log::open_for_good();
-    }
-    at_load
-};

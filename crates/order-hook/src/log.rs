@@ -1,7 +1,7 @@
 //! Finds the shared log, and adds to it.
 
-use crate::layout::{FirstCall, Log, MAGIC, VARIABLE};
-use crate::linux_x64::{self, File};
+use crate::layout::{FirstCall, Log, MAGIC};
+use crate::os;
 use crate::set::probe;
 use core::ptr::{from_ref, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -26,12 +26,7 @@ fn open() -> Option<&'static Log> {
     if ABSENT.load(Relaxed) {
         return None;
     }
-    let path = linux_x64::variable(VARIABLE)?;
-    let [_, _, size, ..] = linux_x64::stamp(path)?;
-    if size != size_of::<Log>() as u64 {
-        return None;
-    }
-    let memory = File::open(path, libc::O_RDWR)?.map_shared(size_of::<Log>())?;
+    let memory = os::map_log()?;
     // SAFETY: the mapping is as big as a `Log`, is never unmapped, and holds only atomics.
     let log = unsafe { &*memory.cast::<Log>() };
     if log.magic.load(Relaxed) != MAGIC {

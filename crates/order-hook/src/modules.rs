@@ -1,12 +1,18 @@
 //! Turns an address into a file and an offset, which mean the same in every process.
-//!
-//! This reads `/proc/self/maps`, because asking the loader takes its lock.
 
-use crate::layout::{LONGEST_PATH, Log};
-use crate::linux_x64::{self, File};
-use core::ffi::CStr;
+use crate::layout::Log;
+use crate::os;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+pub struct Mapping<'a> {
+    pub addresses: Range<u64>,
+    /// Of its start, in the module.
+    pub offset: u64,
+    pub path: &'a [u8],
+    pub stamp: [u64; 5],
+}
 
 /// The mappings met so far. A slot is written once, `end` last, and retired by clearing `end`.
 struct Known {
@@ -31,13 +37,21 @@ static NEXT: AtomicUsize = AtomicUsize::new(0);
 
 /// The index in the log of the module at `address`, and the offset in its file.
 pub fn locate(log: &Log, address: u64) -> Option<(usize, u64)> {
-    let in_use = || (OLDEST.load(SeqCst)..NEXT.load(SeqCst)).rev().take(SLOTS);
-    let known = in_use()
-        .map(|index| &KNOWN[index % SLOTS])
-        .find(|known| address < known.end.load(SeqCst) && address >= known.start.load(SeqCst));
-    let known = known.or_else(|| learn(log, address))?;
+    let known = find(address).or_else(|| learn(log, address))?;
     let offset = address.checked_sub(known.start.load(SeqCst))? + known.offset.load(SeqCst);
     Some((known.module.load(SeqCst), offset))
+}
+
+fn find(address: u64) -> Option<&'static Known> {
+    let in_use = (OLDEST.load(SeqCst)..NEXT.load(SeqCst)).rev().take(SLOTS);
+    let mut known = in_use.map(|index| &KNOWN[index % SLOTS]);
+    known.find(|known| address < known.end.load(SeqCst) && address >= known.start.load(SeqCst))
+}
+
+/// Whether a function of the mapping at this address was ever entered.
+#[cfg(windows)]
+pub fn is_known(address: u64) -> bool {
+    find(address).is_some()
 }
 
 pub fn forget() {
@@ -50,42 +64,19 @@ pub fn forget() {
 #[cold]
 #[inline(never)]
 fn learn(log: &Log, address: u64) -> Option<&'static Known> {
-    // Unlike `self`, this still lists the mappings after the main thread has exited.
-    let maps = File::open(c"/proc/thread-self/maps", libc::O_RDONLY)?;
-    let mut buffer = [0; LONGEST_PATH + 128];
-    let mut filled = 0;
-    loop {
-        let Some(length) = buffer[..filled].iter().position(|&byte| byte == b'\n') else {
-            filled += maps.read(&mut buffer[filled..])?.get();
-            continue;
-        };
-        buffer[length] = 0;
-        let mut fields = buffer[..=length].split(|&byte| byte == b' ' || byte == b'-');
-        let (start, end) = (hex(fields.next()?)?, hex(fields.next()?)?);
-        if (start..end).contains(&address) {
-            let line = &buffer[..=length];
-            let offset = hex(line.split(|&byte| byte == b' ').nth(2)?)?;
-            let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-            let module = register(log, CStr::from_bytes_until_nul(path).ok()?)?;
-            let known = &KNOWN[NEXT.fetch_add(1, SeqCst) % SLOTS];
-            known.end.store(0, SeqCst);
-            known.start.store(start, SeqCst);
-            known.offset.store(offset, SeqCst);
-            known.module.store(module, SeqCst);
-            known.end.store(end, SeqCst);
-            return Some(known);
-        }
-        buffer.copy_within(length + 1..filled, 0);
-        filled -= length + 1;
-    }
+    let (module, addresses, offset) = os::mapping_at(address, |found| {
+        Some((register(log, found.path, found.stamp)?, found.addresses, found.offset))
+    })?;
+    let known = &KNOWN[NEXT.fetch_add(1, SeqCst) % SLOTS];
+    known.end.store(0, SeqCst);
+    known.start.store(addresses.start, SeqCst);
+    known.offset.store(offset, SeqCst);
+    known.module.store(module, SeqCst);
+    known.end.store(addresses.end, SeqCst);
+    Some(known)
 }
 
-fn hex(digits: &[u8]) -> Option<u64> {
-    u64::from_str_radix(core::str::from_utf8(digits).ok()?, 16).ok()
-}
-
-fn register(log: &Log, path: &CStr) -> Option<usize> {
-    let stamp = linux_x64::stamp(path)?;
+fn register(log: &Log, path: &[u8], stamp: [u64; 5]) -> Option<usize> {
     let mut listed = log.modules.iter().take(log.module_count.load(Relaxed) as usize);
     let same = listed.position(|module| {
         module.ready.load(SeqCst) && module.stamp.iter().map(|word| word.load(Relaxed)).eq(stamp)
@@ -94,7 +85,7 @@ fn register(log: &Log, path: &CStr) -> Option<usize> {
         let index = log.module_count.fetch_add(1, Relaxed) as usize;
         let module = log.modules.get(index)?;
         module.stamp.iter().zip(stamp).for_each(|(to, word)| to.store(word, Relaxed));
-        module.path.iter().zip(path.to_bytes()).for_each(|(to, &byte)| to.store(byte, Relaxed));
+        module.path.iter().zip(path).for_each(|(to, &byte)| to.store(byte, Relaxed));
         module.ready.store(true, SeqCst);
         Some(index)
     })

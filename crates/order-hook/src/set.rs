@@ -35,7 +35,10 @@ impl Seen {
     /// `zero_pages` has the kernel do it, if that can.
     pub fn clear(&self, zero_pages: fn(&[AtomicU64]) -> bool) {
         if !zero_pages(&self.0) {
-            self.0.iter().for_each(|slot| slot.store(0, Relaxed));
+            self.0
+                .iter()
+                .filter(|slot| slot.load(Relaxed) != 0)
+                .for_each(|slot| slot.store(0, Relaxed));
         }
     }
 }

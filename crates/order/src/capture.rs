@@ -3,18 +3,12 @@
 use crate::binary::Binary;
 use crate::log::{SharedLog, VARIABLE};
 use crate::order::Module;
+use crate::os::{self, Relay, find_program};
 use crate::{Order, OrderError};
-use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{AccessFlags, Pid, access};
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::num::NonZeroU64;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,7 +35,7 @@ pub struct Capture {
     program: PathBuf,
     log: SharedLog,
     deadline: Option<Instant>,
-    signals: SignalFd,
+    relay: Relay,
     /// Modules are opened as they appear, because a test run often deletes what it built.
     files: HashMap<usize, Option<File>>,
 }
@@ -65,27 +59,11 @@ impl Capture {
             }
             _ => {}
         }
-        if hook.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
-            return Err(OrderError::HookPath(hook.to_owned()));
-        }
-        let mut preload = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-        preload.push(if preload.is_empty() { "" } else { ":" });
-        preload.push(hook);
-
         let log = SharedLog::create(limits.max_calls.map_or(0, NonZeroU64::get))?;
-        use Signal::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-        let held = SigSet::from_iter([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM]);
-        let signals = SignalFd::with_flags(&held, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        let child = Command::new(program)
-            .args(arguments)
-            .env("LD_PRELOAD", preload)
-            .env(VARIABLE, log.path())
-            .spawn()
-            .map_err(|error| OrderError::Launch(program.into(), error))?;
-        // Only now, or the program would inherit the mask.
-        held.thread_block()?;
+        let mut command = Command::new(if cfg!(windows) { path.as_os_str() } else { program });
+        let (child, relay) = os::spawn(command.args(arguments).env(VARIABLE, log.place()), hook)?;
         let deadline = limits.duration.and_then(|duration| Instant::now().checked_add(duration));
-        Ok(Self { child, program: path, log, deadline, signals, files: HashMap::new() })
+        Ok(Self { child, program: path, log, deadline, relay, files: HashMap::new() })
     }
 
     /// Waits until the program exits or a limit is reached.
@@ -99,7 +77,7 @@ impl Capture {
             if late || self.log.ended.load(Relaxed) {
                 break End::Limit;
             }
-            self.relay_signals(POLL_MS)?;
+            self.relay.wait(&self.child, POLL_MS)?;
         };
         self.log.ended.store(true, Relaxed);
         Ok(end)
@@ -121,7 +99,7 @@ impl Capture {
         let path = self.program.clone();
         Err(match read_program(&path) {
             _ if order.lost > 0 => OrderError::Unlocated,
-            Some(binary) if !binary.has_interpreter => OrderError::Static(path),
+            Some(binary) if !binary.has_interpreter && cfg!(unix) => OrderError::Static(path),
             Some(binary) if binary.defines_hook => OrderError::OwnHook(path),
             Some(binary) if binary.imports_hook && running => OrderError::TooEarly(path),
             _ if !self.log.loaded.load(Relaxed) => OrderError::NotLoaded(path),
@@ -132,22 +110,9 @@ impl Capture {
     /// Waits until the program exits.
     pub fn finish(mut self) -> std::io::Result<ExitStatus> {
         while self.child.try_wait()?.is_none() {
-            self.relay_signals(u8::MAX)?;
+            self.relay.wait(&self.child, u8::MAX)?;
         }
         self.child.wait()
-    }
-
-    /// The terminal signals the program itself. What is sent to us alone is meant for it too.
-    fn relay_signals(&mut self, wait_ms: u8) -> nix::Result<()> {
-        _ = poll(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], wait_ms);
-        while let Some(received) = self.signals.read_signal()? {
-            let signal = Signal::try_from(received.ssi_signo as i32)?;
-            let from_process = received.ssi_code <= 0 && received.ssi_pid != self.child.id();
-            if signal != Signal::SIGCHLD && from_process {
-                _ = kill(Pid::from_raw(self.child.id() as i32), signal);
-            }
-        }
-        Ok(())
     }
 
     fn open_new_modules(&mut self) {
@@ -162,22 +127,11 @@ impl Capture {
 
     fn read_module(&self, index: usize) -> Module {
         let (path, stamp) = self.log.module(index).ok_or(OrderError::Unlocated)?;
-        let unchanged = |file: &&File| {
-            file.metadata().is_ok_and(|now| {
-                stamp
-                    == [
-                        now.dev(),
-                        now.ino(),
-                        now.size(),
-                        now.mtime() as u64,
-                        now.mtime_nsec() as u64,
-                    ]
-            })
-        };
+        let unchanged = |file: &&File| os::has_stamp(file, stamp);
         let Some(file) = self.files.get(&index).and_then(Option::as_ref).filter(unchanged) else {
             return Err(OrderError::Changed(path));
         };
-        match Binary::read(file) {
+        match Binary::read(file, &path) {
             Ok(binary) if binary.imports_hook && binary.stripped => Err(OrderError::Stripped(path)),
             Ok(binary) => Ok((path, binary)),
             Err(error) => Err(OrderError::Unreadable(path, error)),
@@ -185,16 +139,7 @@ impl Capture {
     }
 }
 
-/// The file that a command's first word names.
-fn find_program(program: &OsStr) -> PathBuf {
-    let folders = std::env::var_os("PATH").filter(|_| !program.as_bytes().contains(&b'/'));
-    let path = std::env::split_paths(&folders.unwrap_or_default())
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
-    path.and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| program.into())
-}
-
 /// `None` for a script.
 fn read_program(path: &Path) -> Option<Binary> {
-    Binary::read(&File::open(path).ok()?).ok()
+    Binary::read(&File::open(path).ok()?, path).ok()
 }

@@ -27,6 +27,7 @@ pub(crate) struct ProcessState {
     written: Process,
     threads: FxHashMap<u32, Followed>,
     round_us: u64,
+    has_had_round: bool,
     ended_cpu_us: u64,
     /// The process's CPU clock when this state took it on, and at the last reading.
     clock_us: (Option<u64>, u64),
@@ -59,6 +60,7 @@ impl ProcessState {
             handover,
             written: process.clone(),
             round_us: process.start_us,
+            has_had_round: false,
             process,
             space,
             threads: FxHashMap::default(),
@@ -133,9 +135,9 @@ impl ProcessState {
             self.thread_ended(out, os_id, time_us, None);
             self.threads.remove(&os_id);
         }
-        // The clocks of the thread that executed this program hold the time of the one before.
-        let is_heir =
-            self.handover.is_some() && self.threads.values().all(|other| other.account.is_none());
+        // The first threads' clocks hold time that was counted before: that of the program which
+        // executed this one, or of this one before it loaded a runtime.
+        let is_heir = self.handover.is_some() && !self.has_had_round;
         let earlier = earlier || is_heir;
         let period_us = 1_000_000 / u64::from(self.process.rate_hz.max(1));
         let lived_us =
@@ -198,7 +200,7 @@ impl ProcessState {
 
     /// Ends a round of polls. A blocked thread that it passed over is still blocked.
     pub fn round(&mut self, time_us: u64) {
-        self.round_us = time_us;
+        (self.round_us, self.has_had_round) = (time_us, true);
     }
 
     /// Without `clocks`, the thread was found gone, and is taken to have ended at the last round.

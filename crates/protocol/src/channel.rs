@@ -8,7 +8,7 @@ mod windows;
 #[cfg(target_os = "linux")]
 pub use linux::{Channel, Listener};
 #[cfg(windows)]
-pub use windows::{Channel, Listener};
+pub use windows::{Channel, Listener, is_elevated};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 

@@ -20,6 +20,8 @@ mod requests;
 mod stamp;
 
 pub use blocks::*;
+#[cfg(windows)]
+pub use channel::is_elevated;
 pub use channel::{Channel, Listener};
 pub use code::*;
 pub use heap::*;
@@ -27,10 +29,12 @@ pub use messages::*;
 pub use requests::*;
 pub use stamp::STAMP;
 
+use flarewalk_clr::profiling::Guid;
 use serde::{Deserialize, Serialize};
 
 /// The agent's class id, as `CORECLR_PROFILER` spells it.
 pub const PROFILER_ID: &str = "{7A1F3C52-9D64-4B0E-8F27-F1A2E3A1C0DE}";
+pub const PROFILER_CLASS: Guid = Guid::new(0x7A1F3C52_9D64_4B0E_8F27_F1A2E3A1C0DE);
 /// Under this id the agent loads as a notification profiler, and leaves the main slot alone.
 pub const NOTIFICATION_PROFILER_ID: &str = "{7A1F3C52-9D64-4B0E-8F27-F1A2E3A1C0DF}";
 /// Holds the path of the socket that a starting agent connects to.
@@ -127,8 +131,9 @@ pub struct Hello {
     pub rough_allocations: bool,
     /// An old runtime may give less than was asked for.
     pub allocations: Allocations,
-    /// Whether events are made of callbacks, and all code has to be asked for.
-    pub callbacks: bool,
+    /// Whether the names of some code have to be asked for, even after a launch.
+    pub undescribed: bool,
+    pub hears_exceptions: bool,
 }
 
 /// The agent's first words: its [`Hello`], or the reason why it cannot record, with the cure.

@@ -11,7 +11,7 @@ pub struct CollectionRow<'a> {
     pub number: u32,
     pub pid: u32,
     pub time_us: u64,
-    pub generation: u32,
+    pub generation: Option<u32>,
     pub reason: &'a str,
     /// `blocking`, `background` or `foreground`.
     pub kind: &'static str,
@@ -32,7 +32,7 @@ pub struct CollectionRow<'a> {
 /// The collections whose oldest generation was this one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct GenerationTotal {
-    pub generation: u32,
+    pub generation: Option<u32>,
     pub count: u64,
     pub pause_us: u64,
     pub max_pause_us: u64,
@@ -60,7 +60,7 @@ impl<'a> Selection<'a> {
     }
 
     pub fn gc(&self) -> Gc<'a> {
-        let mut generations = BTreeMap::<u32, GenerationTotal>::new();
+        let mut generations = BTreeMap::<Option<u32>, GenerationTotal>::new();
         let mut collections = Vec::new();
         for collection in self.collections() {
             let row = self.collection_row(collection);
@@ -105,7 +105,7 @@ impl<'a> Selection<'a> {
             number: c.number,
             pid: self.recording.processes[process as usize].pid,
             time_us: c.time_us,
-            generation: c.generation,
+            generation: c.known_generation(),
             reason: &c.reason,
             kind: match c.kind() {
                 CollectionKind::Blocking => "blocking",

@@ -7,6 +7,8 @@ const PLUMBING: [(&str, &[&str]); 4] = [
     (
         "System.Runtime.CompilerServices.",
         &[
+            "AsyncHelpers.ContinuationWrapper",
+            "AsyncHelpers.RuntimeAsyncTask",
             "AsyncIteratorMethodBuilder.",
             "AsyncMethodBuilderCore.",
             "AsyncTaskMethodBuilder.",
@@ -114,7 +116,10 @@ pub(crate) fn is_plumbing(frame: &Frame) -> bool {
 }
 
 pub(crate) fn role(frame: &Frame) -> Role {
-    if !frame.name.starts_with("System.") {
+    // From .NET 11 the runtime can suspend an async method itself, and resumes it through this stub.
+    if frame.name.contains("IL_STUB_AsyncResume") {
+        return Role::Resume;
+    } else if !frame.name.starts_with("System.") {
         return Role::Work;
     }
     let name = bare_name(&frame.name);
@@ -128,9 +133,10 @@ pub(crate) fn role(frame: &Frame) -> Role {
         || name.ends_with("AsyncIteratorMethodBuilder.MoveNext")
     {
         Role::Start
-    } else if name
-        .rsplit_once("StateMachineBox.")
-        .is_some_and(|(_, method)| RESUMING.contains(&method.rsplit('.').next().unwrap_or(method)))
+    } else if name.ends_with("DispatchContinuations")
+        || name.rsplit_once("StateMachineBox.").is_some_and(|(_, method)| {
+            RESUMING.contains(&method.rsplit('.').next().unwrap_or(method))
+        })
     {
         Role::Resume
     } else if is_among("System.Threading.Tasks.", &COMPLETION) {

@@ -18,6 +18,14 @@ pub struct Shape {
     pub group_by: GroupBy,
 }
 
+impl Shape {
+    /// Whether the type that was allocated or thrown is the leaf. It would take every self value
+    /// from the methods or groups that were asked for.
+    pub fn shows_types(&self) -> bool {
+        !self.own_code && self.group_by == GroupBy::Method
+    }
+}
+
 /// What counts as one node. Above a method, a run of frames of one group is one node too.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,

@@ -182,7 +182,7 @@ impl<'a> TreeBuilder<'a> {
         if node == top {
             node = self.draft.child(node, self.shaper.stand_in(leaf));
         }
-        if let Some(type_name) = type_name {
+        if let Some(type_name) = type_name.filter(|_| self.shape.shows_types()) {
             node = self.draft.child(node, Label::Type(type_name));
         }
         self.draft.add(node, value);

@@ -149,6 +149,7 @@ pub struct Collection {
     /// The runtime's own count, from 1.
     #[prost(uint32, tag = "4")]
     pub number: u32,
+    /// Above 2 if the runtime did not tell.
     #[prost(uint32, tag = "5")]
     pub generation: u32,
     /// In words, such as `small allocation` or `induced`.
@@ -168,6 +169,12 @@ pub struct Collection {
     pub promoted_bytes: u64,
     #[prost(uint64, optional, tag = "12")]
     pub heap_before_bytes: Option<u64>,
+}
+
+impl Collection {
+    pub fn known_generation(&self) -> Option<u32> {
+        Some(self.generation).filter(|&generation| generation <= 2)
+    }
 }
 
 /// One run of the JIT.

@@ -66,7 +66,7 @@ pub struct GroupArgs {
     /// What counts as one row or frame
     #[arg(long, value_enum, default_value_t, value_name = "WHAT")]
     group_by: Group,
-    /// An assembly or a native library that is own code, such as 'Shop.*'; repeatable [default: all but packages and the framework]
+    /// An assembly or a native library that is own code, such as 'Shop*'; repeatable [default: all but packages and the framework]
     #[arg(long, value_name = "PATTERN")]
     own: Vec<String>,
 }

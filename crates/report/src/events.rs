@@ -176,7 +176,7 @@ impl Report<'_> {
         )?;
         let rows = gc.generations.iter().map(|row| {
             [
-                row.generation.to_string(),
+                row.generation.map_or("?".into(), |it| it.to_string()),
                 count(row.count),
                 time(row.pause_us),
                 time(row.max_pause_us),
@@ -198,7 +198,7 @@ impl Report<'_> {
                 if several { row.pid.to_string() } else { String::new() },
                 row.number.to_string(),
                 self.clock.moment(row.time_us),
-                row.generation.to_string(),
+                row.generation.map_or("?".into(), |it| it.to_string()),
                 time(row.pause_us),
                 row.heap_before_bytes.map(size).unwrap_or_default(),
                 row.heap_after_bytes.map(size).unwrap_or_default(),

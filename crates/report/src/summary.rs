@@ -5,7 +5,7 @@ use super::clock;
 use super::text::{self, count, counted, notes, size, time};
 use super::timeline::gap_words;
 use flarewalk_formats::{printable, write_json};
-use flarewalk_query::{Finding, Metric, ProcessRow, Sort, Summary, missing_requests};
+use flarewalk_query::{Category, Finding, Metric, ProcessRow, Sort, Summary, missing_requests};
 use std::io::{self, Write};
 
 /// A kind of event: whether there was any, its name, and the figures or why there are none.
@@ -108,7 +108,20 @@ impl Report<'_> {
             writeln!(out, "\n{}, hottest first", metric.title())?;
         }
         self.print_idle(out)?;
-        self.function_table(&functions, tree.total(), limit, out)
+        self.function_table(&functions, tree.total(), limit, out)?;
+        let is_own = |it: &flarewalk_query::CategoryTotal| it.category == Category::Own;
+        let categories = self.selection.categories();
+        let is_plain = self.shape() == flarewalk_query::Shape::default();
+        if metric == Metric::Cpu
+            && is_plain
+            && categories.iter().position(is_own).is_some_and(|rank| rank > 0)
+        {
+            writeln!(
+                out,
+                "Most of this is not your code; `report --own-code` charges it to the methods that called it."
+            )?;
+        }
+        Ok(())
     }
 
     fn kinds(&self, s: &Summary) -> Vec<Line> {

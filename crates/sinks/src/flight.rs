@@ -3,7 +3,7 @@
 use crate::names::compact_time;
 use crate::reserved::{check_folder, hidden_file, keep_as};
 use crate::{Delivered, Output, Reserved, Status, Triggers};
-use flarewalk_collect::{FLUSH_INTERVAL, Progress, Sink};
+use flarewalk_collect::{FLUSH_INTERVAL, Progress, Saved, Sink};
 use flarewalk_formats::quoting;
 use flarewalk_recording::{Batch, Window};
 use std::collections::VecDeque;
@@ -85,18 +85,21 @@ impl FlightRecorder {
     }
 
     /// A failure ends nothing: the user can free some space and ask again.
-    fn write_and_tell(&mut self, cause: Option<String>) {
-        let name = quoting::shell(&self.file.path.to_string_lossy());
-        let words = match (!self.window.is_empty()).then(|| self.write_out(cause)) {
-            None => "there is nothing to write yet".to_owned(),
-            Some(Ok(())) => {
-                format!("wrote the last {:.1} s to {name}", self.window.duration_us() as f64 / 1e6)
-            }
+    fn write_and_tell(&mut self, cause: Option<String>) -> Saved {
+        let name = quoting::word(&self.file.path.to_string_lossy());
+        let saved = match (!self.window.is_empty()).then(|| self.write_out(cause)) {
+            None => Err("there is nothing to write yet".to_owned()),
+            Some(Ok(())) => Ok(format!(
+                "wrote the last {:.1} s to {name}",
+                self.window.duration_us() as f64 / 1e6
+            )),
             Some(Err(error)) => {
-                format!("cannot write {name} ({error}); free some space, and signal again")
+                Err(format!("cannot write {name} ({error}); mend that, and ask again"))
             }
         };
-        self.status.say(&words);
+        let (Ok(words) | Err(words)) = &saved;
+        self.status.say(words);
+        saved
     }
 
     /// What an earlier signal caught may be the very thing that the user was waiting for.
@@ -131,8 +134,8 @@ impl Sink for FlightRecorder {
         if self.window.is_empty() && !is_last {
             let keep = humantime::format_duration(self.keep);
             let request = match cfg!(windows) {
-                true => "the end of the recording".to_owned(),
-                false => format!("`kill -USR1 {}`", std::process::id()),
+                true => format!("`flarewalk save {}`", std::process::id()),
+                false => format!("`flarewalk save` or `kill -USR1 {}`", std::process::id()),
             };
             self.status.say(&format!("keeping the last {keep}; {request} writes it out"));
         }
@@ -147,7 +150,7 @@ impl Sink for FlightRecorder {
         }
         match self.triggers.take_due(is_last) {
             cause if is_last => return self.write_out(cause),
-            Some(cause) => self.write_and_tell(Some(cause)),
+            Some(cause) => _ = self.write_and_tell(Some(cause)),
             None => {}
         }
         Ok(())
@@ -166,9 +169,12 @@ impl Sink for FlightRecorder {
         self.status.say(doing);
     }
 
-    fn poked(&mut self) -> io::Result<()> {
-        self.write_and_tell(None);
-        Ok(())
+    fn can_save(&self) -> bool {
+        true
+    }
+
+    fn save(&mut self) -> io::Result<Saved> {
+        Ok(self.write_and_tell(None))
     }
 
     fn wants_segment(&self) -> bool {

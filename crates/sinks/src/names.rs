@@ -11,7 +11,7 @@ pub fn program_name(target: &Target) -> String {
             words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
         }
         Target::Attach(pid) => flarewalk_collect::command_of(*pid),
-        Target::Wait => Vec::new(),
+        Target::Wait { .. } => Vec::new(),
     };
     let is_host = |program: &Path| program.ends_with("dotnet") || program.ends_with("dotnet.exe");
     let hosted = words.first().is_some_and(|program| is_host(program.as_ref()));

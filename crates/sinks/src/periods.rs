@@ -3,7 +3,7 @@
 use crate::cadence::Cadence;
 use crate::push::Pushes;
 use crate::{Delivered, Output, Rotation, Status};
-use flarewalk_collect::{FLUSH_INTERVAL, Progress, Sink};
+use flarewalk_collect::{FLUSH_INTERVAL, Progress, Saved, Sink};
 use flarewalk_recording::Batch;
 use std::io;
 use std::time::Duration;
@@ -83,8 +83,13 @@ impl Sink for Periods {
         self.status.say(doing);
     }
 
-    fn poked(&mut self) -> io::Result<()> {
-        self.hand_on(|cadence, _| cadence.is_long_enough())
+    fn can_save(&self) -> bool {
+        true
+    }
+
+    fn save(&mut self) -> io::Result<Saved> {
+        self.hand_on(|cadence, _| cadence.is_long_enough())?;
+        Ok(self.rotation.as_ref().map_or(Ok("the period is being sent".into()), Rotation::saved))
     }
 
     fn wants_segment(&self) -> bool {

@@ -85,6 +85,10 @@ impl Reserved {
             let _ = fs::remove_file(backup_of(real_path));
             keep_as(real_path, &backup_of(real_path))?;
         }
+        if cfg!(windows) {
+            // There a file cannot be replaced while it is open.
+            self.file = fresh.as_file().try_clone()?;
+        }
         self.file = fresh.persist(real_path)?;
         self.content = Content::Written;
         Ok(())

@@ -3,6 +3,7 @@
 use crate::Status;
 use crate::cadence::Cadence;
 use crate::folder::{Folder, PeriodFile};
+use flarewalk_collect::Saved;
 use flarewalk_recording::{Batch, Outliner};
 use std::io;
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub struct Rotation {
     outliner: Outliner,
     written: u64,
     unwritten: u64,
+    lost_last: bool,
     /// What was last said about the folder, so that it is not said again each period.
     complaint: Option<String>,
 }
@@ -31,6 +33,7 @@ impl Rotation {
             outliner,
             written,
             unwritten,
+            lost_last: false,
             complaint,
         }
     }
@@ -59,6 +62,7 @@ impl Rotation {
         let (added, path) = (self.error.take().map_or(finished, Err), self.folder.path.display());
         self.written += u64::from(added.is_ok());
         self.unwritten += u64::from(added.is_err());
+        self.lost_last = added.is_err();
         let complaint = match added {
             Ok(true) => None,
             Ok(false) => Some(format!(
@@ -74,6 +78,15 @@ impl Rotation {
             status.say(words);
         }
         self.complaint = complaint;
+    }
+
+    /// How the last period fared.
+    pub(crate) fn saved(&self) -> Saved {
+        match &self.complaint {
+            Some(complaint) if self.lost_last => Err(complaint.clone()),
+            _ if self.written == 0 => Err("there is nothing to write yet".into()),
+            _ => Ok(format!("all up to now is in {}", self.folder.path.display())),
+        }
     }
 
     /// Returns whether all was written.

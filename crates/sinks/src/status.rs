@@ -22,9 +22,9 @@ impl Status {
         let greeting = match target {
             Target::Launch(_) => None,
             Target::Attach(pid) => Some(format!("recording process {pid} {until}")),
-            Target::Wait => Some(format!("recording {until}")),
+            Target::Wait { .. } => Some(format!("recording {until}")),
         };
-        let waiting = matches!(target, Target::Wait)
+        let waiting = matches!(target, Target::Wait { .. })
             .then_some("waiting for a program to start with the variables from `flarewalk env`");
         let bar =
             if greeting.is_some() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };

@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 /// Stubs are met again and again, and each question wakes the agent. But code can come later.
 const MISSES_HOLD: Duration = Duration::from_secs(1);
 
-/// Asks a live process for JIT code that is older than the recording.
+/// Asks a live process for code that it has not described, such as JIT code that is older than the recording.
 pub type Locator = Box<dyn Fn(u64) -> Option<Code>>;
 
 struct Compiled {
@@ -437,8 +437,9 @@ impl AddressSpace {
         } else if !self.is_managed() && self.compiled.is_empty() && self.locator.is_none() {
             return self.perf_map.resolve(out, address);
         } else {
+            let unreadable = self.assemblies.unreadable(address, out);
             if self.compiled_at(address).is_none() {
-                let code = self.locate(address)?;
+                let Some(code) = self.locate(address) else { return unreadable.map(Rc::new) };
                 self.add_code(out, code);
             }
             let start = self.compiled_at(address)?;
@@ -448,7 +449,8 @@ impl AddressSpace {
             if !map.instructions.is_empty() && compiled.cached.len() == 1 {
                 map.mappings = complete(&map.mappings, &map.instructions);
             }
-            let exit = jit_exit(&compiled.code, address).unwrap_or(Exit::Unknown);
+            let exit = unreadable.map(|it| it.exit).or_else(|| jit_exit(&compiled.code, address));
+            let exit = exit.unwrap_or(Exit::Unknown);
             let mut sources = Sources { out, access: &self.access, images: &self.images };
             let offset = (address - start) as u32;
             let place =

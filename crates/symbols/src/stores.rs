@@ -96,11 +96,19 @@ impl Stores {
 
     /// Returns whether the server has the file.
     fn download(&self, url: &str, name: &str, target: &Path) -> anyhow::Result<bool> {
-        let response = self.agent.get(url).call()?;
+        let mut response = self.agent.get(url).call()?;
         match response.status().as_u16() {
             200 => {}
             // Servers answer a path of the other protocol in all these ways.
             400 | 403 | 404 | 406 | 410 => return Ok(false),
+            // And debuginfod in this one.
+            503 if response
+                .body_mut()
+                .read_to_string()
+                .is_ok_and(|it| it.contains("webapi error")) =>
+            {
+                return Ok(false);
+            }
             _ => bail!("it answered {}", response.status()),
         }
         let folder = target.parent().unwrap_or(&self.cache);

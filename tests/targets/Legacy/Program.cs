@@ -16,12 +16,38 @@ static class Program
             case "collections": Collect(); break;
             case "duty": Duty.Run(); break;
             case "exceptions": Exceptions.Run(Number(1)); break;
+            case "framework": AsFramework(args[1]); break;
             case "hello": Truth.Say("runtime", Environment.Version); break;
             case "objects": Objects.Run(Number(1), Number(2)); break;
             case "split": Split.Run(Number(1)); break;
             case "wait": Truth.Ready(); Console.In.ReadToEnd(); break;
             default: throw new ArgumentException($"There is no scenario named {args[0]}.");
         }
+    }
+
+    [DllImport("kernel32", CharSet = CharSet.Unicode)]
+    static extern IntPtr LoadLibrary(string path);
+
+    /// <summary>Loads the stand-in for clr.dll, and works when told to.</summary>
+    static void AsFramework(string standIn)
+    {
+        LoadLibrary(standIn);
+        Truth.Ready();
+        Console.ReadLine();
+        Split.Run(600);
+        Format();
+        Collect();
+        Exceptions.Run(40);
+        Truth.Say("done", 1);
+        Console.In.ReadToEnd();
+    }
+
+    /// <summary>Spends its time in the core library's precompiled code.</summary>
+    [MethodImpl(NoInlining)]
+    static void Format()
+    {
+        var (clock, text) = (Stopwatch.StartNew(), 1234.5m.ToString());
+        for (var i = 0; i % 1000 != 0 || clock.ElapsedMilliseconds < 600; i++) decimal.Parse(text);
     }
 
     [MethodImpl(NoInlining)]

@@ -52,7 +52,7 @@ export function Gc() {
           note={`${percent(data.pause_percent, 100)} of the time`}
         />
         <Card title="Longest pause" value={format.time(data.max_pause_us)} />
-        {[0, 1, 2].map((generation) => {
+        {(data.generations.some((it) => it.generation !== null) ? [0, 1, 2] : []).map((generation) => {
           const total = data.generations.find((total) => total.generation === generation);
           return (
             <Card
@@ -95,7 +95,7 @@ export function Gc() {
             {
               title: "Generation",
               sort: "generation",
-              cell: (row) => <b class={`generation g${row.generation}`}>{row.generation}</b>,
+              cell: (row) => <b class={`generation g${row.generation ?? 0}`}>{row.generation ?? "?"}</b>,
             },
             {
               title: "Reason",

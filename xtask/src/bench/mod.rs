@@ -82,6 +82,8 @@ enum Group {
     Malloc,
     /// The cost of the order hook, and the page faults that an order file saves
     Order,
+    /// The cost of the order hook for Windows, under Wine. It builds for Windows, so it runs only when named
+    OrderWindows,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -98,9 +100,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     println!("{}", rig.describe()?);
 
-    let usual = Group::value_variants()
-        .iter()
-        .filter(|group| !matches!(group, Group::Scale | Group::Endless | Group::Folder));
+    let usual = Group::value_variants().iter().filter(|group| {
+        !matches!(group, Group::Scale | Group::Endless | Group::Folder | Group::OrderWindows)
+    });
     let groups =
         if args.groups.is_empty() { usual.copied().collect() } else { args.groups.clone() };
     for group in groups {
@@ -123,6 +125,7 @@ pub fn run(args: &Args) -> Result<()> {
             Group::Native => native::stops(&rig),
             Group::Malloc => native::malloc(&rig),
             Group::Order => native::order(&rig, &flarewalk),
+            Group::OrderWindows => native::order_on_windows(&rig),
         }?;
         println!("\n{table}");
     }

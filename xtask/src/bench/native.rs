@@ -145,6 +145,21 @@ pub fn order(rig: &Rig, flarewalk: &Path) -> Result<Table> {
     Ok(table)
 }
 
+/// The hook is optimized in every build, and Wine runs such a loop natively.
+pub fn order_on_windows(rig: &Rig) -> Result<Table> {
+    use crate::windows::{self, order::Workshop, wine::Wine};
+    windows::environment()?;
+    let (wine, flarewalk) = (Wine::install()?, windows::build(&["build"])?);
+    let _session = wine.start()?;
+    let shop = Workshop::new(&wine, &flarewalk)?;
+    shop.build_app("-finstrument-functions")?;
+    shop.build_loops("1000000000")?;
+    let times = rig.interleave("Hook", &["empty.exe", "ours.exe"], |it| shop.time_loop(it))?;
+    let mut table = Table::new("Order files on Windows", &["Measure", "Without", "With"]);
+    table.ratios("A tight loop: an empty hook in a DLL, and ours", " s", &times);
+    Ok(table)
+}
+
 /// Thousands of functions, of which a scattered few run. It prints what calling those cost.
 fn generated_program() -> Result<String> {
     let mut text = String::from("#include <stdio.h>\n#include <sys/resource.h>\n");

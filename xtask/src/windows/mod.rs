@@ -3,11 +3,13 @@
 #[cfg(unix)]
 mod exchange;
 mod libraries;
+#[cfg(unix)]
+pub mod order;
 mod runtimes;
 pub mod test;
 mod toolchain;
 #[cfg(unix)]
-mod wine;
+pub mod wine;
 
 use crate::cache;
 use crate::programs::{self, cargo};

@@ -78,6 +78,10 @@ pub fn run(args: &Args) -> Result<()> {
         outcomes.push(test(&older, &ESSENTIALS));
     }
     #[cfg(unix)]
+    if filter.iter().all(|word| word.starts_with("order")) {
+        outcomes.push(super::order::check(&wine, &binary));
+    }
+    #[cfg(unix)]
     if filter.is_empty() {
         outcomes.push(super::exchange::check(&wine, &binary, args.linux_binary.as_deref(), sdk));
     }

@@ -1,41 +1,9 @@
-//! A thread's saved registers, and the return addresses in the calling thread's stack.
+//! The return addresses in the calling thread's stack.
 
-use flarewalk_ring::Capture;
+use flarewalk_windows::Context;
 use std::ops::Range;
 use std::ptr::null_mut;
 use windows_sys::Win32::System::Diagnostics::Debug::*;
-
-#[derive(Default)]
-#[repr(C, align(16))]
-pub struct Context(pub CONTEXT);
-
-pub fn capture_of(saved: &CONTEXT) -> Capture {
-    let CONTEXT {
-        Rax,
-        Rdx,
-        Rcx,
-        Rbx,
-        Rsi,
-        Rdi,
-        Rbp,
-        Rsp,
-        R8,
-        R9,
-        R10,
-        R11,
-        R12,
-        R13,
-        R14,
-        R15,
-        ..
-    } = *saved;
-    Capture {
-        pc: saved.Rip,
-        registers: [Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15],
-        known: u16::MAX,
-        ..Capture::default()
-    }
-}
 
 /// There is no chain of frame pointers, so all that is cheap to know of a stack is its depth.
 ///

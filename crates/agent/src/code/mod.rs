@@ -85,8 +85,10 @@ pub fn locate(address: u64) -> Option<Code> {
         }
         let (function, version) = info.function_at(address)?;
         (!unloads.dynamic_methods.contains(&function.get())).then_some(())?;
-        let body =
-            info.bodies(function, version).into_iter().find(|body| body.contains(&address))?;
+        let bodies = info.bodies(function, version);
+        let body = bodies.iter().find(|body| body.contains(&address))?;
+        // NGen puts a method's rare paths elsewhere, and the map's offsets do not count from there.
+        let is_cold = info.is_framework() && *body != bodies[0];
         let method = method(info, function)?;
         let (start, len) = (body.start, (body.end - body.start) as u32);
         let map = source::ask(
@@ -96,7 +98,7 @@ pub fn locate(address: u64) -> Option<Code> {
             source::Body { start, len, may_be_optimized: true },
         );
         // An answer has to fit one message, and a name matters more than a line.
-        let map = map.filter(|map| encode(map).len() <= MAX_ANSWERED_MAP_BYTES);
+        let map = map.filter(|map| !is_cold && encode(map).len() <= MAX_ANSWERED_MAP_BYTES);
         let edited = edited(info, &method).and_then(|id| asked_name(info, id));
         Some(Code {
             edited,

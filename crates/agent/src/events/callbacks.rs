@@ -16,7 +16,15 @@ pub const MASK: u64 = mask::SUSPENDS | mask::BASIC_GC;
 pub const NOTE: &str = "The runtime is older than .NET 8, and tells less: there are no lock waits, \
     exception messages, sampled allocations, inlined frames, JIT tiers, code sizes or promoted bytes.";
 
+pub const FRAMEWORK_NOTE: &str = ".NET Framework tells only that the GC pauses the program. Each \
+    pause counts as a collection, whose generation and sizes are unknown.";
+
+/// As a reason or a generation.
+const UNTOLD: u32 = u32::MAX;
+
 static LISTENING: AtomicBool = AtomicBool::new(false);
+/// The callbacks of collections would turn concurrent GC off, and have each one list the heap.
+static ONLY_PAUSES: AtomicBool = AtomicBool::new(false);
 static COLLECTIONS: Mutex<Collections> = Mutex::new(Collections { count: 0, open: Vec::new() });
 
 struct Collections {
@@ -35,7 +43,6 @@ struct Open {
 
 impl Open {
     fn announce(&mut self, kind: u32) {
-        const UNTOLD: u32 = u32::MAX;
         if !std::mem::replace(&mut self.announced, true) {
             let Self { number, generation, .. } = *self;
             let reason = if self.induced { 1 } else { UNTOLD };
@@ -47,7 +54,7 @@ impl Open {
 /// Why these settings cannot be had from the callbacks, if they can't.
 pub fn refusal(info: Info, settings: &Settings, from_start: bool) -> Option<String> {
     let flags = [
-        (!from_start, "attaching"),
+        (!from_start && !info.is_framework(), "attaching"),
         (settings.live, "`--live`"),
         (settings.heap, "`--heap`"),
         (settings.awaits, "`--async`"),
@@ -65,7 +72,9 @@ pub fn allocations(wanted: Allocations) -> Allocations {
     if wanted == Allocations::Sampled { Allocations::Off } else { wanted }
 }
 
-pub fn listen(on: bool) {
+pub fn listen(on: bool, only_pauses: bool) {
+    lock(&COLLECTIONS).open.clear();
+    ONLY_PAUSES.store(only_pauses, Ordering::Relaxed);
     LISTENING.store(on, Ordering::Relaxed);
 }
 
@@ -103,28 +112,45 @@ pub fn suspending(reason: u32) {
         if reason == COLLECTION {
             send_with_stack(&told(Event::GcTriggered), IfFull::Drop);
         }
-        send(&told(Event::SuspendBegin {
-            for_gc: matches!(reason, COLLECTION | BACKGROUND_PAUSE),
-        }));
+        let for_gc = matches!(reason, COLLECTION | BACKGROUND_PAUSE);
+        send(&told(Event::SuspendBegin { for_gc }));
+        if for_gc && ONLY_PAUSES.load(Ordering::Relaxed) {
+            open_collection(UNTOLD, false);
+        }
     }
+}
+
+/// The runtime gives a suspension up before any collection has begun.
+pub fn abandoned() {
+    if ONLY_PAUSES.load(Ordering::Relaxed) {
+        lock(&COLLECTIONS).open.clear();
+    }
+    resumed();
 }
 
 pub fn resumed() {
     const BACKGROUND: u32 = 1;
+    if ONLY_PAUSES.load(Ordering::Relaxed) {
+        collection_ended();
+    }
     if listening().is_some() {
         lock(&COLLECTIONS).open.iter_mut().for_each(|open| open.announce(BACKGROUND));
         send(&told(Event::RestartEnd));
     }
 }
 
+fn open_collection(generation: u32, induced: bool) {
+    let mut collections = lock(&COLLECTIONS);
+    collections.count += 1;
+    let number = collections.count;
+    collections.open.push(Open { number, generation, induced, announced: false });
+}
+
 /// `collected` has a flag for each generation.
 pub fn collection_started(collected: &[i32], reason: u32) {
     if listening().is_some() {
         let generation = collected.iter().take(3).rposition(|&flag| flag != 0).unwrap_or(0) as u32;
-        let mut collections = lock(&COLLECTIONS);
-        collections.count += 1;
-        let number = collections.count;
-        collections.open.push(Open { number, generation, induced: reason == 1, announced: false });
+        open_collection(generation, reason == 1);
     }
 }
 
@@ -137,7 +163,8 @@ pub fn collection_ended() {
     let inside_another = collections.open.iter().any(|open| open.announced);
     ended.announce(if inside_another { FOREGROUND } else { BLOCKING });
     send(&told(Event::GcEnd { number: ended.number, generation: ended.generation }));
-    if let Some(generation_bytes) = info.generation_bytes() {
+    let sizes = (ended.generation != UNTOLD).then(|| info.generation_bytes()).flatten();
+    if let Some(generation_bytes) = sizes {
         send(&told(Event::HeapStats { generation_bytes, promoted_bytes: 0 }));
     }
 }

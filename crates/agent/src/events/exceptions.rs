@@ -10,6 +10,7 @@
 mod fields;
 mod identity;
 
+pub use fields::KNOWN_LAYOUTS;
 pub use identity::{forget, objects_may_move};
 
 use super::sites::{THROWS, Visit};
@@ -169,7 +170,7 @@ impl Flight {
         let sp = arch::capture_here().sp();
         self.outermost_sent.take_if(|&mut (outer_sp, _)| outer_sp <= sp);
         let class = info.class_of(exception).unwrap_or_default();
-        // SAFETY: the runtime is new enough, and this is the callback.
+        // SAFETY: the runtime's layout is known, and this is the callback.
         let fields = FIELDS_KNOWN.load(Ordering::Relaxed).then(|| unsafe { Fields::of(exception) });
 
         let goes_on = fields.is_some_and(|it| it.has_stack_trace() || self.is_caught(exception));

@@ -114,8 +114,14 @@ impl Session {
 
     fn enable(&self, settings: &Settings, from_start: bool) -> Greeting {
         let subscription = Subscription::start(settings, from_start, &self.watcher)?;
-        let Subscription { runtime_version, allocations, rough_allocations, callbacks, .. } =
-            subscription;
+        let Subscription {
+            runtime_version,
+            allocations,
+            rough_allocations,
+            undescribed,
+            hears_exceptions,
+            ..
+        } = subscription;
         if let Some(running) = lock(&self.running).as_mut() {
             running.subscription = Some(subscription);
         }
@@ -137,7 +143,8 @@ impl Session {
             from_start,
             rough_allocations,
             allocations,
-            callbacks,
+            undescribed,
+            hears_exceptions,
         })
     }
 
@@ -242,7 +249,7 @@ impl Session {
         send(&Message::Finished);
         send(&Message::Round);
         // The collector may still meet code from before the session in the last samples.
-        let undescribed = running.subscription.as_ref().is_some_and(|heard| heard.callbacks);
+        let undescribed = running.subscription.as_ref().is_some_and(|heard| heard.undescribed);
         let patience = if undescribed { ALL_QUESTIONS } else { LAST_QUESTIONS };
         while (undescribed || !self.from_start) && self.answer(patience) {}
         set_current(None);

@@ -9,19 +9,26 @@ use crate::threads::Watcher;
 use crate::{events, runtime};
 use flarewalk_clr::events::{PRIVATE_PROVIDER, PROVIDER, keyword};
 use flarewalk_clr::hresult::explain;
-use flarewalk_clr::profiling::{Info, Session, mask};
+use flarewalk_clr::profiling::{Info, NEWEST_TESTED, Session, mask};
 use flarewalk_clr::{heap_walk, task_events};
 use flarewalk_protocol::{Allocations, Exceptions, HOOK_PROVIDER, Message, Settings};
 
 /// Between sessions the agent follows only threads, whose full names cannot be asked for later.
 pub const IDLE_MASK: u64 = mask::THREADS;
 
+const NO_EXCEPTIONS: &str = "This .NET Framework tells of no exceptions after an attach; launch the \
+    program, or use `flarewalk env`, to record them.";
+const UNTESTED: &str = "is newer than any that this Flarewalk was tested on. The runtime itself names \
+    its precompiled code. Exception messages and the names of some heap roots are left out, and \
+    async callers may be missing. `flarewalk doctor --self-test` checks the rest.";
+
 pub struct Subscription {
     pub runtime_version: [u16; 3],
     pub allocations: Allocations,
     pub rough_allocations: bool,
-    /// Events are made of callbacks.
-    pub callbacks: bool,
+    /// The collector has to ask for the names of some code, however the session began.
+    pub undescribed: bool,
+    pub hears_exceptions: bool,
     events: Option<Session>,
 }
 
@@ -29,7 +36,8 @@ impl Subscription {
     pub fn start(settings: &Settings, from_start: bool, watcher: &Watcher) -> Result<Self, String> {
         let gone = || "the runtime is shutting down".to_owned();
         let runtime_version = runtime::with(Info::runtime_version).ok_or_else(gone)?;
-        let old = runtime_version[0] < 8;
+        let (old, newer) = (runtime_version[0] < 8, runtime_version[0] > NEWEST_TESTED);
+        let framework = runtime::with(Info::is_framework).ok_or_else(gone)?;
         if old
             && let Some(refusal) =
                 runtime::with(|info| callbacks::refusal(info, settings, from_start)).flatten()
@@ -64,13 +72,30 @@ impl Subscription {
         if traced {
             wanted |= mask::CACHE_SEARCHES;
         }
+        if framework {
+            wanted &= !mask::BASIC_GC;
+        }
+        if runtime::with(Info::knows_dynamic_methods) != Some(true) {
+            wanted &= !mask::DYNAMIC_UNLOADS;
+        }
+        let mut hears_exceptions = true;
         sites::start_afresh();
         events::configure(sampled.then_some(unbiased), settings.live && sampled);
-        exceptions::configure(settings.exceptions, !old);
+        exceptions::configure(
+            settings.exceptions,
+            exceptions::KNOWN_LAYOUTS.contains(&runtime_version[0]),
+        );
         allocations::configure(exact, picking);
-        callbacks::listen(old);
+        callbacks::listen(old, framework);
         runtime::with(|info| {
-            info.set_event_mask(wanted)?;
+            match info.set_event_mask(wanted) {
+                // The documents of .NET Framework do not allow this flag after an attach. Later builds do.
+                Err(_) if framework && !from_start => {
+                    hears_exceptions = false;
+                    info.set_event_mask(wanted & !mask::EXCEPTIONS)?
+                }
+                set => set?,
+            }
             if traced {
                 patterns::start(info, &settings.call_patterns, wanted)?;
             }
@@ -83,8 +108,14 @@ impl Subscription {
         .ok_or_else(gone)?
         .map_err(explain)?;
 
+        if !hears_exceptions {
+            send(&Message::Note(NO_EXCEPTIONS.into()));
+        } else if newer {
+            send(&Message::Note(format!(".NET {} {UNTESTED}", runtime_version[0])));
+        }
         let events = if old {
             send(&Message::Note(callbacks::NOTE.into()));
+            framework.then(|| send(&Message::Note(callbacks::FRAMEWORK_NOTE.into())));
             None
         } else {
             let providers = providers(settings, from_start, sampled && unbiased);
@@ -105,7 +136,8 @@ impl Subscription {
             runtime_version,
             allocations,
             rough_allocations: sampled && !unbiased,
-            callbacks: old,
+            undescribed: old || newer,
+            hears_exceptions,
             events,
         })
     }
@@ -142,7 +174,7 @@ pub fn mute() {
     events::configure(None, false);
     exceptions::configure(Exceptions::Off, false);
     allocations::configure(false, false);
-    callbacks::listen(false);
+    callbacks::listen(false, false);
     calls::stop();
 }
 

@@ -2,5 +2,4 @@
 
 pub(crate) mod clr;
 pub mod eventpipe;
-#[cfg_attr(windows, path = "no_native.rs")]
 pub(crate) mod native;

@@ -35,6 +35,14 @@ pub fn library(stem: &str, bytes: &[u8]) -> Result<PathBuf, UnpackError> {
     library_in(&private_folder()?, stem, bytes)
 }
 
+/// Writes a library that a program of any account can load, into the lasting folder.
+pub(crate) fn public_library(stem: &str, bytes: &[u8]) -> Result<PathBuf, UnpackError> {
+    let path = library_in(&lasting_folder()?, stem, bytes)?;
+    #[cfg(windows)]
+    os::let_everyone_load(&path);
+    Ok(path)
+}
+
 /// The name holds a hash of the content, so a newer Flarewalk never rewrites a library in use.
 pub fn library_in(folder: &Path, stem: &str, bytes: &[u8]) -> Result<PathBuf, UnpackError> {
     os::prepare(folder)?;

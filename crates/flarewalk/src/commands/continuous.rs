@@ -20,7 +20,7 @@ const DEFAULT_MAX_BYTES: u64 = 1_000_000_000;
 #[command(group = clap::ArgGroup::new("backend").args(["push", "otlp"]).multiple(true))]
 #[command(next_help_heading = "Continuous recording")]
 pub struct Args {
-    /// Hold only the last stretch, such as 10m, and write it out at the end and, on Linux, on SIGUSR1
+    /// Hold only the last stretch, such as 10m, and write it out at the end and on `flarewalk save`
     #[arg(long, value_name = "TIME", value_parser = period, conflicts_with_all = ["rotate", "push", "otlp"])]
     keep: Option<Duration>,
     /// Write --keep out when a figure passes this: cpu=150%, memory=2GB or 90%, gc-pause=200ms, exceptions=1000/s or request=2s; repeatable

@@ -23,6 +23,8 @@ enum Format {
     Dockerfile,
     Powershell,
     Cmd,
+    /// NAME=value, for a Windows service or an IIS pool
+    Plain,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -34,6 +36,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Format::Shell => writeln!(out, "export {name}={}", quoting::shell(&value))?,
             Format::Powershell => writeln!(out, "$env:{name} = {}", quoting::powershell(&value))?,
             Format::Cmd => writeln!(out, "set \"{name}={}\"", quoting::batch(&value))?,
+            Format::Plain => writeln!(out, "{name}={value}")?,
             Format::Systemd => {
                 writeln!(out, "Environment=\"{name}={}\"", quoting::systemd(&value))?
             }

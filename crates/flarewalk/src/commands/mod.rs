@@ -10,6 +10,7 @@ pub mod order;
 pub mod ps;
 pub mod record;
 pub mod report;
+pub mod save;
 pub mod stacks;
 pub mod symbols;
 pub mod top;

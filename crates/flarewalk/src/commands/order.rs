@@ -1,9 +1,7 @@
 //! `flarewalk order`.
 
-#[cfg(target_os = "linux")]
 mod capture;
 
-#[cfg(target_os = "linux")]
 pub use capture::run;
 
 use std::ffi::OsString;
@@ -25,20 +23,18 @@ pub struct Args {
     /// End the capture after this many calls, repeated ones included; the program goes on
     #[arg(long, value_name = "COUNT")]
     max_calls: Option<NonZeroU64>,
-    /// A program built with -finstrument-functions, or a command that starts one
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    /// On Windows: write flarewalk-order.lib, which the instrumented build must link, and its DLL into this folder
+    #[arg(long, value_name = "FOLDER", exclusive = true, hide = cfg!(unix))]
+    hook: Option<PathBuf>,
+    /// A program built with -finstrument-functions or /Gh, or a command that starts one
+    #[arg(required_unless_present = "hook", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// Symbol names, for --symbol-ordering-file
+    /// Symbol names, for --symbol-ordering-file, link /ORDER and lld-link /order
     Lld,
     /// Section names, for --section-ordering-file
     Gold,
-}
-
-#[cfg(windows)]
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`order` works only on Linux, for ELF programs; run it there, or under WSL")
 }

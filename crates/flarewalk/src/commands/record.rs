@@ -74,6 +74,9 @@ pub struct Args {
     /// Record the next program that starts with the variables from `flarewalk env`
     #[arg(long, conflicts_with = "command")]
     wait: bool,
+    /// With --wait on Windows: also admit a program of this account, such as "IIS AppPool\Shop"
+    #[arg(long, value_name = "NAME", requires = "wait", conflicts_with_all = ["command", "pid"], hide = cfg!(unix))]
+    account: Option<String>,
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -83,7 +86,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Engine {
-    /// The agent's timers for .NET, and perf events or ptrace for native programs
+    /// The agent's timers for .NET, and sampling from outside for native programs
     Auto,
     /// Stop the runtime for each sample. Portable, but biased
     Safepoint,
@@ -113,7 +116,7 @@ impl Args {
     fn target(&self) -> anyhow::Result<Target> {
         Ok(match self.pid {
             Some(pid) => Target::Attach(pid),
-            None if self.wait => Target::Wait,
+            None if self.wait => Target::Wait { account: self.account.clone() },
             None if self.command.is_empty() => {
                 bail!(
                     "no command to record; give one, as in `flarewalk record -- dotnet app.dll`, or a process with `-p PID`"

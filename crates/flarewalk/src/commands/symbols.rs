@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             0 if *lacks_id => {
                 println!("{}: it has no build id to find its symbols by", printable(name))
             }
-            0 => println!("{}: not found", printable(name)),
+            0 => println!("{}: no file of this build was found", printable(name)),
             count => println!("{}: {count} of {} {what}", printable(name), wanted.len()),
         }
     }

@@ -71,3 +71,15 @@ fn perf_events_or_ptrace_denied() {
         assert!(denied != usual || refused_anyway, "{denied}");
     }
 }
+
+#[test]
+fn the_self_test_passes_and_says_what_it_could_not_try() {
+    each_runtime_alone(|dotnet, sandbox| {
+        let run = |path| sandbox.flarewalk("doctor --self-test").env("PATH", path).run().success();
+        let with_dotnet = run(dotnet.host.parent().unwrap().to_owned()).stdout;
+        for topic in ["native, launched", ".NET, attached", ".NET, launched"] {
+            assert_says(&with_dotnet, &format!("ok       {topic}: 60:30:10"));
+        }
+        assert_says(&run(sandbox.folder("empty")).stdout, "limited  .NET: not tested");
+    });
+}

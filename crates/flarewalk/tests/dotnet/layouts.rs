@@ -76,3 +76,33 @@ fn copy(file: &Path, folder: &Path) -> PathBuf {
     }
     copied
 }
+
+#[test]
+fn precompiled_code_of_a_later_format_is_unwound_and_the_runtime_names_it() {
+    crate::support::with_one_runtime(|dotnet, sandbox| {
+        let mut command = sandbox.command(&[&self_contained(dotnet, sandbox), "service"]);
+        let mut service = crate::support::Launch::start(&mut command);
+        service.ready();
+        // To the recorder, the library that is loaded now has the next major version.
+        let core = sandbox.path("app/System.Private.CoreLib.dll");
+        let mut image = fs::read(&core).unwrap();
+        let is_header = |at: &usize| image[*at..].starts_with(b"RTR\0");
+        let headers: Vec<_> = (0..image.len() - 8).step_by(4).filter(is_header).collect();
+        assert!(!headers.is_empty());
+        headers.into_iter().for_each(|at| image[at + 4] = 17);
+        fs::remove_file(&core).unwrap();
+        fs::write(&core, image).unwrap();
+
+        let recorder = sandbox.attach("", service.pid());
+        service.ask("work");
+        let profile = sandbox.detach(recorder);
+        let sleeps =
+            ["System.Threading.Thread.StartCallback()", "System.Threading.Thread.Sleep(int)"];
+        assert!(
+            profile.wall_us(|it| profile.has_in_order(it.stack, &sleeps)) > 0,
+            "{}",
+            profile.heaviest(|_| true)
+        );
+        profile.assert_whole_stacks();
+    });
+}

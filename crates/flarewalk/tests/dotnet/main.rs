@@ -26,6 +26,7 @@ mod names;
 mod old_runtime;
 mod outputs;
 mod sampling;
+mod saving;
 mod source;
 mod stacks;
 mod storms;
@@ -57,4 +58,10 @@ mod real_programs;
 mod requests;
 
 #[cfg(windows)]
+mod framework;
+#[cfg(windows)]
+mod imports;
+#[cfg(windows)]
 mod windows;
+#[cfg(windows)]
+mod windows_native;

@@ -125,7 +125,7 @@ fn cmd_and_powershell_get_the_same_variables() {
     let folder = sandbox.folder("O'Brien & $Co");
     let variables = |format: &str, parse: fn(&str) -> Option<String>| -> Vec<String> {
         let mut env = sandbox.flarewalk(&format!("env --format {format}"));
-        env.envs(["TMP", "TEMP", "LOCALAPPDATA"].map(|name| (name, &folder)));
+        env.envs(["TMP", "TEMP", "LOCALAPPDATA", "ProgramW6432"].map(|name| (name, &folder)));
         env.run().success().stdout.lines().map(|line| parse(line).expect(line)).collect()
     };
     let cmd = variables("cmd", |line| Some(line.strip_prefix("set \"")?.strip_suffix('"')?.into()));
@@ -137,6 +137,25 @@ fn cmd_and_powershell_get_the_same_variables() {
     assert_eq!(cmd, powershell);
     let agent = cmd.iter().find_map(|variable| variable.strip_prefix("CORECLR_PROFILER_PATH="));
     assert!(fs::read(agent.unwrap()).unwrap().starts_with(b"MZ"));
+}
+
+#[test]
+fn a_wait_for_another_account_takes_a_program_that_has_the_plain_variables() {
+    with_one_runtime(|dotnet, sandbox| {
+        let lines = sandbox.flarewalk("env --format plain").run().success().stdout;
+        let wait = |account| {
+            let mut command = sandbox.flarewalk("record -o test.flare --wait --account");
+            command.arg(account);
+            command
+        };
+        assert_says(&wait(r"IIS AppPool\Missing").run().refusal(), "no account");
+        let mut recorder = wait(r"NT AUTHORITY\NetworkService").start();
+        recorder.expect_stderr("flarewalk: waiting");
+        let variables = lines.lines().filter_map(|line| line.split_once('='));
+        sandbox.command(&dotnet.scenario("split 500")).envs(variables).run().success();
+        recorder.wait().success();
+        sandbox.profile().assert_ran(&[SIXTY], 150);
+    });
 }
 
 #[test]
@@ -197,7 +216,9 @@ fn stop_on_the_start_page_ends_a_launched_program_and_leaves_an_attached_one() {
 #[test]
 fn what_needs_linux_is_refused_by_name() {
     with_one_runtime(|dotnet, sandbox| {
-        for (words, name) in [("record --engine ptrace --", "ptrace"), ("order --", "order")] {
+        for (words, name) in
+            [("record --engine ptrace --", "ptrace"), ("record --native-alloc --", "native-alloc")]
+        {
             let run = sandbox.flarewalk(words).args(dotnet.scenario("hello")).run();
             assert_eq!(run.stdout, "");
             let message = run.refusal();

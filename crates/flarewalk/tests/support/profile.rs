@@ -41,6 +41,10 @@ impl Profile {
         Some(opened.recording.into())
     }
 
+    pub fn into_recording(self) -> Recording {
+        self.recording
+    }
+
     pub fn text(&self, id: TextId) -> &str {
         &self.texts[id as usize]
     }

@@ -61,6 +61,7 @@ impl Sandbox {
         command.envs(os::TEMP_VARIABLES.iter().map(|name| (name, self.path("tmp"))));
         command.env("DOTNET_CLI_HOME", self.0.path());
         command.env("XDG_DATA_HOME", self.path("data")).env("LOCALAPPDATA", self.path("data"));
+        command.env("ProgramW6432", self.path("programs"));
         command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").env("DOTNET_NOLOGO", "1");
         command.env("DOTNET_CLI_TELEMETRY_OPTOUT", "1").env_remove("DOTNET_ROOT");
         command

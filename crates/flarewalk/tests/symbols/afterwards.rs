@@ -115,7 +115,12 @@ fn debuginfod_and_a_folder_serve_alike() {
         write!(stream, "GET /buildid/{id}/debuginfo HTTP/1.0\r\n\r\n").ok()?;
         BufReader::new(stream).lines().next()?.ok().filter(|status| status.contains(" 200 "))
     });
-    symbols(&sandbox, "-o served.flare").env("DEBUGINFOD_URLS", url).run().success();
+    symbols(&sandbox, "-o served.flare").env("DEBUGINFOD_URLS", &url).run().success();
+    // A file that it lacks is no failure, though it refuses the other protocol's path with one.
+    let other = build("-O1 -s -Wl,--build-id -pthread -o split split.c");
+    other.record("", &["./split", "100"]);
+    let lacking = symbols(&other, &format!("--server {url}")).run().success();
+    assert_says(&lacking.stdout, "split: no file of this build");
     server.kill();
     symbols(&sandbox, "--server store --cache empty").run().success();
     for name in ["served.flare", "test.flare"] {

@@ -8,6 +8,8 @@
 mod access;
 mod waiting;
 
+pub use access::is_elevated;
+
 use super::MAX_MESSAGE_BYTES;
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::File;
@@ -54,7 +56,7 @@ impl Channel {
 
     pub fn connect(path: &Path) -> io::Result<Self> {
         let mut options = File::options();
-        options.read(true).write(true).custom_flags(FILE_FLAG_OVERLAPPED);
+        options.access_mode(access::TO_CONNECT).custom_flags(FILE_FLAG_OVERLAPPED);
         options.security_qos_flags(SECURITY_IDENTIFICATION);
         let started = Instant::now();
         let pipe = loop {
@@ -170,11 +172,12 @@ impl Channel {
     }
 }
 
-/// A pipe that only its user, and administrators, can connect to.
+/// A pipe that only its user, administrators and at most one guest can connect to.
 pub struct Listener {
     /// The instance that the next connection gets.
     next: Mutex<Option<OwnedHandle>>,
     path: PathBuf,
+    rules: String,
 }
 
 impl Listener {
@@ -194,12 +197,22 @@ impl Listener {
         unsafe { WaitNamedPipeW(wide(path).as_ptr(), 1) != 0 }
     }
 
-    /// The name may outlive an earlier listener, in a connection that is still open.
     pub fn bind(path: &Path) -> io::Result<Self> {
+        Self::with_rules(path, access::rules(None)?)
+    }
+
+    /// Programs of that account can connect too. It fails with `NotFound` if there is none.
+    pub fn bind_for(path: &Path, account: &str) -> io::Result<Self> {
+        Self::with_rules(path, access::rules(Some(account))?)
+    }
+
+    /// The name may outlive an earlier listener, in a connection that is still open.
+    fn with_rules(path: &Path, rules: String) -> io::Result<Self> {
         if Self::exists(path) {
             return Err(io::ErrorKind::AddrInUse.into());
         }
-        Ok(Self { next: Mutex::new(Some(new_instance(path)?)), path: path.to_owned() })
+        let next = Mutex::new(Some(new_instance(path, &rules)?));
+        Ok(Self { next, path: path.to_owned(), rules })
     }
 
     pub fn path(&self) -> &Path {
@@ -211,7 +224,7 @@ impl Listener {
 
     pub fn accept(&self, timeout: Duration) -> Option<Channel> {
         let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(pipe) = next.take().or_else(|| new_instance(&self.path).ok()) else {
+        let Some(pipe) = next.take().or_else(|| new_instance(&self.path, &self.rules).ok()) else {
             std::thread::sleep(timeout.min(BUSY_PATIENCE));
             return None;
         };
@@ -222,14 +235,14 @@ impl Listener {
             return None;
         }
         // Any other error says that the client came first, or has already left.
-        *next = new_instance(&self.path).ok();
+        *next = new_instance(&self.path, &self.rules).ok();
         Some(Channel::new(pipe, true))
     }
 }
 
-fn new_instance(path: &Path) -> io::Result<OwnedHandle> {
+fn new_instance(path: &Path, rules: &str) -> io::Result<OwnedHandle> {
     const BUFFER: u32 = 2 * MAX_MESSAGE_BYTES as u32;
-    let private = access::Private::new()?;
+    let private = access::Private::new(rules)?;
     // SAFETY: the name ends with a zero, and the attributes outlive the call.
     let pipe = unsafe {
         own(CreateNamedPipeW(

@@ -117,11 +117,14 @@ fn collection_row(row: &query::CollectionRow) -> CollectionRow {
 pub fn collections(selection: &Selection, page: &Page) -> Collections {
     let gc = selection.gc();
     let rows = gc.collections.iter().map(collection_row);
-    let text = |row: &CollectionRow| format!("gen {} {} {}", row.generation, row.reason, row.kind);
+    let text = |row: &CollectionRow| {
+        let generation = row.generation.map(|it| format!("gen {it}")).unwrap_or_default();
+        format!("{generation} {} {}", row.reason, row.kind)
+    };
     let (rows, count) = paging::page(rows.collect(), page, text, |row, column| match column {
         "time_us" => row.time_us.into(),
         "pid" => u64::from(row.pid).into(),
-        "generation" => u64::from(row.generation).into(),
+        "generation" => row.generation.map(u64::from).into(),
         "reason" => row.reason.as_str().into(),
         "kind" => row.kind.as_str().into(),
         "duration_us" => row.duration_us.into(),

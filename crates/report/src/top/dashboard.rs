@@ -75,7 +75,8 @@ fn figures(selection: &Selection) -> Vec<Line> {
             per_second(selection, Unit::Microseconds, selection.total(Metric::Lock)),
         )));
         let gc = selection.gc();
-        let of = |generation| gc.collections.iter().filter(|c| c.generation == generation).count();
+        let of =
+            |generation| gc.collections.iter().filter(|c| c.generation == Some(generation)).count();
         lines.push(plain(format!(
             "GC gen0 {}  gen1 {}  gen2 {}   paused {:.1}%   longest pause {}",
             of(0),

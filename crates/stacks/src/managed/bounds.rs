@@ -42,9 +42,8 @@ impl Bits<'_> {
     }
 }
 
-/// The mappings of the method that starts with a function. A newer format than is known gives none.
+/// The mappings of the method that starts with a function.
 pub fn mappings(section: &[u8], version: u16, function: u32) -> Option<Vec<Mapping>> {
-    (version <= PACKED_VERSION).then_some(())?;
     let mut entry = array_element(section, function)?;
     let position = section.len() - entry.0.len();
     // Methods with the same data share it.
@@ -55,7 +54,7 @@ pub fn mappings(section: &[u8], version: u16, function: u32) -> Option<Vec<Mappi
     let mut header = Bits { bytes: data.0, position: 0 };
     let (len, _variables_len) = (header.number()?, header.number()?);
     let bytes = Bytes::at(data.0, header.position.div_ceil(8))?.take(len as usize)?;
-    entries(Bits { bytes, position: 0 }, version == PACKED_VERSION)
+    entries(Bits { bytes, position: 0 }, version >= PACKED_VERSION)
 }
 
 fn entries(mut bits: Bits, packed: bool) -> Option<Vec<Mapping>> {

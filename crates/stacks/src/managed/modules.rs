@@ -11,6 +11,7 @@ use crate::arch::unwind_codes::Rule;
 use crate::deed::Deed;
 use crate::image::Image;
 use crate::os;
+use crate::pdata::Functions;
 use crate::resolved::{Exit, Handler, ResolvedAddress, Site, hex, is_helper, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
@@ -32,6 +33,8 @@ struct Assembly {
     composite_header: Option<u32>,
     metadata: OnceCell<Option<Metadata>>,
     ready_to_run: OnceCell<Option<ReadyToRun>>,
+    /// For precompiled code in any other form: NGen's, or a later ReadyToRun.
+    pdata: OnceCell<Functions>,
     lines: OnceCell<Option<Lines>>,
 }
 
@@ -138,6 +141,7 @@ impl Assemblies {
                 composite_header: None,
                 metadata,
                 ready_to_run: OnceCell::new(),
+                pdata: OnceCell::new(),
                 lines: OnceCell::new(),
             },
         );
@@ -159,7 +163,7 @@ impl Assemblies {
             out.module(Module { name: name.clone(), origin: origin.into(), ..Module::default() });
         // No module of the runtime's lies at that address, so it serves as an id.
         self.images.insert(base, (base.saturating_add(image.headers.loaded_len.into()), base));
-        let (path, ready_to_run, lines) = Default::default();
+        let (path, ready_to_run, pdata, lines) = Default::default();
         let (image, composite_header, metadata) = (Some(image), Some(header), None.into());
         let whole = Assembly {
             id: base,
@@ -170,6 +174,7 @@ impl Assemblies {
             composite_header,
             metadata,
             ready_to_run,
+            pdata,
             lines,
         };
         self.by_id.insert(base, whole).map(drop)
@@ -309,6 +314,25 @@ impl Assemblies {
             program_code: method.program_code,
             handler: method.handler,
             reached_by: method.reached_by,
+            ..ResolvedAddress::default()
+        })
+    }
+
+    /// Precompiled code whose tables of methods cannot be read, which only the runtime can name.
+    pub fn unreadable(&self, address: u64, out: &mut Builder) -> Option<ResolvedAddress> {
+        let (assembly, rva) = self.image_at(address)?;
+        let image = assembly
+            .image
+            .as_ref()
+            .filter(|_| matches!(assembly.ready_to_run.get(), Some(None)))?;
+        let table = assembly.pdata.get_or_init(|| Functions::load(image));
+        let (part, base) = (table.part(rva)?, address - u64::from(rva));
+        let function = base + u64::from(part.start)..base + u64::from(part.end);
+        let name = format!("{}+{:#x}", assembly.name, table.start(image, rva)?);
+        Some(ResolvedAddress {
+            sites: vec![Site::bare(out.frame(&name, Some(assembly.record), FrameKind::Managed))],
+            exit: Exit::Managed { rule: table.rule(image, rva)?, function },
+            program_code: true,
             ..ResolvedAddress::default()
         })
     }

@@ -15,6 +15,10 @@ use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::ops::Range;
 
+/// That of .NET 10. The next has other line tables, and stubs for async methods that these tables
+/// would take for another method's handlers. For any such image, the runtime gives names and lines.
+const NEWEST_VERSION: u16 = 16;
+
 mod section {
     pub const FUNCTIONS: u32 = 102;
     pub const METHODS: u32 = 103;
@@ -78,7 +82,8 @@ struct Instance<'a> {
 impl ReadyToRun {
     /// `read` gives the bytes of a range of RVAs.
     pub fn parse(header: u32, read: impl Fn(Range<u32>) -> Option<Vec<u8>>) -> Option<Self> {
-        let (version, sections) = main_sections(header, &read)?;
+        let (version, sections) =
+            main_sections(header, &read).filter(|it| it.0 <= NEWEST_VERSION)?;
         let place = |wanted| sections.get(&wanted).cloned();
         let content = |wanted| read(place(wanted)?);
 

@@ -2,7 +2,6 @@
 //! call it. Addresses are RVAs. Nothing but the headers is read until it is needed.
 
 mod exports;
-mod functions;
 mod mingw;
 
 use crate::access::Access;
@@ -13,11 +12,11 @@ use crate::binary::{Binary, CODE_BYTES, Function};
 use crate::image::Image;
 use crate::native_pdb::NativePdb;
 use crate::os;
+use crate::pdata::Functions;
 use exports::Exports;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;
 use flarewalk_protocol::Library;
-use functions::Functions;
 use mingw::Mingw;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;

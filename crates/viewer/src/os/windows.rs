@@ -13,9 +13,7 @@ use windows_sys::Win32::Storage::FileSystem::GetLogicalDrives;
 use windows_sys::Win32::System::Console::{
     AttachConsole, CTRL_C_EVENT, GenerateConsoleCtrlEvent, SetConsoleCtrlHandler,
 };
-use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, TerminateJobObject,
-};
+use windows_sys::Win32::System::JobObjects::*;
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, DETACHED_PROCESS};
 use windows_sys::Win32::UI::Shell::{CommandLineToArgvW, ShellExecuteW};
 use windows_sys::Win32::UI::WindowsAndMessaging::SW_SHOWNORMAL;
@@ -59,6 +57,14 @@ impl Group {
         // SAFETY: both arguments may be null, and the result is null or a handle of our own.
         let job = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) };
         let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
+        // The recorder's guard has to outlive a forced stop, to resume a thread of an attached process.
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+        let (class, len) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        // SAFETY: the handle is open, and the buffer has the type and size of its class.
+        unsafe {
+            SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), len)
+        };
         // SAFETY: both handles are open.
         match unsafe { AssignProcessToJobObject(job.as_raw_handle(), child.as_raw_handle()) } {
             0 => Err(io::Error::last_os_error()),

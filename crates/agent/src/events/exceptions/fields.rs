@@ -1,10 +1,12 @@
-//! Reads the fields of an exception, on .NET 8 and later.
+//! Reads the fields of an exception.
 //!
 //! The runtime fixes the layout of `System.Exception`, whose references come first.
 
 use crate::os;
-use flarewalk_clr::profiling::{Class, Info, Object};
+use flarewalk_clr::profiling::{Class, Info, NEWEST_TESTED, Object};
 
+/// The major versions of .NET that are known to have these offsets.
+pub const KNOWN_LAYOUTS: std::ops::RangeInclusive<u16> = 8..=NEWEST_TESTED;
 const MESSAGE_OFFSET: u64 = 16;
 const STACK_TRACE_OFFSET: u64 = 48;
 const MAX_MESSAGE_CHARS: usize = 32 << 10;
@@ -21,7 +23,7 @@ fn has_chars(flags: u32) -> bool {
 
 impl Fields {
     /// # Safety
-    /// The runtime is .NET 8 or later, and the result does not outlive the callback that has `exception`.
+    /// The runtime is among [`KNOWN_LAYOUTS`], and the result does not outlive the callback that has `exception`.
     pub unsafe fn of(exception: Object) -> Self {
         Self(exception.get())
     }

@@ -88,7 +88,12 @@ pub fn find(
     classes: impl Iterator<Item = u64>,
     threads: &[Thread],
 ) -> Vec<(u64, Holder)> {
-    let (copy, version) = (Pages::around(classes), info.runtime_version()[0]);
+    let version = info.runtime_version()[0];
+    // This hands the runtime ids that it has read from memory, so the layout must be certain.
+    if version > flarewalk_clr::profiling::NEWEST_TESTED {
+        return Vec::new();
+    }
+    let copy = Pages::around(classes);
     let (mut found, mut tables) = (Vec::new(), FxHashMap::default());
     let mut add = |field: Field, place: u64| {
         let address = read_word(place).filter(|&address| address != 0);

@@ -5,19 +5,18 @@
 //! Offsets differ between versions, so every word is tried, and only a proven match is believed.
 
 use super::read_memory;
-use super::suspension::{Copied, capture_of};
-use crate::arch::Context;
 use crate::os::RECORD_WORDS;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_ring::Capture;
 use flarewalk_ring::os::read_own_memory;
+use flarewalk_windows::{Context, Copied, Process, capture_of, optional_function};
 use std::ptr::null;
 use std::sync::OnceLock;
 use windows_sys::Win32::System::LibraryLoader::GetModuleHandleW;
 use windows_sys::w;
 
-/// Where each starts, in order.
+/// Where each of the runtime's starts, and the system's target, in order.
 static RUNTIME_FUNCTIONS: OnceLock<Vec<u64>> = OnceLock::new();
 
 pub struct ThreadRecord([[u8; 8]; RECORD_WORDS]);
@@ -41,7 +40,9 @@ impl ThreadRecord {
     fn restore_pc(&self, capture: &mut Capture) {
         let words = self.0.into_iter().map(u64::from_le_bytes);
         let pointers = words.filter(|&word| word > 0xFFFF && word.is_multiple_of(16));
-        let mut saved = pointers.filter_map(Context::read).map(|context| capture_of(&context.0));
+        let mut saved = pointers
+            .filter_map(Context::read)
+            .map(|context| capture_of(&Process::current(), &context.0));
         if let Some(saved) = saved.find(|saved| saved.registers == capture.registers) {
             *capture = saved;
         }
@@ -64,7 +65,19 @@ impl ThreadRecord {
 /// Call it while holding no lock, since it takes the loader's. A thread that ends holds that one
 /// while it waits for the poll of it, so a poll must not ask the loader anything.
 pub fn prepare() {
-    RUNTIME_FUNCTIONS.get_or_init(|| runtime_functions().unwrap_or_default());
+    RUNTIME_FUNCTIONS.get_or_init(|| {
+        let mut starts = runtime_functions().unwrap_or_default();
+        starts.extend(shadow_stack_target());
+        starts.sort_unstable();
+        starts
+    });
+}
+
+/// Under CET's shadow stacks, a method can be made to return only to this function of the system's.
+fn shadow_stack_target() -> Option<u64> {
+    let ask = optional_function("ntdll.dll", c"RtlGetReturnAddressHijackTarget")?;
+    // SAFETY: it takes nothing, and returns an address.
+    Some(unsafe { ask() } as u64).filter(|&target| target != 0)
 }
 
 fn runtime_functions() -> Option<Vec<u64>> {

@@ -1,9 +1,9 @@
 //! The modules that are loaded, as the loader lists them.
 
 use super::loads;
-use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::HEADER_BYTES;
 use flarewalk_protocol::Library;
+use flarewalk_windows::describe_library;
 use std::ptr::null_mut;
 use windows_sys::Win32::Foundation::HMODULE;
 use windows_sys::Win32::System::LibraryLoader::GetModuleFileNameW;
@@ -72,18 +72,5 @@ fn look_up(module: HMODULE, path: &mut [u16]) -> Option<Library> {
     // SAFETY: the loader looks the module up, and the buffer has the length that is given.
     let len = unsafe { GetModuleFileNameW(module, path.as_mut_ptr(), path.len() as u32) };
     let headers = super::read_memory(module as u64, HEADER_BYTES).filter(|_| len > 0)?;
-    describe(module as u64, &path[..len as usize], &headers)
-}
-
-pub(super) fn describe(base: u64, path: &[u16], headers: &[u8]) -> Option<Library> {
-    let signature = Bytes::at(headers, 0x3C)?.u32()? as usize;
-    let time_stamp = Bytes::at(headers, signature + 8)?.u32()?;
-    let size = Bytes::at(headers, signature + 80)?.u32()?;
-    Some(Library {
-        path: String::from_utf16_lossy(path),
-        bias: base,
-        start: base,
-        end: base + u64::from(size),
-        build_id: [time_stamp, size].map(u32::to_le_bytes).concat(),
-    })
+    describe_library(module as u64, String::from_utf16_lossy(&path[..len as usize]), &headers)
 }

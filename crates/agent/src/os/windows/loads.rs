@@ -60,7 +60,8 @@ pub fn take() -> Vec<Library> {
     let recent = RECENT.try_lock().map(|mut recent| std::mem::take(&mut *recent)).ok();
     let whole = recent.filter(|_| !MISSED.swap(false, Ordering::Relaxed));
     let describe = |Load { base, path, headers }| {
-        super::libraries::describe(base, path.split(|&unit| unit == 0).next()?, &headers)
+        let path = String::from_utf16_lossy(path.split(|&unit| unit == 0).next()?);
+        flarewalk_windows::describe_library(base, path, &headers)
     };
     whole.into_iter().flatten().flatten().filter_map(describe).collect()
 }

@@ -1,16 +1,14 @@
 //! All that is particular to Windows on x86-64.
 
-mod clock;
 mod frames;
 mod hijack;
 mod libraries;
 mod loads;
 mod memory;
 mod sampling;
-mod suspension;
 mod tasks;
 
-pub use clock::reading;
+pub use flarewalk_windows::prepare_to_watch;
 pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
@@ -22,7 +20,6 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use windows_sys::Win32::System::LibraryLoader::*;
-use windows_sys::Win32::System::Threading::*;
 
 /// A thread's description holds its whole name.
 pub const THREAD_NAME_BYTES: Option<usize> = None;
@@ -57,10 +54,8 @@ pub fn spawn<T: Send + 'static>(
     std::thread::Builder::new().name("flarewalk".into()).spawn(work)
 }
 
-/// A sampler that queued behind busy threads would look only when one of them has blocked.
-pub fn prepare_to_watch() {
-    // SAFETY: the handle stands for this thread.
-    unsafe { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL) };
+pub fn reading() -> flarewalk_protocol::Message<'static> {
+    flarewalk_windows::Process::current().reading()
 }
 
 /// The runtime stops threads here without cutting their waits short.

@@ -68,14 +68,14 @@ impl Stream {
             rate_hz: hello.rate_hz,
             allocation_mode: allocation_mode.into(),
             runtime_events: settings.events,
-            exceptions_off: settings.exceptions == Exceptions::Off,
+            exceptions_off: settings.exceptions == Exceptions::Off || !hello.hears_exceptions,
             ..Process::default()
         };
         let space = crate::os::space(
             pid,
             memory,
             context.images.clone(),
-            (!hello.from_start || hello.callbacks).then(|| locator(channel.clone())),
+            (!hello.from_start || hello.undescribed).then(|| locator(channel.clone())),
         );
         let setup = Setup {
             process,

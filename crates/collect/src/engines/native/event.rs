@@ -1,12 +1,12 @@
 //! What the tracer's thread hands to the recorder's.
 
-use super::deep::Piece;
 use flarewalk_processor::Body;
 use flarewalk_ring::Capture;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Sampling pauses while this much of copied stacks waits for the collector.
 const MOST_WAITING_BYTES: usize = 64 << 20;
+#[cfg(unix)]
 pub const NO_PROGRAM: &str = "[in execve or exit]";
 
 /// Something about one process.
@@ -31,9 +31,16 @@ pub struct Entry {
     pub stack: Option<Stack>,
 }
 
+/// A copy of a part of a stack.
+pub struct Piece {
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
 pub enum Stack {
     Copied(Box<(Capture, Piece)>),
     /// Why there is none.
+    #[cfg_attr(windows, expect(dead_code, reason = "a suspended thread always has a stack"))]
     Remark(&'static str),
 }
 

@@ -1,49 +1,29 @@
 //! The engine for programs without a .NET runtime, which samples a process and its descendants
 //! from outside.
 //!
-//! A blocked thread is read from `/proc` and never disturbed. A running thread is sampled by perf
-//! events. Where there are none, ptrace stops it for as long as it takes to copy its stack.
+//! Each system's tracer says of a process what an agent inside it would.
 
-mod access;
-mod blocks;
-mod deep;
 mod event;
-mod journal;
-mod libraries;
-mod means;
-mod meter;
-mod process;
-mod records;
-mod resume;
-mod rounds;
-mod sampler;
-mod stopper;
-mod task;
-mod thread;
-mod tracer;
-mod transfer;
-mod unloadable;
+#[cfg_attr(unix, path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
 
-pub(crate) use access::checks;
-pub(crate) use blocks::Blocks;
+#[cfg(windows)]
+pub use system::guard;
+pub(crate) use system::{Blocks, checks, prepare, ptrace_exists};
 
 use crate::engine::{Context, Engine, POLL_BUDGET};
 use crate::gauge::MemoryGauge;
-use crate::os::perf;
 use crate::{Options, Problem};
 use event::{Event, Stack};
 use flarewalk_processor::{Body, Entry, IN_KERNEL, Processor, RawStack, Setup, Totals};
 use flarewalk_protocol::Message;
-use flarewalk_recording::{self as recording, Process};
-use flarewalk_stacks::AddressSpace;
+use flarewalk_recording::Process;
 use flarewalk_stacks::arch::StackCopy;
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
-use rounds::Scope;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::time::Instant;
-use tracer::Tracer;
+use system::Tracer;
 
 /// Less CPU time than this, or than a twentieth of all, may go unseen without a warning.
 const NEGLIGIBLE_US: u64 = 50_000;
@@ -52,8 +32,13 @@ const MOST_UNMATCHED: usize = 1024;
 
 const NO_HOOK: &str = "No process loaded the hook of `--native-alloc`, so native allocations are missing. The program must be linked dynamically with glibc, keep LD_PRELOAD, and not be set-user-ID.";
 
-pub(crate) fn ptrace_exists() -> Result<(), Problem> {
-    Ok(())
+#[derive(Clone, Copy)]
+pub(crate) struct Scope {
+    /// The process is older than the recording. Its older children are then left out.
+    attached: bool,
+    /// Neither perf events nor the agent are used. Otherwise a launched .NET process is left to the agent.
+    #[cfg_attr(windows, expect(dead_code, reason = "`--engine ptrace` is refused there"))]
+    only_ptrace: bool,
 }
 
 pub(crate) fn attach(
@@ -63,13 +48,8 @@ pub(crate) fn attach(
     if options.settings.native_allocations {
         return Err(Problem::LaunchOnly("For a native program, `--native-alloc`"));
     }
-    access::check_access(process.pid, options.ptrace)?;
+    system::check_access(process.pid, options.ptrace)?;
     Native::start(process.pid, options, Scope { attached: true, only_ptrace: options.ptrace }, None)
-}
-
-/// A machine's first perf event takes 10 ms or more to open, which must not be the command's first.
-pub(crate) fn prepare() {
-    let _ = perf::try_on(0);
 }
 
 /// Follows a command that has just been started. It must be polled after the agents' engine.
@@ -107,12 +87,11 @@ impl Native {
         scope: Scope,
         blocks: Option<Blocks>,
     ) -> Result<Box<dyn Engine>, Problem> {
-        let (rate_hz, misses_hook) = (options.settings.rate_hz, blocks.is_some());
+        let (rate_hz, misses_hook) =
+            (options.settings.rate_hz.clamp(1, system::MAX_RATE_HZ), blocks.is_some());
         let tracer = Tracer::start(pid, rate_hz, scope, blocks)
-            .map_err(Problem::doing("follow the process in /proc"))?;
-        let has_perf = !scope.only_ptrace && perf::try_on(0).is_ok();
-        let engine =
-            if has_perf { recording::Engine::PerfEvents } else { recording::Engine::Ptrace };
+            .map_err(Problem::doing("follow the process"))?;
+        let engine = system::engine(scope);
         let template = Process { engine: engine.into(), rate_hz, ..Process::default() };
         let (waiting, processors, unmatched, met_dotnet, totals) = Default::default();
         Ok(Box::new(Self {
@@ -135,7 +114,7 @@ impl Native {
                 let gauge = Box::new(MemoryGauge::new(pid, context.origin_ns));
                 let setup =
                     Setup { process, from_start: !earlier, gauge: Some(gauge), ..Setup::default() };
-                let space = AddressSpace::new(pid, None, context.images.clone(), None);
+                let space = crate::os::space(pid, None, context.images.clone(), None);
                 self.processors.insert(pid, Processor::new(&mut context.output, setup, space));
             }
             Event::Entry(entry) => {
@@ -178,10 +157,8 @@ impl Native {
     /// Threads and children that live for less than a period can come and go between two polls.
     fn warn_of_unseen_time(&self, context: &mut Context) {
         let all_native = context.exit.is_some() && self.met_dotnet == [false; 2];
-        let children = getrusage(UsageWho::RUSAGE_CHILDREN).ok().filter(|_| all_native);
-        let children_us = children
-            .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
-        let used_us = self.totals.used_us.max(children_us.cast_unsigned());
+        let children_us = if all_native { self.tracer.launched_cpu_us() } else { 0 };
+        let used_us = self.totals.used_us.max(children_us);
         let missed_us = used_us.saturating_sub(self.totals.seen_us);
         if missed_us > NEGLIGIBLE_US.max(used_us / 20) {
             context.output.warnings.push(format!(

@@ -143,6 +143,10 @@ impl Process {
         Profilers(|name: &str| self.variable(name)).other_libraries().any(loaded)
     }
 
+    pub fn is_framework(&self) -> bool {
+        false
+    }
+
     /// From the runtime's folder or, for a self-contained app, from the runtime itself.
     pub fn runtime_version(&self) -> Option<String> {
         let folder = self.maps.lines().find_map(|line| {

@@ -1,9 +1,14 @@
 //! Where libraries go on Windows, where a file takes its access rights from its folder.
 
 use super::UnpackError;
+use flarewalk_windows::wide;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use windows_sys::Win32::Foundation::LocalFree;
+use windows_sys::Win32::Security::Authorization::*;
+use windows_sys::Win32::Security::{DACL_SECURITY_INFORMATION, SetFileSecurityW};
 
 /// Not the temp folder, which services share with every user.
 pub fn private_folder() -> Result<PathBuf, UnpackError> {
@@ -35,3 +40,19 @@ pub fn is_lasting(_folder: &Path) -> bool {
 }
 
 pub use std::fs::create_dir_all as create;
+
+/// The target may be a service under another account. Windows lets it through a private folder to
+/// a file that it may read.
+#[allow(unsafe_code)]
+pub fn let_everyone_load(library: &Path) {
+    let rules = wide("D:P(A;;FA;;;OW)(A;;FA;;;BA)(A;;FA;;;SY)(A;;FRFX;;;AU)");
+    let mut descriptor = null_mut();
+    // SAFETY: both strings end with a zero, and the descriptor is freed after its use.
+    unsafe {
+        let parse = ConvertStringSecurityDescriptorToSecurityDescriptorW;
+        if parse(rules.as_ptr(), SDDL_REVISION_1, &mut descriptor, null_mut()) != 0 {
+            SetFileSecurityW(wide(library).as_ptr(), DACL_SECURITY_INFORMATION, descriptor);
+            LocalFree(descriptor);
+        }
+    }
+}

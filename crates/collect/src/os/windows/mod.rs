@@ -5,7 +5,7 @@
 mod child;
 mod command_line;
 mod diagnostics_pipe;
-mod memory;
+mod framework;
 mod process;
 mod shared_ring;
 mod signals;
@@ -20,21 +20,18 @@ pub(crate) use signals::{Heard, Signals};
 
 use crate::problem::Check;
 use flarewalk_stacks::{AddressSpace, ImageCache, Locator, Memory};
-use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
-use std::os::windows::ffi::OsStrExt;
-use std::os::windows::io::{FromRawHandle, OwnedHandle};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 
 /// Windows has no low limit on open files.
 pub(crate) fn raise_file_limit() {}
 
-/// The private folder is not a temporary one here, so there is no need for another.
+/// A service must not load a library that an administrator's unelevated programs could replace.
 pub(crate) fn data_folder() -> Option<PathBuf> {
-    None
+    let programs =
+        std::env::var_os("ProgramW6432").filter(|_| flarewalk_protocol::is_elevated())?;
+    Some(Path::new(&programs).join("Flarewalk"))
 }
 
 /// Where to listen, under a name that is unique in a folder of this user's. All users' pipes are
@@ -51,38 +48,18 @@ pub(crate) fn space(
     images: ImageCache,
     locator: Option<Locator>,
 ) -> AddressSpace {
-    let memory = memory::Memory::open(pid).ok();
+    let memory = flarewalk_windows::Process::open(pid).ok();
     let read = memory.map(|memory| -> Memory { Rc::new(move |at, out| memory.read(at, out)) });
     AddressSpace::with_memory(pid, read, images, locator)
 }
 
 /// The CPU time of this process.
 pub(crate) fn own_cpu_ns() -> u64 {
-    use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessTimes};
-    let mut times = [windows_sys::Win32::Foundation::FILETIME::default(); 4];
-    let [created, ended, kernel, user] = &mut times;
-    // SAFETY: the handle stands for this process, and each time is written to a local.
-    unsafe { GetProcessTimes(GetCurrentProcess(), created, ended, kernel, user) };
-    let ticks = times.map(|it| u64::from(it.dwHighDateTime) << 32 | u64::from(it.dwLowDateTime));
-    (ticks[2] + ticks[3]) * 100
+    flarewalk_windows::Process::current().cpu_ns()
 }
 
 pub(crate) fn optional_checks() -> Vec<Check> {
     Vec::new()
-}
-
-fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
-    text.as_ref().encode_wide().chain([0]).collect()
-}
-
-/// # Safety
-/// `handle` is the result of the last call, which makes a handle or fails.
-unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
-    if handle.is_null() || handle == INVALID_HANDLE_VALUE {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: as the caller promises.
-    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
 pub(crate) fn terms(_pid: u32) -> Result<flarewalk_protocol::Terms, crate::Problem> {

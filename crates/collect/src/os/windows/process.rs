@@ -1,22 +1,16 @@
 //! What Windows says of another process, and the ways into it.
 
-use super::memory::Memory;
-use super::{RuntimeStream, command_line, diagnostics_pipe, own, wide};
+use super::{RuntimeStream, command_line, diagnostics_pipe, framework};
 use crate::Problem;
 use crate::os::unpack;
 use crate::profilers::Profilers;
 use flarewalk_clr::diagnostics;
+use flarewalk_clr::hresult::HResult;
 use flarewalk_protocol::{Channel, Listener};
+use flarewalk_windows::{Process as Memory, own, thread_name};
 use std::collections::HashMap;
 use std::io;
-use std::os::windows::io::AsRawHandle;
-use std::path::Path;
-use std::ptr::null_mut;
 use std::time::Duration;
-use windows_sys::Win32::Foundation::LocalFree;
-use windows_sys::Win32::Security::Authorization::*;
-use windows_sys::Win32::Security::{DACL_SECURITY_INFORMATION, SetFileSecurityW};
-use windows_sys::Win32::System::Diagnostics::ToolHelp::*;
 use windows_sys::Win32::System::ProcessStatus::K32EnumProcesses;
 use windows_sys::Win32::System::Threading::*;
 
@@ -63,7 +57,7 @@ impl Process {
     }
 
     pub fn identity(&self) -> Option<String> {
-        None
+        Some(format!("{} {}", self.pid, self.memory.birth()))
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
@@ -76,44 +70,32 @@ impl Process {
         self.modules.iter().find(|path| path.rsplit('\\').next() == Some(file_name))
     }
 
-    fn is_framework_without_agent(&self) -> bool {
-        self.module("clr.dll").is_some()
-            && self.module("coreclr.dll").is_none()
-            && !self.has_agent()
+    /// A process can have both runtimes, and the newer is taken if it can be attached to.
+    pub fn is_framework(&self) -> bool {
+        let is_modern = || self.core_version().is_none_or(|it| !crate::runtime::is_too_old(&it));
+        self.module("clr.dll").is_some() && !(self.module("coreclr.dll").is_some() && is_modern())
+    }
+
+    /// For a process of which [`Self::is_framework`] holds.
+    pub fn attach_to_framework(&self, library: &str) -> HResult {
+        framework::attach(self.pid, library)
     }
 
     /// A single-file app has the runtime inside itself, and is known by its diagnostics pipe.
     pub fn is_dotnet(&self) -> bool {
         let pipe = format!("{}dotnet-diagnostic-{}", diagnostics_pipe::FOLDER, self.pid);
-        self.module("coreclr.dll").is_some() || self.has_agent() || Listener::exists(pipe.as_ref())
+        ["coreclr.dll", "clr.dll"].iter().any(|name| self.module(name).is_some())
+            || self.has_agent()
+            || Listener::exists(pipe.as_ref())
     }
 
     /// What keeps the agent out, whatever the runtime's version.
     pub fn obstacle(&self) -> Option<Problem> {
-        let narrow = self.memory.is_32_bit().then_some(Problem::Not64Bit(self.pid));
-        narrow.or(self.is_framework_without_agent().then_some(Problem::Framework(self.pid)))
+        self.memory.is_32_bit().then_some(Problem::Not64Bit(self.pid))
     }
 
     pub fn thread_names(&self) -> HashMap<u32, String> {
-        let size = size_of::<THREADENTRY32>() as u32;
-        let (mut names, mut entry) =
-            (HashMap::new(), THREADENTRY32 { dwSize: size, ..Default::default() });
-        // SAFETY: the snapshot is owned at once, and the entry has its size set.
-        unsafe {
-            let Ok(snapshot) = own(CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0)) else {
-                return names;
-            };
-            let mut more = Thread32First(snapshot.as_raw_handle(), &mut entry);
-            while more != 0 {
-                if entry.th32OwnerProcessID == self.pid {
-                    names.extend(
-                        thread_name(entry.th32ThreadID).map(|name| (entry.th32ThreadID, name)),
-                    );
-                }
-                more = Thread32Next(snapshot.as_raw_handle(), &mut entry);
-            }
-        }
-        names
+        self.memory.threads().into_iter().filter_map(|id| Some((id, thread_name(id)?))).collect()
     }
 
     pub fn has_agent(&self) -> bool {
@@ -138,8 +120,12 @@ impl Process {
         Profilers(|name: &str| self.variable(name)).other_libraries().any(loaded)
     }
 
-    /// From the runtime's folder or, for a self-contained app, from the runtime itself.
     pub fn runtime_version(&self) -> Option<String> {
+        if self.is_framework() { Some(framework::VERSION.into()) } else { self.core_version() }
+    }
+
+    /// From the runtime's folder or, for a self-contained app, from the runtime itself.
+    fn core_version(&self) -> Option<String> {
         let folder = self.module("coreclr.dll").and_then(|path| {
             path.split_once(r"\microsoft.netcore.app\")?.1.strip_suffix(r"\coreclr.dll")
         });
@@ -170,36 +156,6 @@ impl Process {
 
     /// Puts the agent where the process can load it, and returns the path.
     pub fn share_library(&self, stem: &str, bytes: &[u8]) -> Result<String, Problem> {
-        let path = unpack::library(stem, bytes)?;
-        let_everyone_load(&path);
-        Ok(path.to_string_lossy().into_owned())
-    }
-}
-
-fn thread_name(id: u32) -> Option<String> {
-    let mut text = null_mut();
-    // SAFETY: the system allocates a string that ends with a zero, which is freed after the copy.
-    unsafe {
-        let thread = own(OpenThread(THREAD_QUERY_LIMITED_INFORMATION, 0, id)).ok()?;
-        (GetThreadDescription(thread.as_raw_handle(), &mut text) >= 0).then_some(())?;
-        let len = (0..).take_while(|&index| *text.add(index) != 0).count();
-        let name = String::from_utf16_lossy(std::slice::from_raw_parts(text, len));
-        LocalFree(text.cast());
-        Some(name)
-    }
-}
-
-/// The target may be a service under another account. Windows lets it through a private folder to
-/// a file that it may read.
-fn let_everyone_load(library: &Path) {
-    let rules = wide("D:(A;;FA;;;OW)(A;;FA;;;BA)(A;;FA;;;SY)(A;;FRFX;;;AU)");
-    let mut descriptor = null_mut();
-    // SAFETY: both strings end with a zero, and the descriptor is freed after its use.
-    unsafe {
-        let parse = ConvertStringSecurityDescriptorToSecurityDescriptorW;
-        if parse(rules.as_ptr(), SDDL_REVISION_1, &mut descriptor, null_mut()) != 0 {
-            SetFileSecurityW(wide(library).as_ptr(), DACL_SECURITY_INFORMATION, descriptor);
-            LocalFree(descriptor);
-        }
+        Ok(unpack::public_library(stem, bytes)?.to_string_lossy().into_owned())
     }
 }

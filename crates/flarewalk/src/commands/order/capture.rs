@@ -6,11 +6,17 @@ use anyhow::{Context, ensure};
 use flarewalk_order::{Capture, End, Limits, Order};
 use flarewalk_sinks::is_recording;
 use std::fs::{self, OpenOptions};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitCode;
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(folder) = &args.hook {
+        return write_hook(folder);
+    }
+    ensure!(
+        cfg!(unix) || matches!(args.format, Format::Lld),
+        "gold links no Windows programs; leave out `--format`"
+    );
     check_writable(&args.output)?;
     let hook = flarewalk_collect::unpack::library("order", embedded::ORDER_HOOK)?;
     let limits = Limits { duration: args.duration, max_calls: args.max_calls };
@@ -26,8 +32,25 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         eprintln!("flarewalk: the capture has ended; the program goes on");
     }
     let status = capture.finish()?;
-    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-    Ok(if written.is_ok() { ExitCode::from(code as u8) } else { ExitCode::FAILURE })
+    let code = status.code();
+    #[cfg(unix)]
+    let code = code.or(std::os::unix::process::ExitStatusExt::signal(&status).map(|it| 128 + it));
+    Ok(if written.is_ok() { crate::exit_code(code.unwrap_or(1)) } else { ExitCode::FAILURE })
+}
+
+#[cfg(unix)]
+fn write_hook(_: &Path) -> anyhow::Result<ExitCode> {
+    anyhow::bail!(
+        "`--hook` is for Windows; here the hook is preloaded, so there is nothing to link"
+    )
+}
+
+#[cfg(windows)]
+fn write_hook(folder: &Path) -> anyhow::Result<ExitCode> {
+    let [library, hook] = flarewalk_order::write_hook(folder, embedded::ORDER_HOOK)
+        .with_context(|| format!("cannot write to {}; name another folder", folder.display()))?;
+    eprintln!("flarewalk: wrote {}, and {} for it", library.display(), hook.display());
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Finds a bad path before the run rather than after it, and leaves an earlier file as it is.

@@ -1,25 +1,79 @@
-//! Who may use a pipe: its user, administrators and the system.
+//! Who may use a pipe: its user, administrators, the system, and an account that is named.
 
 use super::{check, own, wide};
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Security::Authorization::*;
 use windows_sys::Win32::Security::*;
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_GENERIC_READ, FILE_WRITE_ATTRIBUTES, FILE_WRITE_DATA,
+};
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
 const ADMINISTRATORS: &str = "S-1-5-32-544";
 const SYSTEM: &str = "S-1-5-18";
 
+/// The general right to write would include that of making an instance, and so of posing as the listener.
+pub const TO_CONNECT: u32 = FILE_GENERIC_READ | FILE_WRITE_DATA | FILE_WRITE_ATTRIBUTES;
+
+/// Whether this process has an administrator's rights.
+pub fn is_elevated() -> bool {
+    let (mut id, mut len, mut is_member) = ([0u32; 17], SECURITY_MAX_SID_SIZE, 0);
+    let id = id.as_mut_ptr().cast();
+    // SAFETY: the buffer has room for the longest id, and the other pointers are to locals.
+    unsafe {
+        CreateWellKnownSid(WinBuiltinAdministratorsSid, null_mut(), id, &mut len) != 0
+            && CheckTokenMembership(null_mut(), id, &mut is_member) != 0
+            && is_member != 0
+    }
+}
+
+/// In the language of security descriptors. Only an administrator can make that group the owner,
+/// so an agent under any account can trust such a pipe.
+pub fn rules(guest: Option<&str>) -> io::Result<String> {
+    let user = current_user()?;
+    let allowed = [&user, ADMINISTRATORS, SYSTEM].map(|who| format!("(A;;GA;;;{who})")).concat();
+    let guest = guest.map(look_up).transpose()?.map(|who| format!("(A;;{TO_CONNECT:#x};;;{who})"));
+    let owner = if is_elevated() { ADMINISTRATORS } else { &user };
+    Ok(format!("O:{owner}D:P{allowed}{}", guest.unwrap_or_default()))
+}
+
+fn look_up(account: &str) -> io::Result<String> {
+    // Services go by these names, which Windows looks up only in the system's language.
+    match account.rsplit('\\').next().unwrap_or_default().replace(' ', "").to_lowercase().as_str() {
+        "localsystem" => return Ok(SYSTEM.into()),
+        "localservice" => return Ok("S-1-5-19".into()),
+        "networkservice" => return Ok("S-1-5-20".into()),
+        _ => {}
+    }
+    let (mut id, mut len, mut kind) = ([0u32; 17], SECURITY_MAX_SID_SIZE, 0);
+    let (mut domain, mut domain_len) = ([0u16; 256], 256);
+    let (name, id, domain) = (wide(account), id.as_mut_ptr().cast(), domain.as_mut_ptr());
+    // SAFETY: the name ends with a zero, and each buffer has the length that is given.
+    unsafe {
+        match LookupAccountNameW(
+            null(),
+            name.as_ptr(),
+            id,
+            &mut len,
+            domain,
+            &mut domain_len,
+            &mut kind,
+        ) {
+            0 => Err(io::ErrorKind::NotFound.into()),
+            _ => spell(id),
+        }
+    }
+}
+
 /// A security descriptor.
 pub struct Private(PSECURITY_DESCRIPTOR);
 
 impl Private {
-    pub fn new() -> io::Result<Self> {
-        let user = current_user()?;
-        let allowed = [&user, ADMINISTRATORS, SYSTEM].map(|who| format!("(A;;GA;;;{who})"));
-        let text = wide(format!("O:{user}D:P{}", allowed.concat()));
+    pub fn new(rules: &str) -> io::Result<Self> {
+        let text = wide(rules);
         let mut descriptor = null_mut();
         // SAFETY: the text ends with a zero, and `descriptor` is valid for writes.
         check(unsafe {
@@ -94,5 +148,19 @@ unsafe fn spell(id: PSID) -> io::Result<String> {
         let spelled = std::ffi::CStr::from_ptr(text.cast()).to_string_lossy().into_owned();
         LocalFree(text.cast());
         Ok(spelled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guest_can_connect_but_not_listen_and_nobody_else_is_named() {
+        let (plain, shared) = (rules(None).unwrap(), rules(Some(r"NT AUTHORITY\NetworkService")));
+        assert_eq!(shared.unwrap(), format!("{plain}(A;;0x12018b;;;S-1-5-20)"));
+        assert_eq!(plain.matches("(A;").count(), 3);
+        assert_eq!(plain.starts_with(&format!("O:{ADMINISTRATORS}D:P")), is_elevated());
+        assert_eq!(rules(Some("no such account")).unwrap_err().kind(), io::ErrorKind::NotFound);
     }
 }

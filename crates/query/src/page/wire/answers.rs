@@ -267,7 +267,7 @@ wire! { Serialize:
         pub number: u32,
         pub pid: u32,
         pub time_us: u64,
-        pub generation: u32,
+        pub generation: Option<u32>,
         pub reason: String,
         pub kind: String,
         pub duration_us: u64,
@@ -288,7 +288,7 @@ wire! { Serialize:
     }
 
     pub struct Generation {
-        pub generation: u32,
+        pub generation: Option<u32>,
         pub count: u64,
         pub pause_us: u64,
         pub max_pause_us: u64,

@@ -1,5 +1,6 @@
 //! The thread that looks at every followed process, once in each period.
 
+use super::Scope;
 use super::blocks::Blocks;
 use super::event::Outbox;
 use super::means::Means;
@@ -31,14 +32,6 @@ const LAST_STOPS_WAIT: Duration = Duration::from_secs(1);
 /// How often the processes that were left to the agent are checked for another program. One that
 /// only starts another does that soon, so the checks grow rarer.
 const EXEC_INTERVALS: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
-
-#[derive(Clone, Copy)]
-pub struct Scope {
-    /// The process is older than the recording. Its older children are then left out.
-    pub attached: bool,
-    /// Neither perf events nor the agent are used. Otherwise a launched .NET process is left to the agent.
-    pub only_ptrace: bool,
-}
 
 pub enum Input {
     Stopped(Box<Outcome>),

@@ -2,12 +2,12 @@
 
 use super::{Process, Round};
 use crate::engines::native::event::{NO_PROGRAM, Stack};
-use crate::engines::native::means::Means;
-use crate::engines::native::meter::Reading;
-use crate::engines::native::sampler::Refusal;
-use crate::engines::native::stopper::Request;
-use crate::engines::native::task::{Counts, HAS_SCHEDSTAT, State, Status, Task};
-use crate::engines::native::thread::Thread;
+use crate::engines::native::system::means::Means;
+use crate::engines::native::system::meter::Reading;
+use crate::engines::native::system::sampler::Refusal;
+use crate::engines::native::system::stopper::Request;
+use crate::engines::native::system::task::{Counts, HAS_SCHEDSTAT, State, Status, Task};
+use crate::engines::native::system::thread::Thread;
 use flarewalk_processor::{BEFORE_SAMPLING, BLOCKED_UNSEEN};
 use flarewalk_protocol::Message;
 use flarewalk_ring::linux::now_ns;

@@ -4,9 +4,9 @@
 //! core. The process's clock does not, so it decides the sum, and perf's counts only the shares.
 
 use super::Process;
-use crate::engines::native::means::Means;
-use crate::engines::native::meter::Reading;
-use crate::engines::native::thread::Thread;
+use crate::engines::native::system::means::Means;
+use crate::engines::native::system::meter::Reading;
+use crate::engines::native::system::thread::Thread;
 use flarewalk_protocol::{Clocks, Message};
 use flarewalk_ring::linux::now_ns;
 

@@ -1,10 +1,13 @@
 //! Starts and ends the thread that follows the processes.
 
+use super::Scope;
 use super::blocks::Blocks;
 use super::event::{Event, Outbox};
-use super::rounds::{Input, Rounds, Scope};
+use super::rounds::{Input, Rounds};
 use super::stopper::Stoppers;
 use crate::os::trace;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use std::io;
 use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
@@ -22,7 +25,7 @@ impl Tracer {
         let outbox = Outbox::default();
         let rounds = Rounds::new(
             pid,
-            rate_hz.max(1),
+            rate_hz,
             scope,
             Stoppers::new(inputs.clone()),
             outbox.clone(),
@@ -40,6 +43,12 @@ impl Tracer {
     /// Whether every followed process has ended, and all was drained.
     pub fn is_done(&self) -> bool {
         self.rounds.as_ref().is_none_or(JoinHandle::is_finished) && self.outbox.is_empty()
+    }
+
+    /// The CPU time of the launched command and all under it, once it has ended.
+    pub fn launched_cpu_us(&self) -> u64 {
+        let used = getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
+        used.map_or(0, |used| used.num_microseconds().cast_unsigned())
     }
 
     /// Ends the sampling. The last events are then ready to drain.

@@ -3,6 +3,8 @@
 //! System calls are made directly: the C library's wrappers set `errno`, are cancellation points,
 //! and may be replaced by instrumented ones.
 
+use crate::layout::{LONGEST_PATH, Log, VARIABLE};
+use crate::modules::Mapping;
 use crate::set::Seen;
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
@@ -10,6 +12,9 @@ use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::mem::MaybeUninit;
 use core::num::NonZeroUsize;
 use core::sync::atomic::AtomicU64;
+
+/// How many calls a thread counts by itself before it adds them to the shared count.
+pub const BATCH: u32 = 64;
 
 /// Returns at once if the function in rdi is in its home slot of [`crate::SEEN`].
 macro_rules! enter {
@@ -51,12 +56,87 @@ pub extern "C" fn __cyg_profile_func_enter_bare() {
     enter!("mov rdi, [rsp]")
 }
 
+/// # Safety
+/// As for the C library's `dlclose`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    type Dlclose = unsafe extern "C" fn(*mut c_void) -> c_int;
+    // SAFETY: the next `dlclose` is the C library's, which has this type; null becomes `None`.
+    let next: Option<Dlclose> =
+        unsafe { core::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"dlclose".as_ptr())) };
+    // SAFETY: the caller vouches for the handle.
+    let result = next.map_or(-1, |next| unsafe { next(handle) });
+    crate::forget();
+    result
+}
+
+/// Opens the log before the program can clear its environment or give up its rights.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        crate::log::open_for_good();
+    }
+    at_load
+};
+
+/// Gives `work` the thread's calls that are not yet in the shared count.
+#[inline]
+pub fn unnoticed(work: impl FnOnce(&Cell<u32>)) {
+    let thread = ThreadState::current();
+    // A signal handler may enter once more. Beyond that, the program's own `memcpy` is looping.
+    let depth = thread.depth.get();
+    if depth < 2 {
+        thread.depth.set(depth + 1);
+        work(&thread.calls);
+        thread.depth.set(depth);
+    }
+}
+
+/// The memory has the size of a [`Log`].
+pub fn map_log() -> Option<*const c_void> {
+    let path = variable(VARIABLE)?;
+    let [_, _, size, ..] = stamp(path)?;
+    (size == size_of::<Log>() as u64).then_some(())?;
+    File::open(path, libc::O_RDWR)?.map_shared(size_of::<Log>())
+}
+
+/// This reads `/proc`, because asking the loader takes its lock.
+pub fn mapping_at<T>(address: u64, take: impl FnOnce(Mapping) -> Option<T>) -> Option<T> {
+    // Unlike `self`, this still lists the mappings after the main thread has exited.
+    let maps = File::open(c"/proc/thread-self/maps", libc::O_RDONLY)?;
+    let mut buffer = [0; LONGEST_PATH + 128];
+    let mut filled = 0;
+    loop {
+        let Some(length) = buffer[..filled].iter().position(|&byte| byte == b'\n') else {
+            filled += maps.read(&mut buffer[filled..])?.get();
+            continue;
+        };
+        buffer[length] = 0;
+        let mut fields = buffer[..=length].split(|&byte| byte == b' ' || byte == b'-');
+        let addresses = hex(fields.next()?)?..hex(fields.next()?)?;
+        if addresses.contains(&address) {
+            let line = &buffer[..=length];
+            let offset = hex(line.split(|&byte| byte == b' ').nth(2)?)?;
+            let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+            let path = CStr::from_bytes_until_nul(path).ok()?;
+            return take(Mapping { addresses, offset, path: path.to_bytes(), stamp: stamp(path)? });
+        }
+        buffer.copy_within(length + 1..filled, 0);
+        filled -= length + 1;
+    }
+}
+
+fn hex(digits: &[u8]) -> Option<u64> {
+    u64::from_str_radix(core::str::from_utf8(digits).ok()?, 16).ok()
+}
+
 #[repr(C)]
-pub struct ThreadState {
+struct ThreadState {
     /// Calls not yet added to the shared count.
-    pub calls: Cell<u32>,
+    calls: Cell<u32>,
     /// How many times this thread is inside the hook.
-    pub depth: Cell<u32>,
+    depth: Cell<u32>,
 }
 
 // Rust's own thread-locals go through `__tls_get_addr` in a library, and that can call `malloc`.
@@ -71,7 +151,7 @@ global_asm!(
 );
 
 impl ThreadState {
-    pub fn current<'thread>() -> &'thread Self {
+    fn current<'thread>() -> &'thread Self {
         let state: *const Self;
         // SAFETY: this is the initial-exec access to the zeroed storage above, which lives as long
         // as the thread. `Cell` keeps the reference from reaching another thread.
@@ -105,23 +185,23 @@ unsafe fn system_call(number: c_long, arguments: [usize; 5]) -> Option<usize> {
     result.try_into().ok()
 }
 
-pub struct File(usize);
+struct File(usize);
 
 impl File {
-    pub fn open(path: &CStr, access: c_int) -> Option<Self> {
+    fn open(path: &CStr, access: c_int) -> Option<Self> {
         let flags = (access | libc::O_CLOEXEC) as usize;
         // SAFETY: the path ends in a zero.
         unsafe { system_call(libc::SYS_open, [path.as_ptr() as usize, flags, 0, 0, 0]) }.map(Self)
     }
 
-    pub fn read(&self, buffer: &mut [u8]) -> Option<NonZeroUsize> {
+    fn read(&self, buffer: &mut [u8]) -> Option<NonZeroUsize> {
         let arguments = [self.0, buffer.as_mut_ptr() as usize, buffer.len(), 0, 0];
         // SAFETY: the kernel writes within the buffer.
         NonZeroUsize::new(unsafe { system_call(libc::SYS_read, arguments) }?)
     }
 
     /// The mapping stays out of core dumps, where its holes would be written in full.
-    pub fn map_shared(&self, size: usize) -> Option<*const c_void> {
+    fn map_shared(&self, size: usize) -> Option<*const c_void> {
         let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
         // SAFETY: the kernel picks a free address, and the advice changes no content.
         unsafe {
@@ -141,7 +221,7 @@ impl Drop for File {
 }
 
 /// What tells one build of a file from another; see [`crate::layout::Module::stamp`].
-pub fn stamp(path: &CStr) -> Option<[u64; 5]> {
+fn stamp(path: &CStr) -> Option<[u64; 5]> {
     let mut found = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: the path ends in a zero, and a call that succeeds fills the structure.
     let found = unsafe {
@@ -164,7 +244,7 @@ pub fn zero_pages(words: &[AtomicU64]) -> bool {
 }
 
 /// Not `getenv`, which shells replace with their own.
-pub fn variable(name: &str) -> Option<&'static CStr> {
+fn variable(name: &str) -> Option<&'static CStr> {
     unsafe extern "C" {
         static environ: *const *const c_char;
     }

@@ -4,14 +4,10 @@
 //! stayed, so it is used only if their return addresses agree with the sample, and with the reading
 //! before.
 
+pub use super::event::Piece;
 /// Of a sample's copy, this part at the outer end is compared.
 const OVERLAP_DIVISOR: usize = 4;
 const LEAST_COPY_BYTES: usize = 256;
-
-pub struct Piece {
-    pub start: u64,
-    pub bytes: Vec<u8>,
-}
 
 impl Piece {
     pub fn end(&self) -> u64 {

@@ -3,11 +3,9 @@
 //! The times that Windows keeps move only at its tick, and go to whichever thread the tick finds.
 //! Wine has nothing else.
 
-use flarewalk_protocol::Message;
 use flarewalk_ring::os::now_ns;
 use std::sync::LazyLock;
 use windows_sys::Win32::Foundation::{FILETIME, HANDLE};
-use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::*;
 use windows_sys::Win32::System::WindowsProgramming::{QueryProcessCycleTime, QueryThreadCycleTime};
 
@@ -55,16 +53,6 @@ pub fn thread_cpu_ns(thread: HANDLE) -> Option<u64> {
     cpu_ns(QueryThreadCycleTime, GetThreadTimes, thread)
 }
 
-pub fn reading() -> Message<'static> {
-    let mut memory = PROCESS_MEMORY_COUNTERS::default();
-    // SAFETY: the handle stands for this process, and the buffer has the size that is given.
-    let process = unsafe {
-        K32GetProcessMemoryInfo(GetCurrentProcess(), &mut memory, size_of_val(&memory) as u32);
-        GetCurrentProcess()
-    };
-    Message::Reading {
-        sampling_ns: 0,
-        cpu_ns: cpu_ns(QueryProcessCycleTime, GetProcessTimes, process).unwrap_or(0),
-        resident_bytes: memory.WorkingSetSize as u64,
-    }
+pub fn process_cpu_ns(process: HANDLE) -> Option<u64> {
+    cpu_ns(QueryProcessCycleTime, GetProcessTimes, process)
 }

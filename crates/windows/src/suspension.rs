@@ -3,7 +3,7 @@
 //! The thread may hold any lock, the heap's among them. So between suspending and resuming it there
 //! are only system calls, which write to memory that was set aside before.
 
-use crate::arch::{self, Context};
+use crate::Process;
 use flarewalk_ring::os::{read_own_memory, stack_bytes};
 use flarewalk_ring::{Capture, RED_ZONE, Source};
 use std::ops::Range;
@@ -18,8 +18,12 @@ unsafe extern "system" {
     fn RtlReleasePebLock();
 }
 
+#[derive(Default)]
+#[repr(C, align(16))]
+pub struct Context(pub CONTEXT);
+
 impl Context {
-    /// One that may or may not lie at an address. Touching a stack's guard page would disarm it, so
+    /// One that may or may not lie at an address of this process. Touching a stack's guard page would disarm it, so
     /// only plain memory is read.
     pub fn read(address: u64) -> Option<Self> {
         let (mut bytes, mut region) = ([0; size_of::<Self>()], MEMORY_BASIC_INFORMATION::default());
@@ -44,46 +48,60 @@ pub struct Copied<'a> {
 /// `thread` is not the calling one, and `teb` is the address of its environment block.
 /// `room` holds the largest stack that is copied.
 /// `meanwhile` gets the stack's length while the thread stands still, and keeps to the same rule.
-pub fn copy<'a>(
+pub(crate) fn copy<'a>(
+    process: &Process,
     thread: &OwnedHandle,
     teb: u64,
     room: &'a mut [u8],
     meanwhile: impl FnOnce(usize),
 ) -> Option<Copied<'a>> {
-    let thread = thread.as_raw_handle();
+    let (thread, is_own) = (thread.as_raw_handle(), process.id == std::process::id());
     let Context(context) = &mut Context::default();
     context.ContextFlags = CONTEXT_CONTROL_AMD64 | CONTEXT_INTEGER_AMD64;
     // SAFETY: the handle is open, the context is aligned, and both holds are undone at once.
     unsafe {
         // `ExitProcess` takes this lock before it kills the other threads. Without it, the exiting
         // thread could be left suspended for good by a sampler that has been killed.
-        RtlAcquirePebLock();
+        is_own.then(|| RtlAcquirePebLock());
         let mut copied = None;
         if SuspendThread(thread) != u32::MAX {
             // Suspending is only a request. This call waits until it has been met.
             if GetThreadContext(thread, context) != 0 {
-                meanwhile(copied.insert(copy_suspended(context, teb, room)).stack.len());
+                meanwhile(copied.insert(copy_suspended(process, context, teb, room)).stack.len());
             }
             ResumeThread(thread);
         }
-        RtlReleasePebLock();
+        is_own.then(|| RtlReleasePebLock());
         copied
     }
 }
 
-pub fn capture_of(saved: &CONTEXT) -> Capture {
-    let mut capture = Capture { source: Source::CpuTimer, ..arch::capture_of(saved) };
-    if read_own_memory(capture.pc, &mut capture.code) == 0 {
+pub fn capture_of(process: &Process, saved: &CONTEXT) -> Capture {
+    let CONTEXT { Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, .. } = *saved;
+    let CONTEXT { R8, R9, R10, R11, R12, R13, R14, R15, .. } = *saved;
+    let mut capture = Capture {
+        pc: saved.Rip,
+        registers: [Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15],
+        known: u16::MAX,
+        source: Source::CpuTimer,
+        ..Capture::default()
+    };
+    if !process.read(capture.pc, &mut capture.code) {
         let to_page_end = (4096 - capture.pc as usize % 4096).min(capture.code.len());
-        read_own_memory(capture.pc, &mut capture.code[..to_page_end]);
+        process.read(capture.pc, &mut capture.code[..to_page_end]);
     }
     capture
 }
 
-fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'a> {
-    let capture = capture_of(saved);
+fn copy_suspended<'a>(
+    process: &Process,
+    saved: &CONTEXT,
+    teb: u64,
+    room: &'a mut [u8],
+) -> Copied<'a> {
+    let capture = capture_of(process, saved);
     let mut bounds = [[0; 8]; 2];
-    read_own_memory(teb + 8, bounds.as_flattened_mut());
+    process.read(teb + 8, bounds.as_flattened_mut());
     let [top, lowest_touched] = bounds.map(u64::from_le_bytes);
 
     let (start, len) = (capture.stack_start(), stack_bytes(&capture, &(0..top)).min(room.len()));
@@ -91,6 +109,6 @@ fn copy_suspended<'a>(saved: &CONTEXT, teb: u64, room: &'a mut [u8]) -> Copied<'
     let unread = (RED_ZONE.max(lowest_touched.saturating_sub(start)) as usize).min(len);
     room[..unread].fill(0);
     let from = start + unread as u64;
-    let read = read_own_memory(from, &mut room[unread..len]);
+    let read = if process.read(from, &mut room[unread..len]) { len - unread } else { 0 };
     Copied { capture, stack: &mut room[..unread + read], read: from..from + read as u64 }
 }
