@@ -193,7 +193,7 @@ export type Throws = { from_us: number, to_us: number, times: Array<number>, mes
  */
 threads: Array<[number, number]>, thread_count: number, sites: Array<ThrowSite>, site_count: number, };
 
-export type CollectionRow = { number: number, pid: number, time_us: number, generation: number, reason: string, kind: string, duration_us: number, pause_us: number, heap_before_bytes: number | null, heap_after_bytes: number | null, generation_bytes: Array<number>, promoted_bytes: number, };
+export type CollectionRow = { number: number, pid: number, time_us: number, generation: number | null, reason: string, kind: string, duration_us: number, pause_us: number, heap_before_bytes: number | null, heap_after_bytes: number | null, generation_bytes: Array<number>, promoted_bytes: number, };
 
 export type CollectionDetail = { row: CollectionRow,
 /**
@@ -205,7 +205,7 @@ thread: number, trace: Trace,
  */
 pauses: Array<[number, number]>, };
 
-export type Generation = { generation: number, count: number, pause_us: number, max_pause_us: number, };
+export type Generation = { generation: number | null, count: number, pause_us: number, max_pause_us: number, };
 
 export type Collections = { rows: Array<CollectionRow>, count: number, generations: Array<Generation>, pause_us: number, max_pause_us: number, pause_percent: number, };
 

@@ -52,17 +52,19 @@ export function Gc() {
           note={`${percent(data.pause_percent, 100)} of the time`}
         />
         <Card title="Longest pause" value={format.time(data.max_pause_us)} />
-        {(data.generations.some((it) => it.generation !== null) ? [0, 1, 2] : []).map((generation) => {
-          const total = data.generations.find((total) => total.generation === generation);
-          return (
-            <Card
-              key={generation}
-              title={HEAPS[generation]}
-              value={count(total?.count ?? 0)}
-              note={total && `${format.time(total.pause_us)} paused`}
-            />
-          );
-        })}
+        {(data.generations.some((it) => it.generation !== null) ? [0, 1, 2] : []).map(
+          (generation) => {
+            const total = data.generations.find((total) => total.generation === generation);
+            return (
+              <Card
+                key={generation}
+                title={HEAPS[generation]}
+                value={count(total?.count ?? 0)}
+                note={total && `${format.time(total.pause_us)} paused`}
+              />
+            );
+          },
+        )}
       </div>
       <div class="panel band">
         <ActivityChart
@@ -95,7 +97,9 @@ export function Gc() {
             {
               title: "Generation",
               sort: "generation",
-              cell: (row) => <b class={`generation g${row.generation ?? 0}`}>{row.generation ?? "?"}</b>,
+              cell: (row) => (
+                <b class={`generation g${row.generation ?? 0}`}>{row.generation ?? "?"}</b>
+              ),
             },
             {
               title: "Reason",

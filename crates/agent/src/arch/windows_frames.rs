@@ -5,14 +5,8 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use windows_sys::Win32::System::Diagnostics::Debug::*;
 
-/// There is no chain of frame pointers, so all that is cheap to know of a stack is its depth.
-///
-/// # Safety
-/// None is needed here.
-#[inline(always)]
-pub unsafe fn glance_at_frames(live: Range<u64>, mut visit: impl FnMut(u64, u64)) {
-    visit(live.start, 0);
-}
+/// There is no chain of frame pointers, so nothing less than a walk tells two stacks of one depth apart.
+pub use walk_frames as glance_at_frames;
 
 /// Visits the place and the value of each return address, with the unwinder that exceptions use.
 /// The runtime tells it of the JIT's code.

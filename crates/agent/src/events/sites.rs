@@ -193,18 +193,13 @@ impl Sites {
         let what = what.wrapping_mul(SCATTER) ^ Context(labels).without_request().0;
         let seed = what.wrapping_mul(SCATTER) ^ &raw const *kind as u64;
         let (sp, mut whole, mut inner, mut frames) = (arch::capture_here().sp(), seed, !seed, 0);
-        let visit = |place: u64, address: u64| {
+        self.stack.glance(|place, address| {
             whole = whole.rotate_left(7) ^ address.wrapping_add(place << 20);
             if frames < kind.inner_frames {
                 inner = inner.rotate_left(7) ^ address;
             }
             frames += 1;
-        };
-        if kind.keeps_new_calls {
-            self.stack.glance_at_calls(visit)
-        } else {
-            self.stack.glance(visit)
-        }
+        });
         let alike = self.by_hash.get(&whole).map_or(&[][..], Vec::as_slice);
         let known = alike.iter().find(|site| site.returns.as_ref().is_some_and(|it| it.hold(sp)));
         let site = match known {
@@ -226,7 +221,7 @@ impl Sites {
     /// Whether some call in the stack has never yet led to such an event.
     fn has_new_call(&self, seed: u64) -> bool {
         let mut is_new = false;
-        self.stack.glance_at_calls(|_, address| {
+        self.stack.glance(|_, address| {
             let hash = (address ^ seed).wrapping_mul(SCATTER) >> 40;
             let (word, bit) = (&CALLS[(hash >> 6) as usize % CALLS.len()], 1 << (hash % 64));
             if word.load(Ordering::Relaxed) & bit == 0 {

@@ -48,16 +48,6 @@ impl OwnStack {
         unsafe { arch::glance_at_frames(self.live(), visit) }
     }
 
-    /// The same with the return addresses among them. Where frames form no chain that takes a walk.
-    #[inline(always)]
-    pub fn glance_at_calls(&self, visit: impl FnMut(u64, u64)) {
-        if cfg!(unix) {
-            return self.glance(visit);
-        }
-        // SAFETY: the range is the one that it asks for.
-        unsafe { arch::walk_frames(self.live(), visit) }
-    }
-
     /// The return addresses from `sp` up, by two real walks. The runtime's finds every managed method
     /// but dynamic ones. The system's adds those, and the runtime's own frames.
     #[cold]

@@ -80,7 +80,7 @@ fn a_server_is_asked_once_and_only_if_it_is_named() {
         .env("DEBUGINFOD_URLS", &url)
         .run()
         .success();
-    assert_says(&run.stdout, "split: not found");
+    assert_says(&run.stdout, "split: no file of this build");
     sandbox.flarewalk("report test.flare").env("DEBUGINFOD_URLS", &url).run().success();
     assert!(asked.lock().unwrap().is_empty());
 
@@ -117,7 +117,7 @@ fn debuginfod_and_a_folder_serve_alike() {
     });
     symbols(&sandbox, "-o served.flare").env("DEBUGINFOD_URLS", &url).run().success();
     // A file that it lacks is no failure, though it refuses the other protocol's path with one.
-    let other = build("-O1 -s -Wl,--build-id -pthread -o split split.c");
+    let other = build("gcc -O1 -s -Wl,--build-id -pthread -o split split.c");
     other.record("", &["./split", "100"]);
     let lacking = symbols(&other, &format!("--server {url}")).run().success();
     assert_says(&lacking.stdout, "split: no file of this build");
