@@ -87,6 +87,8 @@ pub enum Problem {
          DOTNET_EnableDiagnostics=0, {NO_AGENT_CAUSES}"
     )]
     AgentDidNotLoad,
+    #[error("the program could not start, because {0}; check that it runs by itself")]
+    DidNotStart(&'static str),
     #[error("no program started with the variables from `flarewalk env`, so nothing was recorded")]
     NothingStarted,
     #[error("interrupted before the recording began")]

@@ -370,6 +370,9 @@ impl Recorder<'_> {
         };
         let problem =
             self.joined.is_none().then(|| self.context.refusals.pop().unwrap_or_else(unexplained));
+        let unloaded =
+            self.context.exit.and_then(|(_, code)| flarewalk_recording::load_failure(code));
+        let problem = unloaded.map(Problem::DidNotStart).or(problem);
         let problem = problem.or(self.warm_up.map(|_| Problem::EndedInDelay));
         Outcome { problem, write_error: self.write_error, launched: self.launched }
     }

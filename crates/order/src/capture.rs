@@ -98,7 +98,7 @@ impl Capture {
         let running = matches!(self.child.try_wait(), Ok(None));
         let path = self.program.clone();
         Err(match read_program(&path) {
-            _ if order.lost > 0 => OrderError::Unlocated,
+            _ if order.lost + order.unnamed > 0 => OrderError::Unlocated,
             Some(binary) if !binary.has_interpreter && cfg!(unix) => OrderError::Static(path),
             Some(binary) if binary.defines_hook => OrderError::OwnHook(path),
             Some(binary) if binary.imports_hook && running => OrderError::TooEarly(path),

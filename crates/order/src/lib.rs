@@ -37,7 +37,7 @@ pub enum OrderError {
          link it without -static for this run, and use the order file for the static build"
     )]
     Static(PathBuf),
-    #[error("{0:?} is stripped, so its functions have no names; {KEEP_NAMES}")]
+    #[error("the functions of {0:?} have no names; {KEEP_NAMES}")]
     Stripped(PathBuf),
     #[error(
         "{0:?} defines __cyg_profile_func_enter or _penter itself, which hides Flarewalk's; \

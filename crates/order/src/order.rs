@@ -13,8 +13,10 @@ pub struct Order {
     pub modules: Vec<ModuleOrder>,
     /// Why other instrumented modules have no list.
     pub skipped: Vec<OrderError>,
-    /// Functions that are in no list, for want of a name, a file or room in the log.
+    /// Functions that are in no list, for want of a file or of room in the log.
     pub lost: u64,
+    /// Those that are in none for want of a symbol.
+    pub unnamed: u64,
 }
 
 pub struct ModuleOrder {
@@ -32,9 +34,10 @@ impl Order {
         calls: &[FirstCall],
         modules: Vec<Module>,
         program: &Path,
-        mut lost: u64,
+        lost: u64,
     ) -> Self {
         let mut lists: Vec<ModuleOrder> = Vec::new();
+        let mut unnamed = 0;
         let module = |index: usize| modules.get(index).and_then(|module| module.as_ref().ok());
         for call in calls {
             let Some(home) = module(call.module()) else { continue };
@@ -50,7 +53,7 @@ impl Order {
                 continue;
             };
             let Some(function) = function else {
-                lost += 1;
+                unnamed += 1;
                 continue;
             };
             let index =
@@ -76,6 +79,7 @@ impl Order {
             modules: lists,
             skipped: modules.into_iter().filter_map(Result::err).collect(),
             lost,
+            unnamed,
         }
     }
 

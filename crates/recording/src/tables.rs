@@ -287,3 +287,32 @@ pub struct End {
     #[prost(int32, optional, tag = "2")]
     pub exit_code: Option<i32>,
 }
+
+/// Why Windows would not start a program that ended with this code.
+pub fn load_failure(exit_code: i32) -> Option<&'static str> {
+    match exit_code.cast_unsigned() {
+        0xC000_0135 => Some("a DLL that it needs is missing"),
+        0xC000_0138 | 0xC000_0139 => Some("a DLL lacks a function that it needs"),
+        0xC000_007B => Some("one of its DLLs is damaged, or for another processor"),
+        0xC000_0142 => Some("one of its DLLs failed to start"),
+        _ => None,
+    }
+}
+
+/// An exit code as its system writes it, with the meaning of Windows' common ones.
+pub fn exit_code_words(code: i32) -> String {
+    let meaning = match code.cast_unsigned() {
+        0xC000_0005 => Some("an access violation"),
+        0xC000_00FD => Some("a stack overflow"),
+        0xC000_013A => Some("Ctrl-C"),
+        0xC000_0374 => Some("a corrupt heap"),
+        0xC000_0409 => Some("an abort"),
+        0xE043_4352 => Some("an unhandled exception"),
+        _ => load_failure(code),
+    };
+    match meaning {
+        Some(meaning) => format!("{code:#X} ({meaning})"),
+        None if code < -255 => format!("{code:#X}"),
+        None => code.to_string(),
+    }
+}

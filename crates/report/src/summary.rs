@@ -6,6 +6,7 @@ use super::text::{self, count, counted, notes, size, time};
 use super::timeline::gap_words;
 use flarewalk_formats::{printable, write_json};
 use flarewalk_query::{Category, Finding, Metric, ProcessRow, Sort, Summary, missing_requests};
+use flarewalk_recording::exit_code_words;
 use std::io::{self, Write};
 
 /// A kind of event: whether there was any, its name, and the figures or why there are none.
@@ -70,6 +71,9 @@ impl Report<'_> {
         parts.push(counted(summary.threads as u64, "thread"));
         if summary.broken_percent >= 1.0 {
             parts.push(format!("{:.1}% of stacks broken", summary.broken_percent));
+        }
+        if let Some(code) = summary.exit_code.filter(|&code| code != 0) {
+            parts.push(format!("exit code {}", exit_code_words(code)));
         }
         field("Recorded", &parts.join(", "), out)?;
         if summary.lost > 0 {
@@ -265,7 +269,7 @@ fn circumstances(summary: &Summary) -> String {
         words += ", attached";
     }
     if let Some(code) = summary.exit_code {
-        words += &format!(", exit code {code}");
+        words += &format!(", exit code {}", exit_code_words(code));
     }
     words
 }

@@ -115,7 +115,8 @@ impl FlightRecorder {
             return Ok(());
         };
         keep_as(&self.real_path, &aside)?;
-        self.status.say(&format!("the earlier write is now {}", aside.display()));
+        let name = aside.file_name().unwrap_or_default().display();
+        self.status.say(&format!("the earlier write is now {name}, in the same folder"));
         self.earlier.push_back((aside, old.len()));
         Ok(())
     }

@@ -19,7 +19,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::ptr::NonNull;
 
-pub const KEEP_NAMES: &str = "run a copy that was linked without -s and not passed through strip";
+pub const KEEP_NAMES: &str =
+    "it is stripped, so run a copy that was linked without -s and not passed through strip";
 pub const LOAD_HOOK: &str = "it must be an x86-64 glibc program that can start, and is not set-uid";
 
 /// It is in no file system, so a full disk cannot fault the program, and nothing is left behind.

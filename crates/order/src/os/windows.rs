@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 
 pub const HOOK_NAME: &str = "flarewalk-order.dll";
 pub const KEEP_NAMES: &str =
-    "link it with /DEBUG and keep its PDB beside it, or with MinGW leave out -s";
+    "link it with /DEBUG and keep the PDB of that same build beside it, or with MinGW leave out -s";
 pub const LOAD_HOOK: &str = "it must be a 64-bit program that can start, instrumented, and linked with \
     the flarewalk-order.lib that `flarewalk order --hook FOLDER` writes";
 const ENTRY_POINTS: [&str; 4] = [

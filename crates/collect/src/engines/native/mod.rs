@@ -162,7 +162,7 @@ impl Native {
         let missed_us = used_us.saturating_sub(self.totals.seen_us);
         if missed_us > NEGLIGIBLE_US.max(used_us / 20) {
             context.output.warnings.push(format!(
-                "{} of {} ms of CPU time went to threads and processes that ended before they were seen; a higher --rate sees more.",
+                "Of the CPU time of native programs, {} of {} ms went to threads and processes that ended before they were seen; a higher --rate sees more.",
                 missed_us / 1000,
                 used_us / 1000
             ));

@@ -45,7 +45,7 @@ pub fn check_runs(is_gate: bool, paths: [&Path; 2], sides: &[Recording; 2]) -> a
         let problem = match code(at) {
             _ if is_unhandled => "crashed with an unhandled exception".to_owned(),
             Some(code) if code < 0 || FATAL_SIGNALS.contains(&code) => {
-                format!("crashed, with exit code {code}")
+                format!("crashed, with exit code {}", flarewalk_recording::exit_code_words(code))
             }
             // Some programs always end so.
             Some(own) if code(1 - at) != Some(own) => format!("failed, with exit code {own}"),

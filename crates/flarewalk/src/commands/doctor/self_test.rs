@@ -18,6 +18,8 @@ const CONFIGURATION: &str = r#"{"runtimeOptions": {
 const SHARES: [(&str, f64); 3] = [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)];
 const THROWS: usize = 20;
 const COLLECTIONS: usize = 3;
+/// At the default rate, chance alone can move a share by 20 points.
+const RATE: &str = "500";
 const LEAST_SAMPLES: usize = 30;
 /// A right recording is further off than this many standard errors once in a hundred thousand.
 const TOLERANCE: f64 = 4.5;
@@ -69,7 +71,11 @@ fn is_missing(error: &io::Error) -> bool {
 
 fn recorder(file: &Path) -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["record", "-o"]).arg(file).stdin(Stdio::null()).stderr(Stdio::piped());
+    command
+        .args(["record", "--rate", RATE, "-o"])
+        .arg(file)
+        .stdin(Stdio::null())
+        .stderr(Stdio::piped());
     Ok(command)
 }
 

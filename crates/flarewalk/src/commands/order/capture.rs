@@ -81,11 +81,15 @@ fn write(order: &Order, args: &Args) -> anyhow::Result<()> {
     for reason in &order.skipped {
         eprintln!("flarewalk: warning: {reason}");
     }
-    if order.lost > 0 {
-        eprintln!(
-            "flarewalk: warning: left out {} first calls that had no symbol, no file or no room in the log",
-            order.lost
-        );
+    let no_symbol = match cfg!(windows) {
+        true => "have no symbol; a PDB has none for the static functions of C++",
+        false => "have no symbol",
+    };
+    let no_room = "are in no file, or found no room in the log";
+    for (count, why) in [(order.unnamed, no_symbol), (order.lost, no_room)] {
+        if count > 0 {
+            eprintln!("flarewalk: warning: left out {count} functions that {why}");
+        }
     }
     Ok(())
 }
