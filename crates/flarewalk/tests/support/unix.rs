@@ -13,7 +13,7 @@ use std::process::{Child, Command, ExitStatus};
 pub const HOSTS_VARIABLE: &str = "FLAREWALK_TEST_DOTNETS";
 pub const TEMP_VARIABLES: &[&str] = &["TMPDIR"];
 /// A shell's background job ignores SIGINT, and would pass that on to the Ctrl-C tests.
-pub const HEARING_CTRL_C: &[&str] = &["env", "--default-signal=INT"];
+pub const HEARING_CTRL_C: &[&str] = &["/usr/bin/env", "--default-signal=INT"];
 
 /// How a .NET program exits: 128 plus the fatal signal.
 pub mod exit {
