@@ -82,7 +82,7 @@ extern "system" fn count(_: This) -> u32 {
     1
 }
 
-/// Serves for every callback that is not wanted: on x86-64 the caller cleans up the arguments.
+/// Serves for every callback that is not wanted: on a 64-bit system the caller cleans up the arguments.
 extern "system" fn ignore(_: This) -> HResult {
     OK
 }

@@ -33,7 +33,7 @@ pub fn explain(code: HResult) -> String {
         }
         0x8007_007E | 0x8007_0002 | 0x8007_00C1 | 0x8007_045A => {
             "the runtime could not load the agent; its temp folder must allow execution, and the \
-             program must run on x86-64 with a glibc as new as the one Flarewalk was built for"
+             program must be for this processor, with libgcc and with musl or a glibc as new as the one Flarewalk was built for"
         }
         0x8013_1375 | 0x8000_4002 | 0x8013_1368 => {
             "the agent needs .NET 8 or later; upgrade the runtime"

@@ -12,5 +12,6 @@ pub mod metadata;
 pub mod names;
 pub mod profiling;
 pub mod task_events;
+pub mod unwind_info;
 
 pub use names::{signature, spelling};

@@ -56,11 +56,6 @@ pub enum Problem {
          launch the program with `flarewalk record --`"
     )]
     RuntimeTooOld(String),
-    #[error(
-        "the program uses musl, as on Alpine, and the agent needs glibc; run it on a glibc image, \
-         or try `--engine ptrace`"
-    )]
-    Musl,
     #[error("process {0} is already being recorded by another Flarewalk; stop that one first")]
     AlreadyRecorded(u32),
     #[error("cannot record process {0}: {why}", why = hresult::explain(hresult::PROFILER_ALREADY_ACTIVE))]
@@ -129,8 +124,15 @@ pub enum Problem {
          `sysctl kernel.yama.ptrace_scope=0` or, in a container, add CAP_SYS_PTRACE"
     )]
     PtraceDenied,
-    #[error("`--engine ptrace` works only on Linux; leave it out, or use `--engine safepoint`")]
+    #[error(
+        "`--engine ptrace` works only on Linux for x64; leave it out, or use `--engine safepoint`"
+    )]
     NoPtrace,
+    #[error(
+        "perf events are denied ({0}), and on ARM64 nothing else samples a native program without harm; \
+         allow them with `sysctl kernel.perf_event_paranoid=2` or, in a container, with CAP_PERFMON"
+    )]
+    PerfNeeded(io::Error),
     #[error(
         "process {0} is 32-bit, and only 64-bit programs can be recorded; build or start the program for x64"
     )]

@@ -6,6 +6,8 @@ mod examples;
 mod fallback;
 mod input;
 mod progress;
+#[cfg(all(unix, target_feature = "crt-static"))]
+mod static_link;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::*;
@@ -71,6 +73,8 @@ fn command_line() -> clap::Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(unix, target_feature = "crt-static"))]
+    static_link::use_built_in_name_services();
     let cli = Cli::from_arg_matches(&command_line().get_matches());
     let outcome = match cli.unwrap_or_else(|error| error.exit()).command {
         Command::Record(args) => record::run(*args),

@@ -1,6 +1,6 @@
 //! The tables of the objects that the dynamic linker has loaded.
 
-use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
+use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym, PT_DYNAMIC, PT_LOAD};
 use std::ffi::{CStr, c_int, c_void};
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -120,9 +120,7 @@ impl Object<'_> {
         let (at, page) = (word.as_ptr() as usize, |at: usize| at - at % page_bytes);
         let segment = self.segments(PT_LOAD).find(|(range, _)| range.contains(&at));
         let flags = segment.ok_or(io::ErrorKind::InvalidData)?.1;
-        let is_sealed =
-            self.segments(PT_GNU_RELRO).any(|(it, _)| (page(it.start)..page(it.end)).contains(&at));
-        let is_writable = flags & libc::PF_W != 0 && !is_sealed;
+        let is_writable = can_write(word);
         let usual = libc::PROT_READ | if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 };
         let protect = |protection| {
             // SAFETY: the page never loses a right that it had.
@@ -134,4 +132,12 @@ impl Object<'_> {
         word.store(value, Ordering::SeqCst);
         protect(usual)
     }
+}
+
+/// The headers do not tell. musl leaves some pages writable that they would seal, and keeps data there.
+fn can_write(word: &AtomicUsize) -> bool {
+    const ADD_NOTHING: c_int = libc::FUTEX_OP_ADD << 28;
+    let (at, call) = (word.as_ptr(), libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG);
+    // SAFETY: the kernel atomically adds zero to the word, or fails. No thread waits on it.
+    unsafe { libc::syscall(libc::SYS_futex, at, call, 0, 0_usize, at, ADD_NOTHING) >= 0 }
 }

@@ -17,6 +17,7 @@ mod preload;
 mod redirect;
 mod sampler;
 
+pub use preload::{Constructor, at_load};
 pub use sampler::stop as mute;
 
 /// Starts to write samples into this process's ring. It takes over from a preloaded copy.

@@ -6,19 +6,22 @@ use flarewalk_ring::linux::{self, Route};
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::NonNull;
 
-/// The preloaded library's `DT_INIT`. It runs before every constructor, even the C library's.
+unsafe extern "C" {
+    static environ: *const *const c_char;
+}
+
+pub type Constructor = unsafe extern "C" fn(c_int, usize, *const *const c_char);
+
+/// That of the preloaded library. Under glibc it runs before every other, even the C library's.
 ///
 /// # Safety
 /// Only for the dynamic linker to call.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn flarewalk_malloc_hook_enter(
-    _: c_int,
-    _: usize,
-    variables: *const *const c_char,
-) {
+pub unsafe extern "C" fn at_load(_: c_int, _: usize, variables: *const *const c_char) {
     // SAFETY: the linker passes the environment, which is C strings up to a null. `errno` is this thread's.
     unsafe {
         let errno = *libc::__errno_location();
+        // musl passes no arguments, and glibc may not have set `environ` yet.
+        let variables = if environ.is_null() { variables } else { environ };
         let variables = (0..).map(|at| *variables.add(at)).take_while(|text| !text.is_null());
         let path =
             variables.map(|text| CStr::from_ptr(text).to_bytes_with_nul()).find_map(|text| {

@@ -9,7 +9,6 @@ use std::ops::Range;
 
 /// A block that goes sooner is only ever counted as allocated.
 const FLEETING_US: u64 = 10_000;
-const PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy)]
 struct Held {
@@ -98,7 +97,10 @@ impl Blocks {
 
     /// Returns the last of the mappings that it took a part of.
     fn cut(&mut self, out: &mut Builder, mut gone: Range<u64>, time_us: u64) -> Option<Held> {
-        gone.end = gone.end.checked_next_multiple_of(PAGE_BYTES).filter(|_| !gone.is_empty())?;
+        gone.end = gone
+            .end
+            .checked_next_multiple_of(flarewalk_ring::arch::page_bytes())
+            .filter(|_| !gone.is_empty())?;
         let mut last = None;
         while let Some((&start, &held)) = self.mapped.range(..gone.end).next_back()
             && let end = start.saturating_add(held.bytes)

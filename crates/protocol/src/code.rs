@@ -33,7 +33,7 @@ pub struct Funclet {
     /// From the start of the method.
     pub offset: u32,
     pub len: u32,
-    /// A Windows x64 `UNWIND_INFO`.
+    /// As Windows has it for the processor.
     pub unwind_info: Vec<u8>,
 }
 

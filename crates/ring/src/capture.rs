@@ -27,11 +27,11 @@ pub struct Capture {
     /// The general registers, by DWARF number.
     pub registers: [u64; REGISTERS],
     /// One bit for each register that holds a value.
-    pub known: u16,
+    pub known: u32,
     pub source: Source,
     /// The thread's CPU clock, in a capture made by a signal.
     pub cpu_ns: u64,
-    /// The instructions at `pc`, in a capture made by a signal. They tell an epilogue from a body.
+    /// The instructions around `pc`, in a capture made by a signal. They tell an epilogue or a system call.
     pub code: [u8; CODE_BYTES],
 }
 
@@ -55,7 +55,7 @@ impl Capture {
     }
 
     pub fn follows_system_call(&self) -> bool {
-        self.registers[arch::SYSTEM_CALL_RETURN] == self.pc
+        arch::follows_system_call(self)
     }
 
     /// The address that the copy of the stack starts at.
@@ -100,7 +100,7 @@ impl Capture {
         let word = |index: usize| u64::from_le_bytes(head.as_chunks().0[index]);
         let capture = Self {
             pc: word(0),
-            known: word(1) as u16,
+            known: word(1) as u32,
             source: *[Source::Agent, Source::CpuTimer, Source::PerfEvent].get(word(2) as usize)?,
             cpu_ns: word(3),
             registers: core::array::from_fn(|index| word(4 + index)),

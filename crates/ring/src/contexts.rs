@@ -2,16 +2,17 @@
 //!
 //! It is a table by thread id, and no thread-local, so that a signal handler and another thread can read it.
 
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use crate::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, Ordering};
 
-const SLOTS: usize = 4096;
+pub(crate) const SLOTS: usize = 4096;
 const PROBES: usize = 16;
 
 /// Managed code writes `context` and reads `thread`.
 #[repr(C, align(64))]
 pub struct Slot {
-    context: AtomicU64,
-    thread: AtomicU32,
+    pub(crate) context: AtomicU64,
+    pub(crate) thread: AtomicU32,
 }
 
 static IN_USE: AtomicBool = AtomicBool::new(false);
@@ -30,14 +31,14 @@ impl Slot {
     }
 }
 
-fn candidates(thread: u32) -> impl Iterator<Item = &'static Slot> {
+pub(crate) fn candidates(thread: u32) -> impl Iterator<Item = &'static Slot> {
     (0..PROBES).map(move |step| &TABLE[(thread as usize + step) % SLOTS])
 }
 
 pub fn claim(thread: u32) -> &'static Slot {
     IN_USE.store(true, Ordering::Relaxed);
     let take = |slot: &&Slot| {
-        slot.thread.compare_exchange(0, thread, Ordering::Acquire, Ordering::Relaxed).is_ok()
+        slot.thread.compare_exchange(0, thread, Ordering::AcqRel, Ordering::Relaxed).is_ok()
     };
     candidates(thread).find(take).unwrap_or(&SPARE)
 }
@@ -54,6 +55,6 @@ pub fn of(thread: u32) -> u64 {
     if !IN_USE.load(Ordering::Relaxed) {
         return 0;
     }
-    let slot = candidates(thread).find(|slot| slot.thread.load(Ordering::Relaxed) == thread);
+    let slot = candidates(thread).find(|slot| slot.thread.load(Ordering::Acquire) == thread);
     slot.map_or(0, |slot| slot.context.load(Ordering::Relaxed))
 }

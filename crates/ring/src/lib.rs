@@ -14,6 +14,8 @@ mod capture;
 pub mod contexts;
 #[cfg(target_os = "linux")]
 pub mod linux;
+#[cfg(all(loom, test))]
+mod model;
 mod random;
 mod ring;
 #[cfg(windows)]
@@ -30,3 +32,8 @@ pub use ring::{Entry, Loss, Reader, Ring, Slot};
 /// The module of the system that this is built for.
 #[cfg(windows)]
 pub use windows as os;
+
+#[cfg(not(all(loom, test)))]
+use core::sync::atomic::{AtomicU32, AtomicU64};
+#[cfg(all(loom, test))]
+use model::{AtomicU32, AtomicU64};

@@ -4,14 +4,17 @@
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
 mod own_memory;
+// ARM64 overwrites a call's first argument with its result, so no call can be made again there.
+#[cfg(target_arch = "x86_64")]
 mod restart;
 mod stack;
 
 pub use own_memory::{Route, read_own_memory, set_route};
+#[cfg(target_arch = "x86_64")]
 pub use restart::{allow_restarts, on_stop_signal, prepare_restarts};
-pub use stack::{DESCRIPTOR_WORDS, find_stack, own_stack, stack_below, stack_bytes};
+pub use stack::{StackFinder, main_stack, main_stack_below, own_stack, stack_bytes};
 
-use crate::arch::{FIRST_ARGUMENT, Interrupted};
+use crate::arch::{ALL_REGISTERS, CODE_BEFORE_PC, FIRST_ARGUMENT, Interrupted};
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
@@ -125,14 +128,14 @@ fn sample(source: Source, saved: &Interrupted) {
     let Some(ring) = ring() else { return };
     let start_ns = now_ns();
     let mut capture = Capture {
-        pc: saved.place().pc,
+        pc: saved.pc(),
         registers: saved.registers(),
-        known: u16::MAX,
+        known: ALL_REGISTERS,
         source,
         cpu_ns: clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0),
         code: Default::default(),
     };
-    read_own_memory(capture.pc, &mut capture.code);
+    read_own_memory(capture.pc.wrapping_sub(CODE_BEFORE_PC), &mut capture.code);
     let thread = current_thread();
     let len = Capture::BYTES + stack_bytes(&capture, &own_stack(thread)).min(ring.capacity() / 4);
     match ring.claim(len, ring.sample_backlog()) {

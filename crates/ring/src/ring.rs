@@ -9,16 +9,17 @@
 //! the ring empty, it sends the writers back to the start by opening a new *epoch*, the top bits of
 //! a position. The large rest of the ring is touched only by a burst.
 
+use crate::AtomicU64;
 use crate::board::Board;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::Ordering;
 
 const CONTROL_BYTES: usize = size_of::<Control>().next_multiple_of(4096);
 const HEADER_BYTES: usize = size_of::<Header>();
 /// The thread's context is in the last bytes of a claim.
 const CONTEXT_BYTES: usize = size_of::<u64>();
 const EPOCH: u64 = 1 << 44;
-const REWIND_AFTER: u64 = 256 << 10;
+const REWIND_AFTER: u64 = if cfg!(loom) { 128 } else { 256 << 10 };
 
 /// What was dropped for want of room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,7 +149,7 @@ impl Ring {
 
     fn stamp(&self, position: u64) -> (&AtomicU64, u64) {
         // SAFETY: positions are multiples of the header's size, so this is aligned and in bounds.
-        let cell = unsafe { AtomicU64::from_ptr(self.at(position).cast()) };
+        let cell = unsafe { &*self.at(position).cast::<AtomicU64>() };
         (cell, position ^ self.control().key.0.load(Ordering::Relaxed))
     }
 
@@ -233,6 +234,8 @@ impl Slot<'_> {
     /// Publishes the slot, whose bytes start with the message and go on with the capture.
     pub fn commit(self, thread: u32, time_ns: u64, message_len: usize, capture_len: usize) {
         let header = self.ring.at(self.position).cast::<Header>();
+        #[cfg(all(loom, test))]
+        crate::model::access(header.cast(), self.claimed, true);
         // SAFETY: both are within the claim. The stamp, which the reader polls, is left alone.
         unsafe {
             // In a claim that is only a header, the time then takes its place.
@@ -326,6 +329,8 @@ impl Reader {
         }
         // SAFETY: the tail is a multiple of the header's size. It is read once, then checked.
         let header = unsafe { ptr::read_volatile(self.ring.at(self.tail).cast::<Header>()) };
+        #[cfg(all(loom, test))]
+        crate::model::access(self.ring.at(self.tail), header.claimed, false);
         let claimed = u64::from(header.claimed);
         let used =
             HEADER_BYTES as u64 + u64::from(header.message_len) + u64::from(header.capture_len);

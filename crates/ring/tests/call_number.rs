@@ -1,6 +1,6 @@
 //! The number of a system call is read from the code before it, and is never guessed.
 
-#![cfg(target_os = "linux")]
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 use flarewalk_ring::arch::{Place, call_number};
 

@@ -375,7 +375,7 @@ impl AddressSpace {
     }
 
     fn locate(&self, address: u64) -> Option<Code> {
-        const USER_ADDRESSES: Range<u64> = 0x1_0000..1 << 47;
+        const USER_ADDRESSES: Range<u64> = 0x1_0000..crate::arch::USER_ADDRESS_END;
         let locator = self.locator.as_ref().filter(|_| USER_ADDRESSES.contains(&address))?;
         let (missed, since) = &mut *self.missed.borrow_mut();
         if since.elapsed() > MISSES_HOLD {

@@ -19,7 +19,6 @@ mod locks;
 mod managed;
 mod native_pdb;
 mod os;
-mod pdata;
 #[cfg(windows)]
 mod pe;
 mod perf_map;

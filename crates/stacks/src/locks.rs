@@ -51,7 +51,7 @@ impl AddressSpace {
         let mut seen = FxHashSet::default();
         let mut addresses = words.map(|&word| u64::from_le_bytes(word)).filter(|&word| {
             word.is_multiple_of(8)
-                && (1 << 20..1 << 47).contains(&word)
+                && (1 << 20..crate::arch::USER_ADDRESS_END).contains(&word)
                 && !own_stack.contains(&word)
                 && seen.insert(word)
         });

@@ -3,7 +3,7 @@
 use crate::address_space::AddressSpace;
 use crate::arch::frameless::{leave_by_frame_pointer, leave_stub, leave_undescribed};
 use crate::arch::unwind_codes::{EPILOGUE_BYTES, leave_epilogue};
-use crate::arch::{Registers, StackCopy, Step};
+use crate::arch::{Registers, StackCopy, Step, left_forged_frame};
 use crate::deed::Deed;
 use crate::resolved::{Exit, ResolvedAddress, Site};
 use flarewalk_recording::{Builder, EMPTY_STACK, FrameId, FrameKind, Stack, StackId};
@@ -48,7 +48,7 @@ impl AddressSpace {
                 resolved.last().is_some_and(|last| matches!(last.place.exit, Exit::Managed { .. }));
             let known = after_managed.then(|| self.known_managed(address)).flatten();
             // To stop a thread, the runtime replaces a return address with the start of a function of its
-            // own, and keeps the real one to itself. The caller is lost, but rbp still leads past it.
+            // own, and keeps the real one to itself. The caller is lost, but the frame pointer still leads past it.
             let hijacked =
                 after_managed && known.is_none() && self.starts_native_function(registers.pc);
             let place = if hijacked {
@@ -61,9 +61,8 @@ impl AddressSpace {
                 _ if hijacked => leave_by_frame_pointer(&mut registers, &stack),
                 Some(Exit::Native { binary, address }) => {
                     match binary.borrow_mut().step(*address, &mut registers, &stack, &is_code) {
-                        // The runtime forges a frame above a faulting instruction, which made no call.
                         Step::Caller
-                            if stack.word(registers.sp.wrapping_sub(8)) != Some(registers.pc)
+                            if left_forged_frame(&registers, &stack)
                                 && registers.sp != before.sp =>
                         {
                             Step::Interrupted
@@ -115,7 +114,7 @@ impl AddressSpace {
             let unnamed = || remark(out, if unknown { "[unknown code]" } else { "[stub]" });
             let (place, frame_pointer) = (place.unwrap_or_else(unnamed), before.get(Registers::FP));
             resolved.push(Walked { place, frame_pointer });
-            if chained && framed == Some(false) {
+            if chained && (framed == Some(false) || frame_pointer.is_none()) {
                 resolved.push(Walked {
                     place: remark(out, "[callers may be missing]"),
                     frame_pointer: None,

@@ -82,7 +82,7 @@ pub fn capture_of(process: &Process, saved: &CONTEXT) -> Capture {
     let mut capture = Capture {
         pc: saved.Rip,
         registers: [Rax, Rdx, Rcx, Rbx, Rsi, Rdi, Rbp, Rsp, R8, R9, R10, R11, R12, R13, R14, R15],
-        known: u16::MAX,
+        known: flarewalk_ring::arch::ALL_REGISTERS,
         source: Source::CpuTimer,
         ..Capture::default()
     };

@@ -16,6 +16,7 @@ use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_clr::names::MethodId;
 use flarewalk_clr::profiling::{Class, Function, Info, Module};
 use flarewalk_clr::signature::{Generics, SignatureReader};
+use flarewalk_clr::unwind_info;
 use flarewalk_protocol::{Code, Funclet, Message, Method, SourceMap, encode};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -218,19 +219,18 @@ fn funclets(function: Function, start: u64) -> Option<Vec<Funclet>> {
         + 1)
         * 8;
     let count = Bytes::at(&fields, after_id)?.u32().filter(|&count| count <= MAX_FUNCLETS)?;
-    let table = record.get(after_id + 4, count as usize * 12)?;
+    let table = record.get(after_id + 4, count as usize * unwind_info::Function::BYTES)?;
     let first = Bytes(&table).u32()?;
     let base = start.checked_sub(first.into())?;
+    let word_at = |rva: u32| Bytes(&os::read_memory(base + u64::from(rva), 4)?).u32();
     let funclet = |entry: &[u8]| {
-        let mut entry = Bytes(entry);
-        let (begin, end, address) = (entry.u32()?, entry.u32()?, base + u64::from(entry.u32()?));
-        let info = ReadAhead::at(address);
-        let unwind_info = info.get(0, 4 + 2 * usize::from(info.get(2, 1)?[0]))?;
+        let entry = unwind_info::Function::parse(entry, word_at)?;
+        let info = ReadAhead::at(base + u64::from(entry.unwind_info));
         Some(Funclet {
-            offset: begin.checked_sub(first)?,
-            len: end.checked_sub(begin)?,
-            unwind_info,
+            offset: entry.code.start.checked_sub(first)?,
+            len: entry.code.end.checked_sub(entry.code.start)?,
+            unwind_info: unwind_info::read(|len| info.get(0, len as usize))?,
         })
     };
-    table.chunks(12).map(funclet).collect()
+    table.chunks(unwind_info::Function::BYTES).map(funclet).collect()
 }

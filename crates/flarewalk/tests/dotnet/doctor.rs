@@ -46,19 +46,6 @@ fn diagnostics_off() {
 
 #[test]
 #[cfg(unix)]
-fn a_musl_target() {
-    with_one_runtime(|dotnet, sandbox| {
-        // No musl build of .NET is at hand, so the process maps a library with the loader's name.
-        let loader = sandbox.path("ld-musl-x86_64.so.1");
-        std::fs::copy(target("Scenarios", "libfirst.so"), &loader).unwrap();
-        let mut service = sandbox.service(dotnet);
-        service.ask(&format!("load {}", loader.display()));
-        assert_diagnosed(|words| sandbox.flarewalk(words).run(), service.pid(), "musl");
-    });
-}
-
-#[test]
-#[cfg(unix)]
 fn perf_events_or_ptrace_denied() {
     let sandbox = Sandbox::new();
     let usual = sandbox.flarewalk("doctor").run().stdout;

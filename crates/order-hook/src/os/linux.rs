@@ -1,45 +1,24 @@
-//! The entry points, thread-local storage and system calls of Linux on x86-64.
+//! The entry points, thread-local storage and system calls of Linux.
 //!
 //! System calls are made directly: the C library's wrappers set `errno`, are cancellation points,
 //! and may be replaced by instrumented ones.
 
+#[cfg_attr(target_arch = "aarch64", path = "../arch/aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "../arch/x86_64.rs")]
+mod arch;
+
 use crate::layout::{LONGEST_PATH, Log, VARIABLE};
 use crate::modules::Mapping;
-use crate::set::Seen;
-use core::arch::{asm, global_asm, naked_asm};
+use arch::{enter, system_call};
+use core::arch::global_asm;
 use core::cell::Cell;
-use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::num::NonZeroUsize;
 use core::sync::atomic::AtomicU64;
 
 /// How many calls a thread counts by itself before it adds them to the shared count.
 pub const BATCH: u32 = 64;
-
-/// Returns at once if the function in rdi is in its home slot of [`crate::SEEN`].
-macro_rules! enter {
-    ($($first:literal)?) => {
-        naked_asm!(
-            $($first,)?
-            "mov eax, edi",
-            "shr eax, {shift}",
-            "and eax, {mask}",
-            "lea rdx, [rip + {seen}]",
-            "cmp rdi, [rdx + rax * 8]",
-            "jne 2f",
-            "ret",
-            "2:",
-            "mov rsi, [rsp]",
-            "jmp {entered}",
-            // Raises the alignment of this function's section, so the path above is one fetch.
-            ".p2align 6",
-            shift = const Seen::SHIFT,
-            mask = const Seen::SLOTS - 1,
-            seen = sym crate::SEEN,
-            entered = sym crate::entered,
-        )
-    };
-}
 
 /// Called by code built with `-finstrument-functions`.
 #[unsafe(naked)]
@@ -53,7 +32,7 @@ pub extern "C" fn __cyg_profile_func_enter(_function: *const c_void, _caller: *c
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 pub extern "C" fn __cyg_profile_func_enter_bare() {
-    enter!("mov rdi, [rsp]")
+    enter!(return_address)
 }
 
 /// # Safety
@@ -152,38 +131,13 @@ global_asm!(
 
 impl ThreadState {
     fn current<'thread>() -> &'thread Self {
-        let state: *const Self;
-        // SAFETY: this is the initial-exec access to the zeroed storage above, which lives as long
-        // as the thread. `Cell` keeps the reference from reaching another thread.
-        unsafe {
-            asm!(
-                "mov {0}, fs:0",
-                "add {0}, [rip + flarewalk_order_thread@GOTTPOFF]",
-                out(reg) state,
-                options(nostack, readonly),
-            );
-            &*state
-        }
+        // SAFETY: this is the zeroed storage above, which lives as long as the thread. `Cell` keeps
+        // the reference from reaching another thread.
+        unsafe { &*arch::thread_storage().cast() }
     }
 }
 
-/// # Safety
-/// The arguments must be valid for the call.
-unsafe fn system_call(number: c_long, arguments: [usize; 5]) -> Option<usize> {
-    let result: isize;
-    // SAFETY: the kernel changes only rax, rcx and r11, and the memory that the caller vouches for.
-    unsafe {
-        asm!(
-            "syscall",
-            inlateout("rax") number as isize => result,
-            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
-            in("r10") arguments[3], in("r8") arguments[4], in("r9") 0,
-            lateout("rcx") _, lateout("r11") _,
-            options(nostack),
-        );
-    }
-    result.try_into().ok()
-}
+const WORKING_FOLDER: usize = libc::AT_FDCWD as usize;
 
 struct File(usize);
 
@@ -191,7 +145,10 @@ impl File {
     fn open(path: &CStr, access: c_int) -> Option<Self> {
         let flags = (access | libc::O_CLOEXEC) as usize;
         // SAFETY: the path ends in a zero.
-        unsafe { system_call(libc::SYS_open, [path.as_ptr() as usize, flags, 0, 0, 0]) }.map(Self)
+        unsafe {
+            system_call(libc::SYS_openat, [WORKING_FOLDER, path.as_ptr() as usize, flags, 0, 0])
+        }
+        .map(Self)
     }
 
     fn read(&self, buffer: &mut [u8]) -> Option<NonZeroUsize> {
@@ -226,8 +183,8 @@ fn stamp(path: &CStr) -> Option<[u64; 5]> {
     // SAFETY: the path ends in a zero, and a call that succeeds fills the structure.
     let found = unsafe {
         system_call(
-            libc::SYS_stat,
-            [path.as_ptr() as usize, found.as_mut_ptr() as usize, 0, 0, 0],
+            libc::SYS_newfstatat,
+            [WORKING_FOLDER, path.as_ptr() as usize, found.as_mut_ptr() as usize, 0, 0],
         )?;
         found.assume_init_ref()
     };

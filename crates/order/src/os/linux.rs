@@ -21,7 +21,8 @@ use std::ptr::NonNull;
 
 pub const KEEP_NAMES: &str =
     "it is stripped, so run a copy that was linked without -s and not passed through strip";
-pub const LOAD_HOOK: &str = "it must be an x86-64 glibc program that can start, and is not set-uid";
+pub const LOAD_HOOK: &str =
+    "it must be a 64-bit program for this processor that can start, and is not set-uid";
 
 /// It is in no file system, so a full disk cannot fault the program, and nothing is left behind.
 pub struct Shared {

@@ -4,8 +4,6 @@ use super::current_process;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicI32, Ordering};
 
-const PAGE: usize = 4096;
-
 /// The way through the kernel, the cheapest first. The later ones use only system calls that every
 /// runtime makes itself.
 #[derive(Clone, Copy)]
@@ -46,7 +44,7 @@ pub fn read_own_memory(address: u64, out: &mut [u8]) -> usize {
 
 /// Each call has a pipe of its own, as a signal handler can wait for no lock.
 fn read_through_pipe(address: usize, out: &mut [u8]) -> usize {
-    let (mut ends, mut done) = ([0; 2], 0);
+    let (mut ends, mut done, page) = ([0; 2], 0, crate::arch::page_bytes() as usize);
     // SAFETY: the kernel checks the address that it reads, and writes only to `ends` and `out`.
     unsafe {
         if libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) != 0 {
@@ -56,7 +54,7 @@ fn read_through_pipe(address: usize, out: &mut [u8]) -> usize {
             let (from, rest) = (address.wrapping_add(done), &mut out[done..]);
             // A pipe takes a page's worth whole or not at all, so the pieces follow the pages.
             let len =
-                if from % PAGE == 0 { rest.len() } else { rest.len().min(PAGE - from % PAGE) };
+                if from % page == 0 { rest.len() } else { rest.len().min(page - from % page) };
             let written = libc::write(ends[1], from as *const c_void, len);
             if written <= 0 || libc::read(ends[0], rest.as_mut_ptr().cast(), len) != written {
                 break;

@@ -1,11 +1,10 @@
-//! Where a thread's stack lies, found without a system call of its own.
+//! Where a thread's stack lies.
 //!
-//! glibc puts a thread's descriptor at the top of its stack. It starts with the ABI's pointer to
-//! itself, and further on holds the start and the size of the stack.
+//! glibc and musl both keep a thread's descriptor in the block that holds its stack, above the stack.
+//! No layout is assumed, only that the descriptor has the start and the size of that block, side by side.
 
 use super::{current_process, read_own_memory};
 use crate::Capture;
-use core::ffi::c_void;
 use core::ops::Range;
 
 /// The most of one stack that is copied: the default size of a whole stack.
@@ -15,66 +14,88 @@ const FOREIGN_STACK_BYTES: u64 = 64 << 10;
 /// The kernel maps nothing this close below the top of the main thread's stack.
 const MAIN_STACK_BYTES: u64 = 128 << 20;
 
-/// Every version's descriptor is longer, and has the stack's bounds within this many words.
-pub const DESCRIPTOR_WORDS: usize = 256;
-const DESCRIPTOR_ALIGNMENT: usize = 64;
-/// The word whose lower half is the thread's id.
-const ID_WORD: u64 = 0x2D0 / 8;
+/// Every descriptor has the two within this many words.
+const DESCRIPTOR_WORDS: usize = 256;
+/// On ARM64 the thread-local variables lie between a descriptor and the end of its block.
+const MOST_ABOVE_DESCRIPTOR: u64 = 256 << 10;
+const SMALLEST_PAGE: u64 = 4096;
 
-unsafe extern "C" {
-    /// glibc's note of where the main thread's stack began.
-    static __libc_stack_end: *const c_void;
-}
-
-fn main_stack() -> Range<u64> {
-    // SAFETY: glibc sets it before `main` and never again.
-    let top = unsafe { __libc_stack_end } as u64 + 64;
+pub fn main_stack_below(top: u64) -> Range<u64> {
     top.saturating_sub(MAIN_STACK_BYTES)..top
 }
 
-/// The stack of the thread whose descriptor starts with these words. Empty if they do not tell.
-pub fn stack_below(descriptor: u64, words: &[u64]) -> Range<u64> {
-    let ends_above = |pair: &&[u64]| {
-        let above = pair[0].wrapping_add(pair[1]).wrapping_sub(descriptor);
-        pair[1] < pair[0] && pair[0] < descriptor && (2048..16384).contains(&above)
-    };
-    words.windows(2).find(ends_above).map_or(0..0, |pair| pair[0]..descriptor)
+/// That of this process. The kernel's random bytes lie just above it.
+pub fn main_stack() -> Range<u64> {
+    // SAFETY: the call only reads a table that never changes.
+    main_stack_below(unsafe { libc::getauxval(libc::AT_RANDOM) } & !15)
 }
 
-/// The stack that the calling thread, whose id is `thread`, was started with.
+/// The block that holds both `sp` and the two words that tell of it. `words` are those at `address`.
+fn block_among(words: &[[u8; 8]], address: u64, sp: u64) -> Option<Range<u64>> {
+    words.windows(2).zip((address..).step_by(8)).find_map(|(pair, place)| {
+        let (start, size) = (u64::from_ne_bytes(pair[0]), u64::from_ne_bytes(pair[1]));
+        let end = start.wrapping_add(size);
+        let is_block = (size < start && start < sp && size.is_multiple_of(256))
+            && (16..MOST_ABOVE_DESCRIPTOR).contains(&end.wrapping_sub(place));
+        is_block.then_some(start..end)
+    })
+}
+
+/// The stack that the calling thread, whose id is `thread`, was started with. Empty if nothing tells.
 pub fn own_stack(thread: u32) -> Range<u64> {
     if thread == current_process() as u32 {
         return main_stack();
     }
-    // SAFETY: the descriptor is this thread's own, and longer than what is read.
-    unsafe {
-        let descriptor = libc::pthread_self() as *const [u64; DESCRIPTOR_WORDS];
-        stack_below(descriptor as u64, &descriptor.read_volatile())
+    let mut words = [[0; 8]; DESCRIPTOR_WORDS];
+    // SAFETY: the call cannot fail.
+    let descriptor = unsafe { libc::pthread_self() };
+    if descriptor % SMALLEST_PAGE + size_of_val(&words) as u64 <= SMALLEST_PAGE {
+        // SAFETY: these words are in the page in which the descriptor starts.
+        words = unsafe { (descriptor as *const [[u8; 8]; DESCRIPTOR_WORDS]).read_volatile() };
+    } else {
+        read_own_memory(descriptor, words.as_flattened_mut());
+    }
+    block_among(&words, descriptor, descriptor).map_or(0..0, |block| block.start..descriptor)
+}
+
+/// Finds the stack of another thread, of this process or not, and remembers it.
+#[derive(Default)]
+pub struct StackFinder {
+    known: Range<u64>,
+    misses: u32,
+}
+
+impl StackFinder {
+    /// The stack that `sp` is on, or else any other range. `read` copies up to the first missing page.
+    pub fn around(
+        &mut self,
+        sp: u64,
+        main: Range<u64>,
+        read: impl Fn(u64, &mut [u8]) -> usize,
+    ) -> Range<u64> {
+        if main.contains(&sp) {
+            return main;
+        }
+        if !self.known.contains(&sp) {
+            self.misses = self.misses.wrapping_add(1);
+            // A search from a coroutine's stack is long and finds nothing, so it is repeated ever less often.
+            let is_due = self.misses.is_power_of_two() || self.misses.is_multiple_of(1024);
+            if let Some(known) = is_due.then(|| search(sp, read)).flatten() {
+                *self = Self { known, misses: 0 };
+            }
+        }
+        self.known.clone()
     }
 }
 
-/// The stack of any thread of this process, if `sp` is on it.
-pub fn find_stack(thread: u32, sp: u64) -> Option<Range<u64>> {
-    if thread == current_process() as u32 {
-        return Some(main_stack());
-    }
-    let word = |bytes: &[u8]| bytes.first_chunk().map(|word| u64::from_ne_bytes(*word));
-    let mut piece = [0; 16 << 10];
-    let from = sp.next_multiple_of(DESCRIPTOR_ALIGNMENT as u64);
-    for start in (from..from.checked_add(MAX_STACK_BYTES)?).step_by(piece.len()) {
-        let len = read_own_memory(start, &mut piece);
-        let places =
-            (start..).step_by(DESCRIPTOR_ALIGNMENT).zip(piece[..len].chunks(DESCRIPTOR_ALIGNMENT));
-        for (place, _) in places.filter(|&(place, bytes)| word(bytes) == Some(place)) {
-            let mut bytes = [[0; 8]; DESCRIPTOR_WORDS];
-            read_own_memory(place, bytes.as_flattened_mut());
-            let words = bytes.map(u64::from_ne_bytes);
-            if words[ID_WORD as usize] as u32 == thread {
-                return Some(stack_below(place, &words));
-            }
-        }
-        if len < piece.len() {
-            break;
+fn search(sp: u64, read: impl Fn(u64, &mut [u8]) -> usize) -> Option<Range<u64>> {
+    let mut words = [[0; 8]; 2048];
+    let bytes = size_of_val(&words);
+    for start in (sp & !7..sp.checked_add(MAX_STACK_BYTES)?).step_by(bytes - 8) {
+        let len = read(start, words.as_flattened_mut());
+        let found = block_among(&words[..len / 8], start, sp);
+        if found.is_some() || len < bytes {
+            return found;
         }
     }
     None

@@ -1,26 +1,27 @@
 //! The registers that unwinding follows.
 
-/// The x86-64 registers of one frame. The general ones go by DWARF number, and may be unknown.
+use flarewalk_ring::arch::{FRAME_POINTER, REGISTERS, STACK_POINTER, code_address};
+
+/// The registers of one frame. The general ones go by DWARF number, and may be unknown.
 #[derive(Clone, Copy, Debug)]
 pub struct Registers {
     pub pc: u64,
     pub sp: u64,
-    values: [u64; 16],
+    /// Otherwise it is the least that it can be, and only the frame pointer tells where the frame is.
+    pub is_sp_exact: bool,
+    values: [u64; REGISTERS],
     /// One bit for each of `values`.
-    known: u16,
+    known: u32,
 }
 
 impl Registers {
-    pub const RBX: u8 = 3;
-    pub const FP: u8 = 6;
-    pub const SP: u8 = 7;
-    pub const PC: u8 = 16;
-    /// The registers that a call leaves as they were.
-    pub const CALLEE_SAVED: [u8; 6] = [Self::RBX, Self::FP, 12, 13, 14, 15];
+    pub const FP: u8 = FRAME_POINTER as u8;
+    pub const SP: u8 = STACK_POINTER as u8;
+    pub const PC: u8 = REGISTERS as u8;
 
     /// All other registers are unknown, as they are for a blocked thread.
     pub fn new(pc: u64, sp: u64) -> Self {
-        Self { pc, sp, values: [0; 16], known: 0 }
+        Self { pc, sp, is_sp_exact: true, values: [0; REGISTERS], known: 0 }
     }
 
     #[inline]
@@ -28,7 +29,9 @@ impl Registers {
         match register {
             Self::SP => Some(self.sp),
             Self::PC => Some(self.pc),
-            0..16 if self.known & (1 << register) != 0 => Some(self.values[usize::from(register)]),
+            0..Self::PC if self.known & (1 << register) != 0 => {
+                Some(self.values[usize::from(register)])
+            }
             _ => None,
         }
     }
@@ -39,11 +42,11 @@ impl Registers {
         match (register, value) {
             (Self::SP, Some(value)) => self.sp = value,
             (Self::PC, Some(value)) => self.pc = value,
-            (0..16, Some(value)) => {
+            (0..Self::PC, Some(value)) => {
                 self.values[usize::from(register)] = value;
                 self.known |= 1 << register;
             }
-            (0..16, None) => self.known &= !(1 << register),
+            (0..Self::PC, None) => self.known &= !(1 << register),
             _ => {}
         }
     }
@@ -51,14 +54,17 @@ impl Registers {
     /// Moves to the caller, whose scratch registers the call has overwritten.
     #[inline]
     pub fn return_to(&mut self, pc: u64, sp: u64) {
-        self.pc = pc;
-        self.sp = sp;
-        self.known &= Self::CALLEE_SAVED.iter().fold(0, |mask, register| mask | 1 << register);
+        (self.pc, self.sp, self.is_sp_exact) = (code_address(pc), sp, true);
+        self.known &= super::CALLEE_SAVED.iter().fold(0, |mask, register| mask | 1 << register);
     }
 }
 
 impl From<&flarewalk_ring::Capture> for Registers {
     fn from(capture: &flarewalk_ring::Capture) -> Self {
-        Self { pc: capture.pc, sp: capture.sp(), values: capture.registers, known: capture.known }
+        Self {
+            values: capture.registers,
+            known: capture.known,
+            ..Self::new(capture.pc, capture.sp())
+        }
     }
 }

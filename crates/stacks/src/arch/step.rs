@@ -13,6 +13,12 @@ impl StackCopy<'_> {
         let offset = usize::try_from(address.checked_sub(self.start)?).ok()?;
         self.bytes.get(offset..)?.first_chunk().copied().map(u64::from_le_bytes)
     }
+
+    /// A word that may be a return address, without its signature.
+    #[inline]
+    pub fn code_address(&self, address: u64) -> Option<u64> {
+        self.word(address).map(flarewalk_ring::arch::code_address)
+    }
 }
 
 /// What came of unwinding one frame. Only `Caller` and `Interrupted` change the registers.

@@ -10,12 +10,15 @@ use gimli::{
 use std::cell::OnceCell;
 use std::ops::Range;
 
+/// It has the instruction that tells of a signed return address, which no other processor uses.
+const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+
 type Fde = gimli::FrameDescriptionEntry<Reader>;
 
-/// A function whose frame is found through rbp.
+/// A function whose frame is found through the frame pointer.
 pub struct FramePointerFunction {
     pub code: Range<u64>,
-    /// The first address at which rbp points at the frame.
+    /// The first address at which that points at the frame.
     pub framed_from: u64,
 }
 
@@ -29,6 +32,7 @@ impl Cfi {
         let debug_frame = image.section_bytes(".debug_frame").map(|bytes| {
             let mut section = DebugFrame::from(reader(bytes));
             section.set_address_size(8);
+            section.set_vendor(VENDOR);
             Table { section, bases: BaseAddresses::default(), header: None, index: OnceCell::new() }
         });
         Self { eh_frame: eh_frame(image), debug_frame }
@@ -61,7 +65,8 @@ fn eh_frame(image: &Image) -> Option<Table<EhFrame<Reader>>> {
         Some(section) => (section.address, section.size),
         None => (header.as_ref()?.eh_frame_ptr().direct().ok()?, u64::MAX),
     };
-    let section = EhFrame::from(reader(image.loaded(address, size)?));
+    let mut section = EhFrame::from(reader(image.loaded(address, size)?));
+    section.set_vendor(VENDOR);
     Some(Table { section, bases: bases.set_eh_frame(address), header, index: OnceCell::new() })
 }
 

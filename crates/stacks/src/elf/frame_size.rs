@@ -1,6 +1,6 @@
-//! Finds a frame that is described through rbp when rbp is unknown.
+//! Finds a frame that is described through the frame pointer when that is unknown.
 //!
-//! The kernel tells only a blocked thread's sp and pc, and glibc's waits do not save rbp. The
+//! The kernel tells only a blocked thread's sp and pc, and glibc's waits do not save it. The
 //! prologue gives the least that the frame can measure. Pushed arguments and `alloca` add to that,
 //! so the return address is sought from there upward.
 
@@ -14,7 +14,7 @@ const LONGEST_FUNCTION: u64 = 1 << 20;
 
 pub struct FrameSize {
     function: u64,
-    /// The bytes that the prologue puts below rbp.
+    /// The bytes that the prologue puts below the frame pointer.
     least: u64,
     /// Whether the frame may be much bigger than that, and so hold old return addresses.
     varies: bool,
@@ -57,7 +57,8 @@ impl FrameSize {
         let lowest = sp.checked_add((self.least + rule.offset()).max(rule.saved_size()).max(16))?;
         let mut best = None;
         for cfa in (lowest..u64::MAX).step_by(8) {
-            let Some(word) = stack.word(cfa - 8) else { break };
+            let place = cfa.wrapping_add_signed(rule.return_address()?);
+            let Some(word) = stack.code_address(place) else { break };
             if !is_code(word) {
                 continue;
             }
@@ -70,8 +71,8 @@ impl FrameSize {
             if !self.varies || evidence == Evidence::CallsThis {
                 return Some(cfa);
             }
-            let chained = stack.word(cfa - 16).is_some_and(|rbp| {
-                rbp >= cfa && stack.word(rbp.wrapping_add(8)).is_some_and(is_code)
+            let chained = stack.word(place.wrapping_sub(8)).is_some_and(|saved| {
+                saved >= cfa && stack.code_address(saved.wrapping_add(8)).is_some_and(is_code)
             });
             if evidence == Evidence::Possible && chained {
                 evidence = Evidence::Chained;

@@ -61,15 +61,15 @@ impl GoTable {
             return Some(Rule::Root);
         }
         let at = Bytes::at(record, 16)?.u32().filter(|&at| at != 0)?;
-        // Pairs of a change in the frame's size, and the length of code for which that size holds.
+        // Pairs of a change in the frame's size, and the count of code units for which that size holds.
         let mut pairs = self.bytes.get(self.values + at as usize..)?;
         let mut next = || prost::encoding::decode_varint(&mut pairs).ok();
         let (mut size, mut end) = (-1i64, 0u64);
         while end <= within.into() {
             let change = next().filter(|&change| change != 0)?;
             size = size.wrapping_add((change >> 1) as i64 ^ -((change & 1) as i64));
-            end = end.saturating_add(next()?);
+            end = end.saturating_add(next()?.saturating_mul(self.bytes[6].into()));
         }
-        Some(Rule::fixed(i32::try_from(size).ok()?.checked_add(8)?))
+        Some(Rule::of_go(size.try_into().ok()?))
     }
 }

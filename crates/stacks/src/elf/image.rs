@@ -11,7 +11,6 @@ use object::{
 use std::fs::File;
 use std::sync::Arc;
 
-pub const PAGE: u64 = 4096;
 /// Deflate cannot shrink data further, so a section that claims more is corrupt.
 const BEST_COMPRESSION: u64 = 1032;
 
@@ -52,6 +51,8 @@ pub struct Image {
     pub eh_frame_hdr: Option<(u64, u64)>,
     pub build_id: Option<Vec<u8>>,
     pub entry_point: u64,
+    /// Of another processor, so it can give only names.
+    pub is_foreign: bool,
 }
 
 impl Image {
@@ -65,7 +66,8 @@ impl Image {
 
     fn headers<'a>(data: impl ReadRef<'a>) -> Result<Self, ElfError> {
         let header = FileHeader64::<LE>::parse(data)?;
-        if header.e_machine(header.endian()?) != elf::EM_X86_64 {
+        let machine = header.e_machine(header.endian()?);
+        if ![elf::EM_X86_64, elf::EM_AARCH64].contains(&machine) {
             return Err(ElfError::OtherMachine);
         }
         let mut image = Self {
@@ -76,6 +78,7 @@ impl Image {
             eh_frame_hdr: None,
             build_id: None,
             entry_point: header.e_entry(LE),
+            is_foreign: machine != crate::arch::ELF_MACHINE,
         };
         for segment in header.program_headers(LE, data)? {
             let (address, size) = (segment.p_vaddr(LE), segment.p_filesz(LE));

@@ -11,12 +11,13 @@ mod dwarf;
 mod frame_size;
 mod go;
 mod image;
+mod leaf;
 mod rule;
 mod symbols;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod unwind;
 
-use crate::arch::hijack::ELF_PROLOGUE;
 use crate::arch::instructions::{is_return, sets_frame_pointer};
 use crate::arch::{Registers, StackCopy, Step};
 use crate::binary::{Binary, CODE_BYTES, Function};
@@ -24,8 +25,8 @@ use cfi::Cfi;
 pub(crate) use dwarf::Dwarf;
 use frame_size::FrameSize;
 use go::GoTable;
-use image::{Image, PAGE, Source};
-use rule::Rule;
+use image::{Image, Source};
+use rule::{Compact, Rule};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::fs::File;
@@ -37,7 +38,7 @@ use symbols::Symbols;
 pub enum ElfError {
     #[error("not a readable 64-bit ELF file: {0}")]
     Malformed(#[from] object::Error),
-    #[error("an ELF file for another processor than x86-64")]
+    #[error("an ELF file for another processor than x86-64 or ARM64")]
     OtherMachine,
 }
 
@@ -53,6 +54,8 @@ pub struct Elf {
     go: OnceCell<Option<GoTable>>,
     dwarf: OnceCell<Option<Dwarf>>,
     rules: FxHashMap<u64, Rule>,
+    epilogues: FxHashMap<u64, Option<Compact>>,
+    leaf_callers: FxHashMap<u64, Vec<u64>>,
     frame_sizes: FxHashMap<u64, Option<FrameSize>>,
     frame_pointers: FxHashMap<u64, Option<bool>>,
 }
@@ -81,6 +84,8 @@ impl Elf {
             go: OnceCell::new(),
             dwarf: OnceCell::new(),
             rules: FxHashMap::default(),
+            epilogues: FxHashMap::default(),
+            leaf_callers: FxHashMap::default(),
             frame_sizes: FxHashMap::default(),
             frame_pointers: FxHashMap::default(),
         }
@@ -92,47 +97,14 @@ impl Elf {
 
     /// What to subtract from a run-time address, given an executable mapping of this file.
     pub fn bias(&self, mapping_start: u64, file_offset: u64) -> Option<u64> {
+        let page = flarewalk_ring::arch::page_bytes();
         // lld packs segments, so one page of the file can be mapped for two of them.
         let segment = self.image.segments.iter().find(|segment| {
-            let pages = segment.offset & !(PAGE - 1)..segment.offset.saturating_add(segment.size);
-            segment.executable && pages.contains(&file_offset)
+            let pages = segment.offset & !(page - 1)..segment.offset.saturating_add(segment.size);
+            !self.image.is_foreign && segment.executable && pages.contains(&file_offset)
         })?;
         let address = segment.address.wrapping_sub(segment.offset).wrapping_add(file_offset);
         Some(mapping_start.wrapping_sub(address))
-    }
-
-    /// Unwinds one frame. For a return address, `address` is that of the byte before it.
-    /// `is_code` tells whether a run-time address lies in any known code.
-    pub fn step(
-        &mut self,
-        address: u64,
-        registers: &mut Registers,
-        stack: &StackCopy,
-        is_code: &dyn Fn(u64) -> bool,
-    ) -> Step {
-        let rule = match self.rules.get(&address) {
-            Some(rule) => rule,
-            None => {
-                let rule =
-                    self.find_rule(address, registers.pc.wrapping_sub(bias(registers, address)));
-                self.rules.entry(address).or_insert(rule)
-            }
-        };
-        let Some(compact) = rule.lacking_rbp(registers) else {
-            return rule.apply(registers, stack);
-        };
-        if !self.frame_sizes.contains_key(&address) {
-            let function = self.in_tables(|cfi| cfi.frame_pointer_function(address));
-            let size = function.map(|function| FrameSize::measure(&self.image, &function));
-            self.frame_sizes.insert(address, size);
-        }
-        let Some(size) = &self.frame_sizes[&address] else { return Step::NoRule };
-        let bias = bias(registers, address);
-        let Some(cfa) = size.find_cfa(&self.image, bias, &compact, registers.sp, stack, is_code)
-        else {
-            return Step::OutOfStack;
-        };
-        compact.apply_at(cfa, registers, stack)
     }
 
     /// The function at `address`, then the functions inlined there, outermost first.
@@ -187,33 +159,6 @@ impl Elf {
         Some(self.in_tables(|cfi| cfi.function(address))?.start)
     }
 
-    fn find_rule(&self, address: u64, pc: u64) -> Rule {
-        // Only Go's own table tells where its stacks start.
-        match self
-            .go()
-            .and_then(|go| go.rule(address))
-            .or_else(|| self.in_tables(|cfi| cfi.rule(address)))
-        {
-            Some(Rule::Compact(rule))
-                if rule.counts_from_sp() && self.is_hijack_landing(address) =>
-            {
-                Rule::Compact(rule.one_word_smaller())
-            }
-            Some(rule) => rule,
-            None => bare::rule(&self.image, pc),
-        }
-    }
-
-    /// Not in a runtime that has corrected its unwind data.
-    fn is_hijack_landing(&self, address: u64) -> bool {
-        self.function_range_start(address).is_some_and(|start| {
-            let code = self.image.loaded(start, ELF_PROLOGUE.len() as u64);
-            let after_push = || self.in_tables(|cfi| cfi.rule(start.wrapping_add(1)));
-            code.as_deref() == Some(ELF_PROLOGUE)
-                && matches!(after_push(), Some(Rule::Compact(rule)) if rule.offset() == 16)
-        })
-    }
-
     fn in_tables<T>(&self, find: impl Fn(&Cfi) -> Option<T>) -> Option<T> {
         find(self.cfi.get_or_init(|| Cfi::load(&self.image))).or_else(|| {
             let load = || self.debug_file().map(|debug| Cfi::load(&debug.image));
@@ -266,7 +211,7 @@ impl Binary for Elf {
             let code = self.image.loaded(start, (address - start).min(CODE_BYTES))?;
             Some(
                 sets_frame_pointer(&code)
-                    && !self.image.loaded(address, 1).is_some_and(|it| is_return(&it)),
+                    && !self.image.loaded(address, 4).is_some_and(|it| is_return(&it)),
             )
         });
         *self.frame_pointers.entry(address).or_insert(has)
@@ -279,9 +224,4 @@ impl Binary for Elf {
     fn file_facts(&self) -> Option<std::fs::Metadata> {
         self.image.file_facts()
     }
-}
-
-/// A bias is whole pages, which tells it apart from the one byte taken off a return address.
-fn bias(registers: &Registers, address: u64) -> u64 {
-    registers.pc.wrapping_sub(address) & !(PAGE - 1)
 }

@@ -3,11 +3,16 @@
 //! The CFA, or canonical frame address, is the caller's stack pointer.
 
 use super::image::Reader;
-use crate::arch::{Registers, StackCopy, Step};
+use crate::arch::epilogue::Frame;
+use crate::arch::{CALLEE_SAVED, LINK, PUSHED_BY_CALL, Registers, SIGNAL_FRAME, StackCopy, Step};
 use gimli::{
     CfaRule, EvaluationResult, Expression, Location, RegisterRule, UnwindSection, UnwindTableRow,
-    Value, X86_64,
+    Value,
 };
+
+/// The column of the return address.
+const RETURN: u8 = if let Some(link) = LINK { link } else { Registers::PC };
+const RETURN_COLUMN: u16 = RETURN as u16;
 
 pub enum Rule {
     Missing,
@@ -16,13 +21,15 @@ pub enum Rule {
     General(Box<General>),
 }
 
-/// Nearly every frame: the CFA is a register plus an offset, with the return address below it.
+/// Nearly every frame: the CFA is a register plus an offset, with what is saved below it.
 #[derive(Clone, Copy)]
 pub struct Compact {
     base: u8,
     offset: i32,
-    /// Where each of [`Registers::CALLEE_SAVED`] is, from the CFA; zero if still in its register.
-    saved: [i16; 6],
+    /// Where each of [`CALLEE_SAVED`] is, from the CFA; zero if still in its register.
+    saved: [i32; CALLEE_SAVED.len()],
+    /// The same.
+    return_address: i32,
 }
 
 /// Signal frames, PLT entries, realigned stacks and hand-written code.
@@ -43,20 +50,27 @@ enum Source {
 }
 
 impl Rule {
-    /// A frame of `size` bytes, counting the return address, that has saved nothing.
+    /// A frame that has saved nothing, and has `size` bytes more than the call left it.
     pub fn fixed(size: i32) -> Self {
-        Self::Compact(Compact { base: Registers::SP, offset: size, saved: [0; 6] })
+        Self::Compact(Compact::fixed(size))
     }
 
-    /// The frame that the kernel pushes for a signal handler, with sp at its `ucontext_t`.
+    /// Go saves a link register at the bottom of the frame.
+    pub fn of_go(size: i32) -> Self {
+        let mut rule = Compact::fixed(size);
+        rule.return_address = LINK.map_or(rule.return_address, |_| size.saturating_neg());
+        Self::Compact(rule)
+    }
+
+    /// The frame that the kernel pushes for a signal handler.
     pub fn signal_frame() -> Self {
-        const FIRST_REGISTER: i64 = 40;
-        const ORDER: [u8; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
-        let slot = |index: i64| {
-            Source::At(Box::new(Source::Register(Registers::SP, FIRST_REGISTER + 8 * index)))
-        };
-        let registers = ORDER.into_iter().zip(0..).map(|(number, at)| (number, slot(at))).collect();
-        Self::General(Box::new(General { cfa: slot(15), registers, signal: true }))
+        let (first, order) = SIGNAL_FRAME;
+        let slot = |at: i64| Source::At(Box::new(Source::Register(Registers::SP, first + 8 * at)));
+        let registers =
+            IntoIterator::into_iter(order).zip(0..).map(|(number, at)| (number, slot(at)));
+        // The stack pointer is among the registers.
+        let cfa = Source::Register(Registers::SP, 0);
+        Self::General(Box::new(General { cfa, registers: registers.collect(), signal: true }))
     }
 
     pub fn from_row(
@@ -64,7 +78,8 @@ impl Rule {
         signal: bool,
         section: &impl UnwindSection<Reader>,
     ) -> Option<Self> {
-        if row.register(X86_64::RA) == RegisterRule::Undefined {
+        let is_unsaved = row.register(gimli::Register(RETURN_COLUMN)) == RegisterRule::Undefined;
+        if is_unsaved && LINK.is_none() {
             return Some(Self::Root);
         }
         if let Some(compact) = Compact::from_row(row).filter(|_| !signal) {
@@ -76,8 +91,10 @@ impl Rule {
             }
             CfaRule::Expression(expression) => Source::Computed(expression.get(section).ok()?),
         };
-        let mut registers = Vec::new();
-        for (register, rule) in row.registers().filter(|(register, _)| *register <= X86_64::RA) {
+        let mut registers =
+            Vec::from_iter(is_unsaved.then_some((Registers::PC, Source::Register(RETURN, 0))));
+        for (register, rule) in row.registers().filter(|(register, _)| register.0 <= RETURN_COLUMN)
+        {
             let source = match rule {
                 RegisterRule::SameValue => Source::Register(register.0 as u8, 0),
                 RegisterRule::Register(other) => Source::Register(other.0.try_into().ok()?, 0),
@@ -91,20 +108,18 @@ impl Rule {
                 }
                 _ => Source::Unknown,
             };
-            registers.push((register.0 as u8, source));
+            registers.push((
+                if register.0 == RETURN_COLUMN { Registers::PC } else { register.0 as u8 },
+                source,
+            ));
         }
         Some(Self::General(Box::new(General { cfa, registers, signal })))
     }
 
-    /// This rule, if all that keeps it from applying is that rbp is unknown.
-    #[inline]
-    pub fn lacking_rbp(&self, registers: &Registers) -> Option<Compact> {
-        match self {
-            Self::Compact(rule) if rule.base == Registers::FP => {
-                registers.get(Registers::FP).is_none().then_some(*rule)
-            }
-            _ => None,
-        }
+    /// Whether it needs the frame pointer, and that is unknown.
+    pub fn lacks_frame_pointer(&self, registers: &Registers) -> bool {
+        matches!(self, Self::Compact(rule) if rule.base == Registers::FP)
+            && registers.get(Registers::FP).is_none()
     }
 
     #[inline]
@@ -112,33 +127,76 @@ impl Rule {
         match self {
             Self::Missing => Step::NoRule,
             Self::Root => Step::Root,
-            Self::Compact(rule) => match registers.get(rule.base) {
-                Some(base) => {
-                    rule.apply_at(base.wrapping_add_signed(rule.offset.into()), registers, stack)
-                }
-                None => Step::NoRule,
-            },
+            Self::Compact(rule) => rule.apply(registers, stack),
             Self::General(rule) => rule.apply(registers, stack).unwrap_or_else(|failure| failure),
         }
     }
 }
 
 impl Compact {
+    fn fixed(size: i32) -> Self {
+        let pushed = PUSHED_BY_CALL as i32;
+        Self {
+            base: Registers::SP,
+            offset: size.saturating_add(pushed),
+            saved: Default::default(),
+            return_address: -pushed,
+        }
+    }
+
+    pub fn measured(frame: Frame) -> Option<Self> {
+        let place = |place: Option<i64>| place.unwrap_or(0).try_into().ok();
+        let frame_pointer = place(frame.frame_pointer)?;
+        Some(Self {
+            base: frame.base,
+            offset: frame.offset.try_into().ok()?,
+            saved: CALLEE_SAVED.map(|it| if it == Registers::FP { frame_pointer } else { 0 }),
+            return_address: place(frame.return_address)?,
+        })
+    }
+
     fn from_row(row: &UnwindTableRow<usize>) -> Option<Self> {
         let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
-        let mut saved = [0; 6];
+        let (mut saved, mut return_address) = ([0; CALLEE_SAVED.len()], 0);
         for (register, rule) in row.registers() {
-            let slot = Registers::CALLEE_SAVED.iter().position(|&r| u16::from(r) == register.0);
-            match (slot, rule) {
-                (Some(_), RegisterRule::SameValue) => {}
-                (Some(slot), &RegisterRule::Offset(offset @ ..0)) => {
-                    saved[slot] = offset.try_into().ok()?;
-                }
-                (None, RegisterRule::Offset(-8)) if *register == X86_64::RA => {}
+            let slot = match CALLEE_SAVED.iter().position(|&it| u16::from(it) == register.0) {
+                Some(index) => &mut saved[index],
+                None if register.0 == RETURN_COLUMN => &mut return_address,
+                None if register.0 == u16::from(Registers::SP) => return None,
+                None => continue,
+            };
+            match rule {
+                RegisterRule::SameValue => {}
+                &RegisterRule::Offset(offset @ ..0) => *slot = offset.try_into().ok()?,
                 _ => return None,
             }
         }
-        Some(Self { base: register.0.try_into().ok()?, offset: offset.try_into().ok()?, saved })
+        let (base, offset) = (register.0.try_into().ok()?, offset.try_into().ok()?);
+        Some(Self { base, offset, saved, return_address })
+    }
+
+    /// Where it is, from the CFA. `None` if it is in the link register.
+    pub fn return_address(&self) -> Option<i64> {
+        (self.return_address != 0).then_some(self.return_address.into())
+    }
+
+    #[inline]
+    pub fn apply(&self, registers: &mut Registers, stack: &StackCopy) -> Step {
+        let (base, offset) = if self.counts_from_sp() && !registers.is_sp_exact {
+            // A frame pointer points at its own saved value.
+            let saved = CALLEE_SAVED
+                .into_iter()
+                .zip(self.saved)
+                .find(|it| it.0 == Registers::FP && it.1 != 0);
+            let Some((_, saved)) = saved else { return Step::NoRule };
+            (Registers::FP, -i64::from(saved))
+        } else {
+            (self.base, self.offset.into())
+        };
+        match registers.get(base) {
+            Some(base) => self.apply_at(base.wrapping_add_signed(offset), registers, stack),
+            None => Step::NoRule,
+        }
     }
 
     /// How far the CFA is above the register that it is counted from.
@@ -163,14 +221,21 @@ impl Compact {
 
     #[inline]
     pub fn apply_at(&self, cfa: u64, registers: &mut Registers, stack: &StackCopy) -> Step {
-        if cfa <= registers.sp {
+        if cfa.saturating_sub(self.return_address().is_some().into()) < registers.sp {
             return Step::NoRule;
         }
-        let Some(pc) = stack.word(cfa.wrapping_sub(8)) else { return Step::OutOfStack };
+        let pc = match self.return_address() {
+            Some(offset) => stack.word(cfa.wrapping_add_signed(offset)).ok_or(Step::OutOfStack),
+            None => LINK.and_then(|link| registers.get(link)).ok_or(Step::NoRule),
+        };
+        let pc = match pc {
+            Ok(pc) => pc,
+            Err(failure) => return failure,
+        };
         if pc == 0 {
             return Step::Root;
         }
-        for (register, offset) in Registers::CALLEE_SAVED.into_iter().zip(self.saved) {
+        for (register, offset) in CALLEE_SAVED.into_iter().zip(self.saved) {
             // An epilogue's rule still names slots that it has popped, and that may be below the
             // copy. The register then holds the caller's value already.
             if offset != 0
@@ -194,6 +259,7 @@ impl General {
             caller
                 .set(*register, if *register == Registers::PC { Some(value?) } else { value.ok() });
         }
+        caller.pc = flarewalk_ring::arch::code_address(caller.pc);
         if !self.signal && caller.pc == 0 {
             return Ok(Step::Root);
         }

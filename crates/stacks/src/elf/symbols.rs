@@ -1,8 +1,9 @@
 //! Function names from symbol tables, and from the relocations behind PLT entries.
 
 use super::image::Image;
+use crate::arch::SLOT_RELOCATIONS;
+use crate::arch::instructions::plt_slot;
 use crate::demangle::demangle;
-use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, Sym64};
 use object::pod::slice_from_all_bytes;
@@ -109,11 +110,7 @@ impl Symbols {
             let size = if section.entry_size == 8 { 8 } else { 16 };
             for (entry, address) in code.chunks(size).zip((section.address..u64::MAX).step_by(size))
             {
-                let jump = Decoder::with_ip(64, entry, address, DecoderOptions::NONE)
-                    .into_iter()
-                    .find(|i| i.mnemonic() == Mnemonic::Jmp && i.is_ip_rel_memory_operand());
-                if let Some(&name) = jump.and_then(|jump| slots.get(&jump.ip_rel_memory_address()))
-                {
+                if let Some(&name) = plt_slot(entry, address).and_then(|slot| slots.get(&slot)) {
                     let size = size as u64;
                     self.symbols.push(Symbol {
                         address,
@@ -144,7 +141,7 @@ fn slot_names(image: &Image) -> Option<FxHashMap<u64, u32>> {
     for bytes in [".rela.plt", ".rela.dyn"].into_iter().filter_map(|name| image.section_bytes(name))
     {
         for relocation in slice_from_all_bytes::<Rela64<LE>>(&bytes).ok()? {
-            if let elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT = relocation.r_type(LE, false) {
+            if SLOT_RELOCATIONS.contains(&relocation.r_type(LE, false)) {
                 let symbol = symbols.get(relocation.r_sym(LE, false) as usize)?;
                 slots.insert(relocation.r_offset.get(LE), symbol.st_name.get(LE));
             }

@@ -168,3 +168,32 @@ fn a_damaged_file_gives_no_answer_rather_than_a_panic() {
     }
     assert!(opened > 100);
 }
+
+/// The C library has both, so its description is the known answer.
+#[test]
+fn epilogues_tell_the_same_frames_as_call_frame_information() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let path = maps.split_whitespace().find(|word| word.ends_with("/libc.so.6")).unwrap();
+    let mut elf =
+        Elf::open(std::fs::File::open(path).unwrap(), path.as_ref(), "/".as_ref()).unwrap();
+    let text = elf.image.section(".text").unwrap();
+    let (start, code) = (text.address, elf.image.section_bytes(".text").unwrap());
+    let (mut described, mut measured, mut wrong) = (0, 0, Vec::new());
+    for call in crate::arch::instructions::calls(&code, start).step_by(4) {
+        let Some(super::Rule::Compact(truth)) = elf.in_tables(|cfi| cfi.rule(call.end - 1)) else {
+            continue;
+        };
+        let found = elf.by_epilogue(call.end - 1, call.end).filter(|it| it.counts_from_sp());
+        described += usize::from(truth.counts_from_sp());
+        if let Some(found) = found.filter(|_| truth.counts_from_sp()) {
+            measured += 1;
+            if (found.offset(), found.return_address()) != (truth.offset(), truth.return_address())
+            {
+                wrong.push(call.end);
+            }
+        }
+    }
+    println!("{measured} of {described} measured, {} wrong: {wrong:x?}", wrong.len());
+    // The rest follow a call that never returns.
+    assert!(measured > 1000 && measured * 100 > described * 80 && wrong.len() * 50 < measured);
+}

@@ -8,7 +8,6 @@ use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use std::path::Path;
 
-const PAGE: u64 = 4096;
 /// Of the files within a single-file app.
 const BUNDLE_ALIGNMENT: usize = 16;
 
@@ -36,7 +35,7 @@ pub fn find(name: &str, maps: &str, access: &Access) -> Option<Composite> {
 }
 
 fn headers_in(memory: &Memory, page: u64) -> Option<(u64, Headers)> {
-    let mut bytes = [0; PAGE as usize];
+    let mut bytes = vec![0; flarewalk_ring::arch::page_bytes() as usize];
     memory(page, &mut bytes).then_some(())?;
     let at =
         (0..bytes.len()).step_by(BUNDLE_ALIGNMENT).find(|&at| bytes[at..].starts_with(b"MZ"))?;

@@ -6,7 +6,8 @@
 
 use super::il::Step;
 use super::modules::Assemblies;
-use crate::arch::instructions::{Call, calls};
+use crate::arch::code::Call;
+use crate::arch::instructions::calls;
 use crate::deed::Deed;
 use flarewalk_clr::names::MethodId;
 use flarewalk_protocol::{Code, Mapping, Method, SourceMap};

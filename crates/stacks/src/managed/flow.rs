@@ -4,7 +4,8 @@
 //! mapping, such as the two ways of a devirtualized call, and puts them anywhere. Such a block is
 //! not part of the statement that happens to lie before it, but of the one that jumps to it.
 
-use crate::arch::instructions::{Flow, flow};
+use crate::arch::code::Flow;
+use crate::arch::instructions::flow;
 use flarewalk_protocol::Mapping;
 
 /// What is known of a block's statement.
@@ -76,7 +77,7 @@ pub fn complete(mappings: &[Mapping], code: &[u8]) -> Vec<Mapping> {
     completed.collect()
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use super::*;
 

@@ -5,17 +5,18 @@ use super::il::{Body, Step};
 use super::lines::Lines;
 use super::origins::Origins;
 use super::pdb::Line;
-use super::ready_to_run::{Function, ReadyToRun, composite_name};
+use super::ready_to_run::{ReadyToRun, composite_name};
 use crate::access::{Access, recorded_path};
+use crate::arch::pdata::Functions;
 use crate::arch::unwind_codes::Rule;
 use crate::deed::Deed;
 use crate::image::Image;
 use crate::os;
-use crate::pdata::Functions;
 use crate::resolved::{Exit, Handler, ResolvedAddress, Site, hex, is_helper, is_program_code};
 use crate::sources::Sources;
 use flarewalk_clr::metadata::{Metadata, split_token, table};
 use flarewalk_clr::names::{MethodId, Modules};
+use flarewalk_clr::unwind_info::{self, Function};
 use flarewalk_recording::{Builder, Carrier, FrameId, FrameKind, Module, ModuleId, Origin, Table};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
@@ -373,7 +374,7 @@ impl Assemblies {
                 (table::METHOD_DEF, row) => Some((definer.id, row)),
                 _ => None,
             }),
-            unwind_info: read(4).and_then(|header| read(4 + 2 * u32::from(header[2]))),
+            unwind_info: unwind_info::read(read),
         }
     }
 }

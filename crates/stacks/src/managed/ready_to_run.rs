@@ -11,6 +11,7 @@ use flarewalk_clr::image::directory;
 use flarewalk_clr::metadata::{Metadata, table, token};
 use flarewalk_clr::names::{MethodName, member_path, method_name};
 use flarewalk_clr::signature::{Generics, NamedType, SignatureReader};
+use flarewalk_clr::unwind_info::Function;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -35,13 +36,6 @@ mod flag {
     pub const CONSTRAINED: u32 = 0x20;
     pub const OWNER: u32 = 0x40;
     pub const OTHER_MODULE: u32 = 0x80;
-}
-
-/// A method's body or one of its exception handlers, as RVAs.
-#[derive(Clone)]
-pub struct Function {
-    pub code: Range<u32>,
-    pub unwind_info: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -87,11 +81,10 @@ impl ReadyToRun {
         let place = |wanted| sections.get(&wanted).cloned();
         let content = |wanted| read(place(wanted)?);
 
-        let function = |entry: &[u8]| {
-            let mut entry = Bytes(entry);
-            Some(Function { code: entry.u32()?..entry.u32()?, unwind_info: entry.u32()? })
-        };
-        let functions = content(section::FUNCTIONS)?.chunks(12).filter_map(function).collect();
+        let word_at = |rva: u32| Bytes(&read(rva..rva.checked_add(4)?)?).u32();
+        let function = |entry| Function::parse(entry, word_at);
+        let table = content(section::FUNCTIONS)?;
+        let functions = table.chunks(Function::BYTES).filter_map(function).collect();
         let instances = content(section::INSTANCES).unwrap_or_default();
         // Each has the place of its CLI header, and of a list of its own sections.
         let components = content(section::COMPONENTS).unwrap_or_default();

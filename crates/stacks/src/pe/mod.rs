@@ -6,13 +6,13 @@ mod mingw;
 
 use crate::access::Access;
 use crate::arch::hijack::PE_PROLOGUE;
+use crate::arch::pdata::Functions;
 use crate::arch::unwind_codes::{EPILOGUE_BYTES, Rule, leave_epilogue};
 use crate::arch::{Registers, StackCopy, Step};
 use crate::binary::{Binary, CODE_BYTES, Function};
 use crate::image::Image;
 use crate::native_pdb::NativePdb;
 use crate::os;
-use crate::pdata::Functions;
 use exports::Exports;
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::image::Headers;

@@ -118,7 +118,7 @@ impl Fields {
         if let Some(&known) = self.handlers.get(&code) {
             return known;
         }
-        let place = os::read_memory(code, 15).and_then(|bytes| arch::method_of_stub(code, &bytes));
+        let place = os::read_memory(code, 16).and_then(|bytes| arch::method_of_stub(code, &bytes));
         // SAFETY: such a stub holds a method's id, and the delegate keeps that method loaded.
         let stubbed = place.and_then(os::read_word).map(|id| unsafe { Function::new(id) });
         let method = stubbed.or_else(|| info.function_of(code));

@@ -80,6 +80,8 @@ impl Libraries {
             // A listed library may have gone since, and then counts as one that came back.
             let loads =
                 (loads - loads_before) as usize + usize::from(unloads != self.listing.counts.1);
+            // musl never unloads, and counts each `dlopen` of what is there already.
+            let loads = if unloads == 0 { 0 } else { loads };
             let (doubtful, loaded) = (self.update(&loaded, loads), std::mem::take(&mut loaded));
             end_round(Some(flarewalk_protocol::Libraries { loaded, doubtful }));
         });
@@ -146,6 +148,12 @@ unsafe extern "C" fn visit(
     let notes = of_kind(libc::PT_NOTE).filter_map(|note| {
         super::read_memory(bias.wrapping_add(note.p_vaddr), note.p_memsz.min(4096) as usize)
     });
+    // musl names the program, and leaves the vdso without a name.
+    let name = match name {
+        _ if libraries.found.is_empty() => c"",
+        name if name.is_empty() => c"linux-vdso.so.1",
+        name => name,
+    };
     libraries.found.push(Library {
         path: name.to_string_lossy().into_owned(),
         bias,

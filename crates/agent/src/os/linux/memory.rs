@@ -4,6 +4,7 @@ use flarewalk_protocol::Terms;
 use flarewalk_ring::Ring;
 use flarewalk_ring::linux::{self, Route};
 use std::fs::File;
+use std::mem::transmute;
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
@@ -52,8 +53,13 @@ pub fn map_ring(file: &File, terms: Terms) -> Result<(), String> {
         unsafe { linux::set_ring(None) };
     }
     static FORK: Once = Once::new();
-    // SAFETY: the handler only stores to an atomic. A forked child must not write as its parent.
-    FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forget_ring)) });
+    // A forked child must not write as its parent. glibc's name takes one more argument than musl's.
+    FORK.call_once(|| {
+        type AtFork = unsafe extern "C" fn(usize, usize, extern "C" fn(), usize) -> libc::c_int;
+        let found = function(c"__register_atfork").or_else(|| function(c"pthread_atfork"));
+        // SAFETY: either can be called so, and the handler only stores to an atomic.
+        _ = found.map(|it| unsafe { transmute::<Address, AtFork>(it)(0, 0, forget_ring, 0) });
+    });
 
     choose_route(terms).ok_or("it has no descriptor to spare; raise its `ulimit -n`")?;
     let len = file.metadata().map_or(0, |found| found.len());
@@ -90,8 +96,19 @@ pub fn read_memory(address: u64, len: usize) -> Option<Vec<u8>> {
 
 /// Makes up for what the agent takes under a limit that the collector did not know of.
 pub fn spare_address_space() {
-    if let Some(arenas) = flarewalk_protocol::arenas::within_limit() {
-        // SAFETY: the call takes no pointer.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas.into()) };
+    type Mallopt = unsafe extern "C" fn(libc::c_int, libc::c_int) -> libc::c_int;
+    if let Some(arenas) = flarewalk_protocol::arenas::within_limit()
+        && let Some(mallopt) = function(c"mallopt")
+    {
+        // SAFETY: that is its type, and it takes no pointer.
+        unsafe { transmute::<Address, Mallopt>(mallopt)(libc::M_ARENA_MAX, arenas.into()) };
     }
+}
+
+type Address = NonNull<libc::c_void>;
+
+/// For what only one of glibc and musl has. The agent loads under both, so it cannot import that.
+fn function(name: &std::ffi::CStr) -> Option<Address> {
+    // SAFETY: the name ends in a zero.
+    NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }

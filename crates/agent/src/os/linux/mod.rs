@@ -1,10 +1,11 @@
-//! All that is particular to Linux on x86-64.
+//! All that is particular to Linux.
 
 mod exits;
 mod frames;
 mod libraries;
 mod memory;
 mod sampling;
+#[cfg(target_arch = "x86_64")]
 mod stops;
 mod tasks;
 
@@ -16,6 +17,7 @@ pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
+#[cfg(target_arch = "x86_64")]
 pub use stops::expect_stop;
 pub use tasks::{Task, Tasks, reading};
 
@@ -40,6 +42,10 @@ pub fn spawn<T: Send + 'static>(
 }
 
 pub fn prepare_to_watch() {}
+
+/// A call that the runtime's signal has broken cannot be made again here.
+#[cfg(target_arch = "aarch64")]
+pub fn expect_stop() {}
 
 /// `exit` runs destructors while the other threads still run.
 pub fn other_threads_were_killed() -> bool {

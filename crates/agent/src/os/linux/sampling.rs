@@ -7,6 +7,7 @@
 
 mod guard;
 
+#[cfg(target_arch = "x86_64")]
 pub(super) use guard::action;
 pub use guard::fault_handled;
 

@@ -29,7 +29,7 @@ pub fn reading() -> Message<'static> {
         .and_then(|text| text.split(' ').nth(1)?.parse::<u64>().ok());
     Message::Reading {
         cpu_ns: clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0),
-        resident_bytes: pages.unwrap_or(0) * 4096,
+        resident_bytes: pages.unwrap_or(0) * flarewalk_ring::arch::page_bytes(),
         sampling_ns: linux::take_handler_ns(),
     }
 }
@@ -126,9 +126,7 @@ enum State {
 #[derive(Default)]
 pub struct Task {
     id: u32,
-    /// Empty until it is found.
-    stack: Range<u64>,
-    searches: u32,
+    stack: linux::StackFinder,
     /// The CPU clock when the thread was last seen blocked.
     blocked_at: Option<u64>,
     /// Whether the last poll found it running, and how many times it had blocked, if that was read.
@@ -191,7 +189,7 @@ impl Task {
                 id,
                 &observed(Activity::Blocked),
                 &capture,
-                self.stack(&capture),
+                &self.stack(&capture),
                 unmoved,
             ),
             State::Blocked => {
@@ -210,16 +208,11 @@ impl Task {
         let (id, before_ns) = (self.id, cpu_ns(self.id)?);
         let State::BlockedAt(capture) = tasks.state(id) else { return None };
         let unmoved = || cpu_ns(id) == Some(before_ns);
-        send_with_stack_of(id, message, &capture, self.stack(&capture), unmoved).then_some(())
+        send_with_stack_of(id, message, &capture, &self.stack(&capture), unmoved).then_some(())
     }
 
-    /// A search from a coroutine's stack is long and finds nothing, so it is repeated ever less often.
-    fn stack(&mut self, capture: &Capture) -> &Range<u64> {
-        self.searches = self.searches.wrapping_add(1);
-        if self.stack.is_empty() && self.searches.is_power_of_two() {
-            self.stack = linux::find_stack(self.id, capture.sp()).unwrap_or_default();
-        }
-        &self.stack
+    fn stack(&mut self, capture: &Capture) -> Range<u64> {
+        self.stack.around(capture.sp(), linux::main_stack(), linux::read_own_memory)
     }
 }
 

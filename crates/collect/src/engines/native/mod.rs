@@ -30,7 +30,7 @@ const NEGLIGIBLE_US: u64 = 50_000;
 /// How many processes are remembered that only one of the two engines has told of.
 const MOST_UNMATCHED: usize = 1024;
 
-const NO_HOOK: &str = "No process loaded the hook of `--native-alloc`, so native allocations are missing. The program must be linked dynamically with glibc, keep LD_PRELOAD, and not be set-user-ID.";
+const NO_HOOK: &str = "No process loaded the hook of `--native-alloc`, so native allocations are missing. The program must be linked dynamically, keep LD_PRELOAD, and not be set-user-ID.";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scope {

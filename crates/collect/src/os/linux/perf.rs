@@ -14,7 +14,9 @@ use std::ptr::NonNull;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-const PAGE: usize = 4096;
+fn page() -> usize {
+    flarewalk_ring::arch::page_bytes() as usize
+}
 
 /// An event that overflows each time a thread has run `period_ns` in user mode.
 pub(crate) fn clock(period_ns: u64) -> perf_event_attr {
@@ -106,7 +108,7 @@ impl Buffer {
         let mut attributes = clock(0);
         attributes.config = bindings::PERF_COUNT_SW_DUMMY.into();
         let event = open(attributes, 0, Some(core))?;
-        let len = NonZeroUsize::MIN.saturating_add(PAGE + capacity - 1);
+        let len = NonZeroUsize::MIN.saturating_add(page() + capacity - 1);
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: this is a fresh mapping, which `drop` undoes.
         let memory = unsafe { mmap(None, len, access, MapFlags::MAP_SHARED, &event, 0) }?;
@@ -137,7 +139,7 @@ impl Buffer {
             // kernel does not write.
             unsafe {
                 std::slice::from_raw_parts(
-                    self.memory.cast::<u8>().as_ptr().add(PAGE + offset),
+                    self.memory.cast::<u8>().as_ptr().add(page() + offset),
                     len,
                 )
             }
@@ -162,6 +164,6 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: `open` mapped exactly this.
-        let _ = unsafe { munmap(self.memory, PAGE + self.capacity) };
+        let _ = unsafe { munmap(self.memory, page() + self.capacity) };
     }
 }

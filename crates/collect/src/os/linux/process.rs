@@ -108,9 +108,7 @@ impl Process {
     /// What keeps the agent out, whatever the runtime's version.
     pub fn obstacle(&self) -> Option<Problem> {
         let stopped = field(&self.status, "State").is_some_and(|state| state.starts_with('T'));
-        let musl = self.maps.contains("/ld-musl-") || self.maps.contains("-linux-musl/libc.so");
-        let obstacle =
-            musl.then_some(Problem::Musl).or(stopped.then_some(Problem::Stopped(self.pid)));
+        let obstacle = stopped.then_some(Problem::Stopped(self.pid));
         obstacle.or_else(|| super::terms(self.pid).err())
     }
 

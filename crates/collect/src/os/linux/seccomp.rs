@@ -130,7 +130,6 @@ fn read_programs(pid: u32) -> Option<Vec<Vec<sock_filter>>> {
 /// Runs a classic BPF program on a call whose arguments are zero. `None` if it is an unusual one.
 fn evaluate(program: &[sock_filter], call: c_long) -> Option<u32> {
     use libc::*;
-    const X86_64: u32 = 0xC000_003E;
     let (mut accumulator, mut next) = (0, 0);
     loop {
         let &sock_filter { code, jt, jf, k } = program.get(next)?;
@@ -139,7 +138,8 @@ fn evaluate(program: &[sock_filter], call: c_long) -> Option<u32> {
         next += 1;
         match () {
             _ if is(BPF_LD | BPF_W | BPF_ABS) => {
-                accumulator = [call as u32, X86_64].get(k as usize / 4).copied().unwrap_or(0)
+                accumulator =
+                    [call as u32, crate::arch::AUDIT_ARCH].get(k as usize / 4).copied().unwrap_or(0)
             }
             _ if is(BPF_ALU | BPF_AND | BPF_K) => accumulator &= k,
             _ if is(BPF_JMP | BPF_JA) => next += k as usize,

@@ -1,6 +1,7 @@
 //! The system calls that `nix` lacks, or offers without real-time signals.
 
 #![allow(unsafe_code)]
+#![cfg_attr(target_arch = "aarch64", allow(dead_code, reason = "no thread is stopped there"))]
 
 use nix::errno::Errno;
 use nix::libc;
@@ -80,14 +81,6 @@ pub fn protocol_of(path: &str) -> Option<String> {
             .trim_end_matches('\0')
             .to_owned(),
     )
-}
-
-/// An address just above a thread's stack: glibc keeps the robust list in the descriptor there.
-pub fn robust_list(thread: u32) -> u64 {
-    let (mut head, mut length) = (0_u64, 0_usize);
-    // SAFETY: both pointers are valid for writes. On failure `head` stays zero.
-    unsafe { libc::syscall(libc::SYS_get_robust_list, thread, &raw mut head, &raw mut length) };
-    head
 }
 
 /// Asks for short time slices, with which Linux 6.12 and later run this thread as soon as it wakes.

@@ -13,8 +13,12 @@ fn living_task(pid: u32) -> Task {
 
 /// With what a process that is not ours can be sampled. This does not touch it.
 pub fn check_access(pid: u32, only_ptrace: bool) -> Result<&'static str, Problem> {
-    if !only_ptrace && perf::try_on(pid).is_ok() {
-        return Ok("perf events");
+    match (!only_ptrace).then(|| perf::try_on(pid)) {
+        Some(Ok(())) => return Ok("perf events"),
+        Some(Err(error)) if !crate::arch::CAN_STOP && error != nix::errno::Errno::ESRCH => {
+            return Err(Problem::PerfNeeded(error.into()));
+        }
+        _ => {}
     }
     let task = living_task(pid);
     let status = fs::read(task.path("status")).map_err(|_| Problem::NoSuchProcess(pid))?;

@@ -90,7 +90,7 @@ impl Libraries {
         self.churning = false;
     }
 
-    /// Whether none has ever been an x86-64 file. One reading can fail by meeting an exit.
+    /// Whether none has ever been a 64-bit file for this processor. One reading can fail by meeting an exit.
     pub fn are_foreign(&self) -> bool {
         self.version.changes == 0 && self.version.readings > 2
     }

@@ -10,14 +10,16 @@ mod means;
 mod meter;
 mod process;
 mod records;
-mod resume;
 mod rounds;
 mod sampler;
+#[cfg(target_arch = "x86_64")]
+mod stop;
+#[cfg_attr(target_arch = "aarch64", allow(dead_code, reason = "no thread is stopped there"))]
 mod stopper;
 mod task;
 mod thread;
 mod tracer;
-mod transfer;
+#[cfg_attr(target_arch = "aarch64", allow(dead_code, reason = "no thread is stopped there"))]
 mod unloadable;
 
 pub(crate) use access::{check_access, checks};
@@ -32,7 +34,7 @@ use flarewalk_recording::Engine;
 pub(super) const MAX_RATE_HZ: u32 = flarewalk_recording::Process::MAX_RATE_HZ;
 
 pub(crate) fn ptrace_exists() -> Result<(), Problem> {
-    Ok(())
+    crate::arch::CAN_STOP.then_some(()).ok_or(Problem::NoPtrace)
 }
 
 /// A machine's first perf event takes 10 ms or more to open, which must not be the command's first.
@@ -41,5 +43,6 @@ pub(crate) fn prepare() {
 }
 
 pub(super) fn engine(scope: Scope) -> Engine {
-    if !scope.only_ptrace && perf::try_on(0).is_ok() { Engine::PerfEvents } else { Engine::Ptrace }
+    let has_perf = !scope.only_ptrace && perf::try_on(0).is_ok();
+    if has_perf || !crate::arch::CAN_STOP { Engine::PerfEvents } else { Engine::Ptrace }
 }

@@ -206,7 +206,7 @@ impl Process {
             round.running.clear();
         } else if self.libraries.are_foreign() {
             round.running.clear();
-            self.note("is not an x86-64 program, so its stacks cannot be walked");
+            self.note("is not a 64-bit program for this processor, so its stacks cannot be walked");
         }
         if now_ns() >= self.next_reading {
             self.next_reading = now_ns() + READING_INTERVAL_NS;
@@ -247,6 +247,12 @@ impl Process {
             if matches!(sample, Err(Miss::Refused)) { thread.refusals + 1 } else { 0 };
         let Sample { capture, stack, counts, waking, completion, in_place } = match sample {
             Ok(sample) => sample,
+            Err(Miss::Refused) if !crate::arch::CAN_STOP => {
+                return self.note(
+                    "has no perf events, so only its blocked stacks are known; \
+                     `flarewalk doctor` says how to allow them",
+                );
+            }
             Err(Miss::Refused) if thread.refusals == REFUSALS_TO_NOTE => {
                 return self.note(
                     "could not be stopped for a sample, because a debugger traces it or a sandbox \
@@ -402,7 +408,7 @@ impl Process {
     /// Returns whether a program has taken the place of one that was seen.
     fn notice_exec(&mut self, task: &Task, status: &Status) -> bool {
         let Some(image) = status.image() else { return false };
-        self.resident_bytes = status.resident_pages * 4096;
+        self.resident_bytes = status.resident_pages * flarewalk_ring::arch::page_bytes();
         let earlier_image = self.image.replace(image);
         if earlier_image != Some(image) {
             self.libraries.executed();

@@ -18,7 +18,7 @@ pub struct Record {
 }
 
 pub enum Kind {
-    /// The registers, and the stack from its pointer up. `None` where there is no x86-64 user code.
+    /// The registers, and the stack from its pointer up. `None` where there is no 64-bit user code.
     Sample(Option<(Box<Capture>, Vec<u8>)>),
     Mapped(Mapped),
     Executed,

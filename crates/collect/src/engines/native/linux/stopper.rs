@@ -1,4 +1,4 @@
-//! Where there are no perf events, takes one sample of a running thread: seize, interrupt, copy, detach.
+//! Where there are no perf events, has running threads stopped for their samples.
 //!
 //! A thread is traced only for that moment. The rest of the time its signals do not pass through
 //! the profiler, set-uid programs keep their rights, and a debugger can attach. Each stop in
@@ -6,35 +6,22 @@
 //! when that thread or the whole profiler ends, the kernel lets the target go.
 
 use super::deep::Piece;
-use super::resume;
-use super::task::{Counts, State, Task};
+use super::task::{Counts, Task};
 use super::unloadable::Unloadable;
-use crate::arch::Registers;
-use crate::os::seccomp::Filter;
-use crate::os::trace::{self, Stop};
 use flarewalk_ring::Capture;
-use nix::errno::Errno;
-use nix::libc;
-use nix::sys::ptrace::{self, Options};
-use nix::unistd::Pid;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 const MOST_AT_ONCE: usize = 256;
-const LONGEST_SPIN: Duration = Duration::from_micros(60);
 const STOPPER_STACK_BYTES: usize = 256 << 10;
-
-static MAY_TRACE: LazyLock<bool> = LazyLock::new(|| Filter::own().is_safe(&[libc::SYS_ptrace]));
 
 pub struct Request {
     pub process: u32,
     pub task: Arc<Task>,
     /// The main thread's.
     pub stack_base: u64,
-    /// The thread's own, or empty if that is not known.
-    pub stack: std::ops::Range<u64>,
     /// The core that it last ran on.
     pub core: u64,
     pub libraries: Unloadable,
@@ -111,75 +98,11 @@ impl<T: From<Outcome> + Send + 'static> Stoppers<T> {
     }
 }
 
-fn sample(request: &Request, give_up: &AtomicBool) -> Result<Sample, Miss> {
-    if !*MAY_TRACE {
-        return Err(Miss::Refused);
-    }
-    let task = &request.task;
-    let before = task.counts().ok_or(Miss::NotRunning)?;
-    if !matches!(task.state(), State::Running) {
-        return Err(Miss::NotRunning);
-    }
-    let thread = Pid::from_raw(task.id as i32);
-    match ptrace::seize(thread, Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_TRACESYSGOOD) {
-        Ok(()) => {}
-        Err(Errno::ESRCH) => return Err(Miss::NotRunning),
-        Err(_) if task.is_zombie() => return Err(Miss::NotRunning),
-        Err(_) => return Err(Miss::Refused),
-    }
-    // Waking up would take longer than the sample. On this same core, though, it cannot stop until
-    // this thread sleeps.
-    let spin = if request.core == trace::own_core() { Duration::ZERO } else { LONGEST_SPIN };
-    ptrace::interrupt(thread).map_err(|_| Miss::Died)?;
-    // The id changes if the thread was in `execve`.
-    let sleep_from = Instant::now() + spin;
-    let (thread, stop) = trace::wait_for_stop(|| Instant::now() < sleep_from).ok_or(Miss::Died)?;
+#[cfg(target_arch = "x86_64")]
+use super::stop::sample;
 
-    // The target stands still from here to the detach.
-    let registers = Registers(ptrace::getregs(thread).map_err(|_| Miss::Died)?);
-    let (stop, completion) =
-        resume::finish_call(task, thread, stop, &registers, give_up).ok_or(Miss::Died)?;
-    let counts = task.counts();
-    let capture =
-        Capture { cpu_ns: counts.unwrap_or_default().clocks.cpu_ns, ..registers.capture() };
-    let known = Some(request.stack.clone()).filter(|stack| stack.contains(&capture.sp()));
-    let stack = task.copy_stack(&capture, &known.unwrap_or_else(|| stack_of(request, &registers)));
-    let in_place = request.libraries.are_in_place(task.id, capture.pc, &stack);
-    trace::detach(thread, stop).map_err(|_| Miss::Died)?;
-
-    let counts = counts.filter(|_| stop != Stop::Exit).ok_or(Miss::NotRunning)?;
-    let waking = counts.turns != before.turns && is_wait(registers.call());
-    Ok(Sample { capture, stack, counts, waking, completion, in_place })
-}
-
-fn stack_of(request: &Request, registers: &Registers) -> std::ops::Range<u64> {
-    let stack = request.task.stack(registers.capture().sp(), request.stack_base);
-    // musl sets no robust list until it needs one, but its descriptor is above the stack too.
-    let by_descriptor =
-        registers.thread_pointer().saturating_sub(1 << 30)..registers.thread_pointer();
-    if stack == (0..0) { by_descriptor } else { stack }
-}
-
-/// The calls that do little but wait.
-fn is_wait(call: i64) -> bool {
-    use libc::*;
-    [
-        SYS_futex,
-        SYS_nanosleep,
-        SYS_clock_nanosleep,
-        SYS_restart_syscall,
-        SYS_poll,
-        SYS_ppoll,
-        SYS_select,
-        SYS_pselect6,
-        SYS_epoll_wait,
-        SYS_epoll_pwait,
-        SYS_epoll_pwait2,
-        SYS_wait4,
-        SYS_waitid,
-        SYS_pause,
-        SYS_rt_sigsuspend,
-        SYS_rt_sigtimedwait,
-    ]
-    .contains(&call)
+/// See [`crate::arch::CAN_STOP`].
+#[cfg(target_arch = "aarch64")]
+fn sample(_: &Request, _: &AtomicBool) -> Result<Sample, Miss> {
+    Err(Miss::Refused)
 }

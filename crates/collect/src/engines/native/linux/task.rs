@@ -7,7 +7,7 @@ use crate::os::trace;
 use flarewalk_protocol::Clocks;
 use flarewalk_ring::Capture;
 use flarewalk_ring::linux::{
-    DESCRIPTOR_WORDS, is_blocked, stack_below, stack_bytes, voluntary_switches,
+    StackFinder, is_blocked, main_stack_below, stack_bytes, voluntary_switches,
 };
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -16,20 +16,13 @@ use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, OnceLock};
-
-const PAGE: u64 = 4096;
-/// Where glibc keeps the head of the robust list, in a thread's descriptor.
-const ROBUST_LIST_OFFSET: u64 = 0x2E0;
-/// How far a stack is taken to reach below its top, where nothing tells.
-const ASSUMED_STACK_BYTES: u64 = 128 << 20;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 /// Some kernels, and gVisor, have no `schedstat`.
 pub static HAS_SCHEDSTAT: LazyLock<bool> =
     LazyLock::new(|| fs::exists("/proc/self/schedstat").unwrap_or(false));
-static MAY_READ_DIRECTLY: LazyLock<bool> = LazyLock::new(|| {
-    Filter::own().is_safe(&[libc::SYS_process_vm_readv, libc::SYS_get_robust_list])
-});
+static MAY_READ_DIRECTLY: LazyLock<bool> =
+    LazyLock::new(|| Filter::own().is_safe(&[libc::SYS_process_vm_readv]));
 
 /// The scheduler's counts for a thread. They stand still while it is blocked.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -78,6 +71,7 @@ pub struct Task {
     folder: String,
     /// The files of [`BUSY_FILES`], for a thread that has been seen at work.
     kept: OnceLock<Vec<(&'static str, File)>>,
+    stack: Mutex<StackFinder>,
 }
 
 impl Drop for Task {
@@ -88,7 +82,12 @@ impl Drop for Task {
 
 impl Task {
     pub fn new(process: u32, id: u32) -> Self {
-        Self { id, folder: format!("/proc/{process}/task/{id}"), kept: OnceLock::new() }
+        Self {
+            id,
+            folder: format!("/proc/{process}/task/{id}"),
+            kept: OnceLock::new(),
+            stack: Mutex::default(),
+        }
     }
 
     pub fn keep_files_open(&self) {
@@ -188,17 +187,8 @@ impl Task {
 
     /// The stack that `sp` is on, if it is the thread's own. `stack_base` is the main thread's.
     pub fn stack(&self, sp: u64, stack_base: u64) -> Range<u64> {
-        let below = |top: u64| top.saturating_sub(ASSUMED_STACK_BYTES)..top;
-        if below(stack_base + 64).contains(&sp) || !*MAY_READ_DIRECTLY {
-            return below(stack_base + 64);
-        }
-        // Every C library keeps the robust list in the thread's descriptor, above its stack.
-        let list = trace::robust_list(self.id);
-        let (descriptor, mut bytes) =
-            (list.wrapping_sub(ROBUST_LIST_OFFSET), [[0; 8]; DESCRIPTOR_WORDS]);
-        self.read_memory(descriptor, bytes.as_flattened_mut());
-        let words = bytes.map(u64::from_ne_bytes);
-        if words[0] == descriptor { stack_below(descriptor, &words) } else { below(list) }
+        let mut finder = self.stack.lock().unwrap_or_else(PoisonError::into_inner);
+        finder.around(sp, main_stack_below(stack_base + 64), |at, out| self.read_memory(at, out))
     }
 
     /// Copies the live stack, with the red zone below it.
@@ -207,7 +197,10 @@ impl Task {
         let piece = self.copy(start..start + len as u64);
         // The red zone can reach into a page that the stack has not yet grown to.
         if piece.bytes.is_empty() {
-            self.copy(start.max(capture.sp() & !(PAGE - 1))..start + len as u64)
+            self.copy(
+                start.max(capture.sp() & !(flarewalk_ring::arch::page_bytes() - 1))
+                    ..start + len as u64,
+            )
         } else {
             piece
         }

@@ -8,8 +8,8 @@ use super::meter::{Meter, Reading, TICK_NS};
 use super::task::{Counts, Task};
 use flarewalk_protocol::Activity;
 use flarewalk_ring::Capture;
+use flarewalk_ring::arch::code_address;
 use flarewalk_ring::linux::stack_bytes;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// A clock can gain this much more than the time between two readings, as it lags by up to a tick.
@@ -56,8 +56,6 @@ pub struct Thread {
     pub replaced: bool,
     /// Its time in the kernel when it was first seen.
     pub kernel_base_ns: Option<u64>,
-    /// Its own stack, or an empty range until that is known.
-    pub stack: Range<u64>,
     /// The outer part of a deep stack, as it was last read.
     outer: Option<Piece>,
 }
@@ -85,7 +83,6 @@ impl Thread {
             gone: false,
             replaced: false,
             kernel_base_ns: None,
-            stack: 0..0,
             outer: None,
         }
     }
@@ -146,20 +143,13 @@ impl Thread {
         }
     }
 
-    pub fn stack_around(&mut self, sp: u64, stack_base: u64) -> &Range<u64> {
-        if !self.stack.contains(&sp) {
-            self.stack = self.task.stack(sp, stack_base);
-        }
-        &self.stack
-    }
-
     /// Fits the samples' copies to the stack: cuts those that go past its top, and completes those
     /// that fall short of it.
     pub fn fit_samples(&mut self, stack_base: u64, libraries: &Libraries) {
         let mut samples = std::mem::take(&mut self.samples);
         let mut short = Vec::new();
         for (capture, piece) in samples.iter_mut().filter_map(|sample| sample.copy.as_mut()) {
-            let stack = self.stack_around(capture.sp(), stack_base);
+            let stack = &self.task.stack(capture.sp(), stack_base);
             let end = capture.stack_start() + stack_bytes(capture, stack) as u64;
             piece.bytes.truncate(end.saturating_sub(piece.start) as usize);
             if stack.contains(&capture.sp()) && piece.end() < end {
@@ -170,7 +160,9 @@ impl Thread {
         if let Some((start, end)) = start.zip(short.iter().map(|(_, end)| *end).max()) {
             let now = self.task.copy(start..end);
             for (piece, _) in short {
-                piece.extend(&now, self.outer.as_ref(), &|word| libraries.is_code(word));
+                piece.extend(&now, self.outer.as_ref(), &|word| {
+                    libraries.is_code(code_address(word))
+                });
             }
             self.outer = Some(now);
         } else if !samples.is_empty() {

@@ -140,13 +140,11 @@ impl Process {
         let blocked_on = match state {
             State::Running if must_stop && now_ns() >= thread.spared_until_ns => {
                 self.refresh_libraries_for_copy(&task, None);
-                let (stack_base, stack, core) =
-                    (status.stack_base, thread.stack.clone(), status.core);
+                let (stack_base, core) = (status.stack_base, status.core);
                 round.running.push(Request {
                     process: self.pid,
                     task: task.clone(),
                     stack_base,
-                    stack,
                     core,
                     libraries: self.libraries.unloadable.clone(),
                 });
@@ -157,8 +155,7 @@ impl Process {
             // Its registers belong to a program whose memory is gone.
             State::BlockedAt(_) if status.image().is_none() => Some(Stack::Remark(NO_PROGRAM)),
             State::BlockedAt(capture) => {
-                let piece =
-                    task.copy_stack(&capture, thread.stack_around(capture.sp(), status.stack_base));
+                let piece = task.copy_stack(&capture, &task.stack(capture.sp(), status.stack_base));
                 if !self.libraries.unloadable.are_in_place(task.id, capture.pc, &piece) {
                     self.libraries.expire();
                 }

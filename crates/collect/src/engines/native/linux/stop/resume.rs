@@ -3,7 +3,7 @@
 //! Only a thread that is running is stopped, but it may be running in the kernel, or about to
 //! enter it. The kernel restarts most calls by itself. This restarts or completes the ones that it does not.
 
-use super::task::Task;
+use super::Task;
 use super::transfer::{self, Call};
 use crate::arch::Registers;
 use crate::os::field;

@@ -6,7 +6,7 @@
 
 /// `push rax`, then each register that a call preserves. Its unwind data counts the room as part of
 /// the frame, and so looks for the return address one word too high.
-pub const ELF_PROLOGUE: &[u8] = b"\x50\x55\x53\x41\x57\x41\x56\x41\x55\x41\x54";
+pub const ELF_PROLOGUE: Option<&[u8]> = Some(b"\x50\x55\x53\x41\x57\x41\x56\x41\x55\x41\x54");
 /// `mov rdx, rsp; push rax; push rdx`. Its unwind data leaves out the second push, and so looks one
 /// word too low.
 #[cfg(windows)]

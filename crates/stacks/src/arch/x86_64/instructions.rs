@@ -1,5 +1,6 @@
 //! What can be read from machine code: the size of a frame, calls and jumps.
 
+use crate::arch::code::{Call, Effect, Flow, Next};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
 const PAGE: u64 = 4096;
@@ -12,11 +13,64 @@ fn decode(code: &[u8]) -> impl Iterator<Item = Instruction> {
     Decoder::new(64, code, DecoderOptions::NONE).into_iter()
 }
 
-/// Where one instruction leads.
-pub struct Flow {
-    pub jumps_to: Option<u64>,
-    pub falls_through: bool,
-    pub next: u64,
+/// That of the instruction with which `code`, at `address`, starts.
+pub fn effect(code: &[u8], address: u64) -> Effect {
+    use Register::{RBP, RSP};
+    let it = Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode();
+    let (to, from, target) = (it.op0_register(), it.op1_register(), it.near_branch_target());
+    let (mut effect, top) = (Effect { len: it.len() as u64, ..Effect::default() }, [Some(0), None]);
+    let constant = it.try_immediate(1).ok().map(u64::cast_signed);
+    let offset = Some(it.memory_displacement64().cast_signed())
+        .filter(|_| it.memory_index() == Register::None);
+    match (it.mnemonic(), to, constant, offset) {
+        (Mnemonic::Push, RBP, ..) => (effect.adds_before, effect.stores) = (-8, top),
+        (Mnemonic::Push | Mnemonic::Pushfq, ..) => effect.adds_before = -8,
+        (Mnemonic::Pop, RBP, ..) => (effect.loads, effect.adds_after) = (top, 8),
+        (Mnemonic::Pop | Mnemonic::Popfq, ..) if to != RSP => effect.adds_after = 8,
+        (Mnemonic::Leave, ..) => (effect.leaves, effect.loads, effect.adds_after) = (true, top, 8),
+        (Mnemonic::Add, RSP, Some(bytes), _) => effect.adds_before = bytes,
+        (Mnemonic::Sub, RSP, Some(bytes), _) => effect.adds_before = -bytes,
+        (Mnemonic::Mov, RSP, ..) if from == RBP => effect.leaves = true,
+        (Mnemonic::Mov, RBP, ..) if from == RSP => effect.frames = Some(0),
+        (Mnemonic::Lea, RSP, _, Some(bytes)) if matches!(it.memory_base(), RSP | RBP) => {
+            (effect.leaves, effect.adds_before) = (it.memory_base() == RBP, bytes);
+        }
+        (Mnemonic::Cmp | Mnemonic::Test, ..) => {}
+        (_, RSP, ..) => effect.loses_sp = true,
+        (Mnemonic::Call, ..) => effect.next = Next::Call,
+        (Mnemonic::Ret, ..) if it.op_count() == 0 => effect.next = Next::Return,
+        (Mnemonic::Jmp, ..) if target != 0 => effect.next = Next::Jump(target),
+        (Mnemonic::Jmp, ..) if it.is_ip_rel_memory_operand() => effect.next = Next::Return,
+        (Mnemonic::Jmp, ..) => effect.next = Next::Indirect,
+        (
+            Mnemonic::INVALID | Mnemonic::Ret | Mnemonic::Hlt | Mnemonic::Ud2 | Mnemonic::Int3,
+            ..,
+        ) => {
+            effect.next = Next::Nowhere;
+        }
+        _ if target != 0 => effect.next = Next::Branch(target),
+        _ => {}
+    }
+    effect
+}
+
+/// Whether the code around a return address makes an indirect call and passes its result to another.
+pub fn passes_result_on(before: &[u8], after: &[u8], address: u64) -> bool {
+    let mut next = decode(after);
+    calls_ending_at(before, address).any(|target| target == 0)
+        && next.next().is_some_and(|it| {
+            matches!(it.op0_register(), Register::RDI | Register::EDI)
+                && matches!(it.op1_register(), Register::RAX | Register::EAX)
+        })
+        && next.next().is_some_and(|it| it.mnemonic() == Mnemonic::Call)
+}
+
+/// The word that an entry of a PLT jumps through.
+pub fn plt_slot(entry: &[u8], address: u64) -> Option<u64> {
+    let mut instructions = Decoder::with_ip(64, entry, address, DecoderOptions::NONE).into_iter();
+    let jump =
+        instructions.find(|it| it.mnemonic() == Mnemonic::Jmp && it.is_ip_rel_memory_operand());
+    jump.map(|jump| jump.ip_rel_memory_address())
 }
 
 /// Of each instruction of the code at `address`, up to one that is invalid.
@@ -30,16 +84,6 @@ pub fn flow(code: &[u8], address: u64) -> impl Iterator<Item = Flow> {
             next: instruction.next_ip(),
         }
     })
-}
-
-/// One call. Those that differ in neither `target` nor `constant` do the same.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub end: u64,
-    /// Where it goes, or where that is read from. 0 if a register tells.
-    pub target: u64,
-    /// Its first argument, if that is a constant, as the type of an allocation is.
-    pub constant: Option<u64>,
 }
 
 /// Those of the code at `address`.
@@ -76,27 +120,11 @@ pub fn calls_ending_at(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
 /// At an offset in `.plt`. Lazy binding pushes one word in the entry and another in the header.
 pub fn lazy_plt_frame_size(offset: u64) -> i32 {
     match offset {
-        0 => 16,
-        1..16 => 24,
-        _ if offset % 16 >= 11 => 16,
-        _ => 8,
+        0 => 8,
+        1..16 => 16,
+        _ if offset % 16 >= 11 => 8,
+        _ => 0,
     }
-}
-
-/// glibc's `clone` ends its description before the system call, which is where the parent of a
-/// `posix_spawn` waits.
-pub fn returns_at_once(code: &[u8]) -> bool {
-    for instruction in decode(code) {
-        match instruction.mnemonic() {
-            Mnemonic::Ret => return true,
-            Mnemonic::Test | Mnemonic::Cmp | Mnemonic::Syscall | Mnemonic::Nop => {}
-            Mnemonic::Je | Mnemonic::Jne | Mnemonic::Jl | Mnemonic::Js => {}
-            Mnemonic::Mov
-                if matches!(instruction.op0_register(), Register::RAX | Register::EAX) => {}
-            _ => return false,
-        }
-    }
-    false
 }
 
 /// Adds up the pushes and the reservation that follow `mov rbp, rsp`.

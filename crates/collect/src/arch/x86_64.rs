@@ -1,4 +1,4 @@
-//! All that the collector knows of x86-64: how Linux lays out registers and makes system calls.
+//! x86-64.
 
 use flarewalk_ring::Capture;
 use libc::{c_long, user_regs_struct};
@@ -7,6 +7,14 @@ use libc::{c_long, user_regs_struct};
 pub const PERF_REGISTERS: [usize; 17] = [0, 3, 2, 1, 4, 5, 6, 7, PC, 8, 9, 10, 11, 12, 13, 14, 15];
 pub const PC: usize = 16;
 pub const PERF_REGISTER_MASK: u64 = 0xFF_01FF;
+/// As a seccomp filter sees it.
+pub const AUDIT_ARCH: u32 = 0xC000_003E;
+/// The calls that the C library makes for these functions.
+pub const POLL: (c_long, &str) = (libc::SYS_poll, "poll");
+pub const UNLINK: (c_long, &str) = (libc::SYS_unlink, "unlink");
+pub const READLINK: (c_long, &str) = (libc::SYS_readlink, "readlink");
+/// Whether ptrace can stop a running thread without harm.
+pub const CAN_STOP: bool = true;
 const SYSCALL_BYTES: u64 = 2;
 
 /// Those of a thread that ptrace has stopped.
@@ -20,11 +28,12 @@ impl Registers {
             r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
             r.r12, r.r13, r.r14, r.r15,
         ];
-        Capture { pc: r.rip, registers, known: u16::MAX, ..Capture::default() }
-    }
-
-    pub fn thread_pointer(&self) -> u64 {
-        self.0.fs_base
+        Capture {
+            pc: r.rip,
+            registers,
+            known: flarewalk_ring::arch::ALL_REGISTERS,
+            ..Capture::default()
+        }
     }
 
     /// The system call that the thread is in. Negative if there is none.

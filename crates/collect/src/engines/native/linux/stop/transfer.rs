@@ -1,6 +1,6 @@
 //! Tells a transfer that a stop cut short from one that is short by right.
 
-use super::task::Task;
+use super::Task;
 use crate::arch::Registers;
 use crate::os::field;
 use crate::os::trace;

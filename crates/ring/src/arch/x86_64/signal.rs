@@ -17,8 +17,12 @@ impl Interrupted<'_> {
         self.0[name as usize].cast_unsigned()
     }
 
+    pub fn pc(&self) -> u64 {
+        self.get(REG_RIP)
+    }
+
     pub fn place(&self) -> Place {
-        Place { pc: self.get(REG_RIP), sp: self.get(REG_RSP), bp: self.get(REG_RBP) }
+        Place { pc: self.pc(), sp: self.get(REG_RSP), bp: self.get(REG_RBP) }
     }
 
     pub fn registers(&self) -> [u64; REGISTERS] {

@@ -1,0 +1,64 @@
+//! ARM64, on Linux.
+
+use crate::Capture;
+use core::arch::asm;
+
+pub const REGISTERS: usize = 32;
+pub const FRAME_POINTER: usize = 29;
+pub const STACK_POINTER: usize = 31;
+pub const FIRST_ARGUMENT: usize = 0;
+pub const RED_ZONE: u64 = 0;
+/// How far before the pc a capture's instructions start.
+pub const CODE_BEFORE_PC: u64 = 4;
+
+/// 4, 16 or 64 KiB, as the kernel was built.
+pub fn page_bytes() -> u64 {
+    // SAFETY: the call only reads a table that never changes.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) }
+}
+
+/// A return address without the signature that pointer authentication puts into its top bits.
+#[inline]
+pub fn code_address(mut word: u64) -> u64 {
+    // SAFETY: this is `xpaclri`, which changes x30 alone, and does nothing on an older processor.
+    unsafe { asm!("hint #7", inout("x30") word, options(pure, nomem, nostack, preserves_flags)) };
+    word
+}
+
+pub fn follows_system_call(capture: &Capture) -> bool {
+    const SVC: u32 = 0xD400_0001;
+    capture.code.starts_with(&SVC.to_le_bytes())
+}
+
+/// Good only while the function that it is inlined into has not returned.
+#[inline(always)]
+pub fn capture_here() -> Capture {
+    let (pc, sp, frame_pointer): (u64, u64, u64);
+    // SAFETY: this only reads registers. To name x30 makes the function save it first.
+    unsafe {
+        asm!("adr {}, .", "mov {}, sp", "mov {}, x29", out(reg) pc, out(reg) sp, out(reg) frame_pointer, out("x30") _, options(nomem, preserves_flags))
+    };
+    let mut capture = Capture::at(pc, sp);
+    capture.set(FRAME_POINTER, frame_pointer);
+    capture
+}
+
+/// The registers that the kernel saves for a signal handler.
+pub(crate) struct Interrupted<'a>(&'a libc::mcontext_t);
+
+impl Interrupted<'_> {
+    /// # Safety
+    /// `context` is the third argument of a handler that is running.
+    pub unsafe fn of(context: *mut libc::c_void) -> Self {
+        // SAFETY: as the caller promises.
+        Self(unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext })
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.0.pc
+    }
+
+    pub fn registers(&self) -> [u64; REGISTERS] {
+        core::array::from_fn(|number| self.0.regs.get(number).copied().unwrap_or(self.0.sp))
+    }
+}

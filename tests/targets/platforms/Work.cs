@@ -1,0 +1,129 @@
+// The twin of work.c, with exceptions, allocations and collections. It uses little of the core library,
+// as the one for ARM64 is trimmed.
+
+using System;
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using System.Threading;
+using static System.Runtime.CompilerServices.MethodImplOptions;
+
+static unsafe class Work
+{
+    delegate int Order(int* a, int* b);
+
+    const string Library = "/test/libwork.so";
+    [DllImport(Library)] static extern long deadline(long ms);
+    [DllImport(Library)] static extern int is_before(long end);
+    [DllImport(Library)] static extern int next_line(int allShort);
+    [DllImport(Library)] static extern void sort_with(Order order);
+    [DllImport(Library)] static extern void raise_signal();
+    [DllImport(Library)] static extern void hoard();
+    [DllImport(Library)] static extern void wait_for_end();
+
+    static long sink;
+    static byte[]? kept;
+    static volatile bool churning;
+
+    static int Main(string[] arguments)
+    {
+        new Thread(Waiter) { IsBackground = true }.Start();
+        while (next_line(arguments.Length) != 0) work();
+        var (sum, product) = Mix(1, 2, 3, 4, 5, 6, 7, 8, 0.5, 3);
+        return sum == 204 && product == 1.5 ? 7 : 1;
+    }
+
+    [MethodImpl(NoInlining)]
+    static void work()
+    {
+        Split(); Nap(); Descend(300); Sort(); Interrupt(); Calls(); hoard(); Throwing(); Allocate(); Collect();
+        sink++;
+    }
+
+    [MethodImpl(NoInlining)]
+    static (long, double) Mix(long a, long b, long c, long d, long e, long f, long g, long h, double x, double y) =>
+        (a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h, x * y);
+
+    // 512 is `AggressiveOptimization`. Otherwise each early call would pay as much again to move on to optimized code.
+    [MethodImpl(NoInlining | (MethodImplOptions)512)]
+    static long Spin(long steps)
+    {
+        long sum = 1;
+        for (long step = 0; step < steps; step++) sum = sum * 31 + step;
+        return sum;
+    }
+
+    // The additions keep each caller on the stack.
+    [MethodImpl(NoInlining)] static long Sixty() => Spin(60_000) + 1;
+    [MethodImpl(NoInlining)] static long Thirty() => Spin(30_000) + 1;
+    [MethodImpl(NoInlining)] static long Ten() => Spin(10_000) + 1;
+    [MethodImpl(NoInlining)] static long Tiny() => Spin(0) + 1;
+    [MethodImpl(NoInlining)] static void Waiter() { wait_for_end(); sink++; }
+    [MethodImpl(NoInlining)] static void Interrupt() { raise_signal(); sink++; }
+    [MethodImpl(NoInlining)] static void Nap() { Thread.Sleep(500); sink++; }
+    [MethodImpl(NoInlining)] static void Fail() => throw new FormatException();
+    [MethodImpl(NoInlining)] static int Fault(byte[]? none) => none!.Length;
+    [MethodImpl(NoInlining)] static long Recurse(int depth) => depth == 0 ? 1 : Recurse(depth - 1) + Recurse(depth - 1);
+    [MethodImpl(NoInlining)] static int Compare(int* a, int* b) => (int)(Spin(5000) & 0) + *a - *b;
+
+    [MethodImpl(NoInlining)]
+    static void Split()
+    {
+        for (var end = deadline(1500); is_before(end) != 0;) sink += Sixty() + Thirty() + Ten();
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Descend(int depth)
+    {
+        var room = stackalloc byte[depth % 7 * 16 + 16];
+        if (depth > 1) Descend(depth - 1);
+        else for (var end = deadline(400); is_before(end) != 0;) sink += Spin(100_000);
+        sink += *room;
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Sort()
+    {
+        for (var end = deadline(300); is_before(end) != 0;) sort_with(Compare);
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Calls()
+    {
+        for (var end = deadline(400); is_before(end) != 0;)
+            for (var i = 0; i < 100_000; i++) sink += Tiny();
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Throwing()
+    {
+        for (var i = 0; i < 25; i++)
+        {
+            try { if (i < 20) Fail(); else sink += Fault(null); }
+            catch (SystemException) { sink += Spin(100_000); }
+        }
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Allocate()
+    {
+        for (var i = 0; i < 10_000; i++) kept = new byte[9976];
+    }
+
+    // A thread that only calls and returns is stopped by a change of its return address.
+    [MethodImpl(NoInlining)]
+    static void Collect()
+    {
+        churning = true;
+        var thread = new Thread(Churn);
+        thread.Start();
+        for (var end = deadline(500); is_before(end) != 0; Thread.Sleep(5)) GC.Collect();
+        churning = false;
+        thread.Join();
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Churn()
+    {
+        while (churning) sink += Recurse(14);
+    }
+}

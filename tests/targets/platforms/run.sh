@@ -1,0 +1,77 @@
+#!/bin/sh
+# The first process of a test system. Records each part that is named, and leaves the results in /out.
+export PATH=/bin DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
+/bin/busybox --install -s /bin
+mount -t proc proc /proc
+if [ "$EMULATED" ]; then
+    mount -t devtmpfs dev /dev
+    mount -t sysfs sys /sys
+fi
+cd /out || exit
+
+fold() { flarewalk export "$1.flare" --format folded --metric "$2" >"${3:-$1.$2}" 2>/dev/null; }
+
+launch() {
+    name=$1
+    shift
+    echo | flarewalk record -o "$name.flare" "$@" >/dev/null 2>"$name.log"
+    echo $? >"$name.exit"
+}
+
+# The program says a line when it is ready, and one after the work that each line of input asks for.
+attach() {
+    name=$1
+    shift
+    mkfifo in said told
+    "$@" <in >said &
+    program=$!
+    exec 3>in 4<said
+    read -r _ <&4 || return
+    flarewalk record -o "$name.flare" --rate 250 -p $program 2>told 3>&- &
+    recorder=$!
+    exec 5<told
+    while read -r line <&5 && echo "$line" >>"$name.log" && [ "${line#flarewalk: recording}" = "$line" ]; do :; done
+    echo >&3
+    read -r _ <&4
+    kill $recorder
+    cat <&5 >>"$name.log"
+    wait $recorder
+    # It must work as well after the detach.
+    echo short >&3
+    exec 3>&-
+    wait $program
+    echo $? >"$name.exit"
+    rm in said told
+}
+
+for part; do
+    echo "Recording $part"
+    unset LD_LIBRARY_PATH
+    ln -sf "library-${part#*-}" /test/libwork.so
+    case $part in
+    dotnet-musl) set -- /dotnet/dotnet /test/Work.dll && export LD_LIBRARY_PATH=/dotnet/lib ;;
+    dotnet-arm64) set -- /test/$part && ln -sf library-glibc /test/libwork.so ;;
+    *) set -- "/test/$part" ;;
+    esac
+    launch "$part.launched" --rate 250 -- "$@"
+    attach "$part.attached" "$@"
+    for way in launched attached; do
+        fold "$part.$way" cpu
+        fold "$part.$way" wall
+        case $part in dotnet-*) fold "$part.$way" exceptions && fold "$part.$way" alloc ;; esac
+    done
+    launch "$part.malloc" --native-alloc -- "$@" short
+    fold "$part.malloc" native_alloc "$part.malloc"
+    case $part in
+    dotnet-*)
+        launch "$part.calls" --calls 'Work.Fail*' --calls 'Work.Mix*' -- "$@" short
+        fold "$part.calls" calls "$part.calls"
+        ;;
+    *) echo | flarewalk order -o "$part.order" -- "/test/instrumented-${part#*-}" short >/dev/null 2>"$part.order.log" ;;
+    esac
+done
+
+if [ "$EMULATED" ]; then
+    tar -cz . | base64 | sed 's/^/out /'
+    poweroff -f
+fi
