@@ -33,6 +33,35 @@ jobs:
       - if: github.event_name == 'schedule'
         run: cargo xtask check-release
 
+  # Under emulation, which needs only an x64 runner and lets the test choose the size of a page.
+  arm64:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    container: rust:1.95-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - uses: mamba-org/setup-micromamba@v2
+      - run: apt-get update -qq && rustup target add aarch64-unknown-linux-gnu
+      - run: cargo xtask test-arm64
+
+  # The static binary on hardware, with Microsoft's build of .NET for musl.
+  alpine:
+    strategy:
+      matrix:
+        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal
+      - run: cargo +1.95 rustc --package flarewalk --bin flarewalk -- -Ctarget-feature=+crt-static
+      - run: >-
+          docker run --rm --privileged --volume "$PWD/target/debug/flarewalk:/bin/flarewalk"
+          mcr.microsoft.com/dotnet/runtime:10.0-alpine flarewalk doctor --self-test
+
   windows:
     runs-on: windows-latest
     timeout-minutes: 45

@@ -39,7 +39,7 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
-fn compiler(dotnet: &Dotnet, folder: &Path, out: &Path) -> Result<Command> {
+pub fn compiler(dotnet: &Dotnet, folder: &Path, out: &Path) -> Result<Command> {
     let mut compiler = dotnet.command();
     compiler.arg(dotnet.sdk()?.1.join("Roslyn/bincore/csc.dll")).current_dir(folder);
     compiler.args(["-nologo", "-nostdlib", "-deterministic", "-optimize", "-unsafe"]);

@@ -6,11 +6,16 @@
 #[cfg(unix)]
 mod bench;
 mod cache;
+#[cfg(unix)]
+mod debian;
 mod demo;
 mod dist;
 mod dotnet;
 mod fuzz;
 mod hook;
+mod linux;
+#[cfg(unix)]
+mod platforms;
 mod programs;
 #[cfg(unix)]
 mod release;
@@ -39,6 +44,12 @@ enum Task {
     /// Install the cross toolchain, Wine and .NET for Windows, and print the variables that use them
     #[cfg(unix)]
     WindowsEnv,
+    /// Run programs with known answers on ARM64, under emulation
+    #[cfg(unix)]
+    TestArm64(platforms::Args),
+    /// Run programs with known answers on a system that has musl and no glibc
+    #[cfg(unix)]
+    TestMusl(platforms::Args),
     /// Record a sample C# app, print its report and write its flame graph
     Demo(demo::Args),
     /// Measure what profiling costs, beside other profilers, and print Markdown tables
@@ -69,6 +80,10 @@ fn main() -> ExitCode {
         Task::TestWindows(args) => windows::test::run(&args),
         #[cfg(unix)]
         Task::WindowsEnv => windows::environment().map(|it| test::print_exports(&it)),
+        #[cfg(unix)]
+        Task::TestArm64(args) => platforms::test_arm64(&args),
+        #[cfg(unix)]
+        Task::TestMusl(args) => platforms::test_musl(&args),
         Task::Demo(args) => demo::run(&args),
         #[cfg(unix)]
         Task::Bench(args) => bench::run(&args),

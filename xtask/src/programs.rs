@@ -84,11 +84,13 @@ pub fn chosen_or_built(chosen: Option<&Path>, profile: &str) -> Result<PathBuf> 
 
 /// Runs a Cargo command that builds the binary, and returns the binary's path.
 pub fn build(arguments: &[&str]) -> Result<PathBuf> {
-    built_binary(cargo().args(arguments))
+    built_binary(cargo().args(arguments), &[])
 }
 
-pub fn built_binary(cargo: &mut Command) -> Result<PathBuf> {
-    let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
+/// `flags` are for the compiler, in a `cargo rustc`.
+pub fn built_binary(cargo: &mut Command, flags: &[&str]) -> Result<PathBuf> {
+    let messages =
+        cargo.args(["--message-format=json-render-diagnostics", "--"]).args(flags).read()?;
     let executable = |line: &str| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let path = PathBuf::from(message["executable"].as_str()?);

@@ -21,6 +21,12 @@ enum Part {
     Matrix,
     /// Clippy for Windows, and the tests under Wine
     Windows,
+    /// Clippy for ARM64, and its tests under emulation
+    Arm64,
+    /// The tests on a system with musl
+    Musl,
+    /// The ring, under every order in which a processor may show its writes
+    Model,
     /// The crates, the archives, the tool package, a clone and the demo
     Packaging,
     /// The fuzzer, guided by coverage
@@ -54,6 +60,17 @@ fn check(part: Part) -> Result<()> {
         Part::Wasm => wasm::check().and_then(|()| crate::hook::check()),
         Part::Matrix => task("test --all-runtimes --matrix"),
         Part::Windows => windows::lint().and_then(|()| task("test-windows")),
+        Part::Arm64 => {
+            let mut lint = crate::linux::Processor::Arm64.cargo("clippy")?;
+            lint.args(["--workspace", "--", "--deny", "warnings"]).run()?;
+            task("test-arm64")
+        }
+        Part::Musl => task("test-musl"),
+        Part::Model => cargo()
+            .args(["test", "--package", "flarewalk-ring", "--lib"])
+            .args(["--target-dir", "target/loom"])
+            .env("RUSTFLAGS", "--cfg loom")
+            .run(),
         Part::Packaging => {
             cargo()
                 .args(["package", "--workspace", "--allow-dirty", "--exclude", "xtask"])

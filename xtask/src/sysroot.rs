@@ -1,6 +1,7 @@
 //! Rust's standard library for another target.
 
 use crate::cache;
+use crate::linux::Processor;
 use crate::programs::{Run, cargo, micromamba};
 use anyhow::{Context, Result};
 use std::fs;
@@ -50,6 +51,7 @@ fn build_sysroot(version: &str, target: &str, sysroot: &Path) -> Result<()> {
         .arg(&built)
         .envs([("RUSTC_BOOTSTRAP", "1"), ("RUSTFLAGS", &flags)])
         .env("__CARGO_DEFAULT_LIB_METADATA", "sysroot")
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", Processor::Arm64.compiler())
         .current_dir(&library)
         .run()?;
 

@@ -38,6 +38,17 @@ pub const FOR_WINDOWS: &[Tool] = &[
     ("zip", "zip"),
 ];
 
+pub const FOR_CROSS_BUILDS: &[Tool] = &[
+    ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+    ("/usr/aarch64-linux-gnu/lib/libc.a", "libc6-dev-arm64-cross"),
+];
+
+pub const FOR_EMULATION: &[Tool] = &[
+    ("cpio", "cpio"),
+    ("qemu-aarch64-static", "qemu-user-static"),
+    ("qemu-system-aarch64", "qemu-system-arm"),
+];
+
 /// Installs those that are missing. Chromium and musl are not in conda-forge, so apt serves for all.
 pub fn install(tools: &[Tool]) -> Result<()> {
     let missing = tools.iter().filter(|(program, _)| on_path(program).is_none());

@@ -1,6 +1,7 @@
 //! The release archive, laid out so that it can be unpacked over `/usr/local` or `~/.local`.
 
 use super::VERSION;
+use crate::linux::Processor;
 use crate::programs::Run;
 use anyhow::Result;
 use std::fs;
@@ -15,8 +16,14 @@ pub const GENERATED: [(&str, &[&str]); 4] = [
     ("share/man/man1/flarewalk.1", &["manpage"]),
 ];
 
-pub fn write(binary: &Path, folder: &Path) -> Result<PathBuf> {
-    let name = format!("flarewalk-{VERSION}-linux-{}", std::env::consts::ARCH);
+/// `runnable` is a build for this machine, which prints the completions.
+pub fn write(
+    processor: Processor,
+    binary: &Path,
+    runnable: &Path,
+    folder: &Path,
+) -> Result<PathBuf> {
+    let name = format!("flarewalk-{VERSION}-linux-{}", processor.name());
     let stage = tempfile::tempdir()?;
     let place = |file: &str| {
         let path = stage.path().join(&name).join(file);
@@ -24,7 +31,7 @@ pub fn write(binary: &Path, folder: &Path) -> Result<PathBuf> {
     };
     fs::copy(binary, place("bin/flarewalk")?)?;
     for (file, arguments) in GENERATED {
-        fs::write(place(file)?, Command::new(binary).args(arguments).read()?)?;
+        fs::write(place(file)?, Command::new(runnable).args(arguments).read()?)?;
     }
     for file in ["LICENSE", "README.md"] {
         fs::copy(crate::root().join(file), place(&format!("share/doc/flarewalk/{file}"))?)?;

@@ -11,6 +11,8 @@ use std::process::Command;
 
 pub fn check_install(args: &Args) -> Result<()> {
     let built = super::build_for_linux(args)?;
+    let tool = (super::linux_platform(crate::linux::Processor::OWN), built.binary.clone());
+    super::tool_package::write(&built.dotnet, &[tool], &built.folder)?;
     targets::build_project(&built.dotnet, "Shop")?;
     let check = |way: &str, install: &dyn Fn(&Path) -> Result<PathBuf>| {
         let home = tempfile::tempdir()?;

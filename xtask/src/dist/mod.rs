@@ -8,7 +8,8 @@ pub mod windows_archive;
 pub use check::check_install;
 
 use crate::dotnet::Dotnet;
-use crate::programs::{chosen_or_built, on_path};
+use crate::linux::Processor;
+use crate::programs::on_path;
 use crate::windows;
 use anyhow::{Context, Result};
 use std::fs;
@@ -36,31 +37,47 @@ struct Built {
 
 pub fn run(args: &Args) -> Result<()> {
     let linux = build_for_linux(args)?;
-    if on_path(windows::COMPILER).is_none() {
-        eprintln!("Not built: the Windows archive, which needs {}.", windows::COMPILER);
-        return Ok(());
+    let mut tools = vec![(linux_platform(Processor::OWN), linux.binary.clone())];
+    if Processor::OWN == Processor::X64 {
+        let binary = Processor::Arm64.build_static(&args.profile)?;
+        archive::write(Processor::Arm64, &binary, &linux.binary, &linux.folder)?;
+        tools.push((linux_platform(Processor::Arm64), binary));
     }
-    let binary = windows::build(&["build", "--profile", &args.profile])?;
-    println!("{}", windows_archive::write(&binary, &linux.binary, &linux.folder)?.display());
+    if on_path(windows::COMPILER).is_some() {
+        let binary = windows::build(&["build", "--profile", &args.profile])?;
+        windows_archive::write(&binary, &linux.binary, &linux.folder)?;
+        tools.push(("win-x64".into(), binary));
+    } else {
+        eprintln!("Not built: Flarewalk for Windows, which needs {}.", windows::COMPILER);
+    }
+    tool_package::write(&linux.dotnet, &tools, &linux.folder)?;
+    for entry in fs::read_dir(&linux.folder)? {
+        println!("{}", entry?.path().display());
+    }
+    let minor =
+        needed_glibc(&fs::read(&linux.binary)?).context("the binary names no glibc version")?;
+    println!("The agent of this build needs musl, or glibc 2.{minor} or newer.");
     Ok(())
 }
 
+/// .NET falls back to it from `linux-musl-x64` too.
+fn linux_platform(processor: Processor) -> String {
+    format!("linux-{}", processor.short_name())
+}
+
+/// The archive for this machine.
 fn build_for_linux(args: &Args) -> Result<Built> {
     let dotnet = Dotnet::with_sdk(10)?;
-    let binary = chosen_or_built(args.binary.as_deref(), &args.profile)?;
+    let binary = match &args.binary {
+        Some(binary) => std::path::absolute(binary)?,
+        None => Processor::OWN.build_static(&args.profile)?,
+    };
     let folder = crate::root().join("target/dist");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
     fs::create_dir_all(&folder)?;
-    let archive = archive::write(&binary, &folder)?;
-    tool_package::write(&dotnet, &binary, &folder)?;
-
-    for entry in fs::read_dir(&folder)? {
-        println!("{}", entry?.path().display());
-    }
-    let minor = needed_glibc(&fs::read(&binary)?).context("the binary names no glibc version")?;
-    println!("This build needs glibc 2.{minor} or newer.");
+    let archive = archive::write(Processor::OWN, &binary, &binary, &folder)?;
     Ok(Built { binary, archive, folder, dotnet })
 }
 

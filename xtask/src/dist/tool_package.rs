@@ -6,35 +6,31 @@ use crate::dotnet::Dotnet;
 use crate::programs::Run;
 use anyhow::Result;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-const PLATFORM: &str = "linux-x64";
+/// Each binary comes after .NET's name for its platform.
+pub fn write(dotnet: &Dotnet, binaries: &[(String, PathBuf)], folder: &Path) -> Result<()> {
+    let mut list = String::new();
+    for (platform, binary) in binaries {
+        let (id, file) = (format!("flarewalk.{platform}"), file_name(platform));
+        list +=
+            &format!(r#"<RuntimeIdentifierPackage RuntimeIdentifier="{platform}" Id="{id}" />"#);
+        let settings = &format!(
+            r#"<Commands><Command Name="flarewalk" EntryPoint="{file}" Runner="executable" /></Commands>"#
+        );
+        Package { id: &id, kind: "DotnetToolRidPackage", platform, settings, binary: Some(binary) }
+            .pack(dotnet, folder)?;
+    }
+    let settings = &format!(
+        r#"<Commands><Command Name="flarewalk" /></Commands>
+        <RuntimeIdentifierPackages>{list}</RuntimeIdentifierPackages>"#
+    );
+    Package { id: "flarewalk", kind: "DotnetTool", platform: "any", settings, binary: None }
+        .pack(dotnet, folder)
+}
 
-pub fn write(dotnet: &Dotnet, binary: &Path, folder: &Path) -> Result<()> {
-    let platform_id = format!("flarewalk.{PLATFORM}");
-    let pointer = Package {
-        id: "flarewalk",
-        kind: "DotnetTool",
-        platform: "any",
-        settings: &format!(
-            r#"<Commands><Command Name="flarewalk" /></Commands>
-            <RuntimeIdentifierPackages>
-              <RuntimeIdentifierPackage RuntimeIdentifier="{PLATFORM}" Id="{platform_id}" />
-            </RuntimeIdentifierPackages>"#
-        ),
-        binary: None,
-    };
-    let program = Package {
-        id: &platform_id,
-        kind: "DotnetToolRidPackage",
-        platform: PLATFORM,
-        settings: r#"<Commands>
-              <Command Name="flarewalk" EntryPoint="flarewalk" Runner="executable" />
-            </Commands>"#,
-        binary: Some(binary),
-    };
-    pointer.pack(dotnet, folder)?;
-    program.pack(dotnet, folder)
+fn file_name(platform: &str) -> &'static str {
+    if platform.starts_with("win") { "flarewalk.exe" } else { "flarewalk" }
 }
 
 struct Package<'a> {
@@ -54,7 +50,7 @@ impl Package<'_> {
         let settings = format!(r#"<DotNetCliTool Version="2">{settings}</DotNetCliTool>"#);
         fs::write(tools.join("DotnetToolSettings.xml"), settings)?;
         if let Some(binary) = binary {
-            fs::copy(binary, tools.join("flarewalk"))?;
+            fs::copy(binary, tools.join(file_name(platform)))?;
         }
         let license = env!("CARGO_PKG_LICENSE");
         let specification = format!(

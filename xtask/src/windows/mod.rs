@@ -50,5 +50,5 @@ pub fn lint() -> Result<()> {
 pub fn build(arguments: &[&str]) -> Result<PathBuf> {
     let mut command = cargo();
     command.args(arguments).args(["--package", "flarewalk", "--target", TARGET]);
-    programs::built_binary(command.envs(toolchain::install()?))
+    programs::built_binary(command.envs(toolchain::install()?), &[])
 }

@@ -7,7 +7,7 @@ use super::{WINE_FOLDER, WINE_LIBRARIES as LIBRARIES};
 use crate::cache;
 use crate::programs::{Run, require};
 use crate::test::Environment;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -89,40 +89,7 @@ impl Drop for Session<'_> {
 
 fn unpack(root: &Path) -> Result<()> {
     require("patchelf", "patchelf")?;
-    let mirrors = Command::new("apt-get")
-        .args(["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"])
-        .read()?;
-    let mirror = mirrors.lines().next().context(
-        "apt knows no Debian mirror; this needs Debian, on which `apt-get update` has run",
-    )?;
-    let scratch = tempfile::tempdir()?;
-    let folder = scratch.path();
-    fs::create_dir_all(folder.join("lists/partial"))?;
-    let keys = "/usr/share/keyrings/debian-archive-keyring.gpg";
-    fs::write(folder.join("sources.list"), format!("deb [signed-by={keys}] {mirror} trixie main"))?;
-    let apt = || {
-        let mut apt = Command::new("apt-get");
-        for (option, path) in [
-            ("Etc::SourceList", "sources.list"),
-            ("Etc::SourceParts", "lists/partial"),
-            ("State::Lists", "lists"),
-            ("Cache", "."),
-        ] {
-            apt.arg(format!("-oDir::{option}={}", folder.join(path).display()));
-        }
-        apt.args(["-qq", "-oDir::State::status=/dev/null", "-oAcquire::Languages=none"]);
-        apt.current_dir(folder);
-        apt
-    };
-    apt().arg("update").read()?;
-    apt().arg("download").args(PACKAGES).read()?;
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "deb") {
-            Command::new("dpkg-deb").arg("--extract").arg(path).arg(root).run()?;
-        }
-    }
-    Ok(())
+    crate::debian::Archive::open("trixie", "amd64")?.unpack(&PACKAGES, root)
 }
 
 /// Makes the unpacked packages work where they are.

@@ -1,0 +1,81 @@
+//! `cargo xtask test-arm64` and `cargo xtask test-musl`.
+//!
+//! Each lays out a small system, in which `tests/targets/platforms/run.sh` records programs with the
+//! static binary. What that leaves behind is then compared with the known answers.
+
+mod answers;
+mod arm64_dotnet;
+mod system;
+
+use crate::dotnet::Dotnet;
+use crate::linux::Processor;
+use crate::programs::Run;
+use crate::test::conclude;
+use crate::tools;
+use anyhow::{Context, Result};
+use std::process::Command;
+use system::System;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the parts with these words in their names, such as `16k`, `dotnet` or `native`
+    words: Vec<String>,
+}
+
+impl Args {
+    /// Those of the `names` that were asked for, or all of them if none was.
+    fn among<'a>(&self, names: &[&'a str]) -> Vec<&'a str> {
+        let is_named = |name: &&str| self.words.iter().any(|word| name.contains(word));
+        let named: Vec<_> = names.iter().copied().filter(is_named).collect();
+        if named.is_empty() { names.to_vec() } else { named }
+    }
+}
+
+pub fn test_musl(args: &Args) -> Result<()> {
+    let processor = Processor::OWN;
+    let system = System::new("musl", processor, "bookworm", &[], &processor.build_static("dev")?)?;
+    system.build_native("musl")?;
+    system.add_dotnet_on_musl(&Dotnet::install(10)?)?;
+    let parts = args.among(&["native-musl", "dotnet-musl"]);
+    answers::check(&system.run_in_namespaces(&parts)?, &parts)
+}
+
+pub fn test_arm64(args: &Args) -> Result<()> {
+    tools::install(&[tools::FOR_CROSS_BUILDS, tools::FOR_EMULATION].concat())?;
+    let binary = Processor::Arm64.build_static("dev")?;
+    let parts = args.among(&["native-glibc", "native-musl", "dotnet-arm64"]);
+    let outcomes = args.among(&["4k", "16k", "unwinder"]).into_iter().map(|name| {
+        // The newer system signs its return addresses, and its glibc waits in a leaf.
+        let (release, kernel, cpu) = match name {
+            "4k" => ("bookworm", "linux-image-arm64", "neoverse-n1"),
+            "16k" => ("trixie", "linux-image-arm64-16k", "max,pauth-impdef=on,sve=off"),
+            _ => return check_unwinder(),
+        };
+        let libraries = ["libc6", "libgcc-s1", "libstdc++6"];
+        let system =
+            System::new(&format!("arm64-{name}"), Processor::Arm64, release, &libraries, &binary)?;
+        system.build_native("glibc")?;
+        system.build_native("musl")?;
+        arm64_dotnet::add_to(&system)?;
+        answers::check(&system.run_emulated(kernel, cpu, &parts)?, &parts).context(name)
+    });
+    conclude(outcomes.collect())
+}
+
+/// The tests that need no kernel of ARM64's.
+fn check_unwinder() -> Result<()> {
+    let mut tests: Command = Processor::Arm64.cargo("test")?;
+    tests.args([
+        "--package",
+        "flarewalk-stacks",
+        "--lib",
+        "--",
+        "--include-ignored",
+        "--nocapture",
+    ]);
+    tests
+        .args(["arch::", "epilogues_"])
+        .env("FLAREWALK_TEST_ARM64_IMAGE", arm64_dotnet::windows_image()?);
+    let runner = "qemu-aarch64-static -L /usr/aarch64-linux-gnu";
+    tests.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", runner).run()
+}
