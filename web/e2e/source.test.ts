@@ -33,7 +33,7 @@ test("an inlined method is marked, and leads to its hottest line", async () => {
   expect([here, total]).toEqual([own, own]);
 
   await page.getByTitle("Show the lines of all methods").click();
-  await named(page.getByRole("row"), "Source.Light").first().click();
+  await page.getByRole("row", { name: "Source.Light" }).first().click();
   expect((await currentLine(page))[5]).toMatch(/\/\/ light$/);
   await page.goto(`${url}#tab=source&threads=none`);
   await page.getByText("Nothing in this selection").waitFor();

@@ -108,7 +108,12 @@ impl Path {
             self.fp = plus(self.sp, offset);
         }
         if effect.next == Next::Call {
-            (self.contents[1], self.called_at) = (Content::Other, self.sp);
+            let earlier = std::mem::replace(&mut self.called_at, self.sp).zip(self.sp);
+            self.contents[1] = Content::Other;
+            // All of a function's calls have the stack aligned alike.
+            if earlier.is_some_and(|(then, now)| then.0 == now.0 && (then.1 - now.1) % 16 != 0) {
+                return Next::Nowhere;
+            }
         }
         effect.next
     }

@@ -221,7 +221,7 @@ impl Process {
         let entries = blocks.take(self.pid);
         let Some(first) = entries.first() else { return };
         if !self.uses_perf {
-            self.libraries.suspect = true;
+            self.libraries.expire();
             self.refresh_libraries(&Task::new(self.pid, first.thread), None);
         }
         let (listed_ns, lost) =
