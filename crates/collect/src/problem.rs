@@ -12,6 +12,13 @@ const NO_AGENT_CAUSES: &str = if cfg!(windows) {
 };
 
 /// The variable that says where the private folder goes.
+const IS_ARM64: bool = cfg!(target_arch = "aarch64");
+const OR_PTRACE: &str = if IS_ARM64 { "" } else { ", or use `--engine ptrace`" };
+const WITHOUT_PERF: &str = if IS_ARM64 {
+    "a native program has only its blocked stacks"
+} else {
+    "ptrace stops native threads"
+};
 const PLACE: &str = if cfg!(windows) { "LOCALAPPDATA" } else { "TMPDIR" };
 
 #[derive(Debug, thiserror::Error)]
@@ -93,8 +100,8 @@ pub enum Problem {
     )]
     EndedInDelay,
     #[error(
-        "perf events are denied ({0}), so the rate of .NET is limited to the kernel's tick, and ptrace \
-         stops native threads; allow them with \
+        "perf events are denied ({0}), so the rate of .NET is limited to the kernel's tick, and \
+         {WITHOUT_PERF}; allow them with \
          `sysctl kernel.perf_event_paranoid=2` or, in a container, with CAP_PERFMON"
     )]
     PerfDenied(io::Error),
@@ -106,7 +113,7 @@ pub enum Problem {
     UnsafeTimers { pid: u32, perf: bool },
     #[error(
         "the seccomp filter of process {0} would kill it for `{1}`, which the agent needs; \
-         allow that call, or use `--engine ptrace`"
+         allow that call{OR_PTRACE}"
     )]
     FatalCall(u32, &'static str),
     #[error(
@@ -116,7 +123,7 @@ pub enum Problem {
     WaitsHidden(u32),
     #[error(
         "perf events may not sample the kernel, so a native program's time there has no stacks; \
-         record as root, set `sysctl kernel.perf_event_paranoid=1`, or use `--engine ptrace`"
+         record as root, or set `sysctl kernel.perf_event_paranoid=1`{OR_PTRACE}"
     )]
     KernelHidden,
     #[error(
@@ -128,11 +135,6 @@ pub enum Problem {
         "`--engine ptrace` works only on Linux for x64; leave it out, or use `--engine safepoint`"
     )]
     NoPtrace,
-    #[error(
-        "perf events are denied ({0}), and on ARM64 nothing else samples a native program without harm; \
-         allow them with `sysctl kernel.perf_event_paranoid=2` or, in a container, with CAP_PERFMON"
-    )]
-    PerfNeeded(io::Error),
     #[error(
         "process {0} is 32-bit, and only 64-bit programs can be recorded; build or start the program for x64"
     )]

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod hook;
+mod mappings;
 mod messages;
 mod native_memory;
 mod runtime_events;
@@ -24,7 +25,6 @@ use flarewalk_recording::{
 };
 use flarewalk_stacks::{AddressSpace, Deed};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::ops::Range;
 
 /// A process keeps this many notes for all of its segments. Any more are told once.
 const LASTING_NOTES: usize = 16;
@@ -190,7 +190,11 @@ impl Processor {
                 self.libraries = libraries;
                 self.state.space.set_libraries(out, &self.libraries);
             }
-            Body::Mapped { range, library } => self.mapped(out, range, library),
+            Body::Mapped { range, library } => {
+                if mappings::apply(&mut self.libraries, range, library) {
+                    self.state.space.set_libraries(out, &self.libraries);
+                }
+            }
             Body::Executed { command } => self.state.process.command = command,
             Body::Lost { what, count } => {
                 out.batch.losses.push(Loss { time_us, what: what.into(), count })
@@ -201,18 +205,6 @@ impl Processor {
     /// After lost entries, it is not known which task a thread runs.
     pub fn forget_turns(&mut self) {
         self.tasks.iter_mut().for_each(Tasks::forget_turns);
-    }
-
-    fn mapped(&mut self, out: &mut Builder, range: Range<u64>, library: Option<Library>) {
-        let before = self.libraries.len();
-        self.libraries.retain(|old| {
-            old.end <= range.start || range.end <= old.start || Some(old) == library.as_ref()
-        });
-        let library = library.filter(|new| !self.libraries.contains(new));
-        if library.is_some() || self.libraries.len() < before {
-            self.libraries.extend(library);
-            self.state.space.set_libraries(out, &self.libraries);
-        }
     }
 
     /// Brings the batch up to the last round.

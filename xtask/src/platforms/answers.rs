@@ -101,7 +101,7 @@ fn times(folder: &Path, name: &str, is_dotnet: bool) -> Result<String> {
         cpu.whole_percent()?,
         wall.whole_percent()?
     );
-    let total_us = cpu.through("split");
+    let total_us = cpu.through("split spin");
     let samples = total_us / 1e6 * RATE_HZ;
     ensure!(samples > 100.0, "the split has only {total_us} µs");
     for (method, truth) in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)] {
@@ -141,8 +141,10 @@ fn events(folder: &Path, name: &str) -> Result<String> {
 
 fn malloc(folder: &Path, part: &str) -> Result<String> {
     ended_well(folder, &format!("{part}.malloc"))?;
-    let megabytes =
-        Stacks::read(folder, &format!("{part}.malloc"))?.through("main work hoard") / 1e6;
+    let stacks = Stacks::read(folder, &format!("{part}.malloc"))?;
+    let unknown = stacks.sum(|frames| frames.iter().any(|frame| frame == "[unknown code]"));
+    ensure!(unknown < 1e6, "{unknown} bytes come through unknown code");
+    let megabytes = stacks.through("main work hoard") / 1e6;
     ensure!((80.0..125.0).contains(&megabytes), "100 MB read {megabytes:.0} MB");
     Ok(format!("100 MB read {megabytes:.0}"))
 }

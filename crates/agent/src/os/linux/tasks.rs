@@ -114,6 +114,7 @@ impl Tasks {
     }
 }
 
+#[cfg_attr(target_arch = "aarch64", expect(clippy::large_enum_variant, reason = "none is kept"))]
 enum State {
     /// Or ready to.
     Running,

@@ -133,7 +133,7 @@ fn compare(file: &Path, printed: &str) -> Result<String> {
     let work = samples_in("work");
     ensure!(
         work.len() >= LEAST_SAMPLES,
-        "only {} samples have the stack of the work; try again on a quieter machine",
+        "only {} samples have the stack of the work; mend what is limited above, or try again on a quieter machine",
         work.len()
     );
     let is_broken = |it: &&Sample| {
@@ -163,7 +163,11 @@ fn compare(file: &Path, printed: &str) -> Result<String> {
         let wall_us = sum(&samples, |it| it.wall_us);
         // A poll places each of its ends.
         if (wall_us - truth_us).abs() > 0.1 * truth_us + 100_000.0 {
-            bail!("{:.0} ms of {what} reads {:.0} ms", truth_us / 1000.0, wall_us / 1000.0);
+            bail!(
+                "{:.0} ms of {what} reads {:.0} ms; if the machine is busy, try again when it is not",
+                truth_us / 1000.0,
+                wall_us / 1000.0
+            );
         }
     }
     let mut found =

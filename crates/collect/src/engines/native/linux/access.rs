@@ -13,12 +13,8 @@ fn living_task(pid: u32) -> Task {
 
 /// With what a process that is not ours can be sampled. This does not touch it.
 pub fn check_access(pid: u32, only_ptrace: bool) -> Result<&'static str, Problem> {
-    match (!only_ptrace).then(|| perf::try_on(pid)) {
-        Some(Ok(())) => return Ok("perf events"),
-        Some(Err(error)) if !crate::arch::CAN_STOP && error != nix::errno::Errno::ESRCH => {
-            return Err(Problem::PerfNeeded(error.into()));
-        }
-        _ => {}
+    if !only_ptrace && perf::try_on(pid).is_ok() {
+        return Ok("perf events");
     }
     let task = living_task(pid);
     let status = fs::read(task.path("status")).map_err(|_| Problem::NoSuchProcess(pid))?;
@@ -27,7 +23,9 @@ pub fn check_access(pid: u32, only_ptrace: bool) -> Result<&'static str, Problem
         let reason = format!("process {tracer} is tracing it; detach that debugger first");
         return Err(Problem::Refused { pid, reason });
     }
-    if task.is_closed() && !task.is_zombie() { Err(Problem::PtraceDenied) } else { Ok("ptrace") }
+    let means =
+        if crate::arch::CAN_STOP { "ptrace" } else { "polls, which see only blocked threads" };
+    if task.is_closed() && !task.is_zombie() { Err(Problem::PtraceDenied) } else { Ok(means) }
 }
 
 /// The checks of recording a process that has no runtime.

@@ -32,6 +32,7 @@ pub struct Counts {
     pub turns: u64,
 }
 
+#[cfg_attr(target_arch = "aarch64", expect(clippy::large_enum_variant, reason = "none is kept"))]
 pub enum State {
     /// On a core, or waiting for one.
     Running,
