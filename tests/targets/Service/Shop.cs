@@ -109,7 +109,7 @@ static class Exports
     public static async Task<string> WriteAsync()
     {
         if (Shop.IsHealthy) await Task.Delay(200);
-        else Thread.Sleep(200); // keeps a thread of the pool
+        else Thread.Sleep(400); // keeps a thread of the pool
         return "written";
     }
 }
