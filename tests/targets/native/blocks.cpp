@@ -45,8 +45,8 @@ int sites() {
     if (!dlopen("./libkeeper.so", RTLD_LAZY)) return 1;
     if (fork() == 0) {
         keep_in_child();
-        // Long enough for it to be found.
-        while (clock() < CLOCKS_PER_SEC / 10) {}
+        // Long enough for it to be found, even after a round that has spent 200 ms on the ring.
+        while (clock() < CLOCKS_PER_SEC / 2) {}
         _exit(0);
     }
     return wait(0) < 0;

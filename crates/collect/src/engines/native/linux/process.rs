@@ -219,10 +219,13 @@ impl Process {
     /// Without perf's word of each new library, they are told after the latest list.
     pub fn take_blocks(&mut self, blocks: &mut Blocks) {
         let entries = blocks.take(self.pid);
-        let Some(first) = entries.first() else { return };
+        let Some(last) = entries.last() else { return };
         if !self.uses_perf {
             self.libraries.expire();
-            self.refresh_libraries(&Task::new(self.pid, first.thread), None);
+            // Either may have ended, and then has no list.
+            for thread in [self.pid, last.thread] {
+                self.refresh_libraries(&Task::new(self.pid, thread), None);
+            }
         }
         let (listed_ns, lost) =
             (if self.uses_perf && self.rounds > 1 { 0 } else { now_ns() }, blocks.take_losses());
