@@ -115,8 +115,7 @@ impl Object<'_> {
 
     /// Changes one of those words, and leaves its page protected as the linker left it.
     pub fn write(&self, word: &AtomicUsize, value: usize) -> io::Result<()> {
-        // SAFETY: the call takes no pointer.
-        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page_bytes = flarewalk_ring::arch::page_bytes() as usize;
         let (at, page) = (word.as_ptr() as usize, |at: usize| at - at % page_bytes);
         let segment = self.segments(PT_LOAD).find(|(range, _)| range.contains(&at));
         let flags = segment.ok_or(io::ErrorKind::InvalidData)?.1;

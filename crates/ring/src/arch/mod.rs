@@ -8,3 +8,5 @@ pub use isa::*;
 
 /// One bit for each register.
 pub const ALL_REGISTERS: u32 = u32::MAX >> (32 - REGISTERS);
+/// Every size of a page is a multiple of this.
+pub const SMALLEST_PAGE: u64 = 4096;

@@ -5,6 +5,7 @@
 
 use super::{current_process, read_own_memory};
 use crate::Capture;
+use crate::arch::SMALLEST_PAGE;
 use core::ops::Range;
 
 /// The most of one stack that is copied: the default size of a whole stack.
@@ -18,7 +19,6 @@ const MAIN_STACK_BYTES: u64 = 128 << 20;
 const DESCRIPTOR_WORDS: usize = 256;
 /// On ARM64 the thread-local variables lie between a descriptor and the end of its block.
 const MOST_ABOVE_DESCRIPTOR: u64 = 256 << 10;
-const SMALLEST_PAGE: u64 = 4096;
 
 pub fn main_stack_below(top: u64) -> Range<u64> {
     top.saturating_sub(MAIN_STACK_BYTES)..top

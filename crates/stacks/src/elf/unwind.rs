@@ -7,8 +7,8 @@ use crate::arch::hijack::ELF_PROLOGUE;
 use crate::arch::instructions::{LONGEST_CALL, calls_ending_at};
 use crate::arch::{LINK, Registers, StackCopy, Step, epilogue};
 use crate::binary::Binary;
+use flarewalk_ring::arch::SMALLEST_PAGE;
 
-const SMALLEST_PAGE: u64 = 4096;
 const READ_BYTES: u64 = 1024;
 
 type IsCode<'a> = &'a dyn Fn(u64) -> bool;

@@ -4,8 +4,9 @@
 //! walks them from outside. Memory that does not look just as glibc lays it out is left as unknown.
 
 use super::Mapping;
-use super::pages::{Pages, page_bytes};
+use super::pages::Pages;
 use flarewalk_clr::gc_heap::{Read, words};
+use flarewalk_ring::arch::page_bytes;
 use std::ops::Range;
 
 /// Each heap of an arena other than the main one starts at a multiple of this.

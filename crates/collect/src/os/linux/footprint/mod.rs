@@ -6,6 +6,7 @@ mod pages;
 
 use flarewalk_protocol::RING_NAME;
 use flarewalk_recording::{Footprint, Parts};
+use flarewalk_ring::arch::page_bytes;
 use flarewalk_stacks::{Memory, file_reader, living_task};
 use malloc::Malloc;
 use pages::Pages;
@@ -70,7 +71,7 @@ pub(crate) fn footprint(
     let resident =
         super::process::read(pid, "statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok()?;
     let resident_bytes =
-        Some(resident * pages::page_bytes()).filter(|&it| it > 0 && !mappings.is_empty())?;
+        Some(resident * page_bytes()).filter(|&it| it > 0 && !mappings.is_empty())?;
     parts.iter_mut().for_each(|parts| fit(parts, resident_bytes));
     Some(Footprint { resident_bytes, parts, container: container::of(pid), ..Footprint::default() })
 }
@@ -92,8 +93,7 @@ fn measure(
         let before =
             at.checked_sub(1).map(|at| &mappings[at]).filter(|it| it.range.end == range.start);
         let after = mappings.get(at + 1).filter(|it| it.range.start == range.end);
-        let is_guarded =
-            before.is_some_and(|it| it.is_reserve() && it.bytes() == pages::page_bytes());
+        let is_guarded = before.is_some_and(|it| it.is_reserve() && it.bytes() == page_bytes());
         if path.contains(RING_NAME) || path.contains("/libflarewalk-") {
             parts.profiler += resident;
         } else if path.starts_with("/memfd:doublemapper") {
@@ -113,7 +113,7 @@ fn measure(
             let rest = resident.saturating_sub(malloc.take(mapping, resident));
             // The runtime reserves addresses first, and then commits some of them.
             let is_runtimes = rights.contains('x')
-                || after.is_some_and(|it| it.is_reserve() && it.bytes() > pages::page_bytes());
+                || after.is_some_and(|it| it.is_reserve() && it.bytes() > page_bytes());
             if is_guarded {
                 parts.stacks += rest;
             } else if is_runtimes && path.is_empty() && !regions.is_empty() {

@@ -3,7 +3,7 @@
 //! `smaps` would tell by mapping, but holds up the process's own calls of `mmap` for as long as it
 //! takes to walk one, which can be a tenth of a second.
 
-use nix::unistd::{SysconfVar, sysconf};
+use flarewalk_ring::arch::page_bytes;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -12,10 +12,6 @@ use std::path::Path;
 /// In pages. A larger range is estimated from so many windows, spread over it.
 const WINDOW: u64 = 512;
 const WINDOWS: u64 = 512;
-
-pub fn page_bytes() -> u64 {
-    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |bytes| bytes as u64)
-}
 
 pub struct Pages(File);
 
