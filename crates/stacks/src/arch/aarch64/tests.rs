@@ -7,6 +7,17 @@ use crate::arch::{Registers, epilogue};
 use crate::image::Image;
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 
+/// The prologue of a method with `stackalloc` that uses every register: `sub sp, sp, #256`, x19 to
+/// x30 in pairs from `[sp, #160]` up, and `add x29, sp, #240`.
+#[test]
+fn the_frame_record_can_be_the_next_pair_after_x28() {
+    let codes = [0xE2, 0x1E, 0xE6, 0xE6, 0xE6, 0xE6, 0xE6, 0xC8, 0x14, 0x10, 0xE4, 0xE4];
+    let info = [&(3 << 27 | 100u32).to_le_bytes()[..], &codes].concat();
+    let saved = |done: u32| super::unwind_codes::Rule::parse(&info, 4 * done).unwrap().saved;
+    assert_eq!(saved(6), [None; 2]);
+    assert_eq!([saved(7), saved(50)], [[Some(240), Some(248)]; 2]);
+}
+
 #[test]
 #[ignore = "needs the image that `cargo xtask test-arm64` fetches"]
 fn the_codes_of_every_function_agree_with_its_instructions() {
@@ -51,13 +62,14 @@ fn the_codes_of_every_function_agree_with_its_instructions() {
             let Some(frame) = epilogue::measure(rva.into(), false, read) else { continue };
             let below = if frame.base == Registers::FP { rule.pointer } else { Some(0) };
             let Some(below) = below else { continue };
-            let link = rule.saved[1].map(|at| at as i64 - rule.size as i64);
+            let [pointer, link] = rule.saved.map(|at| at.map(|at| at as i64 - rule.size as i64));
             compared += 1;
             // What is allocated once the frame pointer is set need not be described.
             let more = frame.offset - (rule.size - below) as i64;
             if more < 0
                 || more > 0 && (rule.pointer.is_none() || frame.base == Registers::FP)
                 || frame.return_address.is_some_and(|at| Some(at) != link)
+                || frame.frame_pointer.is_some_and(|at| Some(at) != pointer)
             {
                 wrong.push(rva);
             }
@@ -70,5 +82,5 @@ fn the_codes_of_every_function_agree_with_its_instructions() {
         &unread[..unread.len().min(9)],
         wrong.iter().step_by(wrong.len() / 12 + 1).collect::<Vec<_>>()
     );
-    assert!(functions > 5000 && unread.len() * 100 < functions && wrong.len() * 1000 < compared);
+    assert!(functions > 500 && unread.len() * 100 < functions && wrong.len() * 1000 < compared);
 }

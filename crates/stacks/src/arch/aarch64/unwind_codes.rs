@@ -11,6 +11,8 @@ pub const EPILOGUE_BYTES: usize = 0;
 const END: u8 = 0xE4;
 /// Ends the prologue of a part of a function. That of the whole follows.
 const END_OF_PART: u8 = 0xE5;
+/// One more pair lies above the pair that the next code names. The JIT saves x29 and x30 so too.
+const SAVE_NEXT: u8 = 0xE6;
 
 /// The frame at one place in a function. Offsets count from the bottom of its fixed part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -54,15 +56,22 @@ impl Rule {
             Some((index, done.checked_sub(start).filter(|&done| done <= count(index))?))
         });
         let (index, skipped) = epilogue.unwrap_or((0, count(0).saturating_sub(done)));
-        from(index).skip(skipped).take_while(|it| it.0 != END).try_fold(Self::default(), Self::undo)
+        let (mut rule, mut more_pairs) = (Self::default(), 0);
+        for (first, code) in from(index).skip(skipped).take_while(|it| it.0 != END) {
+            match first {
+                SAVE_NEXT => more_pairs += 1,
+                _ => rule = rule.undo(first, code, std::mem::take(&mut more_pairs))?,
+            }
+        }
+        Some(rule)
     }
 
-    fn undo(mut self, (first, code): (u8, u64)) -> Option<Self> {
+    fn undo(mut self, first: u8, code: u64, more_pairs: u64) -> Option<Self> {
         // A register's number, and how many words up it is or the stack pointer moves.
         let (number, words) = (19 + (code >> 6 & 15), code & 63);
         let (registers, offset, freed) = match first {
             0x00..=0x1F => ([0; 2], 0, 2 * code),
-            0x20..=0x3F => ([0; 2], 0, code & 31),
+            0x20..=0x3F => ([19, 20], 0, code & 31),
             0x40..=0x7F => ([29, 30], words, 0),
             0x80..=0xBF => ([29, 30], 0, words + 1),
             0xC0..=0xC7 => ([0; 2], 0, 2 * (code & 0x7FF)),
@@ -77,10 +86,11 @@ impl Rule {
             0xE1 => return Some(Self { pointer: Some(self.size), ..self }),
             0xE2 => return Some(Self { pointer: Some(self.size + 8 * (code & 255)), ..self }),
             // Other registers, other instructions, and the signing of the return address.
-            0xD8 | 0xD9 | 0xDC | 0xDD | 0xE3 | END_OF_PART | 0xE6 | 0xFC => ([0; 2], 0, 0),
+            0xD8 | 0xD9 | 0xDC | 0xDD | 0xE3 | END_OF_PART | 0xFC => ([0; 2], 0, 0),
             _ => return None,
         };
-        for (register, word) in registers.into_iter().zip(offset..) {
+        let next = (registers[1] + 1..).take(2 * more_pairs as usize).filter(|_| registers[0] != 0);
+        for (register, word) in registers.into_iter().chain(next).zip(offset..) {
             if let Some(saved) = self.saved.get_mut(register.wrapping_sub(29) as usize) {
                 *saved = Some(self.size + 8 * word);
             }
