@@ -14,11 +14,6 @@ fn location() -> Result<PathBuf> {
     })
 }
 
-/// The cache's folder `name`, if it has been filled.
-pub fn find(name: &str) -> Option<PathBuf> {
-    Some(location().ok()?.join(name)).filter(|folder| folder.join(MARK).exists())
-}
-
 /// The cache's folder `name`, which `install` fills if nobody has yet.
 pub fn once(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = location()?;

@@ -37,8 +37,6 @@ enum Part {
 
 pub fn run(args: &Args) -> Result<()> {
     tools::install(&[tools::FOR_TESTS, tools::FOR_WINDOWS].concat())?;
-    // Some tests of Linux use the glibc that comes with Wine.
-    windows::environment()?;
     let parts = if args.parts.is_empty() { Part::value_variants() } else { &args.parts };
     let began = Instant::now();
     let outcomes = parts.iter().map(|&part| {

@@ -2,7 +2,6 @@
 
 use crate::dotnet::{Choice, Dotnet, HOSTS_VARIABLE, OLD_HOSTS_VARIABLE};
 use crate::programs::{self, Run, cargo};
-use crate::windows::glibc_of_wine;
 use crate::{targets, tools};
 use anyhow::{Result, bail};
 use std::ffi::OsString;
@@ -77,7 +76,6 @@ pub fn run(args: &Args) -> Result<()> {
         ("dotnet", "as_root::", root, "root"),
         ("native_unnoticed", "a_set_uid_", root, "root"),
         ("dotnet", "old_runtime::", args.dotnet.all_runtimes, "--all-runtimes"),
-        ("dotnet", "on_glibc_2_41_", glibc_of_wine().is_some(), "`cargo xtask windows-env`"),
     ];
     for (binary, module, possible, need) in conditional {
         if possible {
@@ -126,7 +124,6 @@ pub fn prepare(choice: &Choice) -> Result<Environment> {
         let old = [Dotnet::install(3)?.host, Dotnet::install(6)?.host];
         environment.push((OLD_HOSTS_VARIABLE, std::env::join_paths(old)?));
     }
-    environment.extend(glibc_of_wine().map(|folder| ("FLAREWALK_TEST_NEW_GLIBC", folder.into())));
     Ok(environment)
 }
 

@@ -150,6 +150,12 @@ impl Info {
         })
     }
 
+    /// An address in the runtime's own code.
+    pub fn code_address(self) -> usize {
+        // SAFETY: the object's first word points to its table, which starts with a method.
+        unsafe { **self.0.object }.addr()
+    }
+
     /// Whether [`Info::suspended`] works.
     pub fn can_suspend(self) -> bool {
         self.0.len > 98

@@ -14,6 +14,8 @@ const NO_AGENT_CAUSES: &str = if cfg!(windows) {
 /// The variable that says where the private folder goes.
 const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 const OR_PTRACE: &str = if IS_ARM64 { "" } else { ", or use `--engine ptrace`" };
+const OR_SAFEPOINT: &str = ". Perf events would give stacks too, and so would `--engine safepoint`, \
+    whose stops can then interrupt a call in native code";
 const WITHOUT_PERF: &str = if IS_ARM64 {
     "a native program has only its blocked stacks"
 } else {
@@ -106,9 +108,10 @@ pub enum Problem {
     )]
     PerfDenied(io::Error),
     #[error(
-        "the seccomp filter of process {pid} kills for `timer_create` or cannot be read, so {}; \
-         only root can read a filter, and find that it allows the call",
-        if *.perf { "its time in the kernel has no stacks" } else { "it is sampled at safepoints" }
+        "the seccomp filter of process {pid} kills for `timer_create` or cannot be read, so {} no stacks; \
+         only root can read a filter, and find that it allows the call{}",
+        if *.perf { "its time in the kernel has" } else { "its CPU time has" },
+        if *.perf { "" } else { OR_SAFEPOINT }
     )]
     UnsafeTimers { pid: u32, perf: bool },
     #[error(

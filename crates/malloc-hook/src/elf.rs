@@ -58,8 +58,12 @@ impl Object<'_> {
     /// The linker adds the bias in some objects, and not in others.
     fn table<T>(&self, tag: usize) -> Option<*const T> {
         let value = self.dynamic(tag)?;
-        let is_mapped = |at: &usize| self.segments(PT_LOAD).any(|(range, _)| range.contains(at));
-        [value, value.wrapping_add(self.bias)].into_iter().find(is_mapped).map(|at| at as *const T)
+        let found = [value, value.wrapping_add(self.bias)].into_iter().find(|&at| self.holds(at));
+        found.map(|at| at as *const T)
+    }
+
+    pub fn holds(&self, address: usize) -> bool {
+        self.segments(PT_LOAD).any(|(range, _)| range.contains(&address))
     }
 
     /// The word that holds the offset of a function that this object exports.
@@ -92,8 +96,10 @@ impl Object<'_> {
         None
     }
 
-    /// The words that the linker fills with the addresses of symbols.
-    pub fn imports(&self) -> impl Iterator<Item = &AtomicUsize> {
+    /// The words that the linker fills with the addresses of symbols, each with the symbol's name.
+    pub fn imports(&self) -> impl Iterator<Item = (&CStr, &AtomicUsize)> {
+        let names =
+            self.table::<Elf64_Sym>(tag::SYMBOLS).zip(self.table::<libc::c_char>(tag::STRINGS));
         let tables = [
             (tag::RELOCATIONS, tag::RELOCATION_BYTES),
             (tag::PLT_RELOCATIONS, tag::PLT_RELOCATION_BYTES),
@@ -103,14 +109,19 @@ impl Object<'_> {
             // SAFETY: the table is mapped, and has this length.
             Some(unsafe { std::slice::from_raw_parts(self.table::<Elf64_Rela>(table)?, len) })
         });
-        let places = relocations.flatten().filter(|it| it.r_info >> 32 != 0);
-        let places = places.map(|it| self.bias.wrapping_add(it.r_offset as usize));
-        let is_data = |&at: &usize| {
+        relocations.flatten().filter_map(move |relocation| {
+            let (symbols, strings) = names?;
+            let index = (relocation.r_info >> 32) as usize;
+            let at = self.bias.wrapping_add(relocation.r_offset as usize);
             let mut writable = self.segments(PT_LOAD).filter(|(_, flags)| flags & libc::PF_W != 0);
-            at % 8 == 0 && writable.any(|(range, _)| range.contains(&at))
-        };
-        // SAFETY: the word is aligned, and in a mapped segment.
-        places.filter(is_data).map(|at| unsafe { &*(at as *const AtomicUsize) })
+            let is_data =
+                index != 0 && at % 8 == 0 && writable.any(|(range, _)| range.contains(&at));
+            // SAFETY: the linker has followed the same index. The word is aligned, and in a mapped segment.
+            is_data.then(|| unsafe {
+                let name = strings.add((*symbols.add(index)).st_name as usize);
+                (CStr::from_ptr(name), &*(at as *const AtomicUsize))
+            })
+        })
     }
 
     /// Changes one of those words, and leaves its page protected as the linker left it.

@@ -18,6 +18,7 @@ mod redirect;
 mod sampler;
 
 pub use preload::{Constructor, at_load};
+pub use redirect::redirect_import;
 pub use sampler::stop as mute;
 
 /// Starts to write samples into this process's ring. It takes over from a preloaded copy.

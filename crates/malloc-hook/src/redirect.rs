@@ -41,6 +41,21 @@ pub fn remove() {
     }
 }
 
+/// Sends one function's calls to `hook` for good, from the object that holds the address `within` alone.
+///
+/// # Safety
+/// `hook` can be called as that function is, for as long as the process lives.
+pub unsafe fn redirect_import(within: usize, function: &str, hook: usize) -> io::Result<()> {
+    let mut result = Err(io::ErrorKind::NotFound.into());
+    each_object(&mut |object| {
+        if object.holds(within) {
+            let words = object.imports().filter(|(name, _)| name.to_bytes() == function.as_bytes());
+            words.for_each(|(_, word)| result = object.write(word, hook));
+        }
+    });
+    result
+}
+
 /// `direction` gives the address to replace, and the one to put there.
 fn exchange(direction: fn(usize, usize) -> (usize, usize)) -> io::Result<()> {
     let pairs = || {
@@ -63,7 +78,7 @@ fn exchange(direction: fn(usize, usize) -> (usize, usize)) -> io::Result<()> {
     for _ in 0..2 {
         await_loads();
         each_object(&mut |object| {
-            for word in object.imports() {
+            for (_, word) in object.imports() {
                 let value = load(word);
                 if let Some(&(_, new)) = table.iter().find(|pair| pair.0 == value && value != 0) {
                     failure = object.write(word, new).err().or(failure.take());

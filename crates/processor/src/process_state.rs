@@ -139,7 +139,7 @@ impl ProcessState {
         // executed this one, or of this one before it loaded a runtime.
         let is_heir = self.handover.is_some() && !self.has_had_round;
         let earlier = earlier || is_heir;
-        let period_us = 1_000_000 / u64::from(self.process.rate_hz.max(1));
+        let period_us = 1_000_000u64.checked_div(self.process.rate_hz.into()).unwrap_or(0);
         let lived_us =
             if earlier { 0 } else { clocks.cpu_ns.saturating_add(clocks.queued_ns) / 1000 };
         let start_us = time_us.saturating_sub(lived_us);

@@ -113,6 +113,8 @@ pub enum Sampler {
     Safepoint,
     /// Each running thread is suspended in turn, as on Windows.
     Suspend,
+    /// No signal is safe to send, so running threads have no stacks.
+    None,
 }
 
 /// The session that the agent started. It comes with the descriptor of `/proc/self/mem`.

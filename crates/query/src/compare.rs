@@ -232,6 +232,8 @@ fn variance(recording: &Recording, metric: Metric, weight: &Weight) -> u64 {
                 if process.rate_hz > 0 { period_us } else { recording.run.sample_us.max(1).into() };
             value.saturating_mul(each_us)
         }
+        // That engine takes fewer samples than its rate where stops are slow.
+        Metric::Cpu if process.engine() == Engine::Safepoint => square(u64::MAX),
         Metric::Cpu | Metric::Wall => square(period_us.max(BLOCKED_RESOLUTION_US)),
         Metric::Alloc | Metric::Objects if process.allocation_mode() == AllocationMode::Exact => 0,
         Metric::Alloc | Metric::Live => square(SAMPLING_DISTANCE_BYTES),

@@ -14,7 +14,7 @@ pub struct ProcessRow<'a> {
     pub command: &'a [String],
     pub runtime_version: Option<&'a str>,
     pub app_domain: Option<&'a str>,
-    /// `cpu_timer`, `perf_events`, `safepoint`, `ptrace` or `unknown`.
+    /// `cpu_timer`, `perf_events`, `safepoint`, `ptrace`, `suspend`, `none` or `unknown`.
     pub engine: &'static str,
     pub rate_hz: u32,
     /// `off`, `sampled`, `rough` or `exact`.
@@ -206,6 +206,7 @@ impl<'a> Selection<'a> {
                 Engine::Safepoint => "safepoint",
                 Engine::Ptrace => "ptrace",
                 Engine::Suspend => "suspend",
+                Engine::None => "none",
             },
             rate_hz: process.rate_hz,
             allocation_mode: match process.allocation_mode() {

@@ -111,6 +111,8 @@ pub enum Engine {
     Ptrace = 4,
     /// Each running thread is suspended in turn, wherever it is.
     Suspend = 5,
+    /// Running threads could not be sampled, so only blocked ones have stacks.
+    None = 6,
 }
 
 /// How far a process's allocation figures can be trusted.

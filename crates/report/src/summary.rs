@@ -284,6 +284,7 @@ fn describe(process: &ProcessRow, with_cpu: bool) -> String {
         "perf_events" => ", perf events engine",
         "safepoint" => ", safepoint engine (biased)",
         "ptrace" => ", ptrace engine",
+        "none" => ", running threads not sampled",
         "suspend" => ", thread suspension engine",
         _ => "",
     };

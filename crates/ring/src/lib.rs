@@ -1,5 +1,5 @@
 //! The shared memory between Flarewalk's agent and its collector, and the agent's signal handlers:
-//! one writes samples into it, and one restarts calls that a stop has broken.
+//! one writes samples into it, and one hands the runtime the signal that stops a thread.
 //!
 //! The crate is `no_std` without `alloc`: everything that the handlers can reach is here, so the
 //! compiler sees to it that they neither allocate nor take a lock.

@@ -4,17 +4,13 @@
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
 mod own_memory;
-// ARM64 overwrites a call's first argument with its result, so no call can be made again there.
-#[cfg(target_arch = "x86_64")]
-mod restart;
 mod stack;
+pub mod stop_signal;
 
 pub use own_memory::{Route, read_own_memory, set_route};
-#[cfg(target_arch = "x86_64")]
-pub use restart::{allow_restarts, on_stop_signal, prepare_restarts};
 pub use stack::{StackFinder, main_stack, main_stack_below, own_stack, stack_bytes};
 
-use crate::arch::{ALL_REGISTERS, CODE_BEFORE_PC, FIRST_ARGUMENT, Interrupted};
+use crate::arch::{ALL_REGISTERS, CODE_BEFORE_PC, FIRST_ARGUMENT, interrupted};
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
@@ -119,17 +115,18 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
             1.. => Source::PerfEvent,
             _ => return,
         };
-        sample(source, &Interrupted::of(context));
+        sample(source, &(*context.cast::<libc::ucontext_t>()).uc_mcontext);
         *libc::__errno_location() = errno;
     }
 }
 
-fn sample(source: Source, saved: &Interrupted) {
+fn sample(source: Source, saved: &libc::mcontext_t) {
     let Some(ring) = ring() else { return };
     let start_ns = now_ns();
+    let (pc, registers) = interrupted(saved);
     let mut capture = Capture {
-        pc: saved.pc(),
-        registers: saved.registers(),
+        pc,
+        registers,
         known: ALL_REGISTERS,
         source,
         cpu_ns: clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0),

@@ -1,6 +1,6 @@
 // The runtime signals a thread that it saw in managed code, and the thread may have entered a
-// blocking call by then. Preloaded, this library makes that race certain: it holds the signal back
-// until the thread is blocked.
+// blocking call by then. Preloaded, this library makes that race certain: it holds the sender back
+// until the thread is blocked, whether it is about to signal the thread or to set a timer on its clock.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -14,6 +14,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -34,16 +35,26 @@ static int caller_is_blocked(void) {
     return pread(caller_syscall, &first, 1, 0) == 1 && first >= '0' && first <= '9';
 }
 
-int pthread_kill(pthread_t thread, int signal) {
-    int (*send)(pthread_t, int) = dlsym(RTLD_NEXT, "pthread_kill");
+static void hold_until_blocked(pthread_t thread) {
     int expected = SPINNING;
-    if (signal == SIGRTMIN && pthread_equal(thread, caller) &&
+    if (pthread_equal(thread, caller) &&
         __atomic_compare_exchange_n(&state, &expected, HELD, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
         while (!caller_is_blocked()) sched_yield();
         expected = CALLING;
         __atomic_compare_exchange_n(&state, &expected, HIT, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
     }
-    return send(thread, signal);
+}
+
+int pthread_kill(pthread_t thread, int signal) {
+    int (*next)(pthread_t, int) = dlsym(RTLD_NEXT, __func__);
+    if (signal == SIGRTMIN) hold_until_blocked(thread);
+    return next(thread, signal);
+}
+
+int pthread_getcpuclockid(pthread_t thread, clockid_t *clock) {
+    int (*next)(pthread_t, clockid_t *) = dlsym(RTLD_NEXT, __func__);
+    if (!pthread_equal(thread, pthread_self())) hold_until_blocked(thread);
+    return next(thread, clock);
 }
 
 static int call_poll(void) { return poll(0, 0, milliseconds); }
@@ -59,6 +70,9 @@ static int call_read(void) { return read(pair[0], &byte, 1); }
 static int call_send(void) { return send(pair[0], &byte, 1, 0); }
 static int call_writev(void) { return writev(pair[0], &vector, 1); }
 static int call_accept(void) { return accept(listener, 0, 0); }
+static int call_syscall(void) { return syscall(SYS_nanosleep, &span, 0); }
+static int call_pselect(void) { return pselect(0, 0, 0, 0, &span, &(sigset_t){}); }
+static int call_sigtimedwait(void) { return sigtimedwait(&(sigset_t){}, 0, &span); }
 
 static int call_sem_timedwait(void) {
     sem_t never;
@@ -69,20 +83,12 @@ static int call_sem_timedwait(void) {
     return sem_timedwait(&never, &(struct timespec){now.tv_sec + ns / 1000000000, ns % 1000000000});
 }
 
-// Where cancellation is off, glibc 2.41 makes the call from another place.
-static int call_uncancellable(void) {
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, 0);
-    int result = call_poll();
-    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, 0);
-    return result;
-}
-
 #define CALL(name, error) {#name, call_##name, error}
 static const struct { const char *name; int (*make)(void); int error_at_timeout; } calls[] = {
     CALL(poll, 0), CALL(ppoll, 0), CALL(select, 0), CALL(epoll_wait, 0), CALL(epoll_pwait, 0),
     CALL(nanosleep, 0), CALL(recv, EAGAIN), CALL(recvfrom, EAGAIN), CALL(recvmsg, EAGAIN),
     CALL(read, EAGAIN), CALL(send, EAGAIN), CALL(writev, EAGAIN), CALL(accept, EAGAIN),
-    CALL(sem_timedwait, ETIMEDOUT), CALL(uncancellable, 0),
+    CALL(sem_timedwait, ETIMEDOUT), CALL(syscall, 0), CALL(pselect, 0), CALL(sigtimedwait, EAGAIN),
 };
 
 // Each call of this thread is to time out after less than a second.

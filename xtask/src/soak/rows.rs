@@ -46,7 +46,7 @@ pub const ROWS: &[Row] = &[
     row(
         "EINTR",
         &[
-            (DOTNET, &["harmless::blocking_calls", "late_signals::the_", "late_signals::an_"]),
+            (DOTNET, &["harmless::blocking_calls", "late_signals::"]),
             (UNNOTICED, &["eintr", "never_woken"]),
         ],
     ),

@@ -11,20 +11,12 @@ mod toolchain;
 #[cfg(unix)]
 pub mod wine;
 
-use crate::cache;
 use crate::programs::{self, cargo};
 use anyhow::Result;
 use std::path::PathBuf;
 
 const TARGET: &str = "x86_64-pc-windows-gnu";
 pub const COMPILER: &str = "x86_64-w64-mingw32-gcc";
-const WINE_FOLDER: &str = "wine-10";
-const WINE_LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
-
-/// The folder of glibc 2.41, which comes with Wine, if that is installed.
-pub fn glibc_of_wine() -> Option<PathBuf> {
-    cache::find(WINE_FOLDER).map(|root| root.join(WINE_LIBRARIES))
-}
 
 /// What `cargo xtask windows-env` prints. No name clashes with those of `cargo xtask env`.
 #[cfg(unix)]

@@ -3,7 +3,6 @@
 //! The packages are unpacked into the cache with their own C library, so this needs no root, and
 //! changes nothing on the machine.
 
-use super::{WINE_FOLDER, WINE_LIBRARIES as LIBRARIES};
 use crate::cache;
 use crate::programs::{Run, require};
 use crate::test::Environment;
@@ -14,6 +13,7 @@ use std::process::{Command, Stdio};
 
 const PACKAGES: [&str; 7] =
     ["libwine", "wine64", "libc6", "libgcc-s1", "liblzma5", "libunwind8", "libz-mingw-w64"];
+const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const LOADER: &str = "usr/lib/wine/wine64";
 const SERVER: &str = "usr/lib/wine/wineserver64";
 
@@ -25,7 +25,7 @@ pub struct Wine {
 
 impl Wine {
     pub fn install() -> Result<Self> {
-        let root = cache::once(WINE_FOLDER, |root| unpack(root).and_then(|()| relocate(root)))?;
+        let root = cache::once("wine-10", |root| unpack(root).and_then(|()| relocate(root)))?;
         let wine = Self { root, prefix: crate::root().join("target/wine") };
         let booted = wine.prefix.join("booted");
         if !booted.exists() {

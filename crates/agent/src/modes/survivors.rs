@@ -88,11 +88,10 @@ pub fn collect_garbage(snapshot: Option<heap::Moment>) {
     collection_started(OWN);
     COLLECTING.fetch_add(1, Ordering::Relaxed);
     let collected = runtime::on_spare_thread(move |info| {
-        os::expect_stop();
-        snapshot.map_or_else(
-            || info.collect(),
-            |moment| heap::snapshot(info, moment, || info.collect()),
-        )
+        os::stopping(info, || match snapshot {
+            Some(moment) => heap::snapshot(info, moment, || info.collect()),
+            None => info.collect(),
+        })
     });
     COLLECTING.fetch_sub(1, Ordering::Relaxed);
     if collected == Some(Ok(())) {

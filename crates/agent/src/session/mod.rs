@@ -83,6 +83,7 @@ impl Session {
     /// `from_start` means that this runs inside `Initialize`.
     pub fn start(channel: Channel, from_start: bool) -> Option<Arc<Self>> {
         let (settings, terms, ring) = opening(&channel)?;
+        os::prepare_stops(terms);
         let watcher =
             os::map_ring(&ring, terms).and_then(|()| Watcher::new(&settings, terms, from_start));
         let watcher = match watcher {

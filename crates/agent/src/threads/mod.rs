@@ -1,18 +1,21 @@
 //! Follows every thread of the process: starts its sampler, and looks at it while it is blocked.
 
+mod managed;
 mod names;
 mod pace;
+mod safepoint;
+
+pub use managed::{destroyed, forget_names, named};
 
 use crate::events::sites;
+use crate::lock;
 use crate::os::{self, MAX_ROUND_HZ, Sampling, Task, Tasks, ThreadSampler};
 use crate::output::{send, send_about};
-use crate::{lock, runtime};
 use flarewalk_clr::profiling::{Info, Thread};
-use flarewalk_protocol::{Activity, Clocks, DEFAULT_RATE_HZ, Message, Sampler, Settings, Terms};
+use flarewalk_protocol::{Activity, DEFAULT_RATE_HZ, Message, Sampler, Settings, Terms};
 use flarewalk_ring::os::{current_thread, now_ns};
 use pace::Pace;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,10 +29,6 @@ const DORMANT_POLLS: u32 = 10;
 const MAX_STRIDE: usize = 8;
 /// So often, a round looks at every thread even if none seems to have run, and reads their names.
 const SWEEP_NS: u64 = 500_000_000;
-
-/// The OS id and name of each managed thread. Either can come first.
-type Identity = (Option<u32>, Option<String>);
-static MANAGED: Mutex<BTreeMap<u64, Identity>> = Mutex::new(BTreeMap::new());
 
 static WATCHER: Mutex<Option<Arc<Watcher>>> = Mutex::new(None);
 
@@ -68,30 +67,7 @@ pub fn assigned(thread: Thread, os_thread: u32) {
         let _ = EXIT.try_with(|_| ());
         watcher.join(os_thread, false);
     }
-    update(thread, |entry| entry.0 = Some(os_thread));
-}
-
-pub fn named(thread: Thread, name: String) {
-    let os_thread =
-        runtime::in_callback().and_then(|info| info.os_thread(thread)).filter(|&id| id != 0);
-    update(thread, |entry| *entry = (entry.0.or(os_thread), Some(name)));
-}
-
-fn update(thread: Thread, change: impl FnOnce(&mut Identity)) {
-    let mut managed = lock(&MANAGED);
-    let entry = managed.entry(thread.get()).or_default();
-    change(entry);
-    send_name(entry);
-}
-
-fn send_name(entry: &Identity) {
-    if let (Some(os_thread), Some(name)) = entry {
-        send_about(*os_thread, &Message::ThreadNamed { name: name.clone(), managed: true });
-    }
-}
-
-fn runtime_id(os_thread: u32) -> Option<u64> {
-    lock(&MANAGED).iter().find(|(_, entry)| entry.0 == Some(os_thread)).map(|(&thread, _)| thread)
+    managed::assigned(thread, os_thread);
 }
 
 /// Sends a message with another thread's stack, if that thread is blocked. It waits for no poll.
@@ -99,14 +75,6 @@ pub fn send_if_blocked(id: u32, message: &Message) -> Option<()> {
     let watcher = watcher()?;
     let thread = lock(&watcher.watched).get(&id).cloned()?;
     thread.try_lock().ok()?.task.send_if_blocked(&watcher.tasks, message)
-}
-
-pub fn destroyed(thread: Thread) {
-    lock(&MANAGED).remove(&thread.get());
-}
-
-pub fn forget_names() {
-    lock(&MANAGED).clear();
 }
 
 struct Watched {
@@ -134,6 +102,8 @@ pub struct Watcher {
     restless: AtomicU32,
     was_restless: AtomicBool,
     pace: Mutex<Pace>,
+    /// The least time before the next round.
+    rest: Mutex<Duration>,
     sweep_due_ns: AtomicU64,
     stopped: AtomicBool,
 }
@@ -141,12 +111,15 @@ pub struct Watcher {
 impl Watcher {
     pub fn new(settings: &Settings, terms: Terms, from_start: bool) -> Result<Self, String> {
         Ok(Self {
-            sampling: if settings.safepoint {
-                None
+            sampling: (!settings.safepoint)
+                .then(|| Sampling::new(settings.rate_hz, terms))
+                .transpose()?,
+            rate_hz: if settings.safepoint {
+                safepoint::rate_hz(settings.rate_hz)
             } else {
-                Sampling::new(settings.rate_hz, terms)?
+                settings.rate_hz.clamp(1, MAX_ROUND_HZ)
             },
-            rate_hz: settings.rate_hz.clamp(1, MAX_ROUND_HZ),
+            rest: Mutex::default(),
             from_start,
             tasks: Tasks::open()?,
             watched: Mutex::default(),
@@ -167,15 +140,7 @@ impl Watcher {
 
     /// Catches up with the threads that were started and named before the agent was loaded.
     pub fn recover_names(&self, info: Info) {
-        // No thread can be destroyed while the runtime is held, so its id is good.
-        let with_os_id = |thread: Thread| Some((thread.get(), info.os_thread(thread)?));
-        os::expect_stop();
-        let threads = info
-            .suspended(|| info.threads().into_iter().filter_map(with_os_id).collect::<Vec<_>>());
-        for (thread, id) in threads.unwrap_or_default() {
-            let name = self.tasks.name(id).and_then(|cut| names::recover(thread, &cut));
-            lock(&MANAGED).entry(thread).or_insert((Some(id), name));
-        }
+        managed::recover(info, &self.tasks);
     }
 
     pub fn adopt_this_thread(&self) {
@@ -190,7 +155,7 @@ impl Watcher {
             self.was_restless.store(restless > 0, Ordering::Relaxed);
             lock(&self.pace).next(restless)
         } else {
-            Duration::from_secs(1) / self.rate_hz
+            (Duration::from_secs(1) / self.rate_hz).max(std::mem::take(&mut lock(&self.rest)))
         };
         mean.mul_f64(0.7 + 0.6 * (now_ns() % 1009) as f64 / 1009.0)
     }
@@ -252,10 +217,10 @@ impl Watcher {
             self.tasks.list().into_iter().for_each(|id| self.join(id, first && !self.from_start));
         }
         if first {
-            lock(&MANAGED).values().for_each(send_name);
+            managed::send_names();
         }
         let moved = !last && self.sampling.as_ref().is_some_and(Sampling::leave_a_taken_signal);
-        let mut unwalked = FxHashMap::default();
+        let mut unwalked = Vec::new();
         // A sleeper that wakes is sampled at once by its timer, unless the polls are the samples.
         let polls_sample = self.sampling.is_none() || os::ROUNDS_SAMPLE;
         let stride = if last || polls_sample {
@@ -263,8 +228,8 @@ impl Watcher {
         } else {
             known.div_ceil(THREADS_PER_STRIDE).clamp(1, MAX_STRIDE)
         };
-        for thread in self.all() {
-            let mut thread = lock(&thread);
+        for shared in self.all() {
+            let mut thread = lock(&shared);
             if moved && thread.sampler.is_some() {
                 thread.sampler = self.sampling.as_ref().map(|sampling| sampling.start(thread.id));
             }
@@ -272,31 +237,22 @@ impl Watcher {
             if thread.quiet_polls >= DORMANT_POLLS && !thread.left && !its_turn {
                 continue;
             }
-            if !self.poll_thread(&mut thread, sweeps, last, &mut unwalked) {
+            if !self.poll_thread(&mut thread, sweeps, last, || unwalked.push(shared.clone())) {
                 lock(&self.watched).remove(&thread.id);
             }
         }
         if !unwalked.is_empty() {
-            let mut stacks =
-                runtime::with(|info| snapshots(info, unwalked.keys().copied().collect()))
-                    .flatten()
-                    .unwrap_or_default();
-            for (id, (clocks, activity)) in unwalked {
-                let snapshot = Some(stacks.remove(&id).unwrap_or_default());
-                send_about(id, &Message::Observed { clocks, activity, snapshot });
-                let thread = lock(&self.watched).get(&id).cloned();
-                thread.iter().for_each(|thread| lock(thread).task.resumed(&self.tasks));
-            }
+            *lock(&self.rest) = safepoint::sample(&unwalked, &self.tasks);
         }
     }
 
-    /// Whether the thread is still there. One that needs a snapshot is added to `unwalked`.
+    /// Whether the thread is still there. For one that needs a snapshot, it calls `walk_later`.
     fn poll_thread(
         &self,
         thread: &mut Watched,
         sweeps: bool,
         last: bool,
-        unwalked: &mut FxHashMap<u32, (Clocks, Activity)>,
+        walk_later: impl FnOnce(),
     ) -> bool {
         let id = thread.id;
         let Some(cpu_ns) = thread.task.cpu_ns() else {
@@ -318,9 +274,9 @@ impl Watcher {
         }
         if !own && self.sampling.is_some() {
             self.restless.fetch_add(1, Ordering::Relaxed);
-            thread.task.observe(&self.tasks, cpu_ns, || runtime_id(id));
+            thread.task.observe(&self.tasks, cpu_ns, || managed::runtime_id(id));
         } else if !own && !last {
-            unwalked.extend(thread.task.state(&self.tasks).map(|state| (id, state)));
+            walk_later();
         } else if let Some(clocks) = thread.task.clocks(&self.tasks) {
             send_about(
                 id,
@@ -336,16 +292,4 @@ impl Watcher {
             send_about(thread.id, &Message::ThreadNamed { name, managed: false });
         }
     }
-}
-
-/// The safepoint engine: holds every managed thread, and has the runtime walk the wanted ones.
-fn snapshots(info: Info, wanted: FxHashSet<u32>) -> Option<FxHashMap<u32, Vec<u64>>> {
-    os::expect_stop();
-    info.suspended(|| {
-        let walk = |thread| {
-            let id = info.os_thread(thread).filter(|id| wanted.contains(id))?;
-            Some((id, info.snapshot(Some(thread))?.iter().map(|frame| frame.pc).collect()))
-        };
-        info.threads().into_iter().filter_map(walk).collect()
-    })
 }

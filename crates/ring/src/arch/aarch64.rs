@@ -43,22 +43,28 @@ pub fn capture_here() -> Capture {
     capture
 }
 
-/// The registers that the kernel saves for a signal handler.
-pub(crate) struct Interrupted<'a>(&'a libc::mcontext_t);
-
-impl Interrupted<'_> {
-    /// # Safety
-    /// `context` is the third argument of a handler that is running.
-    pub unsafe fn of(context: *mut libc::c_void) -> Self {
-        // SAFETY: as the caller promises.
-        Self(unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext })
-    }
-
-    pub fn pc(&self) -> u64 {
-        self.0.pc
-    }
-
-    pub fn registers(&self) -> [u64; REGISTERS] {
-        core::array::from_fn(|number| self.0.regs.get(number).copied().unwrap_or(self.0.sp))
-    }
+/// The pc and the registers that the kernel saves for a signal handler.
+pub(crate) fn interrupted(saved: &libc::mcontext_t) -> (u64, [u64; REGISTERS]) {
+    (saved.pc, core::array::from_fn(|number| saved.regs.get(number).copied().unwrap_or(saved.sp)))
 }
+
+/// The body of a naked handler that calls `$first`, and jumps to the handler which that returns.
+macro_rules! chain_handler {
+    ($first:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x0, x1, [sp, #-32]!; .cfi_adjust_cfa_offset 32",
+            "stp x2, x30, [sp, #16]; .cfi_rel_offset x30, 24",
+            "bl {first}",
+            // Where branch targets are checked, a jump may enter a function only through x16 or x17.
+            "mov x16, x0",
+            "ldp x2, x30, [sp, #16]; .cfi_restore x30",
+            "ldp x0, x1, [sp], #32; .cfi_adjust_cfa_offset -32",
+            "br x16",
+            ".cfi_endproc",
+            first = sym $first,
+        )
+    };
+}
+
+pub(crate) use chain_handler;

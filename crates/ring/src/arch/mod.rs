@@ -1,7 +1,7 @@
 //! All that the signal handlers and a capture know of the processor. Registers go by their DWARF numbers.
 
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod isa;
 
 pub use isa::*;

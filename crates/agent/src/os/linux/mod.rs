@@ -5,9 +5,9 @@ mod frames;
 mod libraries;
 mod memory;
 mod sampling;
-#[cfg(target_arch = "x86_64")]
 mod stops;
 mod tasks;
+mod timer;
 
 pub use exits::{end_exit_turn, raised_event};
 pub use flarewalk_malloc_hook::{
@@ -17,8 +17,7 @@ pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
-#[cfg(target_arch = "x86_64")]
-pub use stops::expect_stop;
+pub use stops::{await_stop_moment, prepare_stops, stop_period, stopping};
 pub use tasks::{Task, Tasks, reading};
 
 use flarewalk_protocol::{Channel, listener_name};
@@ -42,10 +41,6 @@ pub fn spawn<T: Send + 'static>(
 }
 
 pub fn prepare_to_watch() {}
-
-/// A call that the runtime's signal has broken cannot be made again here.
-#[cfg(target_arch = "aarch64")]
-pub fn expect_stop() {}
 
 /// `exit` runs destructors while the other threads still run.
 pub fn other_threads_were_killed() -> bool {

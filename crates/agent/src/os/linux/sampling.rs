@@ -1,27 +1,23 @@
 //! Has the kernel signal each thread as it uses CPU time.
 //!
-//! A CPU timer is checked at the kernel's tick, and its signal is sent on the way back to user
-//! code, so it never interrupts a system call. A perf event that counts user time alone has the
+//! A CPU timer never interrupts a system call. A perf event that counts user time alone has the
 //! same virtue, at a higher rate and a higher cost. The collector opens those, so that they take
-//! none of the program's descriptors, and sends SIGURG alone.
+//! none of the program's descriptors, and sends SIGURG alone. With neither, no signal is safe to send.
 
 mod guard;
 
-#[cfg(target_arch = "x86_64")]
 pub(super) use guard::action;
 pub use guard::fault_handled;
 
-use super::tasks::cpu_clock;
+use super::timer::{EVERY_TICK_NS, Timer, tick_ns};
 use crate::os::send;
 use flarewalk_protocol::{Message, Sampler, Terms};
-use flarewalk_ring::linux::{self, current_thread, on_signal};
+use flarewalk_ring::linux::{self, on_signal};
 use nix::errno::Errno;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 const SECOND_NS: u64 = 1_000_000_000;
-/// A timer this short has always expired when a tick finds its thread running.
-const EVERY_TICK_NS: u64 = 20_000;
 
 pub struct Sampling {
     signal: AtomicI32,
@@ -33,25 +29,20 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    /// `None` if the terms leave no way to have a thread signalled.
-    pub fn new(wanted_hz: u32, terms: Terms) -> Result<Option<Self>, String> {
+    pub fn new(wanted_hz: u32, terms: Terms) -> Result<Self, String> {
         let signal = claim_signal()
             .ok_or("it handles every signal that sampling could use; try `--engine safepoint`")?;
-        let tick = nix::time::clock_getres(nix::time::ClockId::CLOCK_MONOTONIC_COARSE);
-        let tick_ns = tick.map_or(4_000_000, |tick| tick.tv_nsec().max(1) as u64);
+        let tick_ns = tick_ns();
         let period_ns = SECOND_NS / u64::from(wanted_hz.max(1));
         let too_fast = period_ns < tick_ns && wanted_hz > flarewalk_protocol::DEFAULT_RATE_HZ;
         let perf_wanted = too_fast || terms.avoid_timers;
         let perf_events = perf_wanted && terms.perf_errno.is_none() && signal == libc::SIGURG;
-        if terms.avoid_timers && !perf_events {
-            return Ok(None);
-        }
         guard::raise(signal);
         linux::ring().inspect(|ring| ring.set_wants_signals(perf_events));
         let every_tick = period_ns < 2 * tick_ns;
         // A timer fires a little late, so it is set a little short.
         let timer_ns = if every_tick { EVERY_TICK_NS } else { period_ns / 100 * 97 };
-        Ok(Some(Self {
+        Ok(Self {
             signal: signal.into(),
             timer_ns: (!terms.avoid_timers).then_some(timer_ns),
             perf_events,
@@ -62,19 +53,22 @@ impl Sampling {
             },
             perf_errno: terms.perf_errno.filter(|_| too_fast),
             complained: false.into(),
-        }))
+        })
     }
 
     pub fn method(&self) -> (Sampler, u32, Option<i32>) {
-        let sampler = if self.perf_events { Sampler::PerfEvents } else { Sampler::CpuTimer };
-        (sampler, self.rate_hz, self.perf_errno)
+        let (sampler, rate_hz) = match (self.perf_events, self.timer_ns) {
+            (true, _) => (Sampler::PerfEvents, self.rate_hz),
+            (false, Some(_)) => (Sampler::CpuTimer, self.rate_hz),
+            (false, None) => (Sampler::None, 0),
+        };
+        (sampler, rate_hz, self.perf_errno)
     }
 
     /// The timer runs beside a perf event too, since only it sees time in the kernel.
     pub fn start(&self, thread: u32) -> ThreadSampler {
         let signal = self.signal.load(Ordering::Relaxed);
-        let timer =
-            self.timer_ns.map(|timer_ns| Timer::start(thread, timer_ns, signal)).transpose();
+        let timer = self.timer_ns.map(|timer_ns| start_timer(thread, timer_ns, signal)).transpose();
         let thread_is_gone = matches!(timer, Err(Errno::EINVAL | Errno::ESRCH));
         if let Err(error) = &timer
             && !thread_is_gone
@@ -106,6 +100,11 @@ impl Sampling {
         stop_perf_events();
         guard::lower();
     }
+}
+
+fn start_timer(thread: u32, interval_ns: u64, signal: c_int) -> Result<Timer, Errno> {
+    let timer = Timer::new(thread, signal, 0)?;
+    timer.set(interval_ns, interval_ns).map(|()| timer)
 }
 
 fn stop_perf_events() {
@@ -141,50 +140,5 @@ fn claim_signal() -> Option<c_int> {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | stack;
         libc::sigfillset(&mut action.sa_mask);
         (libc::sigaction(signal, &action, std::ptr::null_mut()) == 0).then_some(signal)
-    }
-}
-
-struct Timer(usize);
-
-impl Timer {
-    fn start(thread: u32, interval_ns: u64, signal: c_int) -> Result<Self, Errno> {
-        let interval = libc::timespec {
-            tv_sec: (interval_ns / SECOND_NS) as i64,
-            tv_nsec: (interval_ns % SECOND_NS) as i64,
-        };
-        let mut id = std::ptr::null_mut();
-        // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a local.
-        unsafe {
-            let mut event: libc::sigevent = std::mem::zeroed();
-            event.sigev_notify = libc::SIGEV_THREAD_ID;
-            event.sigev_signo = signal;
-            event.sigev_notify_thread_id = thread as c_int;
-            Errno::result(libc::timer_create(cpu_clock(thread), &mut event, &mut id))?;
-            let timer = Self(id as usize);
-            // A timer that has expired by the time it is armed would signal at once, and could
-            // interrupt a system call. A first wait of a millisecond rules that out.
-            let first = libc::timespec {
-                tv_nsec: interval.tv_nsec.max(if thread == current_thread() {
-                    0
-                } else {
-                    1_000_000
-                }),
-                ..interval
-            };
-            Errno::result(libc::timer_settime(
-                id,
-                0,
-                &libc::itimerspec { it_interval: interval, it_value: first },
-                std::ptr::null_mut(),
-            ))?;
-            Ok(timer)
-        }
-    }
-}
-
-impl Drop for Timer {
-    fn drop(&mut self) {
-        // SAFETY: the id came from `timer_create`, and is deleted once.
-        unsafe { libc::timer_delete(self.0 as libc::timer_t) };
     }
 }

@@ -18,6 +18,10 @@ pub(super) fn cpu_clock(thread: u32) -> libc::clockid_t {
     (!(thread as libc::clockid_t) << 3) | 6
 }
 
+pub(super) fn thread_of_clock(clock: libc::clockid_t) -> u32 {
+    !(clock >> 3) as u32
+}
+
 /// `None` once the thread has gone.
 fn cpu_ns(thread: u32) -> Option<u64> {
     clock_ns(cpu_clock(thread))

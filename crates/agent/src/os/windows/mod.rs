@@ -58,8 +58,18 @@ pub fn reading() -> flarewalk_protocol::Message<'static> {
     flarewalk_windows::Process::current().reading()
 }
 
-/// The runtime stops threads here without cutting their waits short.
-pub fn expect_stop() {}
+pub fn prepare_stops(_: flarewalk_protocol::Terms) {}
+
+pub fn stop_period() -> Option<std::time::Duration> {
+    None
+}
+
+pub fn await_stop_moment(_: std::time::Duration) {}
+
+/// The runtime stops threads here at once, and without cutting their waits short.
+pub fn stopping<T>(_: flarewalk_clr::profiling::Info, work: impl FnOnce() -> T) -> T {
+    work()
+}
 
 /// `ExitProcess` kills the other threads, with the locks that they hold, and then runs destructors.
 pub fn other_threads_were_killed() -> bool {

@@ -9,8 +9,8 @@ pub struct Sampling {
 pub struct ThreadSampler;
 
 impl Sampling {
-    pub fn new(wanted_hz: u32, _: flarewalk_protocol::Terms) -> Result<Option<Self>, String> {
-        Ok(Some(Self { rate_hz: wanted_hz.clamp(1, crate::os::MAX_ROUND_HZ) }))
+    pub fn new(wanted_hz: u32, _: flarewalk_protocol::Terms) -> Result<Self, String> {
+        Ok(Self { rate_hz: wanted_hz.clamp(1, crate::os::MAX_ROUND_HZ) })
     }
 
     pub fn method(&self) -> (Sampler, u32, Option<i32>) {

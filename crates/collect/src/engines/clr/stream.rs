@@ -52,6 +52,7 @@ impl Stream {
             Sampler::PerfEvents => Engine::PerfEvents,
             Sampler::Safepoint => Engine::Safepoint,
             Sampler::Suspend => Engine::Suspend,
+            Sampler::None => Engine::None,
         };
         let allocation_mode = match hello.allocations {
             Allocations::Off => AllocationMode::Off,

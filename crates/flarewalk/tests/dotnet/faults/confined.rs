@@ -95,6 +95,33 @@ fn a_filter_that_cannot_be_read_or_that_the_profiler_shares_is_as_harmless() {
 }
 
 #[test]
+fn with_no_safe_signal_no_thread_is_stopped_unless_that_is_asked_for() {
+    with_one_runtime(|dotnet, sandbox| {
+        let user = Unprivileged::new(dotnet, sandbox);
+        let record = |flags| {
+            let call = libc::SYS_timer_create;
+            let words = format!("deny perf deny {call} flarewalk record -o FILE {flags} app duty");
+            sandbox.recorded(&mut user.command(sandbox, &words))
+        };
+        let Recorded { run, profile } = record("--");
+        assert_says(&run.stderr, "its CPU time has no stacks");
+        assert_eq!(profile.processes[0].engine(), Engine::None);
+        let (duty, cpu_us) = (profile.thread("Duty").id, run.number("thread_cpu_us"));
+        let unknown = |sample: &flarewalk_recording::Sample| {
+            sample.thread == duty && profile.has(sample.stack, "[not sampled]")
+        };
+        assert_near("work", profile.cpu_us(unknown), cpu_us, 0.2);
+        assert_near(
+            "sleep",
+            profile.wall_in("Scenarios.Duty.Rest()"),
+            run.number("resting_us"),
+            0.2,
+        );
+        record("--engine safepoint --").profile.assert_ran(&["Scenarios.Duty.Toil()"], 500);
+    });
+}
+
+#[test]
 fn a_filter_that_kills_for_a_call_that_the_agent_needs_keeps_it_out() {
     with_one_runtime(|dotnet, sandbox| {
         let mut service =

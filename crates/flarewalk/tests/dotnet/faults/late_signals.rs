@@ -1,10 +1,9 @@
 //! The signal with which the runtime stops a thread arrives when the thread is in a blocking call.
 
+use crate::footprint::Footprint;
 use crate::support::*;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
-const CALLS: u64 = 15;
+const CALLS: u64 = 17;
 
 fn with_late_signals(line: Vec<String>) -> Vec<String> {
     let preload = format!("LD_PRELOAD={}", target("Scenarios", "liblate.so"));
@@ -12,55 +11,47 @@ fn with_late_signals(line: Vec<String>) -> Vec<String> {
 }
 
 /// The program's own collections show that the signal does harm every call where nothing mends it.
-#[track_caller]
-fn assert_calls_survive_samples(sandbox: &Sandbox, scenario: impl Fn(&str) -> Vec<String>) {
-    let counts = |run: &Finished| ["calls", "harmed"].map(|key| run.number(key));
-    let plain = sandbox.run(&with_late_signals(scenario("faults late collecting"))).success();
-    assert_eq!(counts(&plain), [CALLS, CALLS], "{plain:?}");
-    let line = with_late_signals(scenario("faults late quiet"));
-    let Recorded { run, profile } = sandbox.record("--engine safepoint", &line);
-    assert_eq!(counts(&run), [CALLS, 0], "{run:?}");
-    assert_ne!(profile.samples_in("Scenarios.LateSignals.CallUntilHit(int*, int)").count(), 0);
-}
-
 #[test]
 fn the_safepoint_engine_interrupts_no_call() {
     each_runtime(|dotnet, sandbox| {
-        assert_calls_survive_samples(sandbox, |words| dotnet.scenario(words));
+        let counts = |run: &Finished| ["calls", "harmed"].map(|key| run.number(key));
+        let line = |words| with_late_signals(dotnet.scenario(words));
+        let plain = sandbox.run(&line("faults late collecting")).success();
+        assert_eq!(counts(&plain), [CALLS, CALLS], "{plain:?}");
+        let Recorded { run, profile } =
+            sandbox.record("--engine safepoint", &line("faults late quiet"));
+        assert_eq!(counts(&run), [CALLS, 0], "{run:?}");
+        assert_ne!(profile.samples_in("Scenarios.LateSignals.CallUntilHit(int*, int)").count(), 0);
     });
 }
 
-#[test]
-#[ignore = "needs the C library that `cargo xtask windows-env` unpacks"]
-fn on_glibc_2_41_the_safepoint_engine_interrupts_no_call() {
-    let libraries = PathBuf::from(variable("FLAREWALK_TEST_NEW_GLIBC"));
-    each_runtime(|dotnet, sandbox| {
-        // The host looks for the runtime beside the file that the kernel ran, which is the loader.
-        let loader = sandbox.folder("root").join("dotnet");
-        std::fs::copy(libraries.join("ld-linux-x86-64.so.2"), &loader).unwrap();
-        for folder in ["host", "shared"] {
-            symlink(dotnet.root().join(folder), loader.with_file_name(folder)).unwrap();
-        }
-        let [loader, libraries] = [&loader, &libraries].map(|path| path.display().to_string());
-        let prefix = vec![loader, "--library-path".into(), libraries];
-        assert_calls_survive_samples(sandbox, |words| {
-            [prefix.clone(), dotnet.scenario(words)].concat()
-        });
-    });
-}
-
+/// The second collection would never begin if the first one's signal had been lost.
 #[test]
 fn an_attach_and_its_last_collection_interrupt_no_call() {
     each_runtime(|dotnet, sandbox| {
         let line = with_late_signals(dotnet.scenario("faults late-on-request"));
         let mut target = sandbox.command(&line).start();
         let pid = target.ready();
-        target.ask("spin");
-        let recorder = sandbox.attach("--heap", pid);
-        assert_eq!(target.expect("harmed="), "0", "at the attach");
-        target.ask("spin");
+        for flags in ["--heap", "--live"] {
+            target.ask("spin");
+            sandbox.detach(sandbox.attach(flags, pid));
+            assert_eq!(target.expect("harmed="), "0", "{flags}");
+        }
+        target.finish().success();
+    });
+}
+
+#[test]
+fn the_stops_of_threads_that_end_leave_no_timers() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut target = sandbox.command(&dotnet.scenario("churn 2500")).start();
+        let pid = target.ready();
+        let recorder = sandbox.attach("--engine safepoint", pid);
+        target.send("");
+        target.ready();
         sandbox.detach(recorder);
-        assert_eq!(target.expect("harmed="), "0", "at the last collection");
+        let left = Footprint::of(pid);
+        assert!(left.timers <= left.threads, "{left:?}");
         target.finish().success();
     });
 }
