@@ -48,7 +48,7 @@ impl Archive {
     pub fn kernel(&self, flavour: &str) -> Result<String> {
         let needs = self.apt("apt-cache").args(["depends", flavour]).read()?;
         let mut words = needs.split_whitespace().skip(1);
-        let kernel = words.find(|word| word.starts_with("linux-image-"));
+        let kernel = words.find(|word| word.starts_with("linux-"));
         Ok(kernel.with_context(|| format!("{flavour} names no kernel"))?.into())
     }
 

@@ -44,7 +44,11 @@ pub const FOR_CROSS_BUILDS: &[Tool] = &[
 ];
 
 pub const FOR_EMULATION: &[Tool] = &[
+    ("bc", "bc"),
+    ("bison", "bison"),
     ("cpio", "cpio"),
+    ("flex", "flex"),
+    ("make", "make"),
     ("qemu-aarch64-static", "qemu-user-static"),
     ("qemu-system-aarch64", "qemu-system-arm"),
 ];

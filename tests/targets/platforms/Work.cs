@@ -19,15 +19,20 @@ static unsafe class Work
     [DllImport(Library)] static extern void raise_signal();
     [DllImport(Library)] static extern void hoard();
     [DllImport(Library)] static extern void wait_for_end();
+    [DllImport("/test/liblate.so")] static extern int* late_prepare(int milliseconds);
+    [DllImport("/test/liblate.so")] static extern int late_call(int index);
 
     static long sink;
+    static readonly byte[]?[] held = new byte[2000][];
     static byte[]? kept;
     static volatile bool churning;
 
     static int Main(string[] arguments)
     {
+        if (arguments.Length > 0 && arguments[0] == "late") return HarmedCalls(collecting: arguments.Length > 1);
         new Thread(Waiter) { IsBackground = true }.Start();
         while (next_line(arguments.Length) != 0) work();
+        Hold();
         var (sum, product) = Mix(1, 2, 3, 4, 5, 6, 7, 8, 0.5, 3);
         return sum == 204 && product == 1.5 ? 7 : 1;
     }
@@ -35,7 +40,7 @@ static unsafe class Work
     [MethodImpl(NoInlining)]
     static void work()
     {
-        Split(); Nap(); Descend(300); Sort(); Interrupt(); Calls(); hoard(); Throwing(); Allocate(); Collect();
+        Split(); Nap(); Descend(300); Sort(); Interrupt(); Calls(); Frames(); hoard(); Throwing(); Allocate(); Collect();
         sink++;
     }
 
@@ -93,6 +98,63 @@ static unsafe class Work
             for (var i = 0; i < 100_000; i++) sink += Tiny();
     }
 
+    // Each has a frame of another shape, or runs in a handler.
+    [MethodImpl(NoInlining)]
+    static void Frames()
+    {
+        sink += Crowded(1, 2, 3, 4, 5, 6, 7, 8);
+        Large();
+        Huge();
+        Handlers();
+        Replaced();
+        sink++;
+    }
+
+    [MethodImpl(NoInlining)]
+    static long Stay()
+    {
+        for (var end = deadline(100); is_before(end) != 0;) sink += Spin(100_000);
+        return sink;
+    }
+
+    // It has `stackalloc`, and keeps a value in every register that a call must leave alone.
+    [MethodImpl(NoInlining | (MethodImplOptions)512)]
+    static long Crowded(long a, long b, long c, long d, long e, long f, long g, long h)
+    {
+        var room = stackalloc long[(int)h];
+        long i = a * sink, j = b * sink, k = c * sink;
+        for (var round = 0; round < 2; round++)
+        {
+            room[round] = Stay();
+            a += b; b += c; c += d; d += e; e += f; f += g; g += h; h += i; i += j; j += k; k += a;
+        }
+        return a ^ b ^ c ^ d ^ e ^ f ^ g ^ h ^ i ^ j ^ k ^ *room;
+    }
+
+    struct Kilobytes { public fixed byte Bytes[3000]; }
+    struct Pages { public fixed byte Bytes[100_000]; }
+
+    [MethodImpl(NoInlining | (MethodImplOptions)512)]
+    static void Large() { Kilobytes local; local.Bytes[Stay() & 63] = 1; sink += local.Bytes[sink & 63]; }
+
+    [MethodImpl(NoInlining | (MethodImplOptions)512)]
+    static void Huge() { Pages local; local.Bytes[Stay() & 63] = 1; sink += local.Bytes[sink & 63]; }
+
+    [MethodImpl(NoInlining)]
+    static void Handlers()
+    {
+        try { throw new TimeoutException("planned"); }
+        catch (TimeoutException) when (Stay() != 0 || sink == 0) { sink += Stay(); }
+        finally { sink += Stay(); }
+    }
+
+    // The loop moves on to optimized code, which takes over the frame.
+    [MethodImpl(NoInlining)]
+    static void Replaced()
+    {
+        for (var i = 0; i <= 200_000; i++) sink += i < 200_000 ? 1 : Stay();
+    }
+
     [MethodImpl(NoInlining)]
     static void Throwing()
     {
@@ -107,6 +169,29 @@ static unsafe class Work
     static void Allocate()
     {
         for (var i = 0; i < 10_000; i++) kept = new byte[9976];
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Hold()
+    {
+        for (var i = 0; i < held.Length; i++) held[i] = new byte[24_976];
+    }
+
+    // Makes each kind of blocking call just as the runtime is about to signal this thread. See late.c.
+    [MethodImpl(NoInlining | (MethodImplOptions)512)]
+    static int HarmedCalls(bool collecting)
+    {
+        const int Spinning = 1, Missed = -1, Count = -1;
+        var state = late_prepare(30);
+        var (calls, harmed) = (late_call(Count), 0);
+        if (collecting) new Thread(() => { for (; ; Thread.Sleep(1)) GC.Collect(); }) { IsBackground = true }.Start();
+        for (var index = 0; index < calls;)
+        {
+            Volatile.Write(ref *state, Spinning);
+            while (Volatile.Read(ref *state) == Spinning) { }
+            if (late_call(index) is not Missed and var outcome) (index, harmed) = (index + 1, harmed + outcome);
+        }
+        return harmed;
     }
 
     // A thread that only calls and returns is stopped by a change of its return address.

@@ -47,12 +47,14 @@ attach() {
 for part; do
     echo "Recording $part"
     unset LD_LIBRARY_PATH
-    ln -sf "library-${part#*-}" /test/libwork.so
+    c_library=${part#*-}
     case $part in
     dotnet-musl) set -- /dotnet/dotnet /test/Work.dll && export LD_LIBRARY_PATH=/dotnet/lib ;;
-    dotnet-arm64) set -- /test/$part && ln -sf library-glibc /test/libwork.so ;;
+    dotnet-arm64) set -- /test/$part && c_library=glibc ;;
     *) set -- "/test/$part" ;;
     esac
+    ln -sf "library-$c_library" /test/libwork.so
+    ln -sf "late-$c_library" /test/liblate.so
     launch "$part.launched" --rate 250 -- "$@"
     attach "$part.attached" "$@"
     for way in launched attached; do
@@ -66,8 +68,15 @@ for part; do
     dotnet-*)
         launch "$part.calls" --calls 'Work.Fail*' --calls 'Work.Mix*' -- "$@" short
         fold "$part.calls" calls "$part.calls"
+        launch "$part.live" --live --heap -- "$@" short
+        fold "$part.live" live "$part.live"
+        flarewalk report "$part.live.flare" --view heap >"$part.heap"
+        late="env LD_PRELOAD=/test/liblate.so"
+        launch "$part.late" --engine safepoint -- $late "$@" late
+        $late "$@" late collecting >/dev/null
+        echo $? >"$part.late.alone"
         ;;
-    *) echo | flarewalk order -o "$part.order" -- "/test/instrumented-${part#*-}" short >/dev/null 2>"$part.order.log" ;;
+    *) echo | flarewalk order -o "$part.order" -- "/test/instrumented-$c_library" short >/dev/null 2>"$part.order.log" ;;
     esac
 done
 

@@ -83,9 +83,12 @@ pub fn check(folder: &Path, parts: &[&str]) -> Result<()> {
             }
         }
         note(format!("{part}, malloc"), malloc(folder, part));
-        match is_dotnet {
-            true => note(format!("{part}, calls"), calls(folder, part)),
-            false => note(format!("{part}, order"), order(folder, part)),
+        if is_dotnet {
+            note(format!("{part}, calls"), calls(folder, part));
+            note(format!("{part}, heap"), heap(folder, part));
+            note(format!("{part}, stops"), stops(folder, part));
+        } else {
+            note(format!("{part}, order"), order(folder, part));
         }
     }
     crate::test::conclude(outcomes)
@@ -124,6 +127,10 @@ fn times(folder: &Path, name: &str, is_dotnet: bool) -> Result<String> {
     paths.into_iter().try_for_each(|path| cpu.has_callers(path))?;
     if is_dotnet {
         wall.has_callers("churn recurse")?;
+        cpu.has_callers("main work frames stay")?;
+        for shape in ["crowded", "large", "huge", "handlers", "replaced"] {
+            ensure!(cpu.through(&format!("frames {shape} stay")) > 0.0, "`{shape}` is no caller");
+        }
     }
     Ok(found + &format!("; 500 ms of sleep read {nap_ms:.0}"))
 }
@@ -154,6 +161,30 @@ fn calls(folder: &Path, part: &str) -> Result<String> {
     ended_well(folder, &format!("{part}.calls"))?;
     ensure!(count == 20.0, "20 calls read {count}");
     Ok("the count is exact, and arguments and results are kept".into())
+}
+
+fn heap(folder: &Path, part: &str) -> Result<String> {
+    ended_well(folder, &format!("{part}.live"))?;
+    let live = Stacks::read(folder, &format!("{part}.live"))?;
+    let [held, garbage] = ["main hold", "main work allocate"].map(|path| live.through(path) / 1e6);
+    ensure!((40.0..60.0).contains(&held), "50 MB that are held read {held:.0} MB");
+    ensure!(garbage < 1.0, "{garbage:.0} MB of garbage read as alive");
+    ensure!(
+        text(folder, &format!("{part}.heap"))?.contains("Work.held"),
+        "their field is not named"
+    );
+    Ok(format!("50 MB that are held read {held:.0}, and their field is named"))
+}
+
+/// The program ends with the number of calls that the runtime's signal broke.
+fn stops(folder: &Path, part: &str) -> Result<String> {
+    let harmed = |name| {
+        Ok::<u32, anyhow::Error>(text(folder, &format!("{part}.late.{name}"))?.trim().parse()?)
+    };
+    let (alone, recorded) = (harmed("alone")?, harmed("exit")?);
+    ensure!((10..30).contains(&alone), "the program's own collections end it with {alone}");
+    ensure!(recorded == 0, "under the safepoint engine it ends with {recorded}");
+    Ok(format!("the program's own collections break {alone} calls, and the agent's stops none"))
 }
 
 fn order(folder: &Path, part: &str) -> Result<String> {

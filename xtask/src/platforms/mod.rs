@@ -25,7 +25,8 @@ pub struct Args {
 impl Args {
     /// Those of the `names` that were asked for, or all of them if none was.
     fn among<'a>(&self, names: &[&'a str]) -> Vec<&'a str> {
-        let is_named = |name: &&str| self.words.iter().any(|word| name.contains(word));
+        let is_named =
+            |name: &&str| name.split('-').any(|part| self.words.iter().any(|word| word == part));
         let named: Vec<_> = names.iter().copied().filter(is_named).collect();
         if named.is_empty() { names.to_vec() } else { named }
     }
@@ -44,11 +45,12 @@ pub fn test_arm64(args: &Args) -> Result<()> {
     tools::install(&[tools::FOR_CROSS_BUILDS, tools::FOR_EMULATION].concat())?;
     let binary = Processor::Arm64.build_static("dev")?;
     let parts = args.among(&["native-glibc", "native-musl", "dotnet-arm64"]);
-    let outcomes = args.among(&["4k", "16k", "unwinder"]).into_iter().map(|name| {
+    let outcomes = args.among(&["4k", "16k", "64k", "unwinder"]).into_iter().map(|name| {
         // The newer system signs its return addresses, and its glibc waits in a leaf.
-        let (release, kernel, cpu) = match name {
-            "4k" => ("bookworm", "linux-image-arm64", "neoverse-n1"),
-            "16k" => ("trixie", "linux-image-arm64-16k", "max,pauth-impdef=on,sve=off"),
+        let (release, flavour, cpu) = match name {
+            "4k" => ("bookworm", Some("linux-image-arm64"), "neoverse-n1"),
+            "16k" => ("trixie", Some("linux-image-arm64-16k"), "max,pauth-impdef=on,sve=off"),
+            "64k" => ("bookworm", None, "neoverse-n1"),
             _ => return check_unwinder(),
         };
         let libraries = ["libc6", "libgcc-s1", "libstdc++6"];
@@ -57,7 +59,11 @@ pub fn test_arm64(args: &Args) -> Result<()> {
         system.build_native("glibc")?;
         system.build_native("musl")?;
         arm64_dotnet::add_to(&system)?;
-        answers::check(&system.run_emulated(kernel, cpu, &parts)?, &parts).context(name)
+        let kernel = match flavour {
+            Some(flavour) => system.packaged_kernel(flavour)?,
+            None => system.kernel_with_64k_pages()?,
+        };
+        answers::check(&system.run_emulated(&kernel, cpu, &parts)?, &parts).context(name)
     });
     conclude(outcomes.collect())
 }

@@ -53,7 +53,32 @@ impl System {
         )
     }
 
-    /// Builds `work.c` as a program, an instrumented program and a library.
+    /// The release's kernel of a flavour such as `linux-image-arm64`.
+    pub fn packaged_kernel(&self, flavour: &str) -> Result<PathBuf> {
+        self.kernel(flavour, flavour, r#"cp boot/vmlinuz-* "$1""#)
+    }
+
+    /// Debian has no kernel with pages of 64 KiB, so a small one is built from its source.
+    pub fn kernel_with_64k_pages(&self) -> Result<PathBuf> {
+        let script = r#"echo "Building a kernel, which takes some minutes"; tar -xf usr/src/linux-source-*.tar.xz
+            cd linux-source-*; export ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
+            make -s allnoconfig KCONFIG_ALLCONFIG="$2/64k.config"; make -s -j"$(nproc)" Image
+            cp arch/arm64/boot/Image "$1""#;
+        self.kernel("linux-64k", "linux-source", script)
+    }
+
+    /// `script` runs among the package's files, and writes the kernel to `$1`.
+    fn kernel(&self, name: &str, package: &str, script: &str) -> Result<PathBuf> {
+        let folder = cache::once(&format!("{}-{name}", self.release), |folder| {
+            let (archive, scratch) = (self.archive()?, tempfile::tempdir()?);
+            archive.unpack(&[&archive.kernel(package)?], scratch.path())?;
+            let script = format!(r#"cd "$3"; {script}"#);
+            shell(&script, &[&folder.join("kernel"), &sources(), scratch.path()])
+        })?;
+        Ok(folder.join("kernel"))
+    }
+
+    /// Builds `work.c` as a program, an instrumented program and a library, and builds `late.c`.
     pub fn build_native(&self, c_library: &str) -> Result<()> {
         let kinds: [(_, &[_]); 3] = [
             ("native", &[]),
@@ -67,7 +92,12 @@ impl System {
         for (kind, flags) in kinds {
             self.compile(c_library, "work.c", &format!("test/{kind}-{c_library}"), flags)?;
         }
-        Ok(())
+        self.compile(
+            c_library,
+            "../interop/late.c",
+            &format!("test/late-{c_library}"),
+            &["-shared"],
+        )
     }
 
     fn compile(&self, c_library: &str, source: &str, output: &str, flags: &[&str]) -> Result<()> {
@@ -79,7 +109,11 @@ impl System {
         if c_library == "musl" {
             let folder = format!("usr/lib/{name}-linux-musl");
             let start = ["Scrt1.o", "crti.o", "crtn.o"].map(|file| format!("{folder}/{file}"));
-            compiler.args(["-nostdlib", "-nostdinc", &format!("-Iusr/include/{name}-linux-musl")]);
+            compiler.args([
+                "-nostdlib",
+                "-nostdinc",
+                &format!("-isystemusr/include/{name}-linux-musl"),
+            ]);
             compiler.args(start.iter().filter(|_| !flags.contains(&"-shared")));
             compiler.args([
                 &format!("-L{folder}"),
@@ -121,19 +155,14 @@ impl System {
     }
 
     /// The same, in a machine that QEMU emulates. The results come back as text on its console.
-    pub fn run_emulated(&self, flavour: &str, cpu: &str, parts: &[&str]) -> Result<PathBuf> {
-        let kernel = cache::once(&format!("{}-{flavour}", self.release), |folder| {
-            let (archive, scratch) = (self.archive()?, tempfile::tempdir()?);
-            archive.unpack(&[&archive.kernel(flavour)?], scratch.path())?;
-            shell(r#"cp "$1"/boot/vmlinuz-* "$2/kernel""#, &[scratch.path(), folder])
-        })?;
+    pub fn run_emulated(&self, kernel: &Path, cpu: &str, parts: &[&str]) -> Result<PathBuf> {
         let script = r#"cd "$1"; chmod +x init; find . | cpio --quiet -o -H newc -R 0:0 >"$1.cpio"
             timeout 900 qemu-system-aarch64 -machine virt -cpu "$3" -smp 2 -m 3G -nographic -nic none -no-reboot \
-                -kernel "$2/kernel" -initrd "$1.cpio" -append "quiet panic=-1 EMULATED=1 -- $4" </dev/null |
+                -kernel "$2" -initrd "$1.cpio" -append "quiet panic=-1 EMULATED=1 -- $4" </dev/null |
                 tr -d '\r' | tee "$1.log" | grep --line-buffered -v '^out '
             sed -n 's/^out //p' "$1.log" | base64 -d | tar -xz -C out; rm "$1.cpio""#;
         let parts = parts.join(" ");
-        shell(script, &[&self.root, &kernel, cpu.as_ref(), parts.as_ref()])
+        shell(script, &[&self.root, kernel, cpu.as_ref(), parts.as_ref()])
             .context("the emulated machine failed")?;
         Ok(self.root.join("out"))
     }
