@@ -30,7 +30,11 @@ pub fn with<T>(work: impl FnOnce(Info) -> T) -> Option<T> {
 pub fn on_spare_thread<T: Send + 'static>(
     work: impl FnOnce(Info) -> T + Send + 'static,
 ) -> Option<T> {
-    crate::os::spawn(move || with(work)).ok()?.join().ok()?
+    let thread = crate::os::spawn(move || {
+        crate::threads::mark_as_spare();
+        with(work)
+    });
+    thread.ok()?.join().ok()?
 }
 
 /// Waits for the agent's threads to leave the runtime, and closes the way if `last` agrees.

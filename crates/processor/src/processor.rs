@@ -91,7 +91,7 @@ pub struct Processor {
     libraries: Vec<Library>,
     /// The method that each thread compiled last.
     compiled: FxHashMap<u32, FrameId>,
-    own_thread: Option<u32>,
+    own_threads: FxHashSet<u32>,
     latest_us: u64,
     /// The time of the last reading, with which counters are told.
     reading_us: u64,
@@ -124,7 +124,7 @@ impl Processor {
             heap: heap.then(HeapDump::default),
             libraries: Vec::new(),
             compiled: FxHashMap::default(),
-            own_thread: None,
+            own_threads: FxHashSet::default(),
             latest_us: state.process.start_us,
             reading_us: state.process.start_us,
             kernel_us: 0,

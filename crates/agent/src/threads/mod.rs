@@ -16,6 +16,7 @@ use flarewalk_protocol::{Activity, DEFAULT_RATE_HZ, Message, Sampler, Settings, 
 use flarewalk_ring::os::{current_thread, now_ns};
 use pace::Pace;
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -43,6 +44,12 @@ fn watcher() -> Option<Arc<Watcher>> {
 
 thread_local! {
     static EXIT: Exit = const { Exit };
+    static IS_SPARE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Has this thread's time counted as the profiler's, should it become a managed one.
+pub fn mark_as_spare() {
+    IS_SPARE.set(true);
 }
 
 /// Reads a thread's clocks for the last time, which nobody can do once it has gone.
@@ -65,7 +72,7 @@ pub fn assigned(thread: Thread, os_thread: u32) {
         && let Some(watcher) = watcher()
     {
         let _ = EXIT.try_with(|_| ());
-        watcher.join(os_thread, false);
+        watcher.join(os_thread, false, IS_SPARE.get());
     }
     managed::assigned(thread, os_thread);
 }
@@ -79,6 +86,8 @@ pub fn send_if_blocked(id: u32, message: &Message) -> Option<()> {
 
 struct Watched {
     id: u32,
+    /// It is one of the agent's.
+    own: bool,
     sampler: Option<ThreadSampler>,
     task: Task,
     os_name: String,
@@ -160,17 +169,18 @@ impl Watcher {
         mean.mul_f64(0.7 + 0.6 * (now_ns() % 1009) as f64 / 1009.0)
     }
 
-    fn join(&self, id: u32, earlier: bool) {
+    fn join(&self, id: u32, earlier: bool, is_spare: bool) {
         let mut watched = lock(&self.watched);
         if watched.contains_key(&id) || self.stopped.load(Ordering::Relaxed) {
             return;
         }
         let Some((task, clocks)) = self.tasks.find(id) else { return };
-        let own = id == self.own_thread.load(Ordering::Relaxed);
+        let own = is_spare || id == self.own_thread.load(Ordering::Relaxed);
         send_about(id, &Message::ThreadStarted { clocks, earlier, own });
         let sampler = self.sampling.as_ref().filter(|_| !own).map(|sampling| sampling.start(id));
         let thread = Watched {
             id,
+            own,
             sampler,
             task,
             os_name: String::new(),
@@ -186,6 +196,9 @@ impl Watcher {
         let mut thread = lock(&thread);
         thread.sampler = None;
         self.send_os_name(&mut thread);
+        if thread.own {
+            self.send_clocks(&thread);
+        }
         thread.left = true;
         sites::report();
         send(&Message::ThreadEnded(thread.task.clocks(&self.tasks)));
@@ -214,7 +227,10 @@ impl Watcher {
         let first = round == 0;
         let known = lock(&self.watched).len();
         if self.tasks.may_have_new(known, thorough) {
-            self.tasks.list().into_iter().for_each(|id| self.join(id, first && !self.from_start));
+            self.tasks
+                .list()
+                .into_iter()
+                .for_each(|id| self.join(id, first && !self.from_start, false));
         }
         if first {
             managed::send_names();
@@ -262,7 +278,7 @@ impl Watcher {
             }
             return false;
         };
-        let own = id == self.own_thread.load(Ordering::Relaxed);
+        let own = thread.own;
         if thread.left || own && !sweeps || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
             thread.quiet_polls = thread.quiet_polls.saturating_add((!own).into());
             return true;
@@ -277,13 +293,17 @@ impl Watcher {
             thread.task.observe(&self.tasks, cpu_ns, || managed::runtime_id(id));
         } else if !own && !last {
             walk_later();
-        } else if let Some(clocks) = thread.task.clocks(&self.tasks) {
-            send_about(
-                id,
-                &Message::Observed { clocks, activity: Activity::Running, snapshot: None },
-            );
+        } else {
+            self.send_clocks(thread);
         }
         true
+    }
+
+    fn send_clocks(&self, thread: &Watched) {
+        if let Some(clocks) = thread.task.clocks(&self.tasks) {
+            let activity = Activity::Running;
+            send_about(thread.id, &Message::Observed { clocks, activity, snapshot: None });
+        }
     }
 
     fn send_os_name(&self, thread: &mut Watched) {

@@ -36,6 +36,13 @@ fn old_and_new_methods_and_threads_are_named_and_sampled() {
         assert_near("work since the attach", profile.cpu_in(REQUEST), 600_000, tolerance);
         let latecomer = profile.thread("Latecomer").id;
         assert_near("a new thread", profile.cpu_us(|s| s.thread == latecomer), 300_000, 0.1);
+        let is_agents = |thread| profile.threads[thread as usize].name == "flarewalk";
+        let unowned =
+            profile.cpu_us(|s| is_agents(s.thread) && !profile.has(s.stack, "[profiler]"));
+        assert!(
+            unowned < 5000,
+            "{unowned} µs of the agent's threads are not shown as the profiler's"
+        );
         assert!(profile.run.attached);
         assert_eq!(profile.run.command, dotnet.scenario("service"));
         assert_eq!(profile.processes[0].pid, service.pid());

@@ -28,7 +28,7 @@ impl Processor {
         let (At { thread, time_us, .. }, out) = (at, &mut output.builder);
         match message {
             Message::ThreadStarted { clocks, earlier, own } => {
-                self.own_thread = own.then_some(thread).or(self.own_thread);
+                self.own_threads.extend(own.then_some(thread));
                 self.may_be_waiting.extend(earlier.then_some(thread));
                 self.state.thread_started(out, thread, time_us, clocks, earlier);
             }
@@ -37,6 +37,7 @@ impl Processor {
             }
             Message::ThreadEnded(clocks) => {
                 self.compiled.remove(&thread);
+                self.own_threads.remove(&thread);
                 self.sites.end_thread(thread);
                 if let Some(id) = self.state.thread_ended(out, thread, time_us, clocks) {
                     self.events.end_thread(out, id, time_us);

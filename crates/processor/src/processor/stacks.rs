@@ -127,7 +127,7 @@ impl Processor {
         activity: Activity,
         snapshot: Option<Vec<u64>>,
     ) {
-        let (own, blocked) = (self.own_thread == Some(at.thread), activity == Activity::Blocked);
+        let (own, blocked) = (self.own_threads.contains(&at.thread), activity == Activity::Blocked);
         let sampled = own || snapshot.is_some() && !blocked;
         let stack = match snapshot {
             _ if own => Some(out.remark("[profiler]")),
