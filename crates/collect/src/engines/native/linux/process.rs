@@ -79,7 +79,7 @@ pub struct Process {
     resident_bytes: u64,
     notes: Vec<&'static str>,
     journal: Journal,
-    /// The place in the journal of the last word of the malloc hook.
+    /// The earliest place in the journal for the next word of the malloc hook.
     blocks_ns: u64,
 }
 
@@ -226,11 +226,11 @@ impl Process {
             for thread in [self.pid, last.thread] {
                 self.refresh_libraries(&Task::new(self.pid, thread), None);
             }
+            self.blocks_ns = now_ns();
         }
-        let (listed_ns, lost) =
-            (if self.uses_perf && self.rounds > 1 { 0 } else { now_ns() }, blocks.take_losses());
+        let lost = blocks.take_losses();
         for entry in entries {
-            self.blocks_ns = self.blocks_ns.max(listed_ns).max(entry.time_ns);
+            self.blocks_ns = self.blocks_ns.max(entry.time_ns);
             self.journal.add(self.blocks_ns, Event::Entry(Box::new(entry)));
         }
         if lost > 0 {

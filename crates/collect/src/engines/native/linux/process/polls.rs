@@ -227,7 +227,7 @@ impl Process {
                 // Libraries that came just before are in no record, so no sample has names until now.
                 self.libraries.expire();
                 self.refresh_libraries(&thread.task, None);
-                thread.sampled_from_ns = now_ns();
+                (thread.sampled_from_ns, self.blocks_ns) = (now_ns(), now_ns());
                 let cpu_ns = thread.task.counts().map_or(cpu_ns, |counts| counts.clocks.cpu_ns);
                 if cpu_ns > thread.meter.paid_ns + sampler.period_ns() {
                     thread.meter.paid_ns = cpu_ns;
