@@ -48,11 +48,9 @@ for part; do
     echo "Recording $part"
     unset LD_LIBRARY_PATH
     c_library=${part#*-}
-    case $part in
-    dotnet-musl) set -- /dotnet/dotnet /test/Work.dll && export LD_LIBRARY_PATH=/dotnet/lib ;;
-    dotnet-arm64) set -- /test/$part && c_library=glibc ;;
-    *) set -- "/test/$part" ;;
-    esac
+    [ "$part" = dotnet-musl ] && export LD_LIBRARY_PATH=/dotnet/lib
+    set -- "/test/$part"
+    [ -e "$1" ] || set -- /dotnet/dotnet /test/Work.dll
     ln -sf "library-$c_library" /test/libwork.so
     ln -sf "late-$c_library" /test/liblate.so
     launch "$part.launched" --rate 250 -- "$@"

@@ -3,7 +3,7 @@
 
 use super::system::System;
 use crate::cache;
-use crate::programs::Run;
+use crate::programs::{Run, micromamba};
 use anyhow::{Context, Result};
 use std::fs;
 use std::ops::Range;
@@ -28,6 +28,7 @@ pub fn windows_image() -> Result<PathBuf> {
     fetch("win32", "azmcp.exe")
 }
 
+/// Adds the app as it is, and a copy for musl's loader.
 pub fn add_to(system: &System) -> Result<()> {
     let mut bundle = fs::read(fetch("linux", "azmcp")?)?;
     let core = system.root.join("core.dll");
@@ -39,8 +40,24 @@ pub fn add_to(system: &System) -> Result<()> {
         .copy_from_slice([start, program.len()].map(usize::to_le_bytes).as_flattened());
     bundle.resize(start, 0);
     bundle.extend(program);
-    let path = system.root.join("test/dotnet-arm64");
-    fs::write(&path, bundle)?;
+    write_program(system, "dotnet-glibc", &bundle)?;
+
+    let (glibc, musl) = (b"/lib/ld-linux-aarch64.so.1", b"/lib/ld-musl-aarch64.so.1\0");
+    let loader = bundle.windows(glibc.len()).position(|bytes| bytes == glibc);
+    bundle[loader.context("the app names no loader")?..][..musl.len()].copy_from_slice(musl);
+    write_program(system, "dotnet-musl", &bundle)?;
+    // Debian's builds of these need more of glibc than musl has.
+    let libraries = cache::once("libstdc++-arm64", |folder| {
+        let mut create = micromamba(&folder.join("prefix"))?;
+        create.args(["--platform", "linux-aarch64", "--no-deps", "libstdcxx", "libgcc"]);
+        create.read().map(drop)
+    })?;
+    system.add_stand_in(&libraries.join("prefix/lib"), "ld-linux-aarch64.so.1")
+}
+
+fn write_program(system: &System, name: &str, bytes: &[u8]) -> Result<()> {
+    let path = system.root.join("test").join(name);
+    fs::write(&path, bytes)?;
     Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
 }
 

@@ -16,6 +16,8 @@ use anyhow::{Context, Result};
 use std::process::Command;
 use system::System;
 
+const IMAGE_VARIABLE: &str = "FLAREWALK_TEST_ARM64_IMAGE";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Only the parts with these words in their names, such as `16k`, `dotnet` or `native`
@@ -44,7 +46,7 @@ pub fn test_musl(args: &Args) -> Result<()> {
 pub fn test_arm64(args: &Args) -> Result<()> {
     tools::install(&[tools::FOR_CROSS_BUILDS, tools::FOR_EMULATION].concat())?;
     let binary = Processor::Arm64.build_static("dev")?;
-    let parts = args.among(&["native-glibc", "native-musl", "dotnet-arm64"]);
+    let parts = args.among(&["native-glibc", "native-musl", "dotnet-glibc", "dotnet-musl"]);
     let outcomes = args.among(&["4k", "16k", "64k", "unwinder"]).into_iter().map(|name| {
         // The newer system signs its return addresses, and its glibc waits in a leaf.
         let (release, flavour, cpu) = match name {
@@ -79,9 +81,10 @@ fn check_unwinder() -> Result<()> {
         "--include-ignored",
         "--nocapture",
     ]);
-    tests
-        .args(["arch::", "epilogues_"])
-        .env("FLAREWALK_TEST_ARM64_IMAGE", arm64_dotnet::windows_image()?);
+    tests.args(["arch::", "epilogues_"]);
+    if std::env::var_os(IMAGE_VARIABLE).is_none() {
+        tests.env(IMAGE_VARIABLE, arm64_dotnet::windows_image()?);
+    }
     let runner = "qemu-aarch64-static -L /usr/aarch64-linux-gnu";
     tests.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", runner).run()
 }

@@ -103,8 +103,9 @@ impl System {
     fn compile(&self, c_library: &str, source: &str, output: &str, flags: &[&str]) -> Result<()> {
         let (name, mut compiler) = (self.processor.name(), Command::new(self.processor.compiler()));
         compiler.args(["-O2", "-g", "-Wall", "-fPIC", "-fno-optimize-sibling-calls"]).args(flags);
-        compiler
-            .args((self.processor == Processor::Arm64).then_some("-mbranch-protection=pac-ret"));
+        if self.processor == Processor::Arm64 {
+            compiler.args(["-mbranch-protection=pac-ret", "-mno-outline-atomics"]);
+        }
         compiler.arg(sources().join(source)).args(["-o", output]).current_dir(&self.root);
         if c_library == "musl" {
             let folder = format!("usr/lib/{name}-linux-musl");
@@ -133,14 +134,22 @@ impl System {
 
     /// No musl build of .NET can be had, so the glibc build is run by musl's loader and on musl's libc.
     pub fn add_dotnet_on_musl(&self, dotnet: &Dotnet) -> Result<()> {
-        let script = r#"cd "$1"; from=$(dirname "$2"); mkdir -p dotnet/{shared,lib} lib64
+        let script = r#"cd "$1"; from=$(dirname "$2"); mkdir -p dotnet/shared lib64
             cp -r "$from"/{dotnet,host} dotnet; cp -r "$from/shared/Microsoft.NETCore.App" dotnet/shared
-            cp -L "$from"/../{libstdc++.so.6,libgcc_s.so.1} dotnet/lib; cp "$3/Work.runtimeconfig.json" test
+            cp "$3/Work.runtimeconfig.json" test
             ln -s /lib/ld-musl-x86_64.so.1 lib64/ld-linux-x86-64.so.2
             ln -s "$1"/dotnet/shared/*/*/System.Private.CoreLib.dll core.dll"#;
         shell(script, &[&self.root, &dotnet.host, &sources()])?;
-        self.compile("musl", "stand_in.c", "dotnet/lib/ld-linux-x86-64.so.2", &["-shared"])?;
+        let libraries = dotnet.host.ancestors().nth(2).context(".NET is in no prefix")?;
+        self.add_stand_in(libraries, "ld-linux-x86-64.so.2")?;
         self.build_managed(&self.root.join("core.dll")).map(drop)
+    }
+
+    /// What such a build needs beside musl: C++'s `libraries`, and one by the name of glibc's `loader`.
+    pub fn add_stand_in(&self, libraries: &Path, loader: &str) -> Result<()> {
+        let script = r#"mkdir -p "$1/dotnet/lib"; cp -L "$2"/{libstdc++.so.6,libgcc_s.so.1} "$1/dotnet/lib""#;
+        shell(script, &[&self.root, libraries])?;
+        self.compile("musl", "stand_in.c", &format!("dotnet/lib/{loader}"), &["-shared"])
     }
 
     /// Returns the folder of results.
@@ -157,7 +166,7 @@ impl System {
     /// The same, in a machine that QEMU emulates. The results come back as text on its console.
     pub fn run_emulated(&self, kernel: &Path, cpu: &str, parts: &[&str]) -> Result<PathBuf> {
         let script = r#"cd "$1"; chmod +x init; find . | cpio --quiet -o -H newc -R 0:0 >"$1.cpio"
-            timeout 900 qemu-system-aarch64 -machine virt -cpu "$3" -smp 2 -m 3G -nographic -nic none -no-reboot \
+            timeout 1800 qemu-system-aarch64 -machine virt -cpu "$3" -smp 2 -m 3G -nographic -nic none -no-reboot \
                 -kernel "$2" -initrd "$1.cpio" -append "quiet panic=-1 EMULATED=1 -- $4" </dev/null |
                 tr -d '\r' | tee "$1.log" | grep --line-buffered -v '^out '
             sed -n 's/^out //p' "$1.log" | base64 -d | tar -xz -C out; rm "$1.cpio""#;

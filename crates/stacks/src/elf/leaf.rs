@@ -14,16 +14,15 @@ const MOST_CALLERS: usize = 32;
 pub fn callers(image: &Image, pc: u64, start: Option<u64>) -> Option<Vec<u64>> {
     let segment = image.segment(pc).filter(|segment| segment.size <= LARGEST_CODE)?;
     let code = image.loaded(segment.address, segment.size)?;
+    let calls: Vec<_> = calls(&code, segment.address).collect();
     let start = start.or_else(|| {
-        let targets = calls(&code, segment.address).map(|call| call.target);
+        let targets = calls.iter().map(|call| call.target);
         let nearest = targets.filter(|&target| pc.wrapping_sub(target) < LONGEST_LEAF).max()?;
         flow(&image.loaded(nearest, pc - nearest)?, nearest)
             .all(|it| it.falls_through)
             .then_some(nearest)
     })?;
-    let ends: Vec<_> = calls(&code, segment.address)
-        .filter(|call| call.target == start)
-        .map(|call| call.end)
-        .collect();
+    let ends: Vec<_> =
+        calls.iter().filter(|call| call.target == start).map(|call| call.end).collect();
     (ends.len() <= MOST_CALLERS).then_some(ends)
 }

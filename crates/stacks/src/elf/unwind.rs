@@ -33,14 +33,16 @@ impl Elf {
                 self.rules.entry(address).or_insert(rule)
             }
         };
-        let described = match rule.apply(registers, stack) {
-            Step::NoRule => match rule {
-                Rule::Missing => None,
-                Rule::Compact(compact) => Some((*compact, rule.lacks_frame_pointer(registers))),
-                Rule::Root | Rule::General(_) => return Step::NoRule,
-            },
+        match rule.apply(registers, stack) {
+            Step::NoRule => {}
             step => return step,
+        }
+        let described = match rule {
+            Rule::Missing => None,
+            Rule::Compact(compact) => Some(*compact),
+            Rule::Root | Rule::General(_) => return Step::NoRule,
         };
+        let lacks_frame_pointer = rule.lacks_frame_pointer(registers);
         let is_chained =
             registers.get(Registers::FP).is_some() && self.has_frame_pointer(address) == Some(true);
         // A function may keep its stack pointer in that register only to point at a local.
@@ -53,25 +55,22 @@ impl Elf {
             *registers = caller;
             return Step::Caller;
         }
-        match (described, measured) {
-            (Some((rule, true)), _) => {
-                self.by_frame_size(address, bias, rule, registers, stack, is_code)
+        let Some(rule) = described.or(measured) else {
+            let is_root = pc != address && !is_chained && bare::hands_on_result(&self.image, pc);
+            return if is_root { Step::Root } else { Step::NoRule };
+        };
+        if described.is_some() && lacks_frame_pointer {
+            return self.by_frame_size(address, bias, rule, registers, stack, is_code);
+        }
+        let mut rules = [described, measured].into_iter().flatten();
+        let leaf = rules.find(|rule| pc == address && rule.return_address().is_none());
+        match leaf.and_then(|rule| self.leaf_caller(address, bias, rule, registers, stack, is_code))
+        {
+            Some(caller) => {
+                *registers = caller;
+                Step::Caller
             }
-            (Some((rule, _)), _) | (_, Some(rule))
-                if pc == address && rule.return_address().is_none() =>
-            {
-                let found = self.leaf_caller(address, bias, rule, registers, stack, is_code);
-                found.map_or(Step::NoRule, |caller| {
-                    *registers = caller;
-                    Step::Caller
-                })
-            }
-            (None, None)
-                if pc != address && !is_chained && bare::hands_on_result(&self.image, pc) =>
-            {
-                Step::Root
-            }
-            _ => Step::NoRule,
+            None => Step::NoRule,
         }
     }
 
