@@ -3,6 +3,7 @@
 use flarewalk_clr::profiling::Info;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{PoisonError, RwLock};
+use std::thread::JoinHandle;
 
 /// Each value is leaked, so that a callback can read it without a lock.
 static INFO: AtomicPtr<Info> = AtomicPtr::new(std::ptr::null_mut());
@@ -30,11 +31,16 @@ pub fn with<T>(work: impl FnOnce(Info) -> T) -> Option<T> {
 pub fn on_spare_thread<T: Send + 'static>(
     work: impl FnOnce(Info) -> T + Send + 'static,
 ) -> Option<T> {
-    let thread = crate::os::spawn(move || {
+    start_spare_thread(work).ok()?.join().ok()?
+}
+
+pub fn start_spare_thread<T: Send + 'static>(
+    work: impl FnOnce(Info) -> T + Send + 'static,
+) -> std::io::Result<JoinHandle<Option<T>>> {
+    crate::os::spawn(move || {
         crate::threads::mark_as_spare();
         with(work)
-    });
-    thread.ok()?.join().ok()?
+    })
 }
 
 /// Waits for the agent's threads to leave the runtime, and closes the way if `last` agrees.

@@ -114,8 +114,9 @@ impl Object<'_> {
             let index = (relocation.r_info >> 32) as usize;
             let at = self.bias.wrapping_add(relocation.r_offset as usize);
             let mut writable = self.segments(PT_LOAD).filter(|(_, flags)| flags & libc::PF_W != 0);
-            let is_data =
-                index != 0 && at % 8 == 0 && writable.any(|(range, _)| range.contains(&at));
+            let is_data = index != 0
+                && at.is_multiple_of(8)
+                && writable.any(|(range, _)| range.contains(&at));
             // SAFETY: the linker has followed the same index. The word is aligned, and in a mapped segment.
             is_data.then(|| unsafe {
                 let name = strings.add((*symbols.add(index)).st_name as usize);

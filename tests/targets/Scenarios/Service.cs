@@ -29,6 +29,7 @@ static class Service
             case "work": Request(); break;
             case "thread": Work.Start("Latecomer", Request).Join(); break;
             case "throw": for (var i = 0; i < 100; i++) Exceptions.CatchOrdinary(); break;
+            case "keep-throwing": Work.Start("Thrower", () => { while (true) Exceptions.CatchOrdinary(); }); break;
             case "allocate": Allocate(); break;
             case "collect": GC.Collect(); break;
             case "leak": Leak.Run(); break;

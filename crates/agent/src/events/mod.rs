@@ -22,8 +22,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// The event that samples allocations, or 0 for none.
 static ALLOCATION_EVENT: AtomicU32 = AtomicU32::new(0);
+/// Only what describes code is passed on.
+static HELD_BACK: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 static TRACK_SURVIVORS: AtomicBool = AtomicBool::new(false);
+
+/// Until [`configure`] is called.
+pub fn hold_back() {
+    HELD_BACK.store(true, Ordering::Relaxed);
+}
 
 /// `sampled` is `None` for no allocations, and else says whether the unbiased event exists.
 pub fn configure(sampled: Option<bool>, track_survivors: bool) {
@@ -32,6 +39,7 @@ pub fn configure(sampled: Option<bool>, track_survivors: bool) {
     ALLOCATION_EVENT.store(event, Ordering::Relaxed);
     census::objects_may_move();
     TRACK_SURVIVORS.store(track_survivors, Ordering::Relaxed);
+    HELD_BACK.store(false, Ordering::Relaxed);
 }
 
 /// `exiting` is called at the last moment at which the heap can be listed.
@@ -41,6 +49,7 @@ pub fn delivered(provider: Provider, event: u32, payload: &[u8], exiting: impl F
     match providers::identify(info, provider) {
         Known::Runtime => from_runtime(info, event, payload),
         Known::Private => code::private_event(info, event, payload),
+        Known::Tasks | Known::Pool if HELD_BACK.load(Ordering::Relaxed) => {}
         Known::Tasks => awaits::delivered(info, TaskEvent::parse(event, payload)),
         Known::Pool => awaits::delivered(info, TaskEvent::parse_pool(event, payload)),
         // By the `Shutdown` callback the runtime sends no events, and so can't list its heap. The last
@@ -53,18 +62,14 @@ pub fn delivered(provider: Provider, event: u32, payload: &[u8], exiting: impl F
 
 fn from_runtime(info: Info, event: u32, payload: &[u8]) {
     let plain = Message::Event { id: event, payload, type_id: None, tracked: None, site: None };
+    let is_held_back = HELD_BACK.load(Ordering::Relaxed);
     match event {
-        id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED
-            if event == ALLOCATION_EVENT.load(Ordering::Relaxed) =>
-        {
-            allocations::sampled(info, event, payload, TRACK_SURVIVORS.load(Ordering::Relaxed));
-        }
-        id::CONTENTION_START | id::WAIT_START => waits::started(info, event, payload),
-        id::CONTENTION_STOP | id::WAIT_STOP => waits::ended(event, &plain),
         id::METHOD_LOAD => {
             if let Some(loaded) = MethodCode::parse(payload).filter(MethodCode::jitted) {
                 code::compiled(info, &loaded);
-                send_with_stack(&plain, IfFull::Drop);
+                if !is_held_back {
+                    send_with_stack(&plain, IfFull::Drop);
+                }
             }
         }
         id::METHOD_UNLOAD => {
@@ -72,6 +77,15 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
                 send(&Message::CodeFreed(freed.start));
             }
         }
+        id::DOMAIN_UNLOAD => EXITING.store(true, Ordering::Relaxed),
+        _ if is_held_back => {}
+        id::ALLOCATION_TICK | id::ALLOCATION_SAMPLED
+            if event == ALLOCATION_EVENT.load(Ordering::Relaxed) =>
+        {
+            allocations::sampled(info, event, payload, TRACK_SURVIVORS.load(Ordering::Relaxed));
+        }
+        id::CONTENTION_START | id::WAIT_START => waits::started(info, event, payload),
+        id::CONTENTION_STOP | id::WAIT_STOP => waits::ended(event, &plain),
         id::JIT_STARTED => send(&plain),
         id::GC_TRIGGERED
         | id::GC_START
@@ -101,7 +115,6 @@ fn from_runtime(info: Info, event: u32, payload: &[u8]) {
                 send(&plain);
             }
         }
-        id::DOMAIN_UNLOAD => EXITING.store(true, Ordering::Relaxed),
         heap_walk::ROOTS..=heap_walk::REFERENCES | heap_walk::STATICS | id::RESTART_BEGIN => {
             heap::listed(info, event, payload)
         }

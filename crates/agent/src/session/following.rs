@@ -4,7 +4,7 @@
 //! asked for alone. So their session is stopped when the budget is spent, and started when it is half back.
 
 use crate::output::send;
-use crate::{lock, os, runtime};
+use crate::{lock, runtime};
 use flarewalk_clr::profiling::{Info, Session};
 use flarewalk_clr::task_events;
 use flarewalk_protocol::{Hook, Message};
@@ -58,7 +58,7 @@ pub fn keep_to_budget() {
     let can_pay = DEBT.load(Relaxed) < if is_listening { BURST } else { BURST / 2 };
     if WANTED.load(Relaxed) && can_pay != is_listening {
         LISTENING.store(can_pay, Relaxed);
-        let _ = os::spawn(|| runtime::with(apply));
+        let _ = runtime::start_spare_thread(apply);
     }
 }
 

@@ -79,12 +79,8 @@ impl Subscription {
             wanted &= !mask::DYNAMIC_UNLOADS;
         }
         let mut hears_exceptions = true;
+        events::hold_back();
         sites::start_afresh();
-        events::configure(sampled.then_some(unbiased), settings.live && sampled);
-        exceptions::configure(
-            settings.exceptions,
-            exceptions::KNOWN_LAYOUTS.contains(&runtime_version[0]),
-        );
         allocations::configure(exact, picking);
         callbacks::listen(old, framework);
         runtime::with(|info| {
@@ -132,6 +128,13 @@ impl Subscription {
                 if from_start { runtime::with(start) } else { runtime::on_spare_thread(start) };
             Some(events.ok_or_else(gone)?.map_err(explain)?)
         };
+        // To start the events can take long. What happened meanwhile is not of the recording, and its
+        // modules may not have been described yet.
+        events::configure(sampled.then_some(unbiased), settings.live && sampled);
+        exceptions::configure(
+            settings.exceptions,
+            exceptions::KNOWN_LAYOUTS.contains(&runtime_version[0]),
+        );
         Ok(Self {
             runtime_version,
             allocations,

@@ -56,6 +56,23 @@ fn old_and_new_methods_and_threads_are_named_and_sampled() {
 }
 
 #[test]
+fn what_is_thrown_while_the_agent_starts_costs_no_names() {
+    with_one_runtime(|dotnet, sandbox| {
+        let mut service = sandbox.service(dotnet);
+        service.ask("keep-throwing");
+        for _ in 0..count(5, 20) {
+            let recorder = sandbox.attach("", service.pid());
+            service.ask("throw");
+            let profile = sandbox.detach(recorder);
+            let unnamed = profile.frames.iter().find(|frame| frame.name.starts_with("[method "));
+            assert_eq!(unnamed.map(|frame| &frame.name), None);
+            assert!(!profile.exceptions.is_empty());
+            assert!(profile.exceptions.iter().filter(|it| it.time_us == 0).count() < 10);
+        }
+    });
+}
+
+#[test]
 fn runtime_events_are_recorded() {
     each_runtime_alone(|dotnet, sandbox| {
         let mut service = sandbox.service(dotnet);
