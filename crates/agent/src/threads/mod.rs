@@ -72,7 +72,10 @@ pub fn assigned(thread: Thread, os_thread: u32) {
         && let Some(watcher) = watcher()
     {
         let _ = EXIT.try_with(|_| ());
-        watcher.join(os_thread, false, IS_SPARE.get());
+        // The recording of an attach begins with the first round, which finds all that live by then.
+        if watcher.from_start || watcher.rounds.load(Ordering::Relaxed) > 0 {
+            watcher.join(os_thread, false, IS_SPARE.get());
+        }
     }
     managed::assigned(thread, os_thread);
 }
@@ -96,6 +99,8 @@ struct Watched {
     quiet_polls: u32,
     /// It has reported its own end, but the kernel may list it a little longer.
     left: bool,
+    /// The safepoint engine has failed to take its stack.
+    is_owed_a_walk: bool,
 }
 
 pub struct Watcher {
@@ -187,6 +192,7 @@ impl Watcher {
             polls: 0,
             quiet_polls: 0,
             left: false,
+            is_owed_a_walk: false,
         };
         watched.insert(id, Arc::new(Mutex::new(thread)));
     }
@@ -279,7 +285,10 @@ impl Watcher {
             return false;
         };
         let own = thread.own;
-        if thread.left || own && !sweeps || thread.task.is_still_blocked(&self.tasks, cpu_ns) {
+        if thread.left
+            || own && !sweeps
+            || !thread.is_owed_a_walk && thread.task.is_still_blocked(&self.tasks, cpu_ns)
+        {
             thread.quiet_polls = thread.quiet_polls.saturating_add((!own).into());
             return true;
         }

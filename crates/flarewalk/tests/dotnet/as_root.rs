@@ -24,6 +24,22 @@ fn root_attaches_to_another_users_process() {
     });
 }
 
+/// The limit is on all processes of a user, so the service has a user of its own.
+#[test]
+#[ignore = "needs root"]
+fn timers_leave_room_for_the_signals_that_a_collection_needs() {
+    with_one_runtime(|dotnet, sandbox| {
+        let (app, user) = (layouts::self_contained(dotnet, sandbox), NOBODY - 1);
+        let line = ["bash", "-c", "ulimit -i 10; exec $0 service", &app];
+        let mut service = sandbox.command(&line).uid(user).gid(user).start();
+        let recorder = sandbox.attach("", service.ready());
+        assert_eq!(crate::footprint::Footprint::of(service.pid()).timers, 5);
+        service.ask("collect");
+        sandbox.detach(recorder);
+        service.finish().exited_with(3);
+    });
+}
+
 #[test]
 #[ignore = "needs root"]
 fn attach_reaches_into_another_pid_and_mount_namespace() {

@@ -3,12 +3,14 @@
 //! The runtime takes a signal only if its own process has sent it, and a timer's has no sender. So
 //! this fills one in. Any other signal is passed on as it came.
 
-use super::current_process;
+use super::{clock_ns, current_process, current_thread};
 use crate::arch::chain_handler;
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 static RUNTIME_HANDLER: AtomicUsize = AtomicUsize::new(0);
+/// By the low bits of a thread's id.
+static ARRIVALS_NS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 /// The start of the kernel's `siginfo_t`.
 #[repr(C)]
@@ -25,6 +27,15 @@ struct Origin {
 /// The value that marks a timer as one for [`handler`], which deletes it when its signal arrives.
 pub fn mark() -> usize {
     (&raw const RUNTIME_HANDLER).addr()
+}
+
+fn arrival(thread: u32) -> &'static AtomicU64 {
+    &ARRIVALS_NS[thread as usize % ARRIVALS_NS.len()]
+}
+
+/// The CPU clock of a thread when a timer last brought it the signal. Seldom, it is another thread's.
+pub fn arrival_ns(thread: u32) -> u64 {
+    arrival(thread).load(Ordering::Relaxed)
 }
 
 pub fn pass_on_to(runtime_handler: usize) {
@@ -49,6 +60,8 @@ extern "C" fn adopt(_: c_int, origin: &mut Origin) -> usize {
             libc::syscall(libc::SYS_timer_delete, origin.id);
             *libc::__errno_location() = errno;
         }
+        let cpu_ns = clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+        arrival(current_thread()).store(cpu_ns, Ordering::Relaxed);
         (origin.code, origin.id) = (libc::SI_TKILL, current_process());
     }
     RUNTIME_HANDLER.load(Ordering::Acquire)

@@ -17,7 +17,7 @@ pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
 pub use sampling::{Sampling, ThreadSampler, fault_handled};
-pub use stops::{await_stop_moment, prepare_stops, stop_period, stopping};
+pub use stops::{await_stop_moment, prepare_stops, stop_period, stopping, told_to_stop_ns};
 pub use tasks::{Task, Tasks, reading};
 
 use flarewalk_protocol::{Channel, listener_name};

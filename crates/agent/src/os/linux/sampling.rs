@@ -9,7 +9,7 @@ mod guard;
 pub(super) use guard::action;
 pub use guard::fault_handled;
 
-use super::timer::{EVERY_TICK_NS, Timer, tick_ns};
+use super::timer::{Timer, tick_ns};
 use crate::os::send;
 use flarewalk_protocol::{Message, Sampler, Terms};
 use flarewalk_ring::linux::{self, on_signal};
@@ -18,6 +18,8 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 const SECOND_NS: u64 = 1_000_000_000;
+/// A timer this short has always expired when a tick finds its thread running.
+const EVERY_TICK_NS: u64 = 20_000;
 
 pub struct Sampling {
     signal: AtomicI32,

@@ -6,12 +6,12 @@
 
 use super::sampling::action;
 use super::tasks::{cpu_clock, thread_of_clock};
-use super::timer::{EVERY_TICK_NS, Timer, tick_ns};
+use super::timer::{Timer, tick_ns};
 use crate::lock;
 use flarewalk_clr::profiling::Info;
 use flarewalk_protocol::Terms;
 use flarewalk_ring::linux::{clock_ns, now_ns, stop_signal};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
@@ -22,6 +22,8 @@ static STOPS: AtomicUsize = AtomicUsize::new(0);
 /// By thread. A timer outlives its stop, and the recording, since the runtime sends a thread no other
 /// signal until this one has arrived.
 static TIMERS: Mutex<BTreeMap<u32, Timer>> = Mutex::new(BTreeMap::new());
+/// The threads that the runtime has signalled in this stop.
+static SIGNALLED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 
 pub fn prepare_stops(terms: Terms) {
     TIMERS_ALLOWED.store(!terms.avoid_timers, Relaxed);
@@ -41,6 +43,11 @@ pub fn await_stop_moment(lead: Duration) {
     }
 }
 
+/// If a thread has had to wait for a signal in this stop, its CPU clock when one last arrived.
+pub fn told_to_stop_ns(thread: u32) -> Option<u64> {
+    lock(&SIGNALLED).contains(&thread).then(|| stop_signal::arrival_ns(thread))
+}
+
 /// Runs `work`, which asks the runtime to stop its threads.
 pub fn stopping<T>(info: Info, work: impl FnOnce() -> T) -> T {
     if !TIMERS_ALLOWED.load(Relaxed) {
@@ -53,6 +60,7 @@ pub fn stopping<T>(info: Info, work: impl FnOnce() -> T) -> T {
     STOPS.fetch_add(1, Relaxed);
     let result = work();
     STOPS.fetch_sub(1, Relaxed);
+    lock(&SIGNALLED).clear();
     lock(&TIMERS).retain(|&thread, _| clock_ns(cpu_clock(thread)).is_some());
     result
 }
@@ -87,8 +95,9 @@ unsafe extern "C" fn pthread_kill(thread: libc::pthread_t, signal: c_int) -> c_i
 }
 
 fn signal_at_next_tick(thread: u32) -> Option<()> {
+    lock(&SIGNALLED).insert(thread);
     // Before .NET 8 the runtime asks again and again, and then the timer is still there.
-    let set = |timer: &Timer| timer.set(EVERY_TICK_NS, 0).ok();
+    let set = |timer: &Timer| timer.set(1, 0).ok();
     let mut timers = lock(&TIMERS);
     if timers.get(&thread).and_then(set).is_none() {
         let timer = Timer::new(thread, libc::SIGRTMIN(), stop_signal::mark()).ok()?;

@@ -8,13 +8,32 @@ use nix::errno::Errno;
 use nix::sys::time::TimeSpec;
 use nix::time::{ClockId, clock_getres};
 use std::ffi::c_int;
+use std::sync::Mutex;
 use std::time::Duration;
-
-/// A timer this short has always expired when a tick finds its thread running.
-pub const EVERY_TICK_NS: u64 = 20_000;
 
 pub fn tick_ns() -> u64 {
     clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).map_or(4_000_000, |it| it.tv_nsec().max(1) as u64)
+}
+
+/// Each timer holds a place among the signals that a user may have queued. With none left, the runtime
+/// could not stop its threads, and the program would hang. So half of them are left free.
+fn take_place() -> Option<()> {
+    /// So many can be taken before the count is read again. Other processes take from it too.
+    static GRANTED: Mutex<u64> = Mutex::new(0);
+    const MOST: u64 = 64;
+    let spare = || {
+        let status = std::fs::read("/proc/thread-self/status").ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let (used, limit) =
+            status.lines().find_map(|it| it.strip_prefix("SigQ:\t"))?.split_once('/')?;
+        Some((limit.parse::<u64>().ok()? / 2).saturating_sub(used.parse().ok()?))
+    };
+    let mut granted = crate::lock(&GRANTED);
+    if *granted == 0 {
+        *granted = spare().map_or(MOST, |spare| spare.div_ceil(8).min(MOST));
+    }
+    *granted = granted.checked_sub(1)?;
+    Some(())
 }
 
 /// It holds the kernel's id, which a signal also carries. The kernel counts those up, so one that
@@ -24,6 +43,7 @@ pub struct Timer(c_int);
 impl Timer {
     /// `value` comes with the signal.
     pub fn new(thread: u32, signal: c_int, value: usize) -> Result<Self, Errno> {
+        take_place().ok_or(Errno::EAGAIN)?;
         let mut id: c_int = 0;
         // SAFETY: all zeros is a valid `sigevent`, and both pointers are to locals.
         Errno::result(unsafe {

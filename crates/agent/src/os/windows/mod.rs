@@ -64,6 +64,10 @@ pub fn stop_period() -> Option<std::time::Duration> {
     None
 }
 
+pub fn told_to_stop_ns(_: u32) -> Option<u64> {
+    None
+}
+
 pub fn await_stop_moment(_: std::time::Duration) {}
 
 /// The runtime stops threads here at once, and without cutting their waits short.
