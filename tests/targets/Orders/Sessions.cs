@@ -11,6 +11,7 @@ class Sessions
     public void Run()
     {
         for (var id = 0; id < 20_000; id++) Login(id);
+        for (var round = 0; round < 100; round++) Grow(round);
         for (var round = 0; round < 40; round++) Publish(round, Handlers[round % 2]);
     }
 
@@ -28,6 +29,16 @@ class Sessions
     {
         handler(Make(round));
         usleep(Make(round));
+    }
+
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    static void Grow(int round) => Reserve(Make(round));
+
+    [MethodImpl(AggressiveInlining)]
+    static void Reserve(int size)
+    {
+        var room = new byte[size];
+        Kept = room;
     }
 
     [MethodImpl(AggressiveInlining)]

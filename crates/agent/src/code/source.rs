@@ -182,6 +182,14 @@ fn parse(info: Info, mut data: Bytes) -> Option<SourceMap> {
             map.mappings.extend(mapping);
         }
     }
+    // The code of a method that takes an inlined result can pass for that of the one before it.
+    let mut follows_code = vec![false; nodes.len()];
+    for index in 1..nodes.len() {
+        let Node { parent, number: known, .. } = nodes[index];
+        if std::mem::replace(&mut follows_code[parent], known.is_some()) {
+            number(info, &mut nodes, index, &mut map.inlinees);
+        }
+    }
     Some(map)
 }
 

@@ -195,6 +195,8 @@ fn a_line_has_what_it_allocates_and_an_argument_calls_nothing() {
                 "{lines:#?}"
             );
         }
+        assert!(sandbox.folded_weight("--metric alloc", "Sessions.Reserve") > 300_000);
+        assert_eq!(sandbox.folded_weight("--metric alloc", "Sessions.Make"), 0);
         for callee in ["Work.Spin", "usleep"] {
             let flags = format!("--metric wall --frame {callee}");
             assert!(sandbox.folded_weight(&flags, "Sessions.Publish") > 50_000);

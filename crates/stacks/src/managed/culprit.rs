@@ -162,8 +162,22 @@ impl Assemblies {
             };
             // A delegate can lead to any method.
             let unnamed = || after(Deed::CallsDelegate).filter(|_| matches!(deed, Deed::Calls(_)));
+            // The method that takes the result may be inlined too, with no mapping for its start.
+            let inlined = || {
+                let all = (1..).zip(&inner.code.map.inlinees);
+                let mut siblings =
+                    all.filter(|(at, it)| *at != number && it.parent == outer.number);
+                siblings.find_map(|(at, it)| {
+                    after(self.deed_of_calling(it.method.module, it.method.token)?)?;
+                    let taker = self.scope(inner.code, at)?;
+                    let offsets = doing(taker.stretch(0), deed);
+                    (!offsets.is_empty()).then(|| self.one_line(&taker, offsets))
+                })
+            };
             if let Some(offsets) = after(deed).or_else(unnamed) {
                 return Some(self.one_line(&outer, offsets));
+            } else if let Some(found) = inlined() {
+                return Some(found);
             } else if first(&outer.steps, deed).is_some() {
                 return None;
             }
