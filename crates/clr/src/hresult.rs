@@ -6,6 +6,7 @@ pub const OK: HResult = 0;
 pub const NO_INTERFACE: HResult = 0x8000_4002_u32 as i32;
 pub const FAIL: HResult = 0x8000_4005_u32 as i32;
 pub const MODULE_NOT_FOUND: HResult = 0x8007_007E_u32 as i32;
+pub const NOT_MANAGED_THREAD: HResult = 0x8013_1355_u32 as i32;
 pub const PROFILER_ALREADY_ACTIVE: HResult = 0x8013_136A_u32 as i32;
 pub const PROFILER_DETACHING: HResult = 0x8013_1367_u32 as i32;
 pub const RUNTIME_UNINITIALIZED: HResult = 0x8013_1371_u32 as i32;

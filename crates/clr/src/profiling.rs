@@ -258,6 +258,11 @@ impl Info {
         ids.into_iter()
     }
 
+    /// Whether the calling thread may be a managed one. A signal handler can ask.
+    pub fn knows_this_thread(self) -> bool {
+        call!(self.0, 13, &mut 0 => *mut u64) != Err(hresult::NOT_MANAGED_THREAD)
+    }
+
     pub fn os_thread(self, thread: Thread) -> Option<u32> {
         let mut id = 0;
         call!(self.0, 12, thread => Thread, &mut id => *mut u32).ok().map(|_| id)

@@ -15,6 +15,7 @@ static class Faults
             case "hostile": Hostile(); break;
             case "late": LateSignals.EveryCall(args[1] == "collecting"); break;
             case "late-on-request": LateSignals.OnRequest(); break;
+            case "late-stray": LateSignals.Stray(); break;
             case "masks": Traps.Watch(); break;
             case "registers": Registers.Run(Number(1)); break;
             case "reuse": Unloading.Repeat(Number(1), args[2]); break;

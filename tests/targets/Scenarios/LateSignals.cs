@@ -32,6 +32,17 @@ static unsafe class LateSignals
         }
     }
 
+    /// <summary>Keeps a thread in managed code, while signals for it go astray.</summary>
+    public static void Stray()
+    {
+        Work.Start("Spinner", () => { while (true) { } });
+        Truth.Ready();
+        Console.ReadLine();
+        late_stray(300);
+        Truth.Say("done", "straying");
+        Console.ReadLine();
+    }
+
     static void Announce(int* state)
     {
         while (Volatile.Read(ref *state) != Spinning) Thread.Yield();
@@ -55,5 +66,6 @@ static unsafe class LateSignals
     }
 
     [DllImport("liblate")] static extern int* late_prepare(int milliseconds);
+    [DllImport("liblate")] static extern void late_stray(int count);
     [DllImport("liblate")] static extern int late_call(int index);
 }

@@ -24,7 +24,8 @@ enum { IDLE, SPINNING, HELD, CALLING, HIT };
 enum { MISSED = -1, UNHARMED, HARMED };
 static _Atomic int state;
 
-static pthread_t caller;
+static pthread_t caller, stranger;
+static _Atomic int strays;
 static int caller_syscall, milliseconds, epoll, pair[2], listener;
 static struct timespec span;
 static char byte;
@@ -53,8 +54,21 @@ int pthread_kill(pthread_t thread, int signal) {
 
 int pthread_getcpuclockid(pthread_t thread, clockid_t *clock) {
     int (*next)(pthread_t, clockid_t *) = dlsym(RTLD_NEXT, __func__);
-    if (!pthread_equal(thread, pthread_self())) hold_until_blocked(thread);
-    return next(thread, clock);
+    if (pthread_equal(thread, pthread_self())) return next(thread, clock);
+    hold_until_blocked(thread);
+    return next(strays > 0 && strays-- % 2 ? stranger : thread, clock);
+}
+
+static void *stay_busy(void *nothing) {
+    while (state != HIT) {}
+    return nothing;
+}
+
+// A thread that is ending can leave the runtime before a timer's signal comes. To play that, every
+// other timer is set on a thread that the runtime does not know.
+void late_stray(int count) {
+    pthread_create(&stranger, 0, stay_busy, 0);
+    for (strays = count; strays > 0;) usleep(1000);
 }
 
 static int call_poll(void) { return poll(0, 0, milliseconds); }

@@ -9,6 +9,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 static RUNTIME_HANDLER: AtomicUsize = AtomicUsize::new(0);
+static IS_WANTED: AtomicUsize = AtomicUsize::new(0);
 /// By the low bits of a thread's id.
 static ARRIVALS_NS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
@@ -24,7 +25,7 @@ struct Origin {
     value: usize,
 }
 
-/// The value that marks a timer as one for [`handler`], which deletes it when its signal arrives.
+/// The value that marks a timer as one for [`handler`].
 pub fn mark() -> usize {
     (&raw const RUNTIME_HANDLER).addr()
 }
@@ -38,7 +39,9 @@ pub fn arrival_ns(thread: u32) -> u64 {
     arrival(thread).load(Ordering::Relaxed)
 }
 
-pub fn pass_on_to(runtime_handler: usize) {
+/// A timer's signal is dropped unless `is_wanted`, which must be fit for a signal handler, agrees.
+pub fn pass_on_to(runtime_handler: usize, is_wanted: fn() -> bool) {
+    IS_WANTED.store(is_wanted as usize, Ordering::Release);
     RUNTIME_HANDLER.store(runtime_handler, Ordering::Release);
 }
 
@@ -53,16 +56,19 @@ pub unsafe extern "C" fn handler(_: c_int, _: *mut libc::siginfo_t, _: *mut c_vo
 
 /// Returns the handler to go on to.
 extern "C" fn adopt(_: c_int, origin: &mut Origin) -> usize {
-    if origin.code == libc::SI_TIMER && origin.value == mark() {
-        // SAFETY: the timer is the agent's, and `errno` is this thread's own.
-        unsafe {
-            let errno = *libc::__errno_location();
-            libc::syscall(libc::SYS_timer_delete, origin.id);
-            *libc::__errno_location() = errno;
-        }
-        let cpu_ns = clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
-        arrival(current_thread()).store(cpu_ns, Ordering::Relaxed);
-        (origin.code, origin.id) = (libc::SI_TKILL, current_process());
+    extern "C" fn ignore() {}
+    let next = RUNTIME_HANDLER.load(Ordering::Acquire);
+    if origin.code != libc::SI_TIMER || origin.value != mark() {
+        return next;
     }
-    RUNTIME_HANDLER.load(Ordering::Acquire)
+    // SAFETY: `pass_on_to` has stored such a function.
+    let is_wanted: fn() -> bool =
+        unsafe { core::mem::transmute(IS_WANTED.load(Ordering::Acquire)) };
+    if !is_wanted() {
+        return ignore as *const () as usize;
+    }
+    let cpu_ns = clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+    arrival(current_thread()).store(cpu_ns, Ordering::Relaxed);
+    (origin.code, origin.id) = (libc::SI_TKILL, current_process());
+    next
 }

@@ -9,7 +9,7 @@ mod guard;
 pub(super) use guard::action;
 pub use guard::fault_handled;
 
-use super::timer::{Timer, tick_ns};
+use super::timer::{EVERY_TICK_NS, Timer, tick_ns};
 use crate::os::send;
 use flarewalk_protocol::{Message, Sampler, Terms};
 use flarewalk_ring::linux::{self, on_signal};
@@ -18,8 +18,6 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 const SECOND_NS: u64 = 1_000_000_000;
-/// A timer this short has always expired when a tick finds its thread running.
-const EVERY_TICK_NS: u64 = 20_000;
 
 pub struct Sampling {
     signal: AtomicI32,
@@ -70,7 +68,8 @@ impl Sampling {
     /// The timer runs beside a perf event too, since only it sees time in the kernel.
     pub fn start(&self, thread: u32) -> ThreadSampler {
         let signal = self.signal.load(Ordering::Relaxed);
-        let timer = self.timer_ns.map(|timer_ns| start_timer(thread, timer_ns, signal)).transpose();
+        let timer =
+            self.timer_ns.map(|timer_ns| Timer::start(thread, timer_ns, signal, 0)).transpose();
         let thread_is_gone = matches!(timer, Err(Errno::EINVAL | Errno::ESRCH));
         if let Err(error) = &timer
             && !thread_is_gone
@@ -102,11 +101,6 @@ impl Sampling {
         stop_perf_events();
         guard::lower();
     }
-}
-
-fn start_timer(thread: u32, interval_ns: u64, signal: c_int) -> Result<Timer, Errno> {
-    let timer = Timer::new(thread, signal, 0)?;
-    timer.set(interval_ns, interval_ns).map(|()| timer)
 }
 
 fn stop_perf_events() {

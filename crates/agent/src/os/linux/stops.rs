@@ -5,25 +5,28 @@
 //! such a stop, the runtime's `pthread_kill` sets a CPU timer, which brings the signal at the next tick.
 
 use super::sampling::action;
-use super::tasks::{cpu_clock, thread_of_clock};
-use super::timer::{Timer, tick_ns};
-use crate::lock;
+use super::tasks::thread_of_clock;
+use super::timer::{EVERY_TICK_NS, Timer, tick_ns};
+use crate::{lock, runtime};
 use flarewalk_clr::profiling::Info;
 use flarewalk_protocol::Terms;
-use flarewalk_ring::linux::{clock_ns, now_ns, stop_signal};
-use std::collections::{BTreeMap, BTreeSet};
+use flarewalk_ring::linux::{now_ns, stop_signal};
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 static TIMERS_ALLOWED: AtomicBool = AtomicBool::new(false);
+/// How many stops are under way. It falls only while `TIMERS` is locked.
 static STOPS: AtomicUsize = AtomicUsize::new(0);
-/// By thread. A timer outlives its stop, and the recording, since the runtime sends a thread no other
-/// signal until this one has arrived.
+/// One for each thread that the runtime has signalled in those stops.
 static TIMERS: Mutex<BTreeMap<u32, Timer>> = Mutex::new(BTreeMap::new());
-/// The threads that the runtime has signalled in this stop.
-static SIGNALLED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+/// What the runtime is told of a signal that a timer may never bring. From .NET 9 on, it would
+/// take success as a promise, and never signal that thread again. Before .NET 6, it aborts at an error.
+static ANSWER: AtomicI32 = AtomicI32::new(0);
+/// The runtime spins between two tries, and so could keep the thread off its core at the tick.
+const PAUSE: Duration = Duration::from_micros(50);
 
 pub fn prepare_stops(terms: Terms) {
     TIMERS_ALLOWED.store(!terms.avoid_timers, Relaxed);
@@ -45,7 +48,7 @@ pub fn await_stop_moment(lead: Duration) {
 
 /// If a thread has had to wait for a signal in this stop, its CPU clock when one last arrived.
 pub fn told_to_stop_ns(thread: u32) -> Option<u64> {
-    lock(&SIGNALLED).contains(&thread).then(|| stop_signal::arrival_ns(thread))
+    lock(&TIMERS).contains_key(&thread).then(|| stop_signal::arrival_ns(thread))
 }
 
 /// Runs `work`, which asks the runtime to stop its threads.
@@ -59,9 +62,10 @@ pub fn stopping<T>(info: Info, work: impl FnOnce() -> T) -> T {
     TAKE_OVER.call_once(|| _ = take_over(info));
     STOPS.fetch_add(1, Relaxed);
     let result = work();
-    STOPS.fetch_sub(1, Relaxed);
-    lock(&SIGNALLED).clear();
-    lock(&TIMERS).retain(|&thread, _| clock_ns(cpu_clock(thread)).is_some());
+    let mut timers = lock(&TIMERS);
+    if STOPS.fetch_sub(1, Relaxed) == 1 {
+        timers.clear();
+    }
     result
 }
 
@@ -70,7 +74,8 @@ fn take_over(info: Info) -> Option<()> {
         found.sa_flags & libc::SA_SIGINFO != 0
             && ![libc::SIG_DFL, libc::SIG_IGN].contains(&found.sa_sigaction)
     })?;
-    stop_signal::pass_on_to(action.sa_sigaction);
+    ANSWER.store(if info.runtime_version()[0] >= 8 { libc::EAGAIN } else { 0 }, Relaxed);
+    stop_signal::pass_on_to(action.sa_sigaction, is_still_wanted);
     action.sa_sigaction = stop_signal::handler as *const () as usize;
     // SAFETY: the new handler is one for `SA_SIGINFO`, and has been given the one to go on to.
     (unsafe { libc::sigaction(libc::SIGRTMIN(), &action, std::ptr::null_mut()) } == 0)
@@ -89,20 +94,26 @@ unsafe extern "C" fn pthread_kill(thread: libc::pthread_t, signal: c_int) -> c_i
         let is_deferred = STOPS.load(Relaxed) > 0
             && signal == libc::SIGRTMIN()
             && libc::pthread_getcpuclockid(thread, &mut clock) == 0
-            && signal_at_next_tick(thread_of_clock(clock)).is_some();
-        if is_deferred { 0 } else { libc::pthread_kill(thread, signal) }
+            && signal_at_each_tick(thread_of_clock(clock)).is_some();
+        if is_deferred { ANSWER.load(Relaxed) } else { libc::pthread_kill(thread, signal) }
     }
 }
 
-fn signal_at_next_tick(thread: u32) -> Option<()> {
-    lock(&SIGNALLED).insert(thread);
-    // Before .NET 8 the runtime asks again and again, and then the timer is still there.
-    let set = |timer: &Timer| timer.set(1, 0).ok();
+fn signal_at_each_tick(thread: u32) -> Option<()> {
     let mut timers = lock(&TIMERS);
-    if timers.get(&thread).and_then(set).is_none() {
-        let timer = Timer::new(thread, libc::SIGRTMIN(), stop_signal::mark()).ok()?;
-        set(&timer)?;
-        timers.insert(thread, timer);
+    (STOPS.load(Relaxed) > 0).then_some(())?;
+    if let Entry::Vacant(entry) = timers.entry(thread) {
+        let timer = Timer::start(thread, EVERY_TICK_NS, libc::SIGRTMIN(), stop_signal::mark());
+        entry.insert(timer.ok()?);
+    } else {
+        drop(timers);
+        std::thread::sleep(PAUSE);
     }
     Some(())
+}
+
+/// For the handler. By the tick, a thread that is ending may have left the runtime, and the handler of
+/// .NET 9 and 10 crashes on such a one.
+fn is_still_wanted() -> bool {
+    STOPS.load(Relaxed) > 0 && runtime::in_callback().is_some_and(Info::knows_this_thread)
 }

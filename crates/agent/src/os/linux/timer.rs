@@ -11,6 +11,9 @@ use std::ffi::c_int;
 use std::sync::Mutex;
 use std::time::Duration;
 
+/// A timer this short has always expired when a tick finds its thread running.
+pub const EVERY_TICK_NS: u64 = 20_000;
+
 pub fn tick_ns() -> u64 {
     clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).map_or(4_000_000, |it| it.tv_nsec().max(1) as u64)
 }
@@ -36,41 +39,38 @@ fn take_place() -> Option<()> {
     Some(())
 }
 
-/// It holds the kernel's id, which a signal also carries. The kernel counts those up, so one that
-/// was deleted names no other timer.
-pub struct Timer(c_int);
+/// It signals at each interval, until it is dropped.
+pub struct Timer(usize);
 
 impl Timer {
     /// `value` comes with the signal.
-    pub fn new(thread: u32, signal: c_int, value: usize) -> Result<Self, Errno> {
+    pub fn start(
+        thread: u32,
+        interval_ns: u64,
+        signal: c_int,
+        value: usize,
+    ) -> Result<Self, Errno> {
         take_place().ok_or(Errno::EAGAIN)?;
-        let mut id: c_int = 0;
-        // SAFETY: all zeros is a valid `sigevent`, and both pointers are to locals.
-        Errno::result(unsafe {
+        let interval = *TimeSpec::from(Duration::from_nanos(interval_ns)).as_ref();
+        let times = libc::itimerspec { it_value: interval, it_interval: interval };
+        let mut id = std::ptr::null_mut();
+        // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a local.
+        unsafe {
             let mut event: libc::sigevent = std::mem::zeroed();
             event.sigev_notify = libc::SIGEV_THREAD_ID;
             event.sigev_signo = signal;
             event.sigev_value.sival_ptr = std::ptr::without_provenance_mut(value);
             event.sigev_notify_thread_id = thread as c_int;
-            libc::syscall(libc::SYS_timer_create, cpu_clock(thread), &raw const event, &raw mut id)
-        })?;
-        Ok(Self(id))
-    }
-
-    /// With no interval, it fires once.
-    pub fn set(&self, first_ns: u64, interval_ns: u64) -> Result<(), Errno> {
-        let span = |ns| *TimeSpec::from(Duration::from_nanos(ns)).as_ref();
-        let times = libc::itimerspec { it_value: span(first_ns), it_interval: span(interval_ns) };
-        // SAFETY: the call only reads the local.
-        let set =
-            unsafe { libc::syscall(libc::SYS_timer_settime, self.0, 0, &raw const times, 0_usize) };
-        Errno::result(set).map(drop)
+            Errno::result(libc::timer_create(cpu_clock(thread), &mut event, &mut id))?;
+            let timer = Self(id as usize);
+            Errno::result(libc::timer_settime(id, 0, &times, std::ptr::null_mut())).map(|_| timer)
+        }
     }
 }
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        // SAFETY: the id is of no other timer.
-        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
+        // SAFETY: the id came from `timer_create`, and is deleted once.
+        unsafe { libc::timer_delete(self.0 as libc::timer_t) };
     }
 }

@@ -25,7 +25,7 @@ fn the_safepoint_engine_interrupts_no_call() {
     });
 }
 
-/// The second collection would never begin if the first one's signal had been lost.
+/// The second collection would never begin if the runtime still waited for the first one's signal.
 #[test]
 fn an_attach_and_its_last_collection_interrupt_no_call() {
     each_runtime(|dotnet, sandbox| {
@@ -42,16 +42,15 @@ fn an_attach_and_its_last_collection_interrupt_no_call() {
 }
 
 #[test]
-fn the_stops_of_threads_that_end_leave_no_timers() {
-    with_one_runtime(|dotnet, sandbox| {
-        let mut target = sandbox.command(&dotnet.scenario("churn 2500")).start();
+fn a_thread_that_leaves_the_runtime_before_its_signal_comes_lives() {
+    each_runtime(|dotnet, sandbox| {
+        let mut target =
+            sandbox.command(&with_late_signals(dotnet.scenario("faults late-stray"))).start();
         let pid = target.ready();
         let recorder = sandbox.attach("--engine safepoint", pid);
-        target.send("");
-        target.ready();
+        target.ask("stray");
         sandbox.detach(recorder);
-        let left = Footprint::of(pid);
-        assert!(left.timers <= left.threads, "{left:?}");
+        assert_eq!(Footprint::of(pid).timers, 0);
         target.finish().success();
     });
 }
