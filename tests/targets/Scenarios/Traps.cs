@@ -29,6 +29,12 @@ static class Traps
                 jump_out_of_a_handler();
                 for (var i = 0; i < 20; i++) CatchDivision();
             } while (Truth.WallUs < end);
+            // By the last of these, its stack is so common that the throw is only counted.
+            for (var left = 500; left > 0; left--)
+            {
+                if (left == 1) jump_out_of_a_handler();
+                CatchDivision();
+            }
             Afterwards();
         })));
         Work.Start("Masked", () =>

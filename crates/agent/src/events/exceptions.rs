@@ -67,6 +67,8 @@ struct Flight {
     caught: Option<(Object, u64)>,
     /// Whether the last throw in a catch block was of the caught object.
     threw_caught: bool,
+    /// A throw has found the sampling signal masked, so those that are only counted look for that too.
+    leaves_handlers: bool,
 }
 
 pub fn configure(mode: Exceptions, fields_known: bool) {
@@ -191,9 +193,7 @@ impl Flight {
 
         let mut number = None;
         if visit.as_ref().is_none_or(|visit| visit.is_picked) {
-            if os::fault_handled() {
-                visit.iter().for_each(|visit| visit.site.faults.set(true));
-            }
+            self.leaves_handlers |= os::fault_handled();
             let known = known.unwrap_or_else(|| identity::find(info, exception, 1));
             let (object, again) = match known {
                 Some(known) => (known.number, Again::Known),
@@ -231,7 +231,7 @@ impl Flight {
     }
 
     fn skip(&mut self, visit: Visit, class: Class, again: Again, fields: Option<Fields>) {
-        if visit.site.faults.get() {
+        if self.leaves_handlers {
             os::fault_handled();
         }
         if !ANY_SKIPPED.load(Ordering::Relaxed) {

@@ -85,8 +85,6 @@ pub struct Site {
     tallies: Arc<Tallies>,
     sent: Cell<u32>,
     sent_ns: Cell<u64>,
-    /// Whether throws here come of faults.
-    pub faults: Cell<bool>,
     /// How close to the root of its stack the search for a catch has come without ending the program.
     pub closest_search: Cell<i64>,
 }
@@ -246,9 +244,9 @@ impl Sites {
             is_listed: false.into(),
         });
         self.count += 1;
-        let (sent, sent_ns, faults) = Default::default();
+        let (sent, sent_ns) = Default::default();
         let closest_search = Cell::new(i32::MAX.into());
-        let site = Rc::new(Site { returns, tallies, sent, sent_ns, faults, closest_search });
+        let site = Rc::new(Site { returns, tallies, sent, sent_ns, closest_search });
         self.by_hash.entry(hash).or_default().push_mut(site).clone()
     }
 }
