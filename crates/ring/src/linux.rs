@@ -1,9 +1,10 @@
-//! The sampling signal's handler on Linux, and the calls that it makes.
+//! The handler of the agent's signal on Linux, and the calls that it makes.
 //!
 //! The handler copies registers and the live stack into the ring, and returns. It reads memory
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
 mod own_memory;
+mod spare_stacks;
 mod stack;
 pub mod stop_signal;
 
@@ -105,17 +106,26 @@ pub fn write_capture(capture: &Capture, out: &mut [u8]) -> usize {
 }
 
 /// # Safety
-/// Only for the kernel to call, as an `SA_SIGINFO` handler.
+/// Only for the kernel to call, as an `SA_SIGINFO` handler with every signal in its mask.
 pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes valid pointers, and `errno` is this thread's own.
+    // SAFETY: the kernel passes what `handle` needs.
+    if !unsafe { spare_stacks::call(handle, info, context.cast()) } {
+        ring().inspect(|ring| ring.count_loss(Loss::Sample));
+    }
+}
+
+unsafe extern "C" fn handle(info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
+    // SAFETY: the pointers are the kernel's, and `errno` is this thread's own.
     unsafe {
         let errno = *libc::__errno_location();
-        let source = match (*info).si_code {
-            libc::SI_TIMER => Source::CpuTimer,
-            1.. => Source::PerfEvent,
-            _ => return,
-        };
-        sample(source, &(*context.cast::<libc::ucontext_t>()).uc_mcontext);
+        match (*info).si_code {
+            libc::SI_TIMER if (*info).si_value().sival_ptr.addr() == stop_signal::MARK => {
+                stop_signal::raise(&*context);
+            }
+            libc::SI_TIMER => sample(Source::CpuTimer, &(*context).uc_mcontext),
+            1.. => sample(Source::PerfEvent, &(*context).uc_mcontext),
+            _ => {}
+        }
         *libc::__errno_location() = errno;
     }
 }

@@ -19,7 +19,10 @@ static class Faults
             case "masks": Traps.Watch(); break;
             case "registers": Registers.Run(Number(1)); break;
             case "reuse": Unloading.Repeat(Number(1), args[2]); break;
+            case "sigurg-blocked": Traps.SpinBlockingSigurg(); break;
+            case "small-signal-stack": Traps.SpinWithASmallSignalStack(Number(1)); break;
             case "steady": Steady(); break;
+            case "tiny-stack": Traps.TakeTurnsOnATinyStack(); break;
             case "traps": Traps.Run(args[1], Number(2)); break;
             default: throw new ArgumentException($"There is no scenario named {args[0]}.");
         }

@@ -45,6 +45,29 @@ static class Traps
         }).Join();
     }
 
+    /// <summary>
+    /// Nothing here collects, so the runtime signals no thread by itself. One thread takes turns between
+    /// managed code and a tiny stack, while another has to be signalled for each stop.
+    /// </summary>
+    public static void TakeTurnsOnATinyStack()
+    {
+        Work.Start("Spinner", () => { while (true) { } });
+        for (var end = Truth.ThreadCpuUs + 1_000_000; Truth.ThreadCpuUs < end; run_unguarded_on_a_tiny_stack())
+            Work.Rounds(100_000);
+    }
+
+    public static void SpinBlockingSigurg()
+    {
+        Work.Start("Spinner", () => { block_sigurg(); while (true) { } });
+        Work.Spin(500);
+    }
+
+    public static void SpinWithASmallSignalStack(int room) => Work.Start("Small", () =>
+    {
+        use_small_signal_stack(room);
+        Afterwards();
+    }).Join();
+
     /// <summary>Says, for each line of input, whether a handler's mask differs from what was installed.</summary>
     public static void Watch()
     {
@@ -72,6 +95,9 @@ static class Traps
     [DllImport("interop")] static extern void handle_by_jumping();
     [DllImport("interop")] static extern void jump_out_of_a_handler();
     [DllImport("interop")] static extern void run_on_a_tiny_stack();
+    [DllImport("interop")] static extern void run_unguarded_on_a_tiny_stack();
+    [DllImport("interop")] static extern void use_small_signal_stack(int room);
     [DllImport("interop")] static extern void block_signals();
+    [DllImport("interop")] static extern void block_sigurg();
     [DllImport("interop")] static extern int blocks_sigurg();
 }

@@ -141,17 +141,41 @@ static __thread char *tiny_stack;
 
 static void coroutine(void) { spin_near(tiny_stack); }
 
-void run_on_a_tiny_stack(void) {
+void run_unguarded_on_a_tiny_stack(void) {
     ucontext_t caller, callee;
-    sigset_t held = suspension();
-    pthread_sigmask(SIG_BLOCK, &held, 0);
     if (!tiny_stack) tiny_stack = fenced(4096);
     getcontext(&callee);
     callee.uc_stack = (stack_t){.ss_sp = tiny_stack, .ss_size = 4096};
     callee.uc_link = &caller;
     makecontext(&callee, coroutine, 0);
     swapcontext(&caller, &callee);
+}
+
+void run_on_a_tiny_stack(void) {
+    sigset_t held = suspension();
+    pthread_sigmask(SIG_BLOCK, &held, 0);
+    run_unguarded_on_a_tiny_stack();
     pthread_sigmask(SIG_UNBLOCK, &held, 0);
+}
+
+void block_sigurg(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGURG);
+    pthread_sigmask(SIG_BLOCK, &set, 0);
+}
+
+// A signal stack with just `room` bytes below the frame that the kernel puts there.
+static char *below_frame;
+
+static void measure(int number, siginfo_t *info, void *context) { below_frame = __builtin_frame_address(0); }
+
+void use_small_signal_stack(int room) {
+    use_own_signal_stack();
+    install(SIGUSR2, measure);
+    raise(SIGUSR2);
+    size_t bytes = signal_stack + STACK_BYTES - below_frame + room;
+    if (sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = bytes}, 0) != 0) _exit(1);
 }
 
 #endif

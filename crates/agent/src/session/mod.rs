@@ -254,6 +254,7 @@ impl Session {
         let patience = if undescribed { ALL_QUESTIONS } else { LAST_QUESTIONS };
         while (undescribed || !self.from_start) && self.answer(patience) {}
         set_current(None);
+        os::release_signal();
         os::unmap_ring();
         self.channel.hang_up();
         if shutting_down {

@@ -48,23 +48,27 @@ pub(crate) fn interrupted(saved: &libc::mcontext_t) -> (u64, [u64; REGISTERS]) {
     (saved.pc, core::array::from_fn(|number| saved.regs.get(number).copied().unwrap_or(saved.sp)))
 }
 
-/// The body of a naked handler that calls `$first`, and jumps to the handler which that returns.
-macro_rules! chain_handler {
-    ($first:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "stp x0, x1, [sp, #-32]!; .cfi_adjust_cfa_offset 32",
-            "stp x2, x30, [sp, #16]; .cfi_rel_offset x30, 24",
-            "bl {first}",
-            // Where branch targets are checked, a jump may enter a function only through x16 or x17.
-            "mov x16, x0",
-            "ldp x2, x30, [sp, #16]; .cfi_restore x30",
-            "ldp x0, x1, [sp], #32; .cfi_adjust_cfa_offset -32",
-            "br x16",
-            ".cfi_endproc",
-            first = sym $first,
-        )
-    };
+/// Calls `work` with the first two arguments, on the stack that ends at `top`.
+///
+/// # Safety
+/// `work` is a C function that takes them. The stack is aligned, unused and large enough for it.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    _: *mut (),
+    _: *mut (),
+    work: *const (),
+    top: *mut u8,
+) {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, #-16]!; .cfi_adjust_cfa_offset 16",
+        ".cfi_rel_offset x29, 0; .cfi_rel_offset x30, 8",
+        "mov x29, sp; .cfi_def_cfa_register x29",
+        "mov sp, x3",
+        "blr x2",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], #16; .cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    )
 }
-
-pub(crate) use chain_handler;

@@ -49,25 +49,26 @@ pub(crate) fn interrupted(saved: &libc::mcontext_t) -> (u64, [u64; REGISTERS]) {
     (get(REG_RIP), names.map(get))
 }
 
-/// The body of a naked handler that calls `$first`, and jumps to the handler which that returns.
+/// Calls `work` with the first two arguments, on the stack that ends at `top`.
+///
+/// # Safety
+/// `work` is a C function that takes them. The stack is aligned, unused and large enough for it.
 #[cfg(target_os = "linux")]
-macro_rules! chain_handler {
-    ($first:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "push rdi; .cfi_adjust_cfa_offset 8",
-            "push rsi; .cfi_adjust_cfa_offset 8",
-            "push rdx; .cfi_adjust_cfa_offset 8",
-            "call {first}",
-            "pop rdx; .cfi_adjust_cfa_offset -8",
-            "pop rsi; .cfi_adjust_cfa_offset -8",
-            "pop rdi; .cfi_adjust_cfa_offset -8",
-            "jmp rax",
-            ".cfi_endproc",
-            first = sym $first,
-        )
-    };
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    _: *mut (),
+    _: *mut (),
+    work: *const (),
+    top: *mut u8,
+) {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp; .cfi_adjust_cfa_offset 8; .cfi_rel_offset rbp, 0",
+        "mov rbp, rsp; .cfi_def_cfa_register rbp",
+        "mov rsp, rcx",
+        "call rdx",
+        "leave; .cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
 }
-
-#[cfg(target_os = "linux")]
-pub(crate) use chain_handler;

@@ -5,6 +5,7 @@ mod frames;
 mod libraries;
 mod memory;
 mod sampling;
+mod signal;
 mod stops;
 mod tasks;
 mod timer;
@@ -16,7 +17,8 @@ pub use flarewalk_malloc_hook::{
 pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
-pub use sampling::{Sampling, ThreadSampler, fault_handled};
+pub use sampling::{Sampling, ThreadSampler};
+pub use signal::{fault_handled, release_signal};
 pub use stops::{await_stop_moment, prepare_stops, stop_period, stopping, told_to_stop_ns};
 pub use tasks::{Task, Tasks, reading};
 

@@ -1,11 +1,12 @@
-//! Keeps the stops that the agent asks the runtime for from breaking the program's blocking calls.
+//! Keeps the stops that the agent asks the runtime for from harming native code.
 //!
-//! The runtime sends `SIGRTMIN` to each thread that it sees in managed code. The thread may have entered
-//! a call such as `poll` by the time that it arrives, and the call then fails with `EINTR`. So during
-//! such a stop, the runtime's `pthread_kill` sets a CPU timer, which brings the signal at the next tick.
+//! The runtime sends `SIGRTMIN` to each thread that it sees in managed code. By the time that it arrives,
+//! the thread may have entered a call such as `poll`, which then fails with `EINTR`, or moved to a
+//! coroutine's stack, which overflows. So during such a stop, the runtime's `pthread_kill` sets a CPU
+//! timer instead, and at the next tick the agent's handler raises `SIGRTMIN` if that is safe.
 
-use super::sampling::action;
-use super::tasks::thread_of_clock;
+use super::signal;
+use super::tasks::{cpu_ns, thread_of_clock};
 use super::timer::{EVERY_TICK_NS, Timer, tick_ns};
 use crate::{lock, runtime};
 use flarewalk_clr::profiling::Info;
@@ -20,13 +21,18 @@ use std::time::Duration;
 static TIMERS_ALLOWED: AtomicBool = AtomicBool::new(false);
 /// How many stops are under way. It falls only while `TIMERS` is locked.
 static STOPS: AtomicUsize = AtomicUsize::new(0);
-/// One for each thread that the runtime has signalled in those stops.
-static TIMERS: Mutex<BTreeMap<u32, Timer>> = Mutex::new(BTreeMap::new());
+/// One for each thread that the runtime has signalled in those stops, with its CPU clock at that time.
+static TIMERS: Mutex<BTreeMap<u32, (Timer, u64)>> = Mutex::new(BTreeMap::new());
+/// The signal that they send.
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
 /// What the runtime is told of a signal that a timer may never bring. From .NET 9 on, it would
 /// take success as a promise, and never signal that thread again. Before .NET 6, it aborts at an error.
+/// Those between take either answer.
 static ANSWER: AtomicI32 = AtomicI32::new(0);
 /// The runtime spins between two tries, and so could keep the thread off its core at the tick.
 const PAUSE: Duration = Duration::from_micros(50);
+/// A thread that runs for so many ticks without a timer's signal must have it blocked.
+const PATIENT_TICKS: u64 = 8;
 
 pub fn prepare_stops(terms: Terms) {
     TIMERS_ALLOWED.store(!terms.avoid_timers, Relaxed);
@@ -53,13 +59,12 @@ pub fn told_to_stop_ns(thread: u32) -> Option<u64> {
 
 /// Runs `work`, which asks the runtime to stop its threads.
 pub fn stopping<T>(info: Info, work: impl FnOnce() -> T) -> T {
-    if !TIMERS_ALLOWED.load(Relaxed) {
+    let Some(signal) = TIMERS_ALLOWED.load(Relaxed).then(signal::claim).flatten() else {
         return work();
-    }
-    // A handler that is installed later may pass on to this one, so this one stays, and a second
-    // round of it would make a loop.
+    };
+    SIGNAL.store(signal, Relaxed);
     static TAKE_OVER: Once = Once::new();
-    TAKE_OVER.call_once(|| _ = take_over(info));
+    TAKE_OVER.call_once(|| take_over(info));
     STOPS.fetch_add(1, Relaxed);
     let result = work();
     let mut timers = lock(&TIMERS);
@@ -69,21 +74,14 @@ pub fn stopping<T>(info: Info, work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn take_over(info: Info) -> Option<()> {
-    let mut action = action(libc::SIGRTMIN()).filter(|found| {
-        found.sa_flags & libc::SA_SIGINFO != 0
-            && ![libc::SIG_DFL, libc::SIG_IGN].contains(&found.sa_sigaction)
-    })?;
+fn take_over(info: Info) {
     ANSWER.store(if info.runtime_version()[0] >= 8 { libc::EAGAIN } else { 0 }, Relaxed);
-    stop_signal::pass_on_to(action.sa_sigaction, is_still_wanted);
-    action.sa_sigaction = stop_signal::handler as *const () as usize;
-    // SAFETY: the new handler is one for `SA_SIGINFO`, and has been given the one to go on to.
-    (unsafe { libc::sigaction(libc::SIGRTMIN(), &action, std::ptr::null_mut()) } == 0)
-        .then_some(())?;
+    stop_signal::raise_only_if(is_still_wanted);
     let hook = pthread_kill as *const () as usize;
     // SAFETY: the hook has the function's signature, and the agent is never unloaded.
-    unsafe { flarewalk_malloc_hook::redirect_import(info.code_address(), "pthread_kill", hook) }
-        .ok()
+    _ = unsafe {
+        flarewalk_malloc_hook::redirect_import(info.code_address(), "pthread_kill", hook)
+    };
 }
 
 /// What the runtime calls in place of the C library's.
@@ -102,12 +100,20 @@ unsafe extern "C" fn pthread_kill(thread: libc::pthread_t, signal: c_int) -> c_i
 fn signal_at_each_tick(thread: u32) -> Option<()> {
     let mut timers = lock(&TIMERS);
     (STOPS.load(Relaxed) > 0).then_some(())?;
-    if let Entry::Vacant(entry) = timers.entry(thread) {
-        let timer = Timer::start(thread, EVERY_TICK_NS, libc::SIGRTMIN(), stop_signal::mark());
-        entry.insert(timer.ok()?);
-    } else {
-        drop(timers);
-        std::thread::sleep(PAUSE);
+    let now_ns = cpu_ns(thread)?;
+    match timers.entry(thread) {
+        Entry::Vacant(entry) => {
+            let timer =
+                Timer::start(thread, EVERY_TICK_NS, SIGNAL.load(Relaxed), stop_signal::MARK);
+            entry.insert((timer.ok()?, now_ns));
+        }
+        Entry::Occupied(entry) => {
+            let is_recent = |then_ns| now_ns.wrapping_sub(then_ns) < PATIENT_TICKS * tick_ns();
+            (is_recent(entry.get().1) || is_recent(stop_signal::arrival_ns(thread)))
+                .then_some(())?;
+            drop(timers);
+            std::thread::sleep(PAUSE);
+        }
     }
     Some(())
 }

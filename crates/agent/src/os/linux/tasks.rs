@@ -23,7 +23,7 @@ pub(super) fn thread_of_clock(clock: libc::clockid_t) -> u32 {
 }
 
 /// `None` once the thread has gone.
-fn cpu_ns(thread: u32) -> Option<u64> {
+pub(super) fn cpu_ns(thread: u32) -> Option<u64> {
     clock_ns(cpu_clock(thread))
 }
 

@@ -12,7 +12,7 @@ pub use flarewalk_windows::prepare_to_watch;
 pub use frames::own_stack;
 pub use libraries::Libraries;
 pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
-pub use sampling::{Sampling, ThreadSampler, fault_handled};
+pub use sampling::{Sampling, ThreadSampler, fault_handled, release_signal};
 pub use tasks::{Task, Tasks};
 
 use flarewalk_protocol::{Channel, Listener};

@@ -31,3 +31,5 @@ impl Sampling {
 pub fn fault_handled() -> bool {
     false
 }
+
+pub fn release_signal() {}

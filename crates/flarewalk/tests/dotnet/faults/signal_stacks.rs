@@ -36,6 +36,34 @@ fn faults_beside_a_library_that_takes_sigurg_and_runs_on_tiny_stacks() {
 }
 
 #[test]
+fn neither_a_sample_nor_a_stop_overflows_a_coroutines_stack() {
+    each_runtime(|dotnet, sandbox| {
+        let line = dotnet.scenario("faults tiny-stack");
+        let profile = sandbox.record("", &line).profile;
+        profile.assert_ran(&["coroutine", "spin_near"], 50);
+        let profile = sandbox.record("--engine safepoint", &line).profile;
+        assert_ne!(profile.samples_in("Scenarios.Traps.TakeTurnsOnATinyStack()").count(), 0);
+    });
+}
+
+#[test]
+fn a_sample_fits_into_a_small_signal_stack() {
+    with_one_runtime(|dotnet, sandbox| {
+        let profile = sandbox.record("", &dotnet.scenario("faults small-signal-stack 256")).profile;
+        profile.assert_ran(&["Scenarios.Traps.Afterwards()"], 50);
+    });
+}
+
+#[test]
+fn a_thread_that_blocks_the_agents_signal_is_stopped_all_the_same() {
+    each_runtime(|dotnet, sandbox| {
+        let line = dotnet.scenario("faults sigurg-blocked");
+        let profile = sandbox.record("--engine safepoint", &line).profile;
+        assert_ne!(profile.samples_in("Scenarios.Traps.SpinBlockingSigurg()").count(), 0);
+    });
+}
+
+#[test]
 fn a_handlers_mask_is_put_back_at_the_end() {
     with_one_runtime(|dotnet, sandbox| {
         let mut program = sandbox.command(&dotnet.scenario("faults masks")).start();

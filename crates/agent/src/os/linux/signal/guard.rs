@@ -1,41 +1,38 @@
-//! Keeps samples off signal stacks that are in use.
+//! Keeps the agent's signal off signal stacks that are in use.
 //!
 //! A signal stack is often just large enough for its handler: the runtime's, on which it starts to
 //! handle a null dereference, has 12 KB. A second signal's frame could overflow it, and the kernel
-//! would then kill the process. So the sampling signal is added to the mask of every handler that
-//! asks for such a stack, and a sample that falls due inside one is taken after it.
+//! would then kill the process. The runtime's handler also moves to the thread's own stack for a while,
+//! and a signal would then overwrite what it has left behind. So the agent's signal is added to the mask
+//! of every handler that asks for such a stack, and one that falls due inside is taken after it.
 
+use super::action;
 use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-/// The sampling signal.
+/// The agent's signal.
 static KEPT_OUT: AtomicI32 = AtomicI32::new(libc::SIGURG);
-/// Each signal and handler whose mask has the sampling signal only because it was added here.
+/// Each signal and handler whose mask has the agent's signal only because it was added here.
 static CHANGED: Mutex<Vec<(c_int, usize)>> = Mutex::new(Vec::new());
 
-pub fn action(signal: c_int) -> Option<libc::sigaction> {
-    // SAFETY: all zeros is a valid `sigaction`, and the call only fills it.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        (libc::sigaction(signal, std::ptr::null(), &mut action) == 0).then_some(action)
-    }
+pub fn kept_out() -> c_int {
+    KEPT_OUT.load(Ordering::Relaxed)
 }
 
-pub fn wants_signal_stack(action: &libc::sigaction) -> bool {
+fn wants_signal_stack(action: &libc::sigaction) -> bool {
     action.sa_flags & libc::SA_ONSTACK != 0
         && ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
 }
 
-/// Call it often, since the program may install a handler at any time.
-pub fn raise(sampling: c_int) {
-    if KEPT_OUT.load(Ordering::Relaxed) != sampling {
+pub fn raise(ours: c_int) {
+    if kept_out() != ours {
         lower();
-        KEPT_OUT.store(sampling, Ordering::Relaxed);
+        KEPT_OUT.store(ours, Ordering::Relaxed);
     }
     for signal in 1..=libc::SIGRTMAX() {
         if let Some(found) = action(signal).filter(wants_signal_stack)
-            && !holds(&found.sa_mask, sampling)
+            && !holds(&found.sa_mask, ours)
         {
             change_mask(signal, found, libc::sigaddset);
             let mut changed = crate::lock(&CHANGED);
@@ -57,15 +54,15 @@ pub fn lower() {
 /// The handler of a fault that became an exception never returns, so its mask is lifted here.
 /// Returns whether it had to be.
 pub fn fault_handled() -> bool {
-    let sampling = KEPT_OUT.load(Ordering::Relaxed);
+    let ours = kept_out();
     // SAFETY: all zeros is an empty set, and the calls touch only those and this thread's mask.
     unsafe {
         let (mut blocked, mut lifted): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
         libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
         // A thread that blocks the usual profiling signal as well means to block them all.
-        let is_masked = holds(&blocked, sampling) && !holds(&blocked, libc::SIGPROF);
+        let is_masked = holds(&blocked, ours) && !holds(&blocked, libc::SIGPROF);
         if is_masked {
-            libc::sigaddset(&mut lifted, sampling);
+            libc::sigaddset(&mut lifted, ours);
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &lifted, std::ptr::null_mut());
         }
         is_masked
@@ -85,7 +82,7 @@ fn change_mask(
     // SAFETY: all zeros is a valid `sigaction`. Only the program's own handlers are installed.
     unsafe {
         let mut replaced: libc::sigaction = std::mem::zeroed();
-        change(&mut action.sa_mask, KEPT_OUT.load(Ordering::Relaxed));
+        change(&mut action.sa_mask, kept_out());
         // The program may have installed another since this one was read, and that one must win.
         if libc::sigaction(signal, &action, &mut replaced) == 0
             && replaced.sa_sigaction != action.sa_sigaction
