@@ -4,7 +4,8 @@
 //! counted from `corprof.idl`.
 
 use crate::code::modules;
-use crate::events::{callbacks, exceptions, sites};
+use crate::events::exceptions::{self, pins};
+use crate::events::{callbacks, sites};
 use crate::modes::{allocations, calls, heap, patterns};
 use crate::runtime::{self, Slot};
 use crate::session::{self, lifecycle};
@@ -167,18 +168,33 @@ callback_table! {
     46 resumed() { callbacks::resumed() }
     50 object_allocated(object: Object, class: Class) { allocations::allocated(object, class) }
     54 thrown(exception: Object) { exceptions::thrown(exception) }
-    55 search_entered() { exceptions::searching() }
+    55 search_entered() {
+        pins::searching();
+        exceptions::searching()
+    }
     56 search_left() { exceptions::searching() }
     57 filter_entered() { exceptions::filtering() }
-    58 filter_left() { exceptions::filtering() }
-    59 catch_found() { exceptions::catch_found() }
-    62 unwinding(function: Function) { calls::unwinding(function) }
+    58 filter_left() {
+        pins::searching();
+        exceptions::filtering()
+    }
+    59 catch_found() {
+        pins::search_ended();
+        exceptions::catch_found()
+    }
+    62 unwinding(function: Function) {
+        pins::search_ended();
+        calls::unwinding(function)
+    }
     63 unwound() { calls::unwound() }
     66 catching(function: Function, exception: Object) {
         calls::catching(function);
         exceptions::catching(function, exception)
     }
-    67 caught() { exceptions::caught() }
+    67 caught() {
+        pins::search_ended();
+        exceptions::caught()
+    }
     72 thread_named(thread: Thread, len: u32, name: *const u16) {
         // SAFETY: the runtime passes the name with its length.
         threads::named(thread, String::from_utf16_lossy(unsafe { items(name, len) }))

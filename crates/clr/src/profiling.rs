@@ -167,6 +167,12 @@ impl Info {
     }
 
     /// The low and high masks, as one number.
+    pub fn event_mask(self) -> Result<u64, HResult> {
+        let (mut low, mut high) = (0u32, 0u32);
+        call!(self.0, 81, &mut low => *mut u32, &mut high => *mut u32)?;
+        Ok(u64::from(high) << 32 | u64::from(low))
+    }
+
     pub fn set_event_mask(self, mask: u64) -> Result<(), HResult> {
         match call!(self.0, 82, mask as u32 => u32, (mask >> 32) as u32 => u32) {
             Err(hresult::NO_INTERFACE) => call!(self.0, 16, mask as u32 => u32).map(drop),

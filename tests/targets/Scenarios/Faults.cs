@@ -11,6 +11,7 @@ static class Faults
         switch (args[0])
         {
             case "assorted": Stress.Run(20); Steps(); break;
+            case "filters": Filters.Run(); break;
             case "heap": Heap(Number(1)); break;
             case "hostile": Hostile(); break;
             case "late": LateSignals.EveryCall(args[1] == "collecting"); break;

@@ -9,6 +9,7 @@
 
 mod fields;
 mod identity;
+pub mod pins;
 
 pub use fields::KNOWN_LAYOUTS;
 pub use identity::{forget, objects_may_move};
@@ -87,6 +88,7 @@ fn in_flight(work: impl FnOnce(&mut Flight, Info)) {
 }
 
 pub fn thrown(exception: Object) {
+    runtime::in_callback().inspect(|&info| pins::thrown(info, exception));
     if RECORDING.load(Ordering::Relaxed) {
         in_flight(|flight, info| flight.thrown(info, exception));
     } else {
@@ -122,8 +124,10 @@ pub fn catching(function: Function, exception: Object) {
         let Some((_, outermost)) = flight.outermost_sent else { return };
         let object = identity::find(info, exception, 0).map(|known| known.number);
         if std::mem::take(&mut flight.awaits_catch) || object.is_some() {
-            flight.told_catch = info.handler_address();
-            send_catch(flight.told_catch, object, code::method(info, function));
+            pins::holding(info, exception, || {
+                flight.told_catch = info.handler_address();
+                send_catch(flight.told_catch, object, code::method(info, function));
+            });
             flight.outermost_sent.take_if(|_| object.unwrap_or(0) == outermost);
         }
     });

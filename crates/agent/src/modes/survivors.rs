@@ -75,7 +75,7 @@ pub fn sweep() {
     runtime::with(|info| {
         let dead = swept.extract_if(.., |&mut (_, handle)| info.was_freed(handle));
         let freed =
-            dead.inspect(|&(_, handle)| info.unwatch(handle)).map(|(number, _)| number).collect();
+            dead.inspect(|&(_, handle)| info.release(handle)).map(|(number, _)| number).collect();
         send(&Message::Swept { freed, small_below, old_below });
     });
 }
@@ -107,5 +107,5 @@ pub fn is_collecting_garbage() -> bool {
 pub fn forget() {
     let mut handles = std::mem::take(&mut *lock(&SWEPT));
     handles.append(&mut lock(&TRACKING).fresh);
-    runtime::with(|info| handles.into_iter().for_each(|(_, handle)| info.unwatch(handle)));
+    runtime::with(|info| handles.into_iter().for_each(|(_, handle)| info.release(handle)));
 }

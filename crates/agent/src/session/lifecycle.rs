@@ -5,6 +5,7 @@
 //! Where it cannot, or was told to stay, it listens for the next collector.
 
 use super::subscription::IDLE_MASK;
+use crate::events::exceptions::pins;
 use crate::runtime::{Slot, slot};
 use crate::session::{self, Session};
 use crate::{lock, os, runtime};
@@ -70,6 +71,8 @@ pub fn shutdown() {
     if let Some(session) = session::current() {
         session.finish(true);
     }
+    // Other threads can still throw, and nothing could be pinned for them any more.
+    runtime::with(pins::stop);
     runtime::close_if(|_| true);
     if let Some(path) = lock(&LISTENING).take() {
         Listener::remove(&path);

@@ -2,6 +2,7 @@
 
 use super::following;
 use crate::code::modules;
+use crate::events::exceptions::pins;
 use crate::events::{callbacks, exceptions, sites};
 use crate::modes::{allocations, calls, patterns, requests};
 use crate::output::send;
@@ -188,5 +189,6 @@ pub fn end(subscription: Option<Subscription>) {
         runtime::on_spare_thread(move |info| info.stop_events(events));
     }
     patterns::stop();
+    runtime::with(|info| pins::stop(info).then(|| pins::forget(info)));
     runtime::with(|info| info.set_event_mask(IDLE_MASK));
 }

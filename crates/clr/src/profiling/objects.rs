@@ -46,9 +46,17 @@ impl Info {
 
     /// A weak handle, which does not keep its object alive.
     pub fn watch(self, object: Object) -> Option<Handle> {
-        const WEAK: u32 = 1;
+        self.handle(object, 1)
+    }
+
+    /// A handle that keeps its object where it is.
+    pub fn pin(self, object: Object) -> Option<Handle> {
+        self.handle(object, 3)
+    }
+
+    fn handle(self, object: Object, kind: u32) -> Option<Handle> {
         let mut handle = Handle(0);
-        call!(self.0, 108, object => Object, WEAK => u32, &mut handle => *mut Handle)
+        call!(self.0, 108, object => Object, kind => u32, &mut handle => *mut Handle)
             .ok()
             .map(|_| handle)
     }
@@ -98,7 +106,7 @@ impl Info {
         (function.0 != 0).then_some(function)
     }
 
-    pub fn unwatch(self, handle: Handle) {
+    pub fn release(self, handle: Handle) {
         let _ = call!(self.0, 109, handle => Handle);
     }
 

@@ -4,6 +4,7 @@
 mod choices;
 mod code;
 mod confined;
+mod filters;
 mod hostile;
 mod late_signals;
 mod musl;

@@ -65,7 +65,7 @@ pub fn find(info: Info, object: Object, throws: u32) -> Option<Known> {
         *known
     });
     drop(watched);
-    freed.into_iter().for_each(|handle| info.unwatch(handle));
+    freed.into_iter().for_each(|handle| info.release(handle));
     found
 }
 
@@ -81,7 +81,7 @@ pub fn watch(info: Info, object: Object) -> Option<u64> {
         let (oldest, address) = watched.handles.pop_front()?;
         watched.by_address.remove(&address);
         drop(watched);
-        info.unwatch(oldest);
+        info.release(oldest);
     }
     Some(number)
 }
@@ -91,5 +91,5 @@ pub fn forget() {
     watched.by_address = FxHashMap::default();
     let handles = std::mem::take(&mut watched.handles);
     drop(watched);
-    crate::runtime::with(|info| handles.into_iter().for_each(|(handle, _)| info.unwatch(handle)));
+    crate::runtime::with(|info| handles.into_iter().for_each(|(handle, _)| info.release(handle)));
 }
