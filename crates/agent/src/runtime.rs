@@ -39,7 +39,7 @@ pub fn start_spare_thread<T: Send + 'static>(
 ) -> std::io::Result<JoinHandle<Option<T>>> {
     crate::os::spawn(move || {
         crate::threads::mark_as_spare();
-        with(work)
+        crate::os::with_large_signal_stack(|| with(work))
     })
 }
 

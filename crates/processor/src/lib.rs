@@ -19,6 +19,7 @@ mod process_state;
 mod processor;
 mod requests;
 mod sites;
+mod unseen;
 
 pub use attribution::{BEFORE_SAMPLING, BLOCKED_UNSEEN, IN_KERNEL};
 pub use entry::{Body, Entry, RawStack};

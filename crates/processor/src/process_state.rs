@@ -5,6 +5,7 @@
 use crate::attribution::{Account, BEFORE_SAMPLING, Look};
 use crate::ledger::Total;
 use crate::output::Output;
+use crate::unseen::Unseen;
 use flarewalk_protocol::Clocks;
 use flarewalk_recording::{Builder, Carrier, Process, Reading, Sample, Thread, ThreadId};
 use flarewalk_stacks::AddressSpace;
@@ -29,6 +30,7 @@ pub(crate) struct ProcessState {
     round_us: u64,
     has_had_round: bool,
     ended_cpu_us: u64,
+    unseen: Unseen,
     /// The process's CPU clock when this state took it on, and at the last reading.
     clock_us: (Option<u64>, u64),
     total: Total,
@@ -65,6 +67,7 @@ impl ProcessState {
             space,
             threads: FxHashMap::default(),
             ended_cpu_us: 0,
+            unseen: Unseen::default(),
         }
     }
 
@@ -73,6 +76,7 @@ impl ProcessState {
         self.space.carry_over(carrier);
         self.space.modules().clone_into(&mut self.process.modules);
         self.written.modules.clear();
+        self.unseen.carry_over(carrier);
         for thread in self.threads.values_mut() {
             carrier.thread(thread.record.id);
             thread.account.iter_mut().for_each(|account| account.carry_over(carrier));
@@ -252,13 +256,26 @@ impl ProcessState {
         self.handover = None;
     }
 
+    /// The CPU time that the threads' accounts have had so far.
+    fn seen_us(&self) -> u64 {
+        let accounts = self.threads.values().filter_map(|thread| thread.account.as_ref());
+        self.ended_cpu_us + accounts.map(|account| account.cpu_us(Clocks::default())).sum::<u64>()
+    }
+
+    /// Call it well after the last reading, when each thread's clock has been read as far as that.
+    pub fn pay_unseen(&mut self, out: &mut Builder) {
+        // The native engine has ways of its own, and on Windows a process's clock is too coarse.
+        if cfg!(target_os = "linux") && self.process.runtime_version.is_some() {
+            let unseen_us = self.cpu_us().saturating_sub(self.seen_us());
+            self.unseen.pay(out, &self.process, self.round_us, unseen_us);
+        }
+    }
+
     /// The process's gauges, with the size of the thread pool filled in for a .NET process.
     pub fn reading(&mut self, time_us: u64, clock_ns: u64, resident_bytes: u64) -> Reading {
         self.clock_us.1 = clock_ns / 1000;
+        let start_us = self.clock_us.1.saturating_sub(self.seen_us());
         if let Some(handover) = self.handover.as_mut().filter(|handover| handover.start.is_none()) {
-            let accounts = self.threads.values().filter_map(|thread| thread.account.as_ref());
-            let seen_us: u64 = accounts.map(|account| account.cpu_us(Clocks::default())).sum();
-            let start_us = self.clock_us.1.saturating_sub(seen_us + self.ended_cpu_us);
             handover.start = self.threads.values().map(|thread| (start_us, thread.record.id)).min();
             self.clock_us.0 = Some(start_us);
         }
@@ -310,6 +327,8 @@ impl ProcessState {
         for os_id in os_ids {
             self.thread_ended(out, os_id, self.round_us, None);
         }
+        self.pay_unseen(out);
+        self.unseen.finish(out);
         self.process.end_us = self
             .threads
             .values()

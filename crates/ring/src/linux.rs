@@ -3,6 +3,7 @@
 //! The handler copies registers and the live stack into the ring, and returns. It reads memory
 //! through the kernel, so a stack pointer that is not where it should be cannot make it fault.
 
+pub mod fault;
 mod own_memory;
 mod spare_stacks;
 mod stack;

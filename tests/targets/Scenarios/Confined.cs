@@ -7,6 +7,10 @@ static class Confined
     {
         switch (mode)
         {
+            case "brief-threads":
+                run_brief_threads(400);
+                Truth.Say("process_cpu_us", Truth.ProcessCpuUs);
+                break;
             case "coroutines": Work.Start("Coroutines", run_coroutines).Join(); break;
             case "descriptors": CountDescriptors(); break;
             case "exec": WorkAndExec(); break;
@@ -58,5 +62,6 @@ static class Confined
 
     [DllImport("libc")] static extern int execv(string path, string?[] words);
     [DllImport("libc")] static extern int prctl(int option, long value);
+    [DllImport("interop")] static extern void run_brief_threads(int count);
     [DllImport("libcoroutines")] static extern void run_coroutines();
 }

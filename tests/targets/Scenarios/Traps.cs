@@ -22,6 +22,8 @@ static class Traps
             if (own) use_own_signal_stack();
             do
             {
+                // Each time, its handler is again one that no profiler has seen.
+                if (guest == "reporter") report_crashes();
                 for (var i = 0; i < 20; i++) Exceptions.CatchNull();
                 if (own) raise_sigusr2();
                 if (guest == "go") run_on_a_tiny_stack();
@@ -47,12 +49,14 @@ static class Traps
 
     /// <summary>
     /// Nothing here collects, so the runtime signals no thread by itself. One thread takes turns between
-    /// managed code and a tiny stack, while another has to be signalled for each stop.
+    /// managed code and a tiny stack, while another has to be signalled for each stop. The runtime's handler for
+    /// that is where a library written in Go puts it.
     /// </summary>
     public static void TakeTurnsOnATinyStack()
     {
+        move_suspension();
         Work.Start("Spinner", () => { while (true) { } });
-        for (var end = Truth.ThreadCpuUs + 1_000_000; Truth.ThreadCpuUs < end; run_unguarded_on_a_tiny_stack())
+        for (var end = Truth.ThreadCpuUs + 500_000; Truth.ThreadCpuUs < end; run_unguarded_on_a_tiny_stack())
             Work.Rounds(100_000);
     }
 
@@ -68,12 +72,13 @@ static class Traps
         Afterwards();
     }).Join();
 
-    /// <summary>Says, for each line of input, whether a handler's mask differs from what was installed.</summary>
+    /// <summary>Says, for each line of input, how many of a handler's mask and the handler of faults differ from what was installed.</summary>
     public static void Watch()
     {
         handle_on_a_full_stack();
+        var runtimes = fault_handler();
         Truth.Ready();
-        while (Console.ReadLine() != null) Truth.Say("changed", sigusr2_masks_another_signal());
+        while (Console.ReadLine() != null) Truth.Say("changed", sigusr2_masks_another_signal() + (fault_handler() == runtimes ? 0 : 1));
     }
 
     [MethodImpl(NoInlining)]
@@ -87,7 +92,9 @@ static class Traps
     static void Afterwards() => Work.Spin(100);
 
     [DllImport("interop")] static extern void report_crashes();
+    [DllImport("interop")] static extern nint fault_handler();
     [DllImport("interop")] static extern void take_sigurg();
+    [DllImport("interop")] static extern void move_suspension();
     [DllImport("interop")] static extern void handle_on_a_full_stack();
     [DllImport("interop")] static extern int sigusr2_masks_another_signal();
     [DllImport("interop")] static extern void use_own_signal_stack();

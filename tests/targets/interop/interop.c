@@ -1,6 +1,7 @@
 // What the `interop`, `signals`, `fork` and `faults` scenarios call. Built without frame pointers.
 
 #ifndef _WIN32
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -41,6 +42,15 @@ void block_signals(void) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, 0);
+}
+
+static void *work_briefly(void *nothing) {
+    interop_spin(2);
+    return nothing;
+}
+
+void run_brief_threads(int count) {
+    for (pthread_t thread; count-- > 0 && pthread_create(&thread, 0, work_briefly, 0) == 0;) pthread_join(thread, 0);
 }
 
 int fork_and_wait(void) {
@@ -103,6 +113,12 @@ int sigusr2_masks_another_signal(void) {
     return 0;
 }
 
+void *fault_handler(void) {
+    struct sigaction action;
+    sigaction(SIGSEGV, 0, &action);
+    return action.sa_sigaction;
+}
+
 int blocks_sigurg(void) {
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, 0, &blocked);
@@ -115,7 +131,7 @@ static struct sigaction runtimes;
 static void pass_on(int number, siginfo_t *info, void *context) { runtimes.sa_sigaction(number, info, context); }
 
 void report_crashes(void) {
-    sigaction(SIGSEGV, 0, &runtimes);
+    if (!runtimes.sa_sigaction) sigaction(SIGSEGV, 0, &runtimes);
     install(SIGSEGV, pass_on);
 }
 
@@ -136,6 +152,14 @@ void jump_out_of_a_handler(void) {
 static void ignore(int number, siginfo_t *info, void *context) {}
 
 void take_sigurg(void) { install(SIGURG, ignore); }
+
+// It also moves the runtime's handler for stops to the signal stack.
+void move_suspension(void) {
+    struct sigaction action;
+    sigaction(SIGRTMIN, 0, &action);
+    action.sa_flags |= SA_ONSTACK;
+    sigaction(SIGRTMIN, &action, 0);
+}
 
 static __thread char *tiny_stack;
 

@@ -60,6 +60,7 @@ impl Processor {
                 let pool_delay_us =
                     self.tasks.as_mut().map_or(0, |tasks| std::mem::take(&mut tasks.pool_delay_us));
                 self.take_footprint(out, resident_bytes, false);
+                self.state.pay_unseen(out);
                 let reading = self.state.reading(time_us, cpu_ns, resident_bytes);
                 out.batch.readings.push(Reading {
                     heap_bytes: self.events.heap_bytes(),

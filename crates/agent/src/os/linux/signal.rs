@@ -1,9 +1,10 @@
 //! The agent's one signal, which timers send for samples and for stops.
 
+mod go;
 mod guard;
 
+pub use go::{take_stops_on_own_stack, with_large_signal_stack};
 pub use guard::fault_handled;
-pub use guard::lower as release_signal;
 
 use flarewalk_ring::linux::on_signal;
 use std::ffi::c_int;
@@ -14,6 +15,24 @@ fn action(signal: c_int) -> Option<libc::sigaction> {
         let mut action: libc::sigaction = std::mem::zeroed();
         (libc::sigaction(signal, std::ptr::null(), &mut action) == 0).then_some(action)
     }
+}
+
+/// Changes a signal's action, if `change` says that it has.
+fn edit_action(signal: c_int, change: impl FnOnce(&mut libc::sigaction) -> bool) -> bool {
+    let Some(mut edited) = action(signal) else { return false };
+    let mut replaced = edited;
+    let handler = edited.sa_sigaction;
+    // SAFETY: each action is the program's own, or has a handler of the agent's of the same kind.
+    unsafe {
+        if !change(&mut edited) || libc::sigaction(signal, &edited, &mut replaced) != 0 {
+            return false;
+        }
+        // The program may have installed another since this one was read, and that one must win.
+        if replaced.sa_sigaction != handler {
+            libc::sigaction(signal, &replaced, std::ptr::null_mut());
+        }
+    }
+    replaced.sa_sigaction == handler
 }
 
 /// A signal that is safe to send until [`release_signal`]. Call it often: the program may take that
@@ -29,19 +48,21 @@ pub fn claim() -> Option<c_int> {
     Some(signal)
 }
 
+/// Puts the program's handlers back as they were.
+pub fn release_signal() {
+    guard::lower();
+    go::undo();
+}
+
 /// Whether the agent has this signal now.
 fn take(signal: c_int) -> bool {
     let ours = on_signal as *const () as usize;
-    match action(signal).map(|found| found.sa_sigaction) {
-        // SAFETY: all zeros is a valid `sigaction`, and `on_signal` is a handler for `SA_SIGINFO`.
-        Some(libc::SIG_DFL) => unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = ours;
+    action(signal).is_some_and(|found| found.sa_sigaction == ours)
+        || edit_action(signal, |it| {
             // A coroutine's stack may have no room for a signal. The runtime gives each of its threads one that has.
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-            libc::sigfillset(&mut action.sa_mask);
-            libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
-        },
-        found => found == Some(ours),
-    }
+            it.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+            // SAFETY: the call only fills the set.
+            unsafe { libc::sigfillset(&mut it.sa_mask) };
+            std::mem::replace(&mut it.sa_sigaction, ours) == libc::SIG_DFL
+        })
 }

@@ -63,6 +63,7 @@ pub fn stopping<T>(info: Info, work: impl FnOnce() -> T) -> T {
         return work();
     };
     SIGNAL.store(signal, Relaxed);
+    signal::take_stops_on_own_stack();
     static TAKE_OVER: Once = Once::new();
     TAKE_OVER.call_once(|| take_over(info));
     STOPS.fetch_add(1, Relaxed);

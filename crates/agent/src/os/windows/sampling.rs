@@ -33,3 +33,7 @@ pub fn fault_handled() -> bool {
 }
 
 pub fn release_signal() {}
+
+pub fn with_large_signal_stack<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}

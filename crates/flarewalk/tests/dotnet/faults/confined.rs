@@ -216,6 +216,18 @@ fn coroutines_lose_no_samples() {
     });
 }
 
+/// The remainder that is too small to be told, and the runtime's exit, each make up to 50 ms.
+#[test]
+fn native_threads_that_no_poll_sees_are_in_the_total() {
+    with_one_runtime(|dotnet, sandbox| {
+        let Recorded { run, profile } =
+            sandbox.record("", &dotnet.scenario("confined brief-threads"));
+        profile.assert_ran(&["[threads that ended unseen]"], 200);
+        let (found, used) = (profile.cpu_us(|_| true), run.number("process_cpu_us"));
+        assert!(found.abs_diff(used) < 100_000, "{found} µs of {used}");
+    });
+}
+
 #[test]
 fn multicore_jit_stays_on() {
     each_runtime(|dotnet, sandbox| {

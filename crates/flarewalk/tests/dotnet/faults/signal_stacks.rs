@@ -40,7 +40,7 @@ fn neither_a_sample_nor_a_stop_overflows_a_coroutines_stack() {
     each_runtime(|dotnet, sandbox| {
         let line = dotnet.scenario("faults tiny-stack");
         let profile = sandbox.record("", &line).profile;
-        profile.assert_ran(&["coroutine", "spin_near"], 50);
+        profile.assert_ran(&["coroutine", "spin_near"], 20);
         let profile = sandbox.record("--engine safepoint", &line).profile;
         assert_ne!(profile.samples_in("Scenarios.Traps.TakeTurnsOnATinyStack()").count(), 0);
     });
@@ -64,7 +64,7 @@ fn a_thread_that_blocks_the_agents_signal_is_stopped_all_the_same() {
 }
 
 #[test]
-fn a_handlers_mask_is_put_back_at_the_end() {
+fn handlers_and_their_masks_are_put_back_at_the_end() {
     with_one_runtime(|dotnet, sandbox| {
         let mut program = sandbox.command(&dotnet.scenario("faults masks")).start();
         let pid = program.ready();
@@ -75,7 +75,7 @@ fn a_handlers_mask_is_put_back_at_the_end() {
             })
         };
         let recorder = sandbox.attach("", pid);
-        await_changed("1");
+        await_changed("2");
         sandbox.detach(recorder);
         await_quiet(pid);
         await_changed("0");

@@ -6,23 +6,22 @@
 //! and a signal would then overwrite what it has left behind. So the agent's signal is added to the mask
 //! of every handler that asks for such a stack, and one that falls due inside is taken after it.
 
-use super::action;
+use super::edit_action;
+use crate::runtime;
+use flarewalk_ring::linux::fault::{self, on_fault};
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 /// The agent's signal.
 static KEPT_OUT: AtomicI32 = AtomicI32::new(libc::SIGURG);
 /// Each signal and handler whose mask has the agent's signal only because it was added here.
-static CHANGED: Mutex<Vec<(c_int, usize)>> = Mutex::new(Vec::new());
+static CHANGED: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
+static IS_RAISED: AtomicBool = AtomicBool::new(false);
 
 pub fn kept_out() -> c_int {
     KEPT_OUT.load(Ordering::Relaxed)
-}
-
-fn wants_signal_stack(action: &libc::sigaction) -> bool {
-    action.sa_flags & libc::SA_ONSTACK != 0
-        && ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
 }
 
 pub fn raise(ours: c_int) {
@@ -30,25 +29,61 @@ pub fn raise(ours: c_int) {
         lower();
         KEPT_OUT.store(ours, Ordering::Relaxed);
     }
+    if !IS_RAISED.swap(true, Ordering::Relaxed) {
+        fault::set_blocked(Some(ours));
+        edit_action(libc::SIGSEGV, put_in_front);
+    }
     for signal in 1..=libc::SIGRTMAX() {
-        if let Some(found) = action(signal).filter(wants_signal_stack)
-            && !holds(&found.sa_mask, ours)
-        {
-            change_mask(signal, found, libc::sigaddset);
-            let mut changed = crate::lock(&CHANGED);
-            changed.retain(|&(other, _)| other != signal);
-            changed.push((signal, found.sa_sigaction));
-        }
+        edit_action(signal, |it| {
+            let is_exposed = it.sa_flags & libc::SA_ONSTACK != 0
+                && ![libc::SIG_DFL, libc::SIG_IGN].contains(&it.sa_sigaction)
+                && !holds(&it.sa_mask, ours);
+            if is_exposed {
+                crate::lock(&CHANGED).insert(signal, it.sa_sigaction);
+                // SAFETY: the call only changes the set.
+                unsafe { libc::sigaddset(&mut it.sa_mask, ours) };
+            }
+            is_exposed
+        });
     }
 }
 
-/// Puts the masks back as the program set them.
+/// Only in front of the runtime's own. Another handler might take itself for replaced, and install
+/// itself again in front of this one, which would make a loop.
+fn put_in_front(action: &mut libc::sigaction) -> bool {
+    let image = |address: usize| {
+        // SAFETY: all zeros is a valid `Dl_info`, and the call only fills it.
+        unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address as _, &mut found) != 0).then_some(found.dli_fbase)
+        }
+    };
+    let runtimes = runtime::in_callback().and_then(|info| image(info.code_address()));
+    let is_runtimes = runtimes.is_some()
+        && image(action.sa_sigaction) == runtimes
+        && action.sa_flags & libc::SA_SIGINFO != 0;
+    if is_runtimes {
+        let next = std::mem::replace(&mut action.sa_sigaction, on_fault as *const () as usize);
+        fault::NEXT.store(next, Ordering::Release);
+    }
+    is_runtimes
+}
+
+/// Puts the handlers and their masks back as the program set them.
 pub fn lower() {
     for (signal, handler) in std::mem::take(&mut *crate::lock(&CHANGED)) {
-        if let Some(found) = action(signal).filter(|found| found.sa_sigaction == handler) {
-            change_mask(signal, found, libc::sigdelset);
-        }
+        // SAFETY: the call only changes the set.
+        edit_action(signal, |it| {
+            it.sa_sigaction == handler
+                && unsafe { libc::sigdelset(&mut it.sa_mask, kept_out()) } == 0
+        });
     }
+    fault::set_blocked(None);
+    edit_action(libc::SIGSEGV, |it| {
+        let found = std::mem::replace(&mut it.sa_sigaction, fault::NEXT.load(Ordering::Acquire));
+        found == on_fault as *const () as usize
+    });
+    IS_RAISED.store(false, Ordering::Relaxed);
 }
 
 /// The handler of a fault that became an exception never returns, so its mask is lifted here.
@@ -72,22 +107,4 @@ pub fn fault_handled() -> bool {
 fn holds(set: &libc::sigset_t, signal: c_int) -> bool {
     // SAFETY: the call only reads the set.
     unsafe { libc::sigismember(set, signal) == 1 }
-}
-
-fn change_mask(
-    signal: c_int,
-    mut action: libc::sigaction,
-    change: unsafe extern "C" fn(*mut libc::sigset_t, c_int) -> c_int,
-) {
-    // SAFETY: all zeros is a valid `sigaction`. Only the program's own handlers are installed.
-    unsafe {
-        let mut replaced: libc::sigaction = std::mem::zeroed();
-        change(&mut action.sa_mask, kept_out());
-        // The program may have installed another since this one was read, and that one must win.
-        if libc::sigaction(signal, &action, &mut replaced) == 0
-            && replaced.sa_sigaction != action.sa_sigaction
-        {
-            libc::sigaction(signal, &replaced, std::ptr::null_mut());
-        }
-    }
 }
