@@ -72,10 +72,10 @@ fn put_in_front(action: &mut libc::sigaction) -> bool {
 /// Puts the handlers and their masks back as the program set them.
 pub fn lower() {
     for (signal, handler) in std::mem::take(&mut *crate::lock(&CHANGED)) {
-        // SAFETY: the call only changes the set.
         edit_action(signal, |it| {
+            // SAFETY: the call only changes the set.
+            unsafe { libc::sigdelset(&mut it.sa_mask, kept_out()) };
             it.sa_sigaction == handler
-                && unsafe { libc::sigdelset(&mut it.sa_mask, kept_out()) } == 0
         });
     }
     fault::set_blocked(None);
