@@ -17,6 +17,7 @@ static unsafe class Work
     [DllImport(Library)] static extern int next_line(int allShort);
     [DllImport(Library)] static extern void sort_with(Order order);
     [DllImport(Library)] static extern void raise_signal();
+    [DllImport(Library)] static extern void swap_signal_stack();
     [DllImport(Library)] static extern void hoard();
     [DllImport(Library)] static extern void wait_for_end();
     [DllImport("/test/liblate.so")] static extern int* late_prepare(int milliseconds);
@@ -91,11 +92,14 @@ static unsafe class Work
         for (var end = deadline(300); is_before(end) != 0;) sort_with(Compare);
     }
 
+    // Without a signal stack, the agent's handler moves to one of its own.
     [MethodImpl(NoInlining)]
     static void Calls()
     {
+        swap_signal_stack();
         for (var end = deadline(400); is_before(end) != 0;)
             for (var i = 0; i < 100_000; i++) sink += Tiny();
+        swap_signal_stack();
     }
 
     // Each has a frame of another shape, or runs in a handler.

@@ -60,6 +60,13 @@ APART static void on_signal(int number) { FOR_MS(200) spin(100000); }
 APART void raise_signal(void) { signal(SIGUSR2, on_signal), raise(SIGUSR2); }
 APART static void interrupt(void) { raise_signal(); }
 
+// Takes the thread's signal stack away, or gives it back.
+void swap_signal_stack(void) {
+    static stack_t other = {.ss_flags = SS_DISABLE};
+    stack_t wanted = other;
+    if (sigaltstack(&wanted, &other) != 0) abort();
+}
+
 // Nearly all of its time is in its prologue and its epilogue.
 APART static void tiny(void) { spin(0); }
 APART static void calls(void) { FOR_MS(300) for (int i = 0; i < 100000; i++) tiny(); }
