@@ -209,11 +209,11 @@ callback_table! {
         lifecycle::attaching(unsafe { Info::query(info) })
     }
     81 attached() { lifecycle::attached() }
-    93 dynamic_method_compiled(function: Function) { code::dynamic_method_compiled(function) }
+    93 dynamic_method_compiled(function: Function) { code::unloads::dynamic_method_compiled(function) }
     94 dynamic_method_unloaded(function: Function) {
         callbacks::freeing(function);
         sites::forget();
-        code::dynamic_method_unloaded(function)
+        code::unloads::dynamic_method_unloaded(function)
     }
     95 event_delivered(provider: Provider, id: u32, _version: u32, _metadata_len: u32, _metadata: This, len: u32, payload: *const u8) {
         // SAFETY: the runtime passes the payload with its length.

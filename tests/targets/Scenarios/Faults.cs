@@ -25,6 +25,7 @@ static class Faults
             case "steady": Steady(); break;
             case "tiny-stack": Traps.TakeTurnsOnATinyStack(); break;
             case "traps": Traps.Run(args[1], Number(2)); break;
+            case "unloads": Unloading.Beside(args[1]); break;
             default: throw new ArgumentException($"There is no scenario named {args[0]}.");
         }
     }

@@ -30,6 +30,32 @@ static unsafe class Unloading
         Truth.Say("library_addresses", LibraryAddresses.Count);
     }
 
+    /// <summary>Works for each line of input, in code that is already compiled, while a plugin comes and goes.</summary>
+    public static void Beside(string plugin)
+    {
+        var bytes = File.ReadAllBytes(plugin);
+        using var unloaded = new ManualResetEventSlim();
+        Work.Start("Unloader", () =>
+        {
+            for (var loads = 1; ; loads++, Thread.Sleep(10))
+            {
+                var context = new AssemblyLoadContext("Passing", isCollectible: true);
+                context.LoadFromStream(new MemoryStream(bytes));
+                context.Unload();
+                GC.Collect();
+                if (loads == 10) unloaded.Set();
+            }
+        });
+        Burn();
+        unloaded.Wait();
+        Truth.Ready();
+        while (Console.ReadLine() != null)
+        {
+            for (var i = 0; i < 6; i++) Burn();
+            Truth.Say("done", "working");
+        }
+    }
+
     /// <summary>A library that is never loaded for as long as the time between two samples.</summary>
     public static void Briefly(int rounds)
     {

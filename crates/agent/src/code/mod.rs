@@ -5,11 +5,12 @@
 
 pub mod modules;
 mod source;
+pub mod unloads;
 
 pub use source::private_event;
 
 use crate::output::send;
-use crate::{lock, os, runtime};
+use crate::{os, runtime};
 use flarewalk_clr::bytes::Bytes;
 use flarewalk_clr::events::MethodCode;
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
@@ -18,53 +19,20 @@ use flarewalk_clr::profiling::{Class, Function, Info, Module};
 use flarewalk_clr::signature::{Generics, SignatureReader};
 use flarewalk_clr::unwind_info;
 use flarewalk_protocol::{Code, Funclet, Message, Method, SourceMap, encode};
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
-use std::time::{Duration, Instant};
-
-/// The runtime announces an unload before it frees anything, and a lookup in between would get an
-/// id that is about to dangle. So lookups hold off announcements, and avoid what was announced.
-pub struct Unloads {
-    dynamic_methods: BTreeSet<u64>,
-    last_module: Option<Instant>,
-}
-
-/// By this long after its announcement, a module's code can no longer be found.
-const UNLOAD_GRACE: Duration = Duration::from_millis(200);
+use std::sync::{LazyLock, OnceLock};
 
 const MAX_ANSWERED_MAP_BYTES: usize = 48 << 10;
 
-static UNLOADS: Mutex<Unloads> =
-    Mutex::new(Unloads { dynamic_methods: BTreeSet::new(), last_module: None });
-
-pub fn hold_unloads() -> MutexGuard<'static, Unloads> {
-    lock(&UNLOADS)
-}
-
-pub fn module_unloading() {
-    hold_unloads().last_module = Some(Instant::now());
-    source::forget_modules();
-}
-
-pub fn dynamic_method_unloaded(function: Function) {
-    hold_unloads().dynamic_methods.insert(function.get());
-}
-
-/// A new method can have the id of one that was unloaded.
-pub fn dynamic_method_compiled(function: Function) {
-    hold_unloads().dynamic_methods.remove(&function.get());
-}
-
 pub fn forget() {
-    hold_unloads().dynamic_methods.clear();
+    unloads::forget();
     source::forget();
 }
 
 pub fn compiled(info: Info, event: &MethodCode) {
     // SAFETY: an event's method id is its function id, and the method lives while it is compiled.
     let function = unsafe { Function::new(event.method_id) };
-    dynamic_method_compiled(function);
+    unloads::dynamic_method_compiled(function);
     let method = match method_id(info, function).filter(|id| !is_emitted(info, id.module)) {
         Some(id) => Method::Defined(id),
         None => Method::Named { module: event.module_id, name: event.display_name() },
@@ -80,12 +48,9 @@ pub fn compiled(info: Info, event: &MethodCode) {
 
 pub fn locate(address: u64) -> Option<Code> {
     runtime::with(|info| {
-        let unloads = hold_unloads();
-        if unloads.last_module.is_some_and(|last| last.elapsed() < UNLOAD_GRACE) {
-            return None;
-        }
+        let freed = unloads::hold_between_modules()?;
         let (function, version) = info.function_at(address)?;
-        (!unloads.dynamic_methods.contains(&function.get())).then_some(())?;
+        (!freed.contains(&function.get())).then_some(())?;
         let bodies = info.bodies(function, version);
         let body = bodies.iter().find(|body| body.contains(&address))?;
         // NGen puts a method's rare paths elsewhere, and the map's offsets do not count from there.

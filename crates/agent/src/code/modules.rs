@@ -1,7 +1,8 @@
 //! Tells the collector of managed modules as they come and go.
 
+use super::{source, unloads};
 use crate::output::send;
-use crate::{code, lock, os, runtime};
+use crate::{lock, os, runtime};
 use flarewalk_clr::image::{HEADER_BYTES, Headers};
 use flarewalk_clr::profiling::{Info, Module, ModuleInfo};
 use flarewalk_protocol::Message;
@@ -21,14 +22,15 @@ pub fn loaded(module: Module) {
 }
 
 pub fn unloading(module: Module) {
-    code::module_unloading();
+    unloads::module_announced();
+    source::forget_modules();
     send(&Message::ModuleUnloaded(module.get()));
 }
 
 /// Catches up with what was loaded before the session.
 pub fn describe_loaded(info: Info) {
     lock(&APP_DOMAIN).clear();
-    let _unloads = code::hold_unloads();
+    let _unloads = unloads::hold();
     info.modules().into_iter().for_each(|module| describe(info, module));
 }
 

@@ -63,6 +63,9 @@ pub fn delivered(provider: Provider, event: u32, payload: &[u8], exiting: impl F
 fn from_runtime(info: Info, event: u32, payload: &[u8]) {
     let plain = Message::Event { id: event, payload, type_id: None, tracked: None, site: None };
     let is_held_back = HELD_BACK.load(Ordering::Relaxed);
+    if event == id::RESTART_END {
+        code::unloads::threads_resumed();
+    }
     match event {
         id::METHOD_LOAD => {
             if let Some(loaded) = MethodCode::parse(payload).filter(MethodCode::jitted) {

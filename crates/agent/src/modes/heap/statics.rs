@@ -22,7 +22,7 @@ struct Candidate {
 /// Each object's address, with the field that holds it.
 pub fn name(info: Info, statics: Vec<Static>) -> Vec<(u64, Holder)> {
     let mut candidates = statics.iter().map(|held| (held.field.clone(), Vec::new())).collect();
-    let unloads = code::hold_unloads();
+    let unloads = code::unloads::hold();
     for module in info.modules() {
         search(info, module, &mut candidates);
     }

@@ -22,6 +22,20 @@ fn hooks_and_samples_leave_every_register_alone() {
 const SUM: &str = "Scenarios.Registers.Sum(int)";
 
 #[test]
+fn older_code_is_named_while_plugins_come_and_go() {
+    each_runtime(|dotnet, sandbox| {
+        let mut line = dotnet.scenario("faults unloads");
+        line.push(target("Plugin", "Plugin.dll"));
+        let mut target = sandbox.command(&line).start();
+        let recorder = sandbox.attach("", target.ready());
+        target.ask("work");
+        let profile = sandbox.detach(recorder);
+        profile.assert_ran(&["Scenarios.Unloading.Burn()", "Scenarios.Work.Rounds(int)"], 240);
+        target.finish().success();
+    });
+}
+
+#[test]
 fn code_at_reused_addresses_keeps_its_own_name() {
     each_runtime(|dotnet, sandbox| {
         let rounds = count(4, 40);
