@@ -16,12 +16,23 @@ use crate::arch::{ALL_REGISTERS, CODE_BEFORE_PC, FIRST_ARGUMENT, interrupted};
 use crate::{Capture, Loss, Ring, Source};
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
 /// The ring's page-aligned address, plus the logarithm of its capacity.
 static RING: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
 const LOGARITHM: usize = 0x3F;
 static HANDLER_NS: AtomicU64 = AtomicU64::new(0);
+/// Each thread that is in the handler, by the low bits of its id.
+static INSIDE: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
+
+fn place_inside(thread: u32) -> &'static AtomicU32 {
+    &INSIDE[thread as usize % INSIDE.len()]
+}
+
+/// The handler can wait for the kernel's lock on the address space. That is no wait of the program's.
+pub fn is_in_handler(thread: u32) -> bool {
+    place_inside(thread).load(Ordering::Relaxed) == thread
+}
 
 /// The time that the handler has taken since the last call.
 pub fn take_handler_ns() -> u64 {
@@ -116,22 +127,25 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
 }
 
 unsafe extern "C" fn handle(info: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
+    let thread = current_thread();
+    place_inside(thread).store(thread, Ordering::Relaxed);
     // SAFETY: the pointers are the kernel's, and `errno` is this thread's own.
     unsafe {
         let errno = *libc::__errno_location();
         match (*info).si_code {
             libc::SI_TIMER if (*info).si_value().sival_ptr.addr() == stop_signal::MARK => {
-                stop_signal::raise(&*context);
+                stop_signal::raise(thread, &*context);
             }
-            libc::SI_TIMER => sample(Source::CpuTimer, &(*context).uc_mcontext),
-            1.. => sample(Source::PerfEvent, &(*context).uc_mcontext),
+            libc::SI_TIMER => sample(thread, Source::CpuTimer, &(*context).uc_mcontext),
+            1.. => sample(thread, Source::PerfEvent, &(*context).uc_mcontext),
             _ => {}
         }
         *libc::__errno_location() = errno;
     }
+    place_inside(thread).store(0, Ordering::Relaxed);
 }
 
-fn sample(source: Source, saved: &libc::mcontext_t) {
+fn sample(thread: u32, source: Source, saved: &libc::mcontext_t) {
     let Some(ring) = ring() else { return };
     let start_ns = now_ns();
     let (pc, registers) = interrupted(saved);
@@ -144,7 +158,6 @@ fn sample(source: Source, saved: &libc::mcontext_t) {
         code: Default::default(),
     };
     read_own_memory(capture.pc.wrapping_sub(CODE_BEFORE_PC), &mut capture.code);
-    let thread = current_thread();
     let len = Capture::BYTES + stack_bytes(&capture, &own_stack(thread)).min(ring.capacity() / 4);
     match ring.claim(len, ring.sample_backlog()) {
         Some(mut slot) => {

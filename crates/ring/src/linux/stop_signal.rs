@@ -3,7 +3,7 @@
 //! The raised signal is delivered as that handler returns, before the interrupted code goes on. So it
 //! breaks no system call, and lands on the stack that was checked here.
 
-use super::{clock_ns, current_process, current_thread, own_stack};
+use super::{clock_ns, current_process, own_stack};
 use crate::arch::{STACK_POINTER, interrupted};
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -28,11 +28,11 @@ pub fn raise_only_if(is_wanted: fn() -> bool) {
     IS_WANTED.store(is_wanted as usize, Ordering::Release);
 }
 
-pub(super) fn raise(context: &libc::ucontext_t) {
+pub(super) fn raise(thread: u32, context: &libc::ucontext_t) {
     // SAFETY: this is zero, or else `raise_only_if` has stored such a function.
     let is_wanted: Option<fn() -> bool> =
         unsafe { core::mem::transmute(IS_WANTED.load(Ordering::Acquire)) };
-    let (thread, signal) = (current_thread(), libc::SIGRTMIN());
+    let signal = libc::SIGRTMIN();
     // SAFETY: the call only reads the set.
     let is_blocked = unsafe { libc::sigismember(&context.uc_sigmask, signal) } == 1;
     let sp = interrupted(&context.uc_mcontext).1[STACK_POINTER];

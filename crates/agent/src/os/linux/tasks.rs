@@ -108,6 +108,7 @@ impl Tasks {
 
     fn state(&self, thread: u32) -> State {
         match self.read(thread, "syscall") {
+            _ if linux::is_in_handler(thread) => State::Running,
             Some(text) => Capture::of_blocked(&text).map_or(State::Running, State::BlockedAt),
             // The file is closed to an undumpable process, and gVisor has none.
             None if self.read(thread, "stat").is_some_and(|stat| linux::is_blocked(&stat)) => {
