@@ -42,7 +42,9 @@ static class Stock
 {
     public static async Task<int> GetAsync(int id)
     {
-        await Task.Delay(id % 50 == 25 && !Shop.IsHealthy ? 400 : 2); // now and then slow
+        var answer = Task.Delay(id % 50 == 25 && !Shop.IsHealthy ? 400 : 2);
+        // A preempted thread can find the delay over, and each call must count as one wait.
+        await answer.ConfigureAwait(ConfigureAwaitOptions.ForceYielding); // now and then slow
         return id % 7;
     }
 }
