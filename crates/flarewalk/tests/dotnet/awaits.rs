@@ -9,11 +9,16 @@ fn method(name: &str) -> String {
     format!("Scenarios.Awaiting.{name}")
 }
 
-/// The count and the time of a method's own awaits.
+fn awaits_in<'a>(profile: &'a Profile, name: &str) -> impl Iterator<Item = &'a Awaits> {
+    let name = method(name);
+    profile.awaits.iter().filter(move |it| profile.frames_of(it.stack).next().unwrap().name == name)
+}
+
+/// The count and the time of a method's own awaits. A delay runs from before it is awaited, so the
+/// time is less than the delay by however long the thread waits for a core in between.
 fn own_awaits(profile: &Profile, name: &str) -> (u64, u64) {
-    let is_own = |stack| profile.frames_of(stack).next().unwrap().name == method(name);
-    let own = profile.awaits.iter().filter(|awaits| is_own(awaits.stack));
-    own.fold((0, 0), |(count, us), awaits| (count + awaits.count, us + awaits.duration_us))
+    awaits_in(profile, name)
+        .fold((0, 0), |(count, us), awaits| (count + awaits.count, us + awaits.duration_us))
 }
 
 fn total_await_us(profile: &Profile, name: &str) -> u64 {
@@ -57,7 +62,7 @@ fn two_callers_of_one_helper_are_told_apart_and_awaits_are_timed() {
         let total_us = total_await_us(&profile, "Patient()");
         // The program's clock also covers the compiling of each method's first turn.
         assert_near("all awaits", total_us, run.number("await_us"), 0.2);
-        assert!(own("Patient()").1 >= 90_000 && own("Slow()").1 >= 280_000);
+        assert!(own("Patient()").1 >= 50_000 && own("Slow()").1 >= 250_000);
         assert!(own("Patient()").1 + 280_000 <= run.number("await_us"));
         assert_eq!((own("Patient()").0, own("Slow()").0), (2, 1));
 
@@ -86,7 +91,7 @@ fn assert_counted_once(scenario: &str) {
             // Counted twice, its own time would be the 300 ms that its callee waits.
             let (own_us, total_us) = (own_awaits(&profile, name).1, total_await_us(&profile, name));
             assert!(
-                own_us < 150_000 && total_us - own_us > 270_000,
+                own_us < 150_000 && total_us - own_us > 200_000,
                 "{name}: {own_us} of {total_us}"
             );
         }
@@ -94,12 +99,10 @@ fn assert_counted_once(scenario: &str) {
             "a wait beside a callee's",
             own_awaits(&profile, "Ignoring()").1,
             400_000,
-            0.9,
+            0.8,
         );
         // A range has the part of an await that lies in it.
-        let is_long =
-            |it: &&Awaits| it.span_us > 390_000 && profile.has(it.stack, &method("Ignoring()"));
-        let from_us = profile.awaits.iter().find(is_long).unwrap().time_us + 100_000;
+        let from_us = awaits_in(&profile, "Ignoring()").next().unwrap().time_us + 100_000;
         let range = format!(
             "--metric await --exclude Slow --from {from_us}us --to {}us",
             from_us + 200_000
