@@ -274,9 +274,10 @@ impl ProcessState {
     /// The process's gauges, with the size of the thread pool filled in for a .NET process.
     pub fn reading(&mut self, time_us: u64, clock_ns: u64, resident_bytes: u64) -> Reading {
         self.clock_us.1 = clock_ns / 1000;
-        let start_us = self.clock_us.1.saturating_sub(self.seen_us());
-        if let Some(handover) = self.handover.as_mut().filter(|handover| handover.start.is_none()) {
+        if let Some(mut handover) = self.handover.take_if(|handover| handover.start.is_none()) {
+            let start_us = self.clock_us.1.saturating_sub(self.seen_us());
             handover.start = self.threads.values().map(|thread| (start_us, thread.record.id)).min();
+            self.handover = Some(handover);
             self.clock_us.0 = Some(start_us);
         }
         self.clock_us.0.get_or_insert(self.clock_us.1);
