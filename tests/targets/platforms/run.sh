@@ -23,11 +23,11 @@ attach() {
     name=$1
     shift
     mkfifo in said told
-    "$@" <in >said &
+    KEEP_MEMORY=1 "$@" <in >said &
     program=$!
     exec 3>in 4<said
     read -r _ <&4 || return
-    flarewalk record -o "$name.flare" --rate 250 -p $program 2>told 3>&- &
+    $attach_from /bin/flarewalk record -o "/out/$name.flare" --rate 250 -p $program 2>told 3>&- &
     recorder=$!
     exec 5<told
     while read -r line <&5 && echo "$line" >>"$name.log" && [ "${line#flarewalk: recording}" = "$line" ]; do :; done
@@ -42,11 +42,34 @@ attach() {
     wait $program
     echo $? >"$name.exit"
     rm in said told
+    flarewalk report "$name.flare" --view memory --json >"$name.memory"
+}
+
+fold_all() {
+    fold "$1" cpu
+    fold "$1" wall
+    case $1 in dotnet-*) fold "$1" exceptions && fold "$1" alloc ;; esac
+}
+
+# Attaches each way between this system, which has musl alone, and the one in /glibc.
+across() {
+    for folder in dev dotnet out proc; do mkdir -p /glibc/$folder && mount --rbind /$folder /glibc/$folder; done
+    cp /test/Work.* /glibc/test
+    ln -sf library-musl /test/libwork.so
+    ln -sf library-glibc /glibc/test/libwork.so
+    in_glibc="unshare -m chroot /glibc"
+    attach_from=$in_glibc
+    attach "$1.to-musl" env LD_LIBRARY_PATH=/dotnet/lib /dotnet/dotnet /test/Work.dll
+    attach_from=
+    attach "$1.to-glibc" $in_glibc /dotnet/dotnet /test/Work.dll
+    fold_all "$1.to-musl"
+    fold_all "$1.to-glibc"
 }
 
 for part; do
     echo "Recording $part"
     unset LD_LIBRARY_PATH
+    [ "$part" = dotnet-across ] && { across "$part"; continue; }
     c_library=${part#*-}
     [ "$part" = dotnet-musl ] && export LD_LIBRARY_PATH=/dotnet/lib
     set -- "/test/$part"
@@ -55,11 +78,8 @@ for part; do
     ln -sf "late-$c_library" /test/liblate.so
     launch "$part.launched" --rate 250 -- "$@"
     attach "$part.attached" "$@"
-    for way in launched attached; do
-        fold "$part.$way" cpu
-        fold "$part.$way" wall
-        case $part in dotnet-*) fold "$part.$way" exceptions && fold "$part.$way" alloc ;; esac
-    done
+    fold_all "$part.launched"
+    fold_all "$part.attached"
     launch "$part.malloc" --native-alloc -- "$@" short
     fold "$part.malloc" native_alloc "$part.malloc"
     case $part in

@@ -1,13 +1,17 @@
 // Work whose answer is known, as a program, and as the library that Work.cs calls.
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
 #define APART __attribute__((noipa))
+#define MB 1000000
 
 static volatile unsigned long sink;
 static int is_short;
@@ -22,9 +26,37 @@ APART long deadline(long ms) { return now_ms() + (is_short ? 1 : ms); }
 APART int is_before(long end) { return now_ms() < end; }
 #define FOR_MS(ms) for (long end = deadline(ms), first = 1; first || is_before(end); first = 0)
 
+static void *touch(void *memory, size_t bytes) { return (void *)(sink = (long)memset(memory, 1, bytes)); }
+
+static void *keeper(void *done) {
+    touch(__builtin_alloca(4 * MB), 4 * MB);
+    sem_post(done);
+    while (pause()) {}
+    return done;
+}
+
+// 40 MB of stacks, 60 MB of malloc's and 20 MB of its own, which the kernel joins where they meet.
+static void keep_memory(void) {
+    static sem_t done;
+    pthread_t thread;
+    pthread_attr_t large;
+    sem_init(&done, 0, 0);
+    pthread_attr_init(&large);
+    pthread_attr_setstacksize(&large, 5 << 20);
+    for (int round = 0; round < 10; round++) {
+        touch(mmap(0, 2 * MB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 2 * MB);
+        for (int i = 0; i < 4000; i++) touch(malloc(1000), 1000);
+        touch(malloc(2 * MB), 2 * MB);
+        pthread_create(&thread, &large, keeper, &done);
+        while (sem_wait(&done) != 0) {}
+    }
+}
+
 // Returns whether there is a line. One that is not empty asks for short work.
 APART int next_line(int all_short) {
+    static int has_memory;
     char line[16];
+    if (getenv("KEEP_MEMORY") && !has_memory++) keep_memory();
     puts("ready");
     fflush(stdout);
     if (!fgets(line, sizeof line, stdin)) return 0;

@@ -1,6 +1,7 @@
 //! What the recordings of `work.c` and `Work.cs` must show.
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use std::fs;
 use std::path::Path;
 
@@ -75,12 +76,19 @@ pub fn check(folder: &Path, parts: &[&str]) -> Result<()> {
     };
     for part in parts {
         let is_dotnet = part.starts_with("dotnet");
-        for way in ["launched", "attached"] {
+        let is_across = part.ends_with("across");
+        for way in if is_across { ["to-musl", "to-glibc"] } else { ["launched", "attached"] } {
             let name = format!("{part}.{way}");
             note(name.clone(), times(folder, &name, is_dotnet));
             if is_dotnet {
                 note(format!("{name}, events"), events(folder, &name));
             }
+            if way != "launched" {
+                note(format!("{name}, memory"), memory(folder, &name));
+            }
+        }
+        if is_across {
+            continue;
         }
         note(format!("{part}, malloc"), malloc(folder, part));
         if is_dotnet {
@@ -144,6 +152,22 @@ fn events(folder: &Path, name: &str) -> Result<String> {
         Stacks::read(folder, &format!("{name}.alloc"))?.through("main work allocate") / 1e6;
     ensure!((80.0..125.0).contains(&megabytes), "100 MB of arrays read {megabytes:.0} MB");
     Ok(format!("the exceptions are exact, and 100 MB read {megabytes:.0}"))
+}
+
+/// The runtime and the C library have some megabytes of each part for themselves. "Other" is what
+/// is left of the kernel's total, which before Linux 6.2 lags by up to 64 pages for each thread.
+fn memory(folder: &Path, name: &str) -> Result<String> {
+    let view: Value = serde_json::from_str(&text(folder, &format!("{name}.memory"))?)?;
+    let parts = view["readings"][0]["parts"].as_array().context("there is no reading")?;
+    let found = ["thread stacks", "malloc", "other"].map(|wanted| {
+        let named =
+            parts.iter().filter(|it| it["name"].as_str().is_some_and(|it| it.starts_with(wanted)));
+        named.filter_map(|part| part["bytes"].as_u64()).sum::<u64>() / 1_000_000
+    });
+    let said = format!("40, 60 and 20 MB of stacks, malloc and other read {found:?}");
+    let is_near = |(found, kept): (u64, u64)| (kept - 5..kept + 15).contains(&found);
+    ensure!(found.into_iter().zip([40, 60, 20]).all(is_near), said);
+    Ok(said)
 }
 
 fn malloc(folder: &Path, part: &str) -> Result<String> {

@@ -17,6 +17,8 @@ use std::process::Command;
 use system::System;
 
 const IMAGE_VARIABLE: &str = "FLAREWALK_TEST_ARM64_IMAGE";
+/// The packages that .NET's usual build needs.
+const GLIBC: &[&str] = &["libc6", "libgcc-s1", "libstdc++6"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,10 +38,14 @@ impl Args {
 
 pub fn test_musl(args: &Args) -> Result<()> {
     let processor = Processor::OWN;
-    let system = System::new("musl", processor, "bookworm", &[], &processor.build_static("dev")?)?;
+    let binary = processor.build_static("dev")?;
+    let system = System::new("musl", processor, "bookworm", &[], &binary)?;
+    let other = System::new("glibc", processor, "bookworm", GLIBC, &binary)?;
     system.build_native("musl")?;
+    other.build_native("glibc")?;
+    std::fs::rename(&other.root, system.root.join("glibc"))?;
     system.add_dotnet_on_musl(&Dotnet::install(10)?)?;
-    let parts = args.among(&["native-musl", "dotnet-musl"]);
+    let parts = args.among(&["native-musl", "dotnet-musl", "dotnet-across"]);
     answers::check(&system.run_in_namespaces(&parts)?, &parts)
 }
 
@@ -55,9 +61,8 @@ pub fn test_arm64(args: &Args) -> Result<()> {
             "64k" => ("bookworm", None, "neoverse-n1"),
             _ => return check_unwinder(),
         };
-        let libraries = ["libc6", "libgcc-s1", "libstdc++6"];
         let system =
-            System::new(&format!("arm64-{name}"), Processor::Arm64, release, &libraries, &binary)?;
+            System::new(&format!("arm64-{name}"), Processor::Arm64, release, GLIBC, &binary)?;
         system.build_native("glibc")?;
         system.build_native("musl")?;
         arm64_dotnet::add_to(&system)?;

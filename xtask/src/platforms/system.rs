@@ -154,7 +154,7 @@ impl System {
 
     /// Returns the folder of results.
     pub fn run_in_namespaces(&self, parts: &[&str]) -> Result<PathBuf> {
-        let script = r#"mount --rbind /dev "$1/dev"; mount --rbind /sys "$1/sys"
+        let script = r#"mount --bind "$1" "$1"; mount --rbind /dev "$1/dev"; mount --rbind /sys "$1/sys"
             root=$1; shift; exec chroot "$root" /bin/sh /init "$@""#;
         let mut command = Command::new("unshare");
         command.args((!crate::tools::is_root()?).then_some("--map-root-user"));

@@ -12,6 +12,8 @@ pub const AUDIT_ARCH: u32 = 0xC000_00B7;
 pub const POLL: (c_long, &str) = (libc::SYS_ppoll, "ppoll");
 pub const UNLINK: (c_long, &str) = (libc::SYS_unlinkat, "unlinkat");
 pub const READLINK: (c_long, &str) = (libc::SYS_readlinkat, "readlinkat");
+/// Below a thread's stack.
+pub const LEAST_GLIBC_GUARD_BYTES: u64 = 64 << 10;
 /// Whether ptrace can stop a running thread without harm. A stop can cut a system call short. By
 /// then its result has replaced its first argument, so it can be neither repeated nor completed.
 pub const CAN_STOP: bool = false;

@@ -13,6 +13,8 @@ pub const AUDIT_ARCH: u32 = 0xC000_003E;
 pub const POLL: (c_long, &str) = (libc::SYS_poll, "poll");
 pub const UNLINK: (c_long, &str) = (libc::SYS_unlink, "unlink");
 pub const READLINK: (c_long, &str) = (libc::SYS_readlink, "readlink");
+/// Below a thread's stack. It is never less than a page.
+pub const LEAST_GLIBC_GUARD_BYTES: u64 = 0;
 /// Whether ptrace can stop a running thread without harm.
 pub const CAN_STOP: bool = true;
 const SYSCALL_BYTES: u64 = 2;

@@ -3,12 +3,17 @@
 use crate::support::*;
 use std::fs;
 
-#[test]
-fn a_musl_program_has_whole_stacks_and_takes_the_malloc_hook() {
+fn built() -> Sandbox {
     let sandbox = Sandbox::new();
     let source = include_str!("../../../../../tests/targets/platforms/work.c");
     fs::write(sandbox.path("work.c"), source).unwrap();
     sandbox.command(&["musl-gcc", "-O2", "-fno-optimize-sibling-calls", "work.c"]).run().success();
+    sandbox
+}
+
+#[test]
+fn a_musl_program_has_whole_stacks_and_takes_the_malloc_hook() {
+    let sandbox = built();
     let line = ["sh", "-c", "echo | ./a.out"];
     sandbox.recorder("--native-alloc", &line).run().exited_with(7);
     sandbox.profile().assert_ran(&["main", "work", "split"], 100);
@@ -23,4 +28,19 @@ fn a_musl_program_has_whole_stacks_and_takes_the_malloc_hook() {
         let is_whole = |line: &str| line.contains(path) && !line.contains("[broken");
         assert!(stacks.lines().any(is_whole), "no {path} in {stacks}");
     }
+}
+
+#[test]
+fn its_stacks_and_its_malloc_are_told_from_its_other_memory() {
+    let sandbox = built();
+    let mut program = sandbox.command(&["./a.out"]).env("KEEP_MEMORY", "1").start();
+    program.expect("ready");
+    let recorder = sandbox.attach("", program.pid());
+    eventually("a footprint is written", || {
+        Profile::peek(&sandbox.path(Sandbox::FILE)).filter(|it| !it.footprints.is_empty())
+    });
+    let parts = sandbox.detach(recorder).footprints[0].parts.unwrap();
+    assert_near("stacks", parts.stacks, 40_000_000, 0.02);
+    assert_near("malloc", parts.malloc, 60_000_000, 0.02);
+    program.finish().exited_with(7);
 }

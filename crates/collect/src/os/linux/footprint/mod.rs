@@ -1,15 +1,20 @@
 //! Sorts a process's mappings into parts, and finds how much of each is resident.
 
 mod container;
-mod malloc;
+mod glibc;
+mod musl;
 mod pages;
+mod stacks;
 
+use flarewalk_clr::gc_heap::Read;
 use flarewalk_protocol::RING_NAME;
 use flarewalk_recording::{Footprint, Parts};
 use flarewalk_ring::arch::page_bytes;
 use flarewalk_stacks::{Memory, file_reader, living_task};
-use malloc::Malloc;
+use glibc::Malloc;
+use musl::Groups;
 use pages::Pages;
+use stacks::{Guards, USUAL_STACK_BYTES};
 use std::fs::File;
 use std::ops::Range;
 
@@ -17,7 +22,6 @@ use std::ops::Range;
 const REGION_BYTES: u64 = 1 << 20;
 /// What the GC has reserved and never used is larger than any gap between its regions.
 const UNUSED_RESERVE_BYTES: u64 = 1 << 30;
-const USUAL_STACK_BYTES: u64 = 8 << 20;
 
 /// A line of `maps`.
 pub(crate) struct Mapping<'a> {
@@ -50,6 +54,10 @@ impl<'a> Mapping<'a> {
         self.path.is_empty() && self.rights == "rw-p"
     }
 
+    fn is_glibc(&self) -> bool {
+        ["/libc.so.6", "/libc-2."].iter().any(|name| self.path.contains(name))
+    }
+
     fn is_reserve(&self) -> bool {
         self.path.is_empty() && self.rights == "---p"
     }
@@ -66,8 +74,7 @@ pub(crate) fn footprint(
     let read = |address, bytes: &mut [u8]| memory.as_ref().is_some_and(|read| read(address, bytes));
     let (text, pages) = (super::process::read(pid, "maps").ok()?, Pages::open(&task));
     let mappings: Vec<_> = text.lines().filter_map(Mapping::parse).collect();
-    let mut parts =
-        pages.as_ref().map(|pages| measure(&mappings, pages, Malloc::new(&read, pages), regions));
+    let mut parts = pages.as_ref().map(|pages| measure(&mappings, pages, &read, regions));
     let resident =
         super::process::read(pid, "statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok()?;
     let resident_bytes =
@@ -76,24 +83,22 @@ pub(crate) fn footprint(
     Some(Footprint { resident_bytes, parts, container: container::of(pid), ..Footprint::default() })
 }
 
-fn measure(
-    mappings: &[Mapping],
-    pages: &Pages,
-    mut malloc: Malloc,
-    regions: &[Range<u64>],
-) -> Parts {
+fn measure(mappings: &[Mapping], pages: &Pages, read: Read, regions: &[Range<u64>]) -> Parts {
+    let guards = Guards::of(mappings);
+    let mappings = &guards.split(mappings, pages, read);
     let (mut parts, is_gcs) = (Parts::default(), gc_mappings(mappings, regions));
+    let (mut malloc, groups) = (Malloc::new(read, pages), Groups::find(mappings, read));
     for (at, mapping) in mappings.iter().enumerate() {
         let Mapping { range, path, rights, .. } = mapping;
         // The runtime takes all rights from some pages of its images, which stay resident.
         if rights.starts_with("---") && path.is_empty() {
             continue;
         }
-        let resident = pages.resident_bytes(range.clone());
-        let before =
-            at.checked_sub(1).map(|at| &mappings[at]).filter(|it| it.range.end == range.start);
+        let in_groups = groups.resident_bytes(range, pages);
+        let resident = pages.resident_bytes(range.clone()).saturating_sub(in_groups);
+        parts.malloc += in_groups;
         let after = mappings.get(at + 1).filter(|it| it.range.start == range.end);
-        let is_guarded = before.is_some_and(|it| it.is_reserve() && it.bytes() == page_bytes());
+        let is_guarded = guards.is_below(mappings[..at].last(), mapping);
         if path.contains(RING_NAME) || path.contains("/libflarewalk-") {
             parts.profiler += resident;
         } else if path.starts_with("/memfd:doublemapper") {
@@ -113,7 +118,7 @@ fn measure(
             let rest = resident.saturating_sub(malloc.take(mapping, resident));
             // The runtime reserves addresses first, and then commits some of them.
             let is_runtimes = rights.contains('x')
-                || after.is_some_and(|it| it.is_reserve() && it.bytes() > page_bytes());
+                || after.is_some_and(|it| it.is_reserve() && !guards.is_one(it));
             if is_guarded {
                 parts.stacks += rest;
             } else if is_runtimes && path.is_empty() && !regions.is_empty() {
@@ -121,8 +126,8 @@ fn measure(
             }
         }
     }
-    (parts.malloc, parts.malloc_free) = malloc.finish();
-    parts
+    let (in_heaps, malloc_free) = malloc.finish();
+    Parts { malloc: parts.malloc + in_heaps, malloc_free, ..parts }
 }
 
 /// Those that hold a region, and their neighbours in the same reserve, which hold free ones.

@@ -57,9 +57,7 @@ impl<'a> Malloc<'a> {
     }
 
     pub fn take_library(&mut self, mapping: &Mapping) {
-        if mapping.rights == "rw-p"
-            && ["/libc.so.6", "/libc-2."].iter().any(|it| mapping.path.contains(it))
-        {
+        if mapping.rights == "rw-p" && mapping.is_glibc() {
             self.main_arena.get_or_insert(mapping.range.clone());
         }
     }
