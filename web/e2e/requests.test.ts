@@ -22,16 +22,18 @@ test("an endpoint leads to its slow request, and both filter the other tabs", as
   expect((await cells(page, "Differences"))[0][0]).toContain("awaiting Stock.GetAsync");
 
   const { requests } = JSON.parse(
-    sandbox.run("report", "shop.flare", "--view=requests", "--endpoint=order", "--json", "-n1"),
+    sandbox.run("report", "shop.flare", "--view=requests", "--endpoint=order", "--json", "-n2"),
   ) as { requests: { id: number; start_us: number; duration_us: number }[] };
-  const end = requests[0].start_us + requests[0].duration_us;
+  // On a busy machine, the service's very first request can be the slowest.
+  const slow = requests[0].start_us > requests[1].start_us ? requests[0] : requests[1];
+  const end = slow.start_us + slow.duration_us;
   await page.goto(`${page.url()}&range=${end - 20}-${end + 20}`);
   await settled(page);
   const plot = page.getByLabel("Requests by their end");
   const box = (await plot.boundingBox()) ?? { width: 0, height: 0 };
   for (let y = 20; y < box.height && !params(page).has("request"); y += 16)
     await plot.click({ position: { x: box.width / 2, y } });
-  expect(params(page).get("request")).toBe(String(requests[0].id));
+  expect(params(page).get("request")).toBe(String(slow.id));
   await page.getByTitle("Clear the time range").click();
   await settled(page);
   expect((await cells(page, "Where its time went")).join()).toContain("awaiting Stock.GetAsync");
