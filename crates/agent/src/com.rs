@@ -4,7 +4,7 @@
 //! counted from `corprof.idl`.
 
 use crate::code::modules;
-use crate::events::exceptions::{self, pins};
+use crate::events::exceptions::{self, earlier, pins};
 use crate::events::{callbacks, sites};
 use crate::modes::{allocations, calls, heap, patterns};
 use crate::runtime::{self, Slot};
@@ -164,6 +164,7 @@ callback_table! {
     }
     31 thread_assigned(thread: Thread, os_thread: u32) { threads::assigned(thread, os_thread) }
     42 suspending(reason: u32) { callbacks::suspending(reason) }
+    43 suspended() { earlier::suspended() }
     44 suspension_abandoned() { callbacks::abandoned() }
     46 resumed() { callbacks::resumed() }
     50 object_allocated(object: Object, class: Class) { allocations::allocated(object, class) }

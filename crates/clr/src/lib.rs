@@ -8,6 +8,7 @@ pub mod gc_heap;
 pub mod heap_walk;
 pub mod hresult;
 pub mod image;
+pub mod in_flight;
 pub mod metadata;
 pub mod names;
 pub mod profiling;

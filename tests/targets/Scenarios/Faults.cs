@@ -12,6 +12,7 @@ static class Faults
         {
             case "assorted": Stress.Run(20); Steps(); break;
             case "filters": Filters.Run(); break;
+            case "earlier-filters": Filters.RunEarlier(); break;
             case "heap": Heap(Number(1)); break;
             case "hostile": Hostile(); break;
             case "late": LateSignals.EveryCall(args[1] == "collecting"); break;

@@ -27,6 +27,38 @@ static class Filters
         Truth.Say("unpinned", SpinWait.SpinUntil(() => PinnedObjects() <= pinned, 10_000) ? 1 : 0);
     }
 
+    /// <summary>Waits for a line with two exceptions in flight, and for another once they are caught.</summary>
+    public static void RunEarlier()
+    {
+        var thrown = new List<WeakReference>();
+        Work.Start("Earlier", () => Nest([], thrown)).Join();
+        GC.Collect();
+        Truth.Say("alive", thrown.Count(exception => exception.IsAlive));
+        Console.ReadLine();
+    }
+
+    static bool Nest(Exception[] outer, List<WeakReference> thrown)
+    {
+        for (var i = 0; i < 100; i++) garbage = new byte[500];
+        try { throw new Numbered(outer.Length); }
+        catch (Numbered caught) when (outer.Length == 0 ? Nest([caught], thrown) : CollectAround([.. outer, caught]))
+        {
+            thrown.Add(new(caught));
+        }
+        return true;
+    }
+
+    static bool CollectAround(Exception[] inFlight)
+    {
+        nint Address(int index) => Unsafe.As<Exception, nint>(ref inFlight[index]);
+        Truth.Ready();
+        Console.ReadLine();
+        nint[] before = [Address(0), Address(1)];
+        for (var i = 0; i < 2; i++) GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: true);
+        Truth.Say("moved", Enumerable.Range(0, 2).Count(index => Address(index) != before[index]));
+        return true;
+    }
+
     static long PinnedObjects()
     {
         GC.Collect();

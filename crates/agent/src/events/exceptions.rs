@@ -7,6 +7,7 @@
 //! is not is sent after all if the search for its catch goes further than any before at its site,
 //! as that of an unhandled exception must. The throw's stack is still there during that search.
 
+pub mod earlier;
 mod fields;
 mod identity;
 pub mod pins;

@@ -2,7 +2,7 @@
 
 use super::following;
 use crate::code::modules;
-use crate::events::exceptions::pins;
+use crate::events::exceptions::{earlier, pins};
 use crate::events::{callbacks, exceptions, sites};
 use crate::modes::{allocations, calls, patterns, requests};
 use crate::output::send;
@@ -78,6 +78,9 @@ impl Subscription {
         }
         if runtime::with(Info::knows_dynamic_methods) != Some(true) {
             wanted &= !mask::DYNAMIC_UNLOADS;
+        }
+        if !from_start && runtime::with(earlier::expect) == Some(true) {
+            wanted |= mask::SUSPENDS;
         }
         let mut hears_exceptions = true;
         events::hold_back();

@@ -90,12 +90,13 @@ pub fn stop(info: Info) -> bool {
 /// Frees the pins of the searches that were under way at [`stop`], and of threads that have ended.
 pub fn forget(info: Info) {
     let mut threads = lock(&THREADS);
+    let pins = threads.iter().flat_map(|pins| std::mem::take(&mut *lock(pins)));
     let handles: Vec<_> =
-        threads.iter().flat_map(|pins| std::mem::take(&mut *lock(pins))).collect();
+        pins.filter_map(|(_, handle)| handle).chain(super::earlier::take()).collect();
     threads.retain(|pins| Arc::strong_count(pins) > 1);
     drop(threads);
     if !handles.is_empty() {
         std::thread::sleep(GRACE);
     }
-    handles.into_iter().filter_map(|(_, handle)| handle).for_each(|handle| info.release(handle));
+    handles.into_iter().for_each(|handle| info.release(handle));
 }

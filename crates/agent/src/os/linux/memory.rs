@@ -112,3 +112,22 @@ fn function(name: &std::ffi::CStr) -> Option<Address> {
     // SAFETY: the name ends in a zero.
     NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }
+
+/// What the library or program that holds the address `code` exports under a name.
+pub fn export_beside(code: usize, name: &std::ffi::CStr) -> Option<u64> {
+    // SAFETY: all zeros is a valid `Dl_info`, both names end in a zero, and nothing is loaded.
+    let found = unsafe {
+        let mut image: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(code as _, &mut image) != 0).then_some(())?;
+        match NonNull::new(libc::dlopen(image.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD)) {
+            Some(library) => {
+                let found = NonNull::new(libc::dlsym(library.as_ptr(), name.as_ptr()));
+                libc::dlclose(library.as_ptr());
+                found
+            }
+            // A program cannot be opened by its name.
+            None => function(name),
+        }
+    };
+    found.map(|address| address.addr().get() as u64)
+}

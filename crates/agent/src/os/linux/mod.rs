@@ -16,7 +16,9 @@ pub use flarewalk_malloc_hook::{
 };
 pub use frames::own_stack;
 pub use libraries::Libraries;
-pub use memory::{is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring};
+pub use memory::{
+    export_beside, is_recording, map_ring, read_memory, ring, spare_address_space, unmap_ring,
+};
 pub use sampling::{Sampling, ThreadSampler};
 pub use signal::{fault_handled, release_signal, with_large_signal_stack};
 pub use stops::{await_stop_moment, prepare_stops, stop_period, stopping, told_to_stop_ns};

@@ -8,6 +8,7 @@ use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::ptr::{NonNull, null};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use windows_sys::Win32::System::LibraryLoader::*;
 use windows_sys::Win32::System::Memory::*;
 use windows_sys::Win32::System::Threading::CreateEventW;
 
@@ -87,4 +88,16 @@ pub fn is_recording() -> bool {
 pub fn read_memory(address: u64, len: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; len];
     (os::read_own_memory(address, &mut bytes) == len).then_some(bytes)
+}
+
+/// What the library or program that holds the address `code` exports under a name.
+pub fn export_beside(code: usize, name: &std::ffi::CStr) -> Option<u64> {
+    let flags =
+        GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    let mut module = std::ptr::null_mut();
+    // SAFETY: with these flags the address is only looked up, and the name ends in a zero.
+    unsafe {
+        (GetModuleHandleExW(flags, code as _, &mut module) != 0).then_some(())?;
+        GetProcAddress(module, name.as_ptr().cast()).map(|found| found as usize as u64)
+    }
 }

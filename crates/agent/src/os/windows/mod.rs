@@ -11,7 +11,7 @@ mod tasks;
 pub use flarewalk_windows::prepare_to_watch;
 pub use frames::own_stack;
 pub use libraries::Libraries;
-pub use memory::{is_recording, map_ring, read_memory, ring, unmap_ring};
+pub use memory::{export_beside, is_recording, map_ring, read_memory, ring, unmap_ring};
 pub use sampling::{
     Sampling, ThreadSampler, fault_handled, release_signal, with_large_signal_stack,
 };
