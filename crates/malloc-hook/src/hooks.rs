@@ -16,6 +16,8 @@ pub struct Function {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Basic,
+    /// The same, but musl's version calls a basic one, and so would pass through two hooks.
+    Layered,
     /// It calls the basic ones, unless an allocator such as jemalloc has a version of its own.
     Derived,
 }
@@ -41,13 +43,13 @@ macro_rules! functions {
 
 functions! {
     0 Basic "malloc" sized Malloc,
-    1 Basic "calloc" counted Calloc,
+    1 Layered "calloc" counted Calloc,
     2 Basic "realloc" resized Realloc,
     3 Basic "free" released Malloc,
-    4 Basic "posix_memalign" placed Aligned,
+    4 Layered "posix_memalign" placed Aligned,
     5 Basic "aligned_alloc" aligned Aligned,
-    6 Basic "memalign" aligned Aligned,
-    7 Basic "valloc" sized Aligned,
+    6 Layered "memalign" aligned Aligned,
+    7 Layered "valloc" sized Aligned,
     8 Basic "pvalloc" sized Aligned,
     9 Basic "mmap" mapped Mmap,
     10 Basic "mmap64" mapped Mmap,

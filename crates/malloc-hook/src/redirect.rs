@@ -22,9 +22,16 @@ pub fn install() -> io::Result<Option<u64>> {
     };
     let (allocator, malloc) = definer("malloc").ok_or(io::ErrorKind::Unsupported)?;
     let is_libc = definer("getpid").is_some_and(|(index, _)| index == allocator);
+    // That is a stage of its loader.
+    let musl = definer("__dls3").map(|(index, _)| index);
+    let is_hooked = |kind, index| match kind {
+        Kind::Basic => true,
+        Kind::Layered => Some(index) != musl,
+        Kind::Derived => index == allocator && !is_libc,
+    };
     for (function, real) in FUNCTIONS.iter().zip(&REAL) {
         if let Some((index, address)) = definer(function.symbol)
-            && (function.kind == Kind::Basic || index == allocator && !is_libc)
+            && is_hooked(function.kind, index)
             && FUNCTIONS.iter().all(|other| other.hook() != address)
         {
             real.store(address, SeqCst);
