@@ -15,8 +15,8 @@ const FOREIGN_STACK_BYTES: u64 = 64 << 10;
 /// The kernel maps nothing this close below the top of the main thread's stack.
 const MAIN_STACK_BYTES: u64 = 128 << 20;
 
-/// Every descriptor has the two within this many words.
-const DESCRIPTOR_WORDS: usize = 256;
+/// Every descriptor has the two within so many bytes.
+const DESCRIPTOR_BYTES: u64 = 2048;
 /// On ARM64 the thread-local variables lie between a descriptor and the end of its block.
 const MOST_ABOVE_DESCRIPTOR: u64 = 256 << 10;
 
@@ -46,16 +46,24 @@ pub fn own_stack(thread: u32) -> Range<u64> {
     if thread == current_process() as u32 {
         return main_stack();
     }
-    let mut words = [[0; 8]; DESCRIPTOR_WORDS];
     // SAFETY: the call cannot fail.
     let descriptor = unsafe { libc::pthread_self() };
-    if descriptor % SMALLEST_PAGE + size_of_val(&words) as u64 <= SMALLEST_PAGE {
-        // SAFETY: these words are in the page in which the descriptor starts.
-        words = unsafe { (descriptor as *const [[u8; 8]; DESCRIPTOR_WORDS]).read_volatile() };
-    } else {
-        read_own_memory(descriptor, words.as_flattened_mut());
-    }
-    block_among(&words, descriptor, descriptor).map_or(0..0, |block| block.start..descriptor)
+    let page_end = (descriptor + 1).next_multiple_of(SMALLEST_PAGE);
+    // A few at a time, since a caller of `malloc` may have little stack left.
+    let mut words = [[0; 8]; 33];
+    let bytes = size_of_val(&words) as u64;
+    let mut starts = (descriptor..descriptor + DESCRIPTOR_BYTES).step_by(bytes as usize - 8);
+    let block = starts.find_map(|start| {
+        if start + bytes <= page_end {
+            // SAFETY: these words are in the page in which the descriptor starts.
+            words = unsafe { (start as *const [u64; 33]).read_volatile() }.map(u64::to_ne_bytes);
+        } else {
+            let len = read_own_memory(start, words.as_flattened_mut());
+            words[len / 8..].fill([0; 8]);
+        }
+        block_among(&words, start, descriptor)
+    });
+    block.map_or(0..0, |block| block.start..descriptor)
 }
 
 /// Finds the stack of another thread, of this process or not, and remembers it.
