@@ -56,7 +56,10 @@ impl Elf {
             return Step::Caller;
         }
         let Some(rule) = described.or(measured) else {
-            let is_root = pc != address && !is_chained && bare::hands_on_result(&self.image, pc);
+            // A first frame may be chained too, but to nothing, or to the stack of the thread's parent.
+            let next_frame = registers.get(Registers::FP).and_then(|fp| stack.word(fp));
+            let goes_on = is_chained && next_frame.is_none_or(|next| stack.word(next).is_some());
+            let is_root = pc != address && !goes_on && bare::hands_on_result(&self.image, pc);
             return if is_root { Step::Root } else { Step::NoRule };
         };
         if described.is_some() && lacks_frame_pointer {
