@@ -258,7 +258,9 @@ fn parts(recording: &Recording) -> Vec<Part> {
             }
             Origin::Runtime if is_shim(module) => Part::Shim,
             Origin::Runtime if is(&["clrjit"]) => engine(Work::Jit),
-            Origin::Runtime if is(&["dotnet", "hostfxr", "hostpolicy"]) => engine(Work::StartUp),
+            // A single-file app holds the whole runtime, and may be called `dotnet-ef`.
+            Origin::Runtime if name.trim_end_matches(".exe") == "dotnet" => engine(Work::StartUp),
+            Origin::Runtime if is(&["hostfxr", "hostpolicy"]) => engine(Work::StartUp),
             Origin::Runtime => engine(Work::None),
             _ => Part::Library { is_system: is_system(module) },
         }
