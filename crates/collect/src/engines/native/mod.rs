@@ -27,8 +27,8 @@ use system::Tracer;
 
 /// Less CPU time than this, or than a twentieth of all, may go unseen without a warning.
 const NEGLIGIBLE_US: u64 = 50_000;
-/// How many processes are remembered that only one of the two engines has told of.
-const MOST_UNMATCHED: usize = 1024;
+/// How many of the processes that each engine has told of are remembered.
+const MOST_REMEMBERED: usize = 1024;
 
 const NO_HOOK: &str = "No process loaded the hook of `--native-alloc`, so native allocations are missing. The program must be linked dynamically, keep LD_PRELOAD, and not be set-user-ID.";
 
@@ -67,18 +67,14 @@ struct Native {
     /// What the processes' records start from.
     template: Process,
     processors: FxHashMap<u32, Processor>,
-    /// Processes that were left to an agent that has not joined, and agents that joined unannounced.
-    unmatched: [VecDeque<u32>; 2],
-    /// Whether any process was left to the agent, and whether any agent has joined.
-    met_dotnet: [bool; 2],
+    /// The last processes that were left to an agent that has not joined, and those whose agent has.
+    handed_over: VecDeque<u32>,
+    taken_over: VecDeque<u32>,
     /// Of the processes that have ended.
     totals: Totals,
     /// The malloc hook was preloaded, and no process has been heard of through it.
     misses_hook: bool,
 }
-
-const HANDED_OVER: usize = 0;
-const TAKEN_OVER: usize = 1;
 
 impl Native {
     fn start(
@@ -93,14 +89,14 @@ impl Native {
             .map_err(Problem::doing("follow the process"))?;
         let engine = system::engine(scope);
         let template = Process { engine: engine.into(), rate_hz, ..Process::default() };
-        let (waiting, processors, unmatched, met_dotnet, totals) = Default::default();
+        let (waiting, processors, handed_over, taken_over, totals) = Default::default();
         Ok(Box::new(Self {
             tracer,
             waiting,
             template,
             processors,
-            unmatched,
-            met_dotnet,
+            handed_over,
+            taken_over,
             totals,
             misses_hook,
         }))
@@ -140,23 +136,19 @@ impl Native {
                 self.totals.seen_us += seen_us;
                 self.totals.kernel_us += kernel_us;
             }
-            Event::HandedOver => self.match_up(HANDED_OVER, pid),
+            // Either engine may tell of a .NET process first. This one does twice if it met it in `execve`.
+            Event::HandedOver if self.taken_over.contains(&pid) => {}
+            Event::HandedOver => remember(&mut self.handed_over, pid),
         }
     }
 
-    /// Either engine may tell of a .NET process first.
-    fn match_up(&mut self, side: usize, pid: u32) {
-        self.met_dotnet[side] = true;
-        match self.unmatched[1 - side].iter().position(|&other| other == pid) {
-            Some(at) => _ = self.unmatched[1 - side].remove(at),
-            None => self.unmatched[side].push_front(pid),
-        }
-        self.unmatched[side].truncate(MOST_UNMATCHED);
+    fn has_met_dotnet(&self) -> bool {
+        !(self.handed_over.is_empty() && self.taken_over.is_empty())
     }
 
     /// Threads and children that live for less than a period can come and go between two polls.
     fn warn_of_unseen_time(&self, context: &mut Context) {
-        let all_native = context.exit.is_some() && self.met_dotnet == [false; 2];
+        let all_native = context.exit.is_some() && !self.has_met_dotnet();
         let children_us = if all_native { self.tracer.launched_cpu_us() } else { 0 };
         let used_us = self.totals.used_us.max(children_us);
         let missed_us = used_us.saturating_sub(self.totals.seen_us);
@@ -170,9 +162,17 @@ impl Native {
     }
 }
 
+fn remember(processes: &mut VecDeque<u32>, pid: u32) {
+    processes.push_front(pid);
+    processes.truncate(MOST_REMEMBERED);
+}
+
 impl Engine for Native {
     fn poll(&mut self, context: &mut Context) -> bool {
-        context.new_agents.drain(..).for_each(|pid| self.match_up(TAKEN_OVER, pid));
+        for pid in context.new_agents.drain(..) {
+            self.handed_over.retain(|&other| other != pid);
+            remember(&mut self.taken_over, pid);
+        }
         if self.waiting.is_empty() {
             self.waiting = self.tracer.drain().into();
         }
@@ -212,12 +212,12 @@ impl Engine for Native {
                 Problem::KernelHidden
             ));
         }
-        if self.misses_hook && self.met_dotnet == [false; 2] {
+        if self.misses_hook && !self.has_met_dotnet() {
             context.output.warnings.push(NO_HOOK.into());
         }
         // With nothing recorded at all, the recorder says why.
-        let recorded = self.totals.used_us > 0 || self.met_dotnet[TAKEN_OVER];
-        let missed = self.unmatched[HANDED_OVER].back();
+        let recorded = self.totals.used_us > 0 || !self.taken_over.is_empty();
+        let missed = self.handed_over.back();
         if let Some(pid) = missed.filter(|_| recorded) {
             context.output.warnings.push(format!(
                 "Process {pid} is a .NET host that did not load the agent, so it is not recorded; \
