@@ -72,30 +72,44 @@ pub(crate) fn footprint(
     let task = living_task(pid);
     let memory = memory.or_else(|| File::open(task.join("mem")).ok().map(file_reader));
     let read = |address, bytes: &mut [u8]| memory.as_ref().is_some_and(|read| read(address, bytes));
+    let resident =
+        || super::process::read(pid, "statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok();
+    let resident_before = resident()?;
     let (text, pages) = (super::process::read(pid, "maps").ok()?, Pages::open(&task));
     let mappings: Vec<_> = text.lines().filter_map(Mapping::parse).collect();
-    let mut parts = pages.as_ref().map(|pages| measure(&mappings, pages, &read, regions));
-    let resident =
-        super::process::read(pid, "statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok()?;
-    let resident_bytes =
-        Some(resident * page_bytes()).filter(|&it| it > 0 && !mappings.is_empty())?;
+    let measured = pages.as_ref().map(|pages| measure(&mappings, pages, &read, regions));
+    let (mut parts, counted) = measured.unzip();
+    // What it has gained meanwhile is in no part, and would read as other.
+    let by_kernel = resident()?.min(resident_before) * page_bytes();
+    (by_kernel > 0 && !mappings.is_empty()).then_some(())?;
+    // Before Linux 6.2, that lags by up to 64 pages for each thread.
+    let resident_bytes = by_kernel.max(counted.flatten().unwrap_or(0));
     parts.iter_mut().for_each(|parts| fit(parts, resident_bytes));
     Some(Footprint { resident_bytes, parts, container: container::of(pid), ..Footprint::default() })
 }
 
-fn measure(mappings: &[Mapping], pages: &Pages, read: Read, regions: &[Range<u64>]) -> Parts {
+/// The parts, and all resident bytes unless some were estimated.
+fn measure(
+    mappings: &[Mapping],
+    pages: &Pages,
+    read: Read,
+    regions: &[Range<u64>],
+) -> (Parts, Option<u64>) {
     let guards = Guards::of(mappings);
     let mappings = &guards.split(mappings, pages, read);
     let (mut parts, is_gcs) = (Parts::default(), gc_mappings(mappings, regions));
     let (mut malloc, groups) = (Malloc::new(read, pages), Groups::find(mappings, read));
+    let mut counted = Some(0);
     for (at, mapping) in mappings.iter().enumerate() {
         let Mapping { range, path, rights, .. } = mapping;
         // The runtime takes all rights from some pages of its images, which stay resident.
         if rights.starts_with("---") && path.is_empty() {
             continue;
         }
-        let in_groups = groups.resident_bytes(range, pages);
-        let resident = pages.resident_bytes(range.clone()).saturating_sub(in_groups);
+        let (all, in_groups) =
+            (pages.resident_bytes(range.clone()), groups.resident_bytes(range, pages));
+        counted = counted.filter(|_| !Pages::estimates(range)).map(|sum| sum + all);
+        let resident = all.saturating_sub(in_groups);
         parts.malloc += in_groups;
         let after = mappings.get(at + 1).filter(|it| it.range.start == range.end);
         let is_guarded = guards.is_below(mappings[..at].last(), mapping);
@@ -127,7 +141,7 @@ fn measure(mappings: &[Mapping], pages: &Pages, read: Read, regions: &[Range<u64
         }
     }
     let (in_heaps, malloc_free) = malloc.finish();
-    Parts { malloc: parts.malloc + in_heaps, malloc_free, ..parts }
+    (Parts { malloc: parts.malloc + in_heaps, malloc_free, ..parts }, counted)
 }
 
 /// Those that hold a region, and their neighbours in the same reserve, which hold free ones.
@@ -150,7 +164,7 @@ fn gc_mappings(mappings: &[Mapping], regions: &[Range<u64>]) -> Vec<bool> {
     found
 }
 
-/// The process runs on while it is measured, so the parts can come to a little more than the whole.
+/// Estimates can come to a little more than the whole.
 fn fit(parts: &mut Parts, whole: u64) {
     let Parts { gc_heap, runtime, stacks, malloc, files, profiler, .. } = parts;
     let all = [gc_heap, runtime, stacks, malloc, files, profiler];

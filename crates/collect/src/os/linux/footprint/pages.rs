@@ -32,10 +32,14 @@ impl Pages {
         pages.filter(|(_, it)| it & PRESENT != 0 && it & OF_FILE_OR_EXCLUSIVE != 0).map(|it| it.0)
     }
 
+    pub fn estimates(range: &Range<u64>) -> bool {
+        range.end - range.start > WINDOW * WINDOWS * page_bytes()
+    }
+
     pub fn resident_bytes(&self, range: Range<u64>) -> u64 {
         let page = page_bytes();
         let pages = (range.end - range.start) / page;
-        if pages <= WINDOW * WINDOWS {
+        if !Self::estimates(&range) {
             return self.resident(range).count() as u64 * page;
         }
         let step = pages / WINDOWS;
