@@ -94,7 +94,11 @@ for part; do
         $late "$@" late collecting >/dev/null
         echo $? >"$part.late.alone"
         ;;
-    *) echo | flarewalk order -o "$part.order" -- "/test/instrumented-$c_library" short >/dev/null 2>"$part.order.log" ;;
+    *)
+        echo | flarewalk order -o "$part.order" -- "/test/instrumented-$c_library" short >/dev/null 2>"$part.order.log"
+        launch "$part.static" --rate 250 -- "/test/static-$c_library"
+        fold_all "$part.static"
+        ;;
     esac
 done
 

@@ -1,5 +1,7 @@
 // Work whose answer is known, as a program, and as the library that Work.cs calls.
 
+#include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -103,8 +105,13 @@ void swap_signal_stack(void) {
 APART static void tiny(void) { spin(0); }
 APART static void calls(void) { FOR_MS(300) for (int i = 0; i < 100000; i++) tiny(); }
 
+// In musl, all but the first of these call another.
 APART void hoard(void) {
-    for (int i = 0; i < 10000; i++) free((void *)(sink = (long)malloc(10000)));
+    for (int i = 0; i < 2000; i++) {
+        void *blocks[5] = {malloc(10000), calloc(1, 10000), memalign(64, 10000), valloc(10000)};
+        if (posix_memalign(blocks + 4, 64, 10000) != 0) abort();
+        for (int at = 0; at < 5; at++) free((void *)(sink = (long)blocks[at]));
+    }
 }
 
 APART static void work(void) { split(), nap(), descend(300), sort(), interrupt(), calls(), hoard(); }
@@ -116,11 +123,15 @@ APART void wait_for_end(void) {
     while (!pthread_cond_wait(&never, &lock)) {}
 }
 
-APART static void *waiter(void *result) { return wait_for_end(), result; }
+// Its stack is the smallest that there is, and its block is so large that it is always sampled.
+APART static void *waiter(void *result) { return sink = (long)malloc(4 * MB), wait_for_end(), result; }
 
 int main(int count, char **arguments) {
     pthread_t thread;
-    pthread_create(&thread, 0, waiter, 0);
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN);
+    pthread_create(&thread, &small, waiter, 0);
     while (next_line(count > 1)) work();
     return 7;
 }

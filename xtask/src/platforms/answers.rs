@@ -97,6 +97,7 @@ pub fn check(folder: &Path, parts: &[&str]) -> Result<()> {
             note(format!("{part}, stops"), stops(folder, part));
         } else {
             note(format!("{part}, order"), order(folder, part));
+            note(format!("{part}.static"), times(folder, &format!("{part}.static"), false));
         }
     }
     crate::test::conclude(outcomes)
@@ -154,8 +155,8 @@ fn events(folder: &Path, name: &str) -> Result<String> {
     Ok(format!("the exceptions are exact, and 100 MB read {megabytes:.0}"))
 }
 
-/// The runtime and the C library have some megabytes of each part for themselves. "Other" is what
-/// is left of the kernel's total, which before Linux 6.2 lags by up to 64 pages for each thread.
+/// The runtime and the C library have some megabytes of each part for themselves. A mapping of the
+/// program's, of 2 MB, can be misread if it lies beside addresses that the runtime has reserved.
 fn memory(folder: &Path, name: &str) -> Result<String> {
     let view: Value = serde_json::from_str(&text(folder, &format!("{name}.memory"))?)?;
     let parts = view["readings"][0]["parts"].as_array().context("there is no reading")?;
@@ -165,7 +166,7 @@ fn memory(folder: &Path, name: &str) -> Result<String> {
         named.filter_map(|part| part["bytes"].as_u64()).sum::<u64>() / 1_000_000
     });
     let said = format!("40, 60 and 20 MB of stacks, malloc and other read {found:?}");
-    let is_near = |(found, kept): (u64, u64)| (kept - 5..kept + 15).contains(&found);
+    let is_near = |(found, kept): (u64, u64)| (kept - 2..kept + 15).contains(&found);
     ensure!(found.into_iter().zip([40, 60, 20]).all(is_near), said);
     Ok(said)
 }

@@ -78,10 +78,11 @@ impl System {
         Ok(folder.join("kernel"))
     }
 
-    /// Builds `work.c` as a program, an instrumented program and a library, and builds `late.c`.
+    /// Builds `work.c` as a program, a static one, an instrumented one and a library, and builds `late.c`.
     pub fn build_native(&self, c_library: &str) -> Result<()> {
-        let kinds: [(_, &[_]); 3] = [
+        let kinds: [(_, &[_]); 4] = [
             ("native", &[]),
+            ("static", &["-static"]),
             // musl has no empty hooks.
             (
                 "instrumented",
@@ -119,6 +120,7 @@ impl System {
             compiler.args([
                 &format!("-L{folder}"),
                 "-lc",
+                "-lgcc",
                 &format!("-Wl,-dynamic-linker,/lib/ld-musl-{name}.so.1"),
             ]);
         }

@@ -28,6 +28,13 @@ fn a_musl_program_has_whole_stacks_and_takes_the_malloc_hook() {
         let is_whole = |line: &str| line.contains(path) && !line.contains("[broken");
         assert!(stacks.lines().any(is_whole), "no {path} in {stacks}");
     }
+    // Over 1,000 samples stand for it, with a standard error of 3%.
+    assert_near(
+        "bytes",
+        sandbox.folded_weight("--metric native_alloc", "hoard"),
+        100_000_000,
+        0.15,
+    );
 }
 
 #[test]
