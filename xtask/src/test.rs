@@ -32,7 +32,7 @@ const BY_VERSION: &[&str] = &[
     "calls::counts_are_exact",
     "code::code_at_reused_addresses",
     "exceptions::",
-    "faults::filters::exceptions_from_before",
+    "filters::exceptions_from_before",
     "gc::",
     "heap::",
     "locks::",

@@ -26,16 +26,19 @@ static unsafe class Work
     static long sink;
     static readonly byte[]?[] held = new byte[2000][];
     static byte[]? kept;
+    static Exception? inFlight;
     static volatile bool churning;
 
     static int Main(string[] arguments)
     {
         if (arguments.Length > 0 && arguments[0] == "late") return HarmedCalls(collecting: arguments.Length > 1);
         new Thread(Waiter) { IsBackground = true }.Start();
-        while (next_line(arguments.Length) != 0) work();
+        while (Volatile.Read(ref inFlight) == null) Thread.Sleep(1);
+        var (address, hasMoved) = (Address(inFlight), (bool?)null);
+        for (; next_line(arguments.Length) != 0; hasMoved ??= Address(inFlight) != address) work();
         Hold();
         var (sum, product) = Mix(1, 2, 3, 4, 5, 6, 7, 8, 0.5, 3);
-        return sum == 204 && product == 1.5 ? 7 : 1;
+        return sum == 204 && product == 1.5 && hasMoved == false ? 7 : 1;
     }
 
     [MethodImpl(NoInlining)]
@@ -63,13 +66,24 @@ static unsafe class Work
     [MethodImpl(NoInlining)] static long Thirty() => Spin(30_000) + 1;
     [MethodImpl(NoInlining)] static long Ten() => Spin(10_000) + 1;
     [MethodImpl(NoInlining)] static long Tiny() => Spin(0) + 1;
-    [MethodImpl(NoInlining)] static void Waiter() { wait_for_end(); sink++; }
     [MethodImpl(NoInlining)] static void Interrupt() { raise_signal(); sink++; }
     [MethodImpl(NoInlining)] static void Nap() { Thread.Sleep(500); sink++; }
     [MethodImpl(NoInlining)] static void Fail() => throw new FormatException();
     [MethodImpl(NoInlining)] static int Fault(byte[]? none) => none!.Length;
     [MethodImpl(NoInlining)] static long Recurse(int depth) => depth == 0 ? 1 : Recurse(depth - 1) + Recurse(depth - 1);
     [MethodImpl(NoInlining)] static int Compare(int* a, int* b) => (int)(Spin(5000) & 0) + *a - *b;
+
+    // Its exception must stay in place while the program is recorded, though it is older than an attach.
+    [MethodImpl(NoInlining)]
+    static void Waiter()
+    {
+        static bool Wait(Exception exception) { inFlight = exception; wait_for_end(); return true; }
+        for (var i = 0; i < 100; i++) kept = new byte[500];
+        try { throw new TimeoutException("in flight"); }
+        catch (Exception exception) when (Wait(exception)) { sink++; }
+    }
+
+    static nint Address(Exception? exception) => Unsafe.As<Exception?, nint>(ref exception);
 
     [MethodImpl(NoInlining)]
     static void Split()

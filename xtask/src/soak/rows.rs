@@ -34,6 +34,7 @@ const fn row(name: &'static str, tests: Tests) -> Row {
 
 pub const ROWS: &[Row] = &[
     row("Deadlock in the handler", &[(DOTNET, &["harmless::nothing_deadlocks"])]),
+    row("Exception filters", &[(DOTNET, &["filters::"])]),
     row("Sampling a signal handler", &[(DOTNET, &["faults::signal_stacks::"])]),
     row("Thread start and exit", &[(DOTNET, &["harmless::short_threads"])]),
     row("Shutdown", &[(DOTNET, &["harmless::main_may_return"])]),

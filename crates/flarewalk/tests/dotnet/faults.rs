@@ -4,7 +4,6 @@
 mod choices;
 mod code;
 mod confined;
-mod filters;
 mod hostile;
 mod late_signals;
 mod musl;

@@ -14,6 +14,7 @@ mod doctor;
 mod endings;
 mod environment;
 mod exceptions;
+mod filters;
 mod findings;
 mod gc;
 mod heap;
