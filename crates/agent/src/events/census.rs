@@ -3,8 +3,9 @@
 //! Before .NET 10 a tick falls on the object for which a thread needs more room, which favours big
 //! ones and can keep step with a loop. What lies between two ticks has no such bias.
 //!
-//! The count is made on a copy, while the tick holds off any collection. A walk that does not end
-//! exactly at the second tick's object is dropped, so no garbage is ever taken for a class.
+//! The count is made on a copy, while the tick holds off any collection. Other threads fill the heap
+//! meanwhile, so the copy can have an object's fields without its class. A walk is dropped if it meets
+//! a word that is not proved to be a class, or does not end exactly at the second tick's object.
 
 use crate::os;
 use flarewalk_clr::bytes::Bytes;
@@ -41,7 +42,7 @@ pub fn before(info: Info, object: u64) -> Option<Vec<Headcount>> {
     let mut counts = Vec::from_iter(count(&os::read_memory(start, len as usize)?)?);
     counts.sort_unstable_by_key(|&(_, (_, bytes))| std::cmp::Reverse(bytes));
     let headcount = |((class, big), (objects, bytes))| {
-        // SAFETY: the walk was whole, so this is the class of an object that no collection has freed.
+        // SAFETY: it is proved to be a class, and no collection has freed its object.
         Headcount { type_id: info.type_id(unsafe { Class::new(class) }), big, objects, bytes }
     };
     Some(counts.into_iter().take(MAX_TYPES).map(headcount).collect())
@@ -75,7 +76,19 @@ fn layout(class: u64) -> Option<Layout> {
         (table.u32()?, table.u32()? as usize, table.u64()?, table.u64()?);
     let element_bytes = if flags >> 31 == 1 { flags as usize & 0xFFFF } else { 0 };
     let is_filler = parent == 0 && element_bytes > 0;
-    (base_bytes >= 22).then_some(Layout { base_bytes, element_bytes, is_filler })
+    let is_sound = base_bytes >= 22 && (is_filler || is_class(class)?);
+    is_sound.then_some(Layout { base_bytes, element_bytes, is_filler })
+}
+
+/// A method table points to a record that points back to it. One that shares its record points, with a
+/// tag, to the table that has it.
+fn is_class(table: u64) -> Option<bool> {
+    const TAG: u64 = 3;
+    let record_of = |table: u64| os::read_word(table.checked_add(0x28)?);
+    let own = record_of(table)?;
+    let (table, record) =
+        if own & TAG == 0 { (table, own) } else { (own & !TAG, record_of(own & !TAG)?) };
+    Some(os::read_word(record.checked_add(0x10)?)? == table)
 }
 
 /// The objects and bytes of each class, big and small.
@@ -101,4 +114,22 @@ fn count(heap: &[u8]) -> Option<FxHashMap<(u64, bool), (u32, u32)>> {
         }
     }
     Some(counts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_of_a_half_copied_object_is_no_class() {
+        // Both begin as a class of 24 bytes does, but only one has a record that points back.
+        let mut tables = [[24 << 32, 0, 1, 0, 0, 0]; 2];
+        let [class, object] = tables.each_ref().map(|table| table.as_ptr().addr() as u64);
+        let record = [0, 0, class];
+        tables.iter_mut().for_each(|table| table[5] = record.as_ptr().addr() as u64);
+        std::hint::black_box((&tables, &record));
+        let counts = |words: [u64; 6]| count(words.map(u64::to_le_bytes).as_flattened());
+        assert_eq!(counts([class, 0, 0, class, 0, 0]).unwrap()[&(class, false)], (2, 48));
+        assert_eq!(counts([0, object, 0, 0, 0, 0]), None);
+    }
 }
