@@ -41,7 +41,7 @@ static class Filters
     {
         for (var i = 0; i < 100; i++) garbage = new byte[500];
         try { throw new Numbered(outer.Length); }
-        catch (Numbered caught) when (outer.Length == 0 ? Nest([caught], thrown) : CollectAround([.. outer, caught]))
+        catch (Numbered caught) when (outer.Length == 0 ? Nest([caught], thrown) : CollectAround([outer[0], caught]))
         {
             thrown.Add(new(caught));
         }
