@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 
 const PAGE_BYTES: u64 = 4096;
 const NEARBY_PAGES: u64 = 32;
+/// The runtime takes its heaps from addresses that it has reserved, at most 2 GiB of them.
+const SAME_RESERVE_PAGES: u64 = (2 << 30) / PAGE_BYTES;
 const FIELD_BYTES: u64 = 16;
 
 /// The runtime's record of a static field.
@@ -50,16 +52,32 @@ impl Field {
 /// By the page's number.
 struct Pages(FxHashMap<u64, Vec<u64>>);
 
+fn read_page(page: u64) -> Option<(u64, Vec<u64>)> {
+    let bytes = os::read_memory(page * PAGE_BYTES, PAGE_BYTES as usize)?;
+    Some((page, bytes.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)).collect()))
+}
+
 impl Pages {
     fn around(classes: impl Iterator<Item = u64>) -> Self {
         let pages: BTreeSet<_> = classes.map(|class| class / PAGE_BYTES).collect();
         let nearby =
             pages.iter().flat_map(|it| it.saturating_sub(NEARBY_PAGES)..=it + NEARBY_PAGES);
-        let read = |page| {
-            let bytes = os::read_memory(page * PAGE_BYTES, PAGE_BYTES as usize)?;
-            Some((page, bytes.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)).collect()))
-        };
-        Self(BTreeSet::from_iter(nearby).into_iter().filter_map(read).collect())
+        Self(BTreeSet::from_iter(nearby).into_iter().filter_map(read_page).collect())
+    }
+
+    /// On .NET 8 the records of a generic class's static fields are in another heap, which may be
+    /// far away. The pointer to them is followed by a small number.
+    fn add_numbered_targets(&mut self) {
+        let pairs = self
+            .0
+            .iter()
+            .flat_map(|(page, words)| words.array_windows().map(move |pair| (page, pair)));
+        let targets = pairs.filter_map(|(&page, &[target, number])| {
+            let is_beside = (target / PAGE_BYTES).abs_diff(page) < SAME_RESERVE_PAGES;
+            (is_beside && (1..1 << 16).contains(&number)).then_some(target / PAGE_BYTES)
+        });
+        let missing: BTreeSet<_> = targets.filter(|page| !self.0.contains_key(page)).collect();
+        self.0.extend(missing.into_iter().filter_map(read_page));
     }
 
     fn word(&self, address: u64) -> Option<u64> {
@@ -93,7 +111,10 @@ pub fn find(
     if version > flarewalk_clr::profiling::NEWEST_TESTED {
         return Vec::new();
     }
-    let copy = Pages::around(classes);
+    let mut copy = Pages::around(classes);
+    if version == 8 {
+        copy.add_numbered_targets();
+    }
     let (mut found, mut tables) = (Vec::new(), FxHashMap::default());
     let mut add = |field: Field, place: u64| {
         let address = read_word(place).filter(|&address| address != 0);
