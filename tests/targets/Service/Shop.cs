@@ -28,7 +28,7 @@ static class Shop
             Browse();
             for (var reload = 0; reload < 2; reload++) Rates.Reload(meanwhile: () => host.Load(1, 1, _ => "/quote/EUR"));
             Browse();
-            host.Load(1, 8, id => $"/invoice/{id}");
+            host.Load(1, 4, id => $"/invoice/{id}");
             Browse();
             var crowd = 5 * Math.Max(ThreadPool.ThreadCount, Environment.ProcessorCount);
             host.Load(crowd, crowd, _ => "/export");
@@ -101,7 +101,7 @@ static class Invoices
 
     static async Task<string> LoadTemplateAsync()
     {
-        await Task.Delay(100);
+        await Task.Delay(300);
         return "Invoice";
     }
 }

@@ -154,8 +154,8 @@ impl Inquiry<'_, '_> {
             recording.requests.iter().filter(|it| it.status == 0).map(|it| it.endpoint).collect();
         let blames = self.blame(recording.samples.iter().filter_map(|it| {
             let labels = recording.labels_of(it.stack);
-            let is_stuck = it.blocked
-                && states[it.stack as usize].waits_for_task
+            // It spins before it blocks, and on a busy machine its yields can take the whole wait.
+            let is_stuck = states[it.stack as usize].waits_for_task
                 && labels.endpoint.is_some_and(|name| !spans.contains(&name))
                 && selection.has_site(it.thread, it.stack, None);
             let span = is_stuck.then(|| selection.clip(it.time_us, it.wall_us.into()))??;
