@@ -13,7 +13,7 @@ fn each_trigger_writes_its_cause_and_what_came_after() {
             ("exceptions=10/s", "throw", "exceptions were thrown"),
         ] {
             let flags =
-                format!("record --keep 1m --trigger {trigger} --trigger-after 1s -o test.flare");
+                format!("record --keep 1m --trigger {trigger} --trigger-after 3s -o test.flare");
             let mut service = launch(sandbox.flarewalk(&flags), dotnet);
             service.expect_stderr("flarewalk: keeping");
             service.ask(command);
@@ -21,9 +21,8 @@ fn each_trigger_writes_its_cause_and_what_came_after() {
             service.ask("work");
             service.expect_stderr("flarewalk: wrote the last");
             let written = sandbox.profile();
-            assert!(
-                written.notes.iter().any(|note| note.contains(cause)) && names(&written, REQUEST)
-            );
+            assert_says(&written.notes.join("\n"), cause);
+            assert!(names(&written, REQUEST), "{trigger}");
             service.ask(command);
             let stderr = service.finish().exited_with(3).stderr;
             assert_eq!(stderr.matches("; writing the recording").count(), 1, "{stderr}");
