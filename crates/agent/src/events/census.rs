@@ -28,6 +28,8 @@ const SMALLEST_OBJECT_BYTES: usize = 24;
 static LAST_TICKS: [AtomicU64; 61] = [const { AtomicU64::new(0) }; 61];
 /// The time until which counts have been made in advance.
 static SPENT_NS: AtomicU64 = AtomicU64::new(0);
+/// Some of the classes that have been proved, since each proof costs system calls.
+static PROVED: [AtomicU64; 1021] = [const { AtomicU64::new(0) }; 1021];
 
 pub fn objects_may_move() {
     LAST_TICKS.iter().for_each(|last| last.store(0, Ordering::Relaxed));
@@ -76,8 +78,11 @@ fn layout(class: u64) -> Option<Layout> {
         (table.u32()?, table.u32()? as usize, table.u64()?, table.u64()?);
     let element_bytes = if flags >> 31 == 1 { flags as usize & 0xFFFF } else { 0 };
     let is_filler = parent == 0 && element_bytes > 0;
-    let is_sound = base_bytes >= 22 && (is_filler || is_class(class)?);
-    is_sound.then_some(Layout { base_bytes, element_bytes, is_filler })
+    let proved = &PROVED[class as usize % PROVED.len()];
+    if !is_filler && proved.load(Ordering::Relaxed) != class {
+        proved.store(is_class(class)?.then_some(class)?, Ordering::Relaxed);
+    }
+    (base_bytes >= 22).then_some(Layout { base_bytes, element_bytes, is_filler })
 }
 
 /// A method table points to a record that points back to it. One that shares its record points, with a
