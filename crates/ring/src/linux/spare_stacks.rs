@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 /// The first free one is taken, so most are never touched. A thread keeps its own while it waits for a core.
 const COUNT: usize = 256;
-/// The handler uses about two thirds of this.
+/// The handler uses less than two thirds of this.
 const BYTES: usize = 7 << 10;
 
 #[repr(C, align(16))]
